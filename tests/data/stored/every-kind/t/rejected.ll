@@ -1,0 +1,2 @@
+; sanmatrix: compile-fail
+not IR

@@ -1,0 +1,1 @@
+; sanmatrix: skip not yet
