@@ -4,6 +4,7 @@
 #   "filelock>=3.16",
 #   "jinja2>=3.1",
 #   "jsonschema>=4.18",
+#   "msgspec>=0.19",
 #   "nox>=2026.10.20",
 #   "packaging>=24",
 #   "platformdirs>=4",
@@ -66,6 +67,15 @@ def typecheck(session: nox.Session) -> None:
     _install(session, "typecheck")
     for platform in ("linux", "darwin", "win32"):
         session.run("mypy", "--platform", platform)
+
+
+@nox.session(default=False, venv_backend="none")
+def schema(session: nox.Session) -> None:
+    """Write the kinds' keys into the JSON Schema that ships."""
+    from sanmatrix import files, kinds
+    from sanmatrix.matrix.schema import for_kinds
+
+    files.write_json(files.PACKAGE / "schemas/matrix.schema.json", for_kinds(kinds.KINDS.values()))
 
 
 @nox.session(default=False, reuse_venv=True)

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from sanmatrix.compile import environment
 from sanmatrix.pins import Pins
-from sanmatrix.pipeline import environment
 from sanmatrix.toolchain.toolbox import Toolbox
 from support import Project
 
@@ -24,4 +24,4 @@ def project(tmp_path):
 @pytest.fixture(scope="session")
 def tools():
     """The real toolchain, from the machine's cache."""
-    return Toolbox(Pins(), lambda event: None, {})
+    return Toolbox(Pins(), lambda event: None)

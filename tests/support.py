@@ -13,10 +13,15 @@ from pathlib import Path
 import jsonschema
 import psutil
 
-from sanmatrix import files, kinds, process, records
+from sanmatrix import files, process
+from sanmatrix.cell import lifecycle
 from sanmatrix.commands.arguments import request_for
 from sanmatrix.commands.run import cells_named
-from sanmatrix.matrix import load
+from sanmatrix.harness import suite
+from sanmatrix.kinds import KINDS, load
+from sanmatrix.kinds.alive2.pairs import Sources
+from sanmatrix.kinds.alive2.proofs import optimiser_of
+from sanmatrix.records import serial
 from sanmatrix.sanitizers.platforms import host_name
 
 REPOSITORY = Path(__file__).parents[1]
@@ -43,7 +48,7 @@ def read_record(path):
     """A record from disk, after checking it against the shipped schema."""
     data = json.loads(Path(path).read_text())
     jsonschema.validate(data, files.schema("results"))
-    return records.from_json(data)
+    return serial.from_json(data)
 
 
 def statuses(record):
@@ -56,6 +61,10 @@ def case(record, name):
 
 def why(record):
     return "\n".join(record.reasons)
+
+
+def sources_of(run):
+    return Sources(suite.builder_for(run), optimiser_of(run))
 
 
 def processes_naming(text):
@@ -113,10 +122,17 @@ class Project:
         """Run the one cell behind a session name, and return its record as it is on disk."""
         matrix = load(self.root / "matrix.toml")
         (cell,) = cells_named(matrix, session, "--emulate" in words)
+        kind = KINDS[cell.kind]
         self.events.clear()
         with process.supervised():
-            kinds.run(matrix, cell, request_for(cell.kind, words), self.events.append)
+            lifecycle.run_cell(matrix, cell, kind, request_for(kind, words), self.events.append)
         return read_record(self.events[-1].path)
+
+    def opened(self):
+        """The matrix's last cell, ready to run but with no record."""
+        matrix = load(self.root / "matrix.toml")
+        cell = matrix.cells[-1]
+        return lifecycle.unrecorded(matrix, cell, KINDS[cell.kind].request(), self.events.append)
 
     @property
     def notes(self):

@@ -8,9 +8,10 @@ from sanmatrix import files
 
 # From the top down. A module may import from its own room and from those after it.
 ROOMS = [
-    *("__init__", "__main__", "sessions", "commands", "kinds", "pipeline", "reports", "matrix"),
-    *("toolchain", "sanitizers", "process", "validation", "locks", "events", "pins", "files"),
-    *("records", "errors"),
+    *("__init__", "__main__", "sessions", "commands", "kinds", "harness", "cell", "cases"),
+    *("evidence", "run", "compile", "reports", "llvm", "workspace", "matrix", "toolchain"),
+    *("sanitizers", "revision", "process", "globs", "validation", "locks", "events", "pins"),
+    *("files", "records", "errors"),
 ]
 NEVER = {
     "reports": {"toolchain", "process"},
@@ -41,8 +42,9 @@ def violations(module, text):
     for name in imports(tree):
         if name[0] == "sanmatrix":
             upwards = ROOMS.index(name[1]) < ROOMS.index(room)
-            other_kind = room == name[1] == "kinds" and name[2] != module.parts[1].removesuffix(
-                ".py"
+            other_kind = room == name[1] == "kinds" and module.parts[1] not in (
+                name[2],
+                "__init__.py",
             )
             if upwards or other_kind or name[1] in NEVER.get(room, ()) or module.name in SCRIPTS:
                 yield ".".join(name)
@@ -65,9 +67,9 @@ def test_the_package_keeps_the_rules():
 @pytest.mark.parametrize(
     ("module", "text"),
     [
-        ("pipeline/a.py", "def f():\n    from sanmatrix import kinds"),
+        ("cell/a.py", "def f():\n    from sanmatrix import kinds"),
         ("matrix/a.py", "import sanmatrix.toolchain.llvm"),
-        ("kinds/programs.py", "from sanmatrix.kinds.command import steps"),
+        ("kinds/programs/run.py", "from sanmatrix.kinds.command import run"),
         ("commands/a.py", "import nox"),
         ("toolchain/a.py", "subprocess.run([])"),
     ],

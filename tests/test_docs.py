@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from sanmatrix import files, validation
+from sanmatrix import files, kinds, validation
 from sanmatrix.commands.arguments import parser_for
-from sanmatrix.matrix import load, placeholders
+from sanmatrix.kinds import load
+from sanmatrix.matrix import placeholders, schema
 from support import REPOSITORY
 
 PAGES = {
@@ -28,6 +29,10 @@ EXAMPLES = [
 def test_every_example_loads(project, block):
     task = "" if "[tasks." in block else '\n[tasks.t]\nkind = "programs"\ninclude = "*.c"\n'
     assert load(project.matrix(block + task)).cells
+
+
+def test_the_shipped_schema_has_the_keys_that_the_kinds_declare():
+    assert schema.for_kinds(kinds.KINDS.values()) == SCHEMA, "run `nox -s schema`"
 
 
 def test_the_reference_lists_exactly_the_keys_of_each_kind():
@@ -65,7 +70,7 @@ def test_every_placeholder_and_option_is_documented():
         text = "".join(PAGES[f"docs/{page}.md"] for page in (kind, "programs", "platforms"))
         assert [
             name
-            for name in re.findall(r"--[\w-]+", parser_for(kind).format_usage())
+            for name in re.findall(r"--[\w-]+", parser_for(kinds.KINDS[kind]).format_usage())
             if name not in text
         ] == []
 

@@ -9,12 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from sanmatrix import process
-from sanmatrix.matrix import load
-from sanmatrix.pipeline import context, environment, recorder
-from sanmatrix.pipeline.harness import Harness
-from sanmatrix.pipeline.job import Job
-from sanmatrix.pipeline.languages.base import Workshop
-from sanmatrix.pipeline.request import Request
+from sanmatrix.compile import environment, target
+from sanmatrix.compile.build import Build
+from sanmatrix.harness import suite
 from sanmatrix.process import windows
 from sanmatrix.sanitizers.findings import to_finding
 from sanmatrix.sanitizers.parsers import drmemory, llvm, valgrind
@@ -79,7 +76,7 @@ def test_aarch64_under_emulation(project):
     assert {control.status.value for control in record.controls} == {"passed"}, why(record)
     assert list(statuses(record).values()) == ["passed", "passed", "finding", "finding"]
     assert case(record, "t/bad.c").findings[0].place == "t/bad.c:5"
-    assert record.extra["emulated"]
+    assert record.emulated
     assert "leaks: ASan cannot look for them here" in record.not_checked
     assert "only ASan and UBSan" in why(project.run("t-tsan-O0-t1-linux-aarch64", "--emulate"))
     assert "--emulate" in why(project.run("t-asan+ubsan-O0-t1-linux-aarch64"))
@@ -151,7 +148,9 @@ def pretend(project, monkeypatch, tmp_path):
     for name in ("clang", "clang++", "lld-link", "dsymutil", "llvm-symbolizer"):
         project.write(prefix / "bin" / name, "")
     project.write(prefix / "lib/clang/21/lib/windows/clang_rt.asan_dynamic-x86_64.dll", "")
-    monkeypatch.setattr(Job, "run", lambda job, argv, **how: commands.append(list(map(str, argv))))
+    monkeypatch.setattr(
+        Build, "run", lambda build, argv, **how: commands.append(list(map(str, argv)))
+    )
 
     def run(platform, sanitizer, more="", code=0, stdout=b"", stderr=b"", results=None):
         def fake(argv, **how):
@@ -164,14 +163,15 @@ def pretend(project, monkeypatch, tmp_path):
             return process.Finished(code=code, stdout=stdout, stderr=stderr)
 
         monkeypatch.setattr(process, "run", fake)
-        monkeypatch.setattr(context, "host_name", lambda: platform)
+        monkeypatch.setattr(target, "host_name", lambda: platform)
         project.write("t/a.c", CLEAN)
         project.programs(f"{more}\n[cache]\nmax_mib = 0", sanitizer=sanitizer, platform=platform)
-        matrix = load(project.root / "matrix.toml")
-        with recorder.unrecorded(matrix, matrix.cells[0], Request(), lambda event: None) as ctx:
-            ctx.tools.llvm = Llvm(prefix=prefix, version="21.1.8", triple="t", source="", banner="")
-            ctx.tools.wrapper = Path
-            harness = Harness(Workshop(ctx, None))
+        with project.opened() as cell:
+            cell.target.tools.llvm = Llvm(
+                prefix=prefix, version="21.1.8", triple="t", source="", banner=""
+            )
+            cell.target.tools.wrapper = Path
+            harness = suite.harness_for(cell)
             return harness.check(harness.program("t/a.c")), commands
 
     return run

@@ -8,19 +8,16 @@ import re
 
 import pytest
 
-from sanmatrix import files, records
+from sanmatrix import files
 from sanmatrix.commands.arguments import parser_for
+from sanmatrix.kinds import KINDS, load
 from sanmatrix.kinds.alive2 import suppressions
-from sanmatrix.kinds.alive2.module import Module
-from sanmatrix.kinds.alive2.optimiser import Optimiser
-from sanmatrix.kinds.alive2.pairs import Pair, Sources
-from sanmatrix.matrix import load
-from sanmatrix.pipeline import recorder
-from sanmatrix.pipeline.languages.base import Workshop
-from sanmatrix.pipeline.request import Request
+from sanmatrix.kinds.alive2.pairs import Pair
+from sanmatrix.llvm.module import Module
+from sanmatrix.records import serial
 from sanmatrix.sanitizers.findings import to_finding
 from sanmatrix.sanitizers.parsers import drmemory, llvm
-from support import DATA, HOST, read_record
+from support import DATA, HOST, read_record, sources_of
 
 STORED = DATA / "stored"
 RECORDS = sorted(STORED.glob("records/*/results.json"))
@@ -49,7 +46,7 @@ def every_kind(project):
 
 @pytest.mark.parametrize("path", [STORED / "results.json", *RECORDS], ids=lambda p: p.parent.name)
 def test_a_record_loses_nothing(path):
-    assert holds(records.to_json(read_record(path)), json.loads(path.read_text()))
+    assert holds(serial.to_json(read_record(path)), json.loads(path.read_text()))
 
 
 def test_stored_records_are_reported_against_their_plan(every_kind):
@@ -108,7 +105,7 @@ def test_a_matrix_keeps_its_sessions():
 def test_a_kind_keeps_its_keys_and_options(kind):
     released = stored("names.json")
     assert set(released["keys"][kind]) <= files.schema("matrix")["$defs"][kind]["properties"].keys()
-    usage = parser_for(kind).format_usage()
+    usage = parser_for(KINDS[kind]).format_usage()
     assert set(released["options"][kind]) <= set(re.findall(r"--[\w-]+", usage))
 
 
@@ -142,9 +139,8 @@ def test_a_suppressions_hash_still_matches():
 
 def hashes(project, names):
     """The hash that a failure of each function of these files would be suppressed by."""
-    matrix = load(project.root / "matrix.toml")
-    with recorder.unrecorded(matrix, matrix.cells[-1], Request(), lambda event: None) as ctx:
-        sources = Sources(ctx, Workshop(ctx, None), Optimiser(ctx))
+    with project.opened() as run:
+        sources = sources_of(run)
         pairs = {name: sources.pair(name) for name in names}
     return {
         name: {

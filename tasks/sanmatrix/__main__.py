@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import ConfigError, SanmatrixError, StoppedError, UsageError, unknown
-from sanmatrix.matrix import load
+from sanmatrix.kinds import load
 from sanmatrix.matrix.expand import COMMANDS
 
 _INTERRUPTED = 130

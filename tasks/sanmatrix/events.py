@@ -15,6 +15,18 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Remark(Note):
+    """A note that the record keeps."""
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Something that a pass of this cell does not cover."""
+
+    message: str
+
+
+@dataclass(frozen=True)
 class Progress:
     """A long step, such as a download, has come `done` of `total` far."""
 
@@ -46,5 +58,5 @@ class CellDone:
     path: Path
 
 
-Event = Note | Progress | CellStarted | ControlDone | CaseDone | CellDone
+Event = Note | Unchecked | Progress | CellStarted | ControlDone | CaseDone | CellDone
 Listener = Callable[[Event], None]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import hashlib
+import io
 import json
 import mmap
 import os
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 PACKAGE = Path(__file__).parent
+_MAX_LINE = 1 << 16
 
 _digests: dict[str, tuple[tuple[int, ...], str]] = {}
 
@@ -48,6 +50,13 @@ def find_all(path: Path, pattern: bytes) -> set[bytes]:
 
 def read_text(path: Path) -> str:
     return decode(path.read_bytes())
+
+
+def lines(source: Path | bytes) -> Iterator[str]:
+    """The lines of a log or an output of any size and content. A very long one comes in parts."""
+    data = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+    with io.TextIOWrapper(data, "utf-8-sig", "replace", newline="\n") as stream:
+        yield from iter(lambda: stream.readline(_MAX_LINE), "")
 
 
 def write_atomic(path: Path, text: str) -> None:

@@ -12,7 +12,8 @@ import nox
 import nox.registry
 
 from sanmatrix.errors import ConfigError, SanmatrixError
-from sanmatrix.matrix import Cell, Matrix, load
+from sanmatrix.kinds import load
+from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.expand import COMMANDS
 from sanmatrix.sanitizers.platforms import host_name
 

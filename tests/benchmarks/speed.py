@@ -18,8 +18,8 @@ from pathlib import Path
 
 import psutil
 
+from sanmatrix.cell.request import default_jobs
 from sanmatrix.pins import Pins
-from sanmatrix.pipeline.request import default_jobs
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.toolchain.toolbox import Toolbox
 
@@ -154,7 +154,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     terminal = Terminal()
-    rounds, llvm = parser.parse_args().rounds, Toolbox(Pins(), terminal, {}).llvm
+    rounds, llvm = parser.parse_args().rounds, Toolbox(Pins(), terminal).llvm
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         project(scratch / "small", 200)

@@ -23,7 +23,7 @@ def timed(argv):
 
 
 def main():
-    tools = Toolbox(Pins(), Terminal(), {})
+    tools = Toolbox(Pins(), Terminal())
     source = Path(__file__).with_name("interpreter.cpp")
     builds = {"plain": [], "union": [*tools.union.compile_flags, *tools.union.link_flags]}
     with tempfile.TemporaryDirectory() as folder:

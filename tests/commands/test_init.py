@@ -7,7 +7,7 @@ import pytest
 from sanmatrix import __main__ as cli
 from sanmatrix.commands import cells
 from sanmatrix.errors import ToolError
-from sanmatrix.matrix import load
+from sanmatrix.kinds import load
 from support import CLEAN, USE_AFTER_FREE, statuses, why
 
 CMAKE = """\

@@ -9,6 +9,7 @@ import pytest
 
 from sanmatrix import __main__ as cli
 from sanmatrix.commands.arguments import request_for
+from sanmatrix.kinds import KINDS
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from support import CLEAN, REPOSITORY
 
@@ -86,12 +87,12 @@ def test_the_shipped_matrix(planner, event, expected, profile):
     for job in jobs:
         name = re.match(r"alive2-\w+|\w+", job["cell"])[0]
         found[job["stage"], name].add(job["platform"])
-        request = request_for(job["kind"], job["args"].split())
+        request = request_for(KINDS[job["kind"]], job["args"].split())
         assert (request.shard.total if request.shard else 1) == (4 if name == "sweep" else 1)
         assert name != "reliability" or request.profile == profile
         assert job["runner"] == PLATFORMS[job["platform"]].runner
         assert 30 <= job["timeout"] <= 360
-        qualifying += [job["platform"]] * request.release
+        qualifying += [job["platform"]] * getattr(request, "release", False)
     assert found == {key: set(platforms) for key, platforms in expected.items()}
     assert qualifying == (UNIX if event == "release" else [])
     assert len({job["artifact"] for job in jobs}) == len(jobs)

@@ -1,13 +1,13 @@
 """The `reliability` kind: each faulty probe is rejected, and for the right reason."""
 
 import json
-from types import SimpleNamespace
 
 import pytest
 
-from sanmatrix.kinds.reliability import ledger, memory, task
-from sanmatrix.matrix import load
+from sanmatrix.kinds import load
+from sanmatrix.kinds.reliability import ledger, memory, spec
 from sanmatrix.records import Case, CellId, CellStatus, Record, Status
+from sanmatrix.records.facts import Endurance, Measured
 from support import case, read_record, statuses, why
 
 PRINTS = '#include <stdio.h>\nint main(void) { puts("%s"); }\n'
@@ -31,8 +31,8 @@ def test_a_sound_probe_passes_and_its_record_holds_the_evidence(project):
     record = project.run("t", "--seconds", "3.5", "--rounds", "4", "--profile", "smoke")
     assert record.status == "passed", why(record)
     assert statuses(record) == {"memory": "passed", "probe.c": "passed", "w/right.c": "passed"}
-    assert record.extra["measured"]["seconds"] >= 3.5
-    assert (record.extra["measured"]["rounds"], record.extra["qualifies_release"]) == (4, False)
+    assert record.facts.measured.seconds >= 3.5
+    assert (record.facts.measured.rounds, record.facts.qualifies_release) == (4, False)
     assert case(record, "wrong.c").files.startswith("controls/")
     assert case(record, "control/leak").status == "passed"
 
@@ -51,7 +51,7 @@ def test_a_faulty_probe_is_rejected_and_its_files_are_kept(project, fault, reaso
     setup(project, fault, "timeout = 2")
     record = project.run("t", *QUICK)
     probe = case(record, "probe.c")
-    assert (record.status, probe.extra["reason"]) == ("failed", reason)
+    assert (record.status, probe.facts.reason) == ("failed", reason)
     assert text in probe.message
     kept = {path.name for path in (project.events[-1].path.parent / probe.files).iterdir()}
     assert {"lines.jsonl", "samples.csv", "program", "replay.py"} <= kept
@@ -62,7 +62,7 @@ def test_growth_fails_only_an_unsanitized_cell(project, sanitizer, status):
     setup(project, "growing", "max_growth_mib = 16", sanitizer)
     record = project.run("t", "--seconds", "1", "--cycles", "160")
     assert (record.status, case(record, "probe.c").status) == (status, "passed")
-    assert record.extra["memory"]["growth_mib"] > 16
+    assert record.facts.memory.growth_mib > 16
 
 
 def test_too_few_samples_is_said_and_not_passed(project):
@@ -113,7 +113,7 @@ def test_the_fingerprint_follows_headers_and_not_build_output(project):
     prints = []
     for text in ("", "", "#define CHANGED\n"):
         project.write("inner.h", text)
-        prints.append(project.run("t", *QUICK).extra["fingerprint"])
+        prints.append(project.run("t", *QUICK).facts.fingerprint)
     assert prints[0] == prints[1] != prints[2]
 
 
@@ -149,7 +149,7 @@ def test_a_wrong_workload_must_exit_zero(project):
     project.write("wrong.c", "// sanmatrix: exit 3\nint main(void) { return 3; }")
     record = project.run("t", *QUICK)
     assert (record.status, case(record, "wrong.c").status) == ("error", "missed")
-    assert record.extra["profile"]["shortened"]
+    assert record.facts.profile.shortened
 
 
 def test_renaming_a_short_run_soak_qualifies_no_release(project):
@@ -168,16 +168,17 @@ def test_a_release_is_qualified_by_what_was_measured(change, qualifies):
         cell=CellId(name="t", task="t", opt="O2", platform="linux-x86_64"),
         status=CellStatus.PASSED,
         cases=[Case(id="memory", status=Status.PASSED)],
-        extra={"measured": {"seconds": 1800, "cycles": 1000, "rounds": 1000, **change}},
+        facts=Endurance(
+            measured=Measured(**{"seconds": 1800, "cycles": 1000, "rounds": 1000, **change})
+        ),
     )
-    task.qualify(SimpleNamespace(record=record))
-    assert record.extra["qualifies_release"] is qualifies
+    assert spec.qualifies(record) is qualifies
 
 
 def test_only_the_plain_optimised_cell_with_the_largest_pool_endures(project):
     axes = 'sanitizer = ["none", "asan"]\nopt = ["O0", "O2"]\nthreads = [1, 4]'
     matrix = load(project.matrix(f'[tasks.t]\nkind = "reliability"\nprobe = "p.c"\n{axes}'))
-    assert [c.name[:12] for c in matrix.cells if matrix.is_endurance(c)] == ["t-none-O2-t4"]
+    assert [c.name[:12] for c in matrix.cells if spec.is_endurance(matrix, c)] == ["t-none-O2-t4"]
 
 
 def line(**changes):
@@ -234,7 +235,7 @@ def test_sources_outside_the_root_are_in_the_fingerprint_and_must_build(project)
     prints = set()
     for text in ("int a;", "int b;"):
         project.write("../lib.c", text)
-        prints.add(project.run("t", *QUICK).extra["fingerprint"])
+        prints.add(project.run("t", *QUICK).facts.fingerprint)
     assert len(prints) == 2
     project.write("../lib.c", "not C")
     assert statuses(project.run("t", *QUICK)) == {"sources": "build-error"}

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from sanmatrix.errors import ConfigError
-from sanmatrix.matrix import load
+from sanmatrix.kinds import load
 from support import HOST
 
 PROGRAMS = 'kind = "programs"\ninclude = "*.c"\n'
@@ -56,7 +56,10 @@ def test_overrides_merge_tables_replace_lists_and_the_last_wins(project):
 
 def test_an_override_for_all_tasks_gives_each_kind_the_keys_that_it_has(project):
     text = MIXED + "[[matrix.override]]\nset = { timeout = 7, min_passed = 3 }"
-    got = [(c.settings.timeout, c.settings.min_passed) for c in load(project.matrix(text)).cells]
+    got = [
+        (c.settings.timeout, getattr(c.settings, "min_passed", None))
+        for c in load(project.matrix(text)).cells
+    ]
     assert got == [(7, 3), (7, None)]
 
 

@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from sanmatrix.errors import ConfigError
-from sanmatrix.matrix import load
+from sanmatrix.kinds import load
 from sanmatrix.pins import Pins
 from support import HOST
 

@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sanmatrix import files, records
+from sanmatrix import files
 from sanmatrix.commands import report
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import EvidenceError
-from sanmatrix.matrix import load
-from sanmatrix.records import Case, CellId, CellStatus, Finding, Record, Shard, Status
+from sanmatrix.kinds import load
+from sanmatrix.records import Case, CellId, CellStatus, Finding, Record, Shard, Status, serial
 
 
 class Desk:
@@ -41,7 +41,7 @@ class Desk:
         )
         record = replace(record, **more)
         folder = self.results / (into or record.label)
-        files.write_json(folder / "results.json", records.to_json(record))
+        files.write_json(folder / "results.json", serial.to_json(record))
         return record
 
     def plan(self, *jobs, **more):

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from sanmatrix.records.facts import Endurance, Memory, Proof
 from sanmatrix.reports import annotations, text
 
 HOSTILE = (
@@ -119,11 +120,16 @@ def test_the_step_summary_is_appended_and_stays_under_a_mebibyte(desk, monkeypat
 
 
 def test_the_page_shows_proofs_and_memory(desk):
-    failed = desk.case("failed", "a.ll::f", detail="i8 %x = 1", extra={"guilty_pass": "GVNPass"})
+    failed = desk.case(
+        "failed",
+        "a.ll::f",
+        detail="i8 %x = 1",
+        facts=Proof(file="a.ll", function="f", guilty_pass="GVNPass"),
+    )
     partial = desk.case("partial", "a.ll::g", caveats=("16 rounds only",))
     desk.add(failed, partial, cell={"kind": "alive2"})
-    memory = {"samples": [[0, 4], [5, 8], "junk"], "growth_mib": 4, "limit_mib": 64}
-    desk.add(cell={"kind": "reliability", "task": "r"}, extra={"memory": memory})
+    memory = Memory(samples=((0, 4), (5, 8)), count=2, growth_mib=4, limit_mib=64)
+    desk.add(cell={"kind": "reliability", "task": "r"}, facts=Endurance(memory=memory))
     desk.passes()
     page = Page(desk.read("index.html"))
     for part in ("i8 %x = 1", "guilty pass: GVNPass", "16 rounds only", "grew 4 MiB, limit 64"):

@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from sanmatrix.errors import UsageError
-from sanmatrix.matrix import load
+from sanmatrix.kinds import load
 from sanmatrix.records import Case, Status
+from sanmatrix.records.facts import AskedProfile, Endurance
 from support import CLEAN, USE_AFTER_FREE, statuses
 
 CELL = "t-asan-O0-t1-linux"
@@ -168,15 +169,15 @@ def test_a_release_needs_a_soak_on_every_platform(desk, planned):
         '[tasks.sanitized]\nkind = "reliability"\nprobe = "p.c"\nplatform = "linux-x86_64"\n'
     )
     linux, macos, sanitized = cells = load(path).cells
-    desk.add(cell=vars(sanitized.id), extra={"qualifies_release": False})
+    desk.add(cell=vars(sanitized.id), facts=Endurance())
     jobs = ({"session": cell.name} for cell in cells)
     word = desk.plan(*jobs, event="release") if planned else "--release"
-    desk.add(cell=vars(linux.id), extra={"qualifies_release": True})
-    desk.add(cell=vars(macos.id), extra={"qualifies_release": False})
+    desk.add(cell=vars(linux.id), facts=Endurance(qualifies_release=True))
+    desk.add(cell=vars(macos.id), facts=Endurance())
     assert desk.passes()
     assert not desk.passes(word)
     assert "no record on macos-arm64 qualifies" in desk.said
-    desk.add(cell=vars(macos.id), extra={"qualifies_release": True})
+    desk.add(cell=vars(macos.id), facts=Endurance(qualifies_release=True))
     assert desk.passes(word)
 
 
@@ -189,7 +190,7 @@ def test_a_release_needs_a_soak_on_every_platform(desk, planned):
     ],
 )
 def test_a_run_that_is_shorter_than_its_plan_is_said(desk, ran, noted):
-    desk.add(extra={"profile": ran})
+    desk.add(facts=Endurance(profile=AskedProfile(seconds=1, cycles=1, rounds=1, **ran)))
     assert desk.passes(desk.plan({"session": CELL, "args": "--profile soak"}))
     assert ("was planned with the profile soak" in desk.said) == noted
 

@@ -36,8 +36,8 @@ def offline(project, store, publish, monkeypatch):
 def test_without_a_nightly_the_fallback_is_taken_and_said(project, events, rustup, cause):
     if rustup:
         project.write("bin/rustup", rustup)
-    used = {}
-    found = Toolbox(Pins(), events.append, used).rust
+    tools = Toolbox(Pins(), events.append)
+    found, used = tools.rust, tools.used
     notes = [event.text for event in events if hasattr(event, "text")]
     assert found.env["RUSTC_BOOTSTRAP"] == "1"
     assert (used["rust"]["source"], used["rust"]["nightly"]) == ("conda-forge", False)

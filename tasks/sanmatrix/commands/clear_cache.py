@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
+from sanmatrix.compile import cache
 from sanmatrix.errors import ToolError
-from sanmatrix.pipeline import cache
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.toolchain.store import cache_folder
 
@@ -13,10 +13,6 @@ from sanmatrix.toolchain.store import cache_folder
 def main(call: Invocation) -> None:
     Parser("nox -s clear-cache --").read(call.words)
     root = call.matrix.root
-    folder = cache.folder_of(root)
-    if not cache.prune(folder, 0):
-        raise ToolError(f"{folder} is in use by another run, or cannot be written.")
-    # Without its stamp, a runtime or a compiler is built again.
-    for stamp in [*root.glob("build/runtime/*/stamp.json"), *root.glob("build/setup/*.stamp")]:
-        stamp.unlink()
+    if not cache.clear(root):
+        raise ToolError(f"{cache.folder_of(root)} is in use by another run, or cannot be written.")
     Terminal().say(f"No build or proof will be reused. The tools stay in {cache_folder()}.")

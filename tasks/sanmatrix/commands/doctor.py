@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from sanmatrix import process
+from sanmatrix.cell import lifecycle, schedule
+from sanmatrix.cell.kind import Tools
+from sanmatrix.cell.running import AnyRun, CellRun
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import SanmatrixError, ToolError
 from sanmatrix.events import Event, Listener, Note, Progress
+from sanmatrix.harness import controls, suite
+from sanmatrix.kinds import KINDS
 from sanmatrix.kinds.alive2 import proofs
-from sanmatrix.matrix import Cell, Matrix, Settings
-from sanmatrix.pipeline import controls, recorder, schedule
-from sanmatrix.pipeline.context import Context
-from sanmatrix.pipeline.harness import Harness
-from sanmatrix.pipeline.languages.base import Workshop
-from sanmatrix.pipeline.request import Request
+from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
 from sanmatrix.sanitizers.table import SANITIZERS
@@ -36,64 +37,63 @@ _OTHERWISE = "Run a cell of it, and read the control's logs beside its record."
 Row = tuple[str, str]
 
 
-def _cell(sanitizer: str, platform: str) -> Cell:
-    return Cell(
-        name="doctor",
-        task="doctor",
-        sanitizer=sanitizer,
-        opt="O0",
-        threads=1,
-        platform=platform,
-        settings=Settings(),
-    )
-
-
-def _verdict(ctx: Context) -> Row:
-    if bad := [control for control in ctx.record.controls if control.is_red]:
+def _verdict(run: AnyRun) -> Row:
+    if bad := [control for control in run.journal.controls if control.is_red]:
         said = f"{bad[0].message} {bad[0].detail}"
         cure = next((cure for sign, cure in _CURES.items() if re.search(sign, said)), _OTHERWISE)
         return "BROKEN", f"{bad[0].id}: {bad[0].message.rstrip('.')}. {cure}"
-    return "works", "; ".join(
-        [f"{len(ctx.record.controls)} controls behaved", *ctx.record.not_checked]
-    )
+    behaved = f"{len(run.journal.controls)} controls behaved"
+    return "works", "; ".join([behaved, *run.journal.not_checked])
 
 
-def _sanitizer(ctx: Context) -> Row:
-    if gap := ctx.platform.gap(ctx.sanitizer) or recorder.host_gap(ctx.cell, emulate=True):
+def _sanitizer(run: AnyRun) -> Row:
+    gap = run.target.platform.gap(run.target.sanitizer)
+    if gap := gap or lifecycle.host_gap(run.cell, KINDS[run.cell.kind], emulate=True):
         return "absent", f"{gap.rstrip('.')}. Check it on another platform."
-    harness = Harness(Workshop(ctx, None))
+    run.provision(Tools())
+    harness = suite.harness_for(run)
     for name in ("c", "c++", "ir"):
         harness.builder.use(harness.builder.builtin[name])
-    schedule.run_all(ctx, controls.shipped(harness))
-    return _verdict(ctx)
+    schedule.run_all(run.journal, run.request, controls.shipped(harness))
+    return _verdict(run)
 
 
-def _rust(ctx: Context) -> Row:
-    if found := rust.cached(ctx.matrix.pins.rust, ctx.tools.store):
+def _rust(run: AnyRun) -> Row:
+    if found := rust.cached(run.matrix.pins.rust, run.target.tools.store):
         return "works", f"{found}, on LLVM {found.llvm}"
     return "not yet", "A cell that needs it installs it, and so does `nox -s provision`."
 
 
-def _alive2(ctx: Context) -> Row:
+def _alive2(run: CellRun[Any, Any]) -> Row:
     try:
-        prover = proofs.Proofs(ctx)
+        tool = run.alive2
     except ToolError as error:
         return "missing", str(error)
-    schedule.run_all(ctx, prover.control_work())
-    state, said = _verdict(ctx)
-    tool = ctx.record.tools["alive2"]
-    return state, f"{tool['version']} on LLVM {tool['llvm']} ({tool['source']}); {said}"
+    schedule.run_all(run.journal, run.request, proofs.Proofs(run).control_work())
+    state, said = _verdict(run)
+    return state, f"{tool.version} on LLVM {tool.llvm} ({tool.source}); {said}"
 
 
 def _examine(matrix: Matrix, name: str, platform: str, emit: Listener) -> Row:
-    check = {"rust": _rust, "alive2": _alive2}.get(name, _sanitizer)
-    cell = _cell(name if name in SANITIZERS else "none", platform)
-    with recorder.unrecorded(matrix, cell, Request(), emit) as ctx:
-        # Without clang there is nothing to examine, and one message will do.
-        _ = ctx.tools.llvm
+    kind = KINDS.get(name, KINDS["programs"])
+    cell = Cell(
+        name="doctor",
+        task="doctor",
+        kind=kind.name,
+        sanitizer=name if name in SANITIZERS else "none",
+        opt="O0",
+        threads=1,
+        platform=platform,
+        settings=kind.settings(),
+        file=matrix.path.name,
+    )
+    with lifecycle.unrecorded(matrix, cell, kind.request(), emit) as run:
         try:
-            return check(ctx)
+            return {"rust": _rust, "alive2": _alive2}.get(name, _sanitizer)(run)
         except SanmatrixError as error:
+            # Without clang there is nothing to examine, and one message will do.
+            if name != "rust" and "llvm" not in run.target.tools.used:
+                raise
             return "BROKEN", str(error)
 
 

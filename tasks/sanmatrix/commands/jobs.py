@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import graphlib
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from sanmatrix import files
-from sanmatrix.errors import ConfigError, UsageError, unknown
+from sanmatrix.cell.kind import Workload
+from sanmatrix.errors import ConfigError
+from sanmatrix.kinds import KINDS
 from sanmatrix.matrix import Cell, Matrix
-from sanmatrix.matrix.model import Profile
 from sanmatrix.records import Shard, folder_name
 from sanmatrix.sanitizers.platforms import PLATFORMS
 
@@ -23,10 +23,6 @@ STAGES = 3
 
 # With a cold cache: the tools, Rust's standard library, the runtime and the controls.
 _SETUP_MINUTES = 30
-_BUILD_SECONDS = 10
-_ROUND_SECONDS = 1
-# Functions cannot be counted without a compiler, and one proof may ask several questions.
-_QUESTIONS_A_FILE = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +48,7 @@ class Job:
     kind: str
     platform: str
     shard: Shard | None
+    profile: str | None
 
 
 def cells_on(matrix: Matrix, event: str) -> list[Cell]:
@@ -95,66 +92,33 @@ def _check_size(count: int, event: str) -> None:
         )
 
 
-def _check_endurance(matrix: Matrix, cells: Sequence[Cell]) -> None:
-    repeated = [cell for cell in cells if cell.kind == "reliability"]
-    soaked = {cell.platform for cell in repeated if matrix.is_endurance(cell)}
-    if lacking := sorted({cell.platform for cell in repeated} - soaked):
-        raise ConfigError(
-            f"{matrix.path.name}: a release would not soak on {', '.join(lacking)}. Give a "
-            'reliability task an endurance cell there that is on "release": sanitizer "none", an '
-            "opt other than O0, and the largest `threads`."
-        )
-
-
-def _profile(cell: Cell, name: str) -> Profile:
-    if name not in cell.settings.profiles:
-        problem = unknown("profile", name, cell.settings.profiles)
-        raise UsageError(f"--profile: tasks.{cell.task}: {problem}")
-    # The workflow splits `args` at spaces, and knows no quoting.
-    if not re.fullmatch(r"\w[\w.+-]*", name):
-        raise UsageError(f'--profile: rename "{name}" to one word of letters, digits and dashes.')
-    return cell.settings.profiles[name]
-
-
-def _work_seconds(cell: Cell, cases: int, profile: Profile | None) -> float:
-    """A generous estimate: the cell's own limits should end a run, because they leave a record."""
-    settings = cell.settings
-    if profile:
-        return cases * profile.rounds * _ROUND_SECONDS
-    if cell.kind == "command":
-        return (len(settings.setup) + len(settings.steps)) * settings.timeout
-    if cell.kind == "alive2":
-        return cases * _QUESTIONS_A_FILE * settings.timeout
-    return cases * (settings.timeout + _BUILD_SECONDS)
-
-
-def _minutes(matrix: Matrix, cell: Cell, cases: int, profile: Profile | None) -> int:
-    key, given = f"{matrix.path.name}: tasks.{cell.task}", cell.settings.job_minutes
+def _minutes(cell: Cell, workload: Workload) -> int:
+    key, given = f"{cell.file}: tasks.{cell.task}", cell.settings.job_minutes
     if given and given > MAX_MINUTES:
         raise ConfigError(
             f"{key}.job_minutes: GitHub ends a job after {MAX_MINUTES} minutes. "
             "Lower it, and split the work with `shards`."
         )
-    probe = math.ceil(profile.seconds / 60) if profile and matrix.is_endurance(cell) else 0
+    probe = math.ceil(workload.duration / 60)
     if probe + _SETUP_MINUTES > MAX_MINUTES:
         raise ConfigError(
             f"{key}.profiles: the probe would run for {probe} minutes, and GitHub ends a job after "
             f"{MAX_MINUTES}. Keep `seconds` to {(MAX_MINUTES - _SETUP_MINUTES) * 60}."
         )
-    work = max(_work_seconds(cell, cases, profile), cell.settings.budget or 0)
+    work = max(workload.seconds, cell.settings.budget or 0)
     estimate = _SETUP_MINUTES + probe + math.ceil(work / 60)
     return min(MAX_MINUTES, int(given) + probe if given else estimate)
 
 
 def _jobs_of(
-    matrix: Matrix, cell: Cell, load: Load, event: str, profile_name: str, stage: int
+    matrix: Matrix, cell: Cell, load: Load, event: str, profile: str, stage: int
 ) -> Iterator[Job]:
     total = int(min(cell.settings.shards, load.cases or cell.settings.shards))
     _check_size(total, event)
-    profile = _profile(cell, profile_name) if cell.kind == "reliability" else None
-    options = ["--profile", profile_name] if profile else []
-    if profile and event == "release" and matrix.is_endurance(cell):
-        options.append("--release")
+    cases = math.ceil((load.cases or 0) / total)
+    workload = KINDS[cell.kind].workload(matrix, cell, cases, event, profile)
+    options = ["--profile", workload.profile] if workload.profile else []
+    options += ["--release"] if workload.release else []
     key = ["sanmatrix", cell.platform, *load.tools, files.digest(load.tools)[:16]]
     for index in range(1, total + 1):
         shard = Shard(index, total) if total > 1 else None
@@ -162,7 +126,7 @@ def _jobs_of(
             session=cell.name,
             args=" ".join([*options, *(["--shard", str(shard)] if shard else [])]),
             runner=PLATFORMS[cell.platform].runner,
-            timeout=_minutes(matrix, cell, math.ceil((load.cases or 0) / total), profile),
+            timeout=_minutes(cell, workload),
             cache_key="-".join(key),
             artifact=f"results-{folder_name(cell.name, shard)}",
             stage=stage,
@@ -170,14 +134,15 @@ def _jobs_of(
             kind=cell.kind,
             platform=cell.platform,
             shard=shard,
+            profile=workload.profile,
         )
 
 
 def plan(matrix: Matrix, event: str, profile: str, load_of: Callable[[Cell], Load]) -> list[Job]:
     cells = cells_on(matrix, event)
     _check_size(len(cells), event)
-    if event == "release":
-        _check_endurance(matrix, cells)
+    for kind in KINDS.values():
+        kind.check_plan(matrix, [cell for cell in cells if cell.kind == kind.name], event)
     stages = _stages(matrix, {cell.task for cell in cells})
     jobs = [
         job

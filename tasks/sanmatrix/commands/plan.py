@@ -9,52 +9,49 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from sanmatrix import files, kinds
+from sanmatrix import files, globs
+from sanmatrix.cell.kind import Tools
 from sanmatrix.commands import jobs
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import ConfigError, ToolError, UsageError, unknown
+from sanmatrix.kinds import KINDS
 from sanmatrix.matrix import Cell, Matrix
-from sanmatrix.matrix.model import EVENTS
-from sanmatrix.pipeline import discovery, recorder, suite
-from sanmatrix.pipeline.context import Context
-from sanmatrix.pipeline.request import Request
+from sanmatrix.matrix.settings import EVENTS
 from sanmatrix.reports.terminal import Terminal
+from sanmatrix.sanitizers.table import SANITIZERS
 
 
-def _tools(ctx: Context, rust: bool) -> dict[str, object]:
+def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
     """A cache entry never changes, so cells share one only if they fill it alike."""
-    pins = ctx.matrix.pins
+    pins, sanitizer = matrix.pins, SANITIZERS[cell.sanitizer or "none"]
     # Another sanmatrix may install the same pins under other names.
     installers = sorted((files.PACKAGE / "toolchain").glob("*.py"))
     installers += (
-        sorted((files.PACKAGE / "sanitizers" / "union").iterdir())
-        if ctx.sanitizer.has("union")
-        else []
+        sorted((files.PACKAGE / "sanitizers" / "union").iterdir()) if sanitizer.has("union") else []
     )
     tools: dict[str, object] = {"llvm": [pins.llvm, *map(files.file_digest, installers)]}
-    tools |= {tool.name: None for tool in ctx.sanitizer.tools if not tool.clang}
-    if rust:
-        std = next((tool.rust for tool in ctx.sanitizer.tools if tool.rust), None)
+    tools |= {tool.name: None for tool in sanitizer.tools if not tool.clang}
+    if needed.rust:
+        std = needed.rust_std and sanitizer.rust
         tools[f"rust-{std}" if std and pins.rust.build_std else "rust"] = pins.rust
-    if ctx.cell.kind == "alive2":
-        key = f"{ctx.matrix.path.name}: tools.alive2.inputs"
-        tools["alive2"] = [pins.alive2, discovery.digest(ctx.root, pins.alive2.inputs, key)]
+    if needed.alive2:
+        key = f"{matrix.path.name}: tools.alive2.inputs"
+        tools["alive2"] = [pins.alive2, globs.digest(matrix.root, pins.alive2.inputs, key)]
     return tools
 
 
 def _load(matrix: Matrix, cell: Cell, notes: list[str]) -> jobs.Load:
-    with recorder.unrecorded(matrix, cell, Request(), lambda event: None) as ctx:
-        try:
-            kind = kinds.kind_of(cell)
-            cases, rust = (kind.ids or suite.program_ids)(ctx), kind.wants_rust(ctx)
-        except ConfigError as error:
-            if cell.settings.shards > 1:
-                raise
-            # The job's record will say the same, and the other tasks still get their verdicts.
-            notes.append(f"The jobs of {cell.task} will fail: {error}")
-            cases, rust = [], False
-        return jobs.Load(cases=len(cases) or None, tools=_tools(ctx, rust))
+    kind = KINDS[cell.kind]
+    try:
+        cases, needed = kind.files(matrix, cell), kind.tools(matrix, cell, kind.request())
+    except ConfigError as error:
+        if cell.settings.shards > 1:
+            raise
+        # The job's record will say the same, and the other tasks still get their verdicts.
+        notes.append(f"The jobs of {cell.task} will fail: {error}")
+        cases, needed = [], Tools()
+    return jobs.Load(cases=len(cases) or None, tools=_tools(matrix, cell, needed))
 
 
 def _outputs(event: str, planned: Sequence[jobs.Job]) -> str:

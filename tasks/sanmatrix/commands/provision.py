@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from sanmatrix import kinds, process
+from sanmatrix import process
+from sanmatrix.cell import lifecycle
+from sanmatrix.cell.kind import Tools
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.commands.run import cells_named
 from sanmatrix.errors import SanmatrixError, ToolError
 from sanmatrix.events import Event, Note
-from sanmatrix.pipeline import recorder
-from sanmatrix.pipeline.request import Request
+from sanmatrix.kinds import KINDS
 from sanmatrix.reports import text
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.toolchain.store import cache_folder
@@ -21,7 +22,11 @@ def main(call: Invocation) -> None:
     parser.flag("--emulate", "also what emulated cells need")
     options, matrix, terminal = parser.read(call.words), call.matrix, Terminal()
     named = [c for name in options.sessions for c in cells_named(matrix, name, options.emulate)]
-    cells = [c for c in named or matrix.cells if not recorder.host_gap(c, options.emulate)]
+    cells = [
+        c
+        for c in named or matrix.cells
+        if not lifecycle.host_gap(c, KINDS[c.kind], options.emulate)
+    ]
     said: set[Note] = set()
 
     def emit(event: Event) -> None:
@@ -32,15 +37,17 @@ def main(call: Invocation) -> None:
     problems: dict[str, list[str]] = {}
     with process.supervised(call.parent):
         for cell in {(c.task, c.sanitizer, c.platform): c for c in cells}.values():
-            try:
-                with recorder.unrecorded(matrix, cell, Request(), emit) as ctx:
-                    _ = ctx.tools.llvm
-                    kind = kinds.kind_of(cell)
-                    kind.provision(ctx, kind.wants_rust(ctx))
-            except SanmatrixError as error:
-                if not ctx.record.tools:
-                    raise
-                problems.setdefault(str(error), []).append(cell.task)
+            kind = KINDS[cell.kind]
+            with lifecycle.unrecorded(matrix, cell, kind.request(), emit) as run:
+                try:
+                    # What the sanitizer needs is worth having, even if the task's files are wrong.
+                    run.provision(Tools())
+                    run.provision(kind.tools(matrix, cell, run.request))
+                except SanmatrixError as error:
+                    # Without LLVM no other cell can do better, and one message will do.
+                    if "llvm" not in run.target.tools.used:
+                        raise
+                    problems.setdefault(str(error), []).append(cell.task)
     if problems:
         lines = [
             f"{', '.join(dict.fromkeys(tasks))}: {problem}" for problem, tasks in problems.items()

@@ -8,13 +8,15 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, kinds, process
+from sanmatrix import files, process
+from sanmatrix.cell.kind import Kind
+from sanmatrix.cell.lifecycle import host_gap, run_cell
+from sanmatrix.cell.request import Request
 from sanmatrix.commands import arguments
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import EvidenceError, UsageError, unknown
+from sanmatrix.kinds import KINDS
 from sanmatrix.matrix import Cell, Matrix
-from sanmatrix.pipeline.recorder import host_gap
-from sanmatrix.pipeline.request import Request
 from sanmatrix.records import FILE_NAME, CellStatus, Record
 from sanmatrix.reports import annotations as workflow_commands
 from sanmatrix.reports.terminal import Terminal
@@ -27,27 +29,30 @@ def cells_named(matrix: Matrix, name: str, emulate: bool) -> list[Cell]:
     if not named:
         names = {n for cell in matrix.cells for n in (cell.name, cell.group, cell.task) if n}
         raise UsageError(unknown("session", name, names))
-    here = [c for c in named if not c.absent and (c.name == name or not host_gap(c, emulate))]
+    here = [
+        c
+        for c in named
+        if not c.absent and (c.name == name or not host_gap(c, KINDS[c.kind], emulate))
+    ]
     if not here:
         reasons = dict.fromkeys(c.absent or f"its cells are for {c.platform}" for c in named)
         raise UsageError(f"{name} has no cell for this host, {host_name()}: {'; '.join(reasons)}.")
     return here
 
 
-def _request(call: Invocation, kind: str) -> Request:
+def _request(call: Invocation, kind: Kind) -> Request:
     try:
-        request = arguments.request_for(kind, call.words)
+        request = arguments.request_for(kind, call.words, call.cwd)
         outputs = [request.output] if request.output else []
     except UsageError as error:
-        if kind != "reliability" or {"-h", "--help"} & set(call.words):
+        if "output" not in kind.options or {"-h", "--help"} & set(call.words):
             raise
         # A release gate must not find an earlier pass where this call's result belongs.
         words = [part for word in call.words for part in word.split("=", 1)]
         outputs = [b for a, b in itertools.pairwise(words) if a == "--output" and b[:1] != "-"]
-        request = Request(rejected=str(error))
+        request = kind.request(rejected=str(error))
     return replace(
         request,
-        file=request.file and str(call.path(request.file)),
         copies=tuple(str(call.path(output)) for output in outputs if output),
     )
 
@@ -72,7 +77,7 @@ def _annotate(record: Record, root: Path) -> None:
 
 
 def main(call: Invocation, name: str) -> None:
-    kind = cells_named(call.matrix, name, "--emulate" in call.words)[0].kind
+    kind = KINDS[cells_named(call.matrix, name, "--emulate" in call.words)[0].kind]
     request = _request(call, kind)
     cells = cells_named(call.matrix, name, request.emulate)
     terminal = Terminal(request.verbose)
@@ -80,7 +85,7 @@ def main(call: Invocation, name: str) -> None:
     with process.supervised(call.parent):
         for cell in cells:
             asked = _for_cell(request, cell, name, alone=len(cells) == 1)
-            done.append(kinds.run(call.matrix, cell, asked, terminal))
+            done.append(run_cell(call.matrix, cell, kind, asked, terminal))
             if os.environ.get("GITHUB_ACTIONS") == "true":
                 _annotate(done[-1], call.matrix.root)
             if request.fail_fast and done[-1].status is CellStatus.FAILED:
@@ -89,8 +94,4 @@ def main(call: Invocation, name: str) -> None:
         raise EvidenceError(", ".join(f"{record.label} {record.status}" for record in red))
     if not any(record.status is CellStatus.PASSED for record in done):
         raise EvidenceError("every cell was skipped, so nothing was checked")
-    if request.release and not any(record.extra["qualifies_release"] for record in done):
-        raise EvidenceError(
-            "no record qualifies a release: an unsanitized, optimised cell must reach the "
-            "duration and the counts of the soak profile"
-        )
+    kind.check_session(request, done)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from sanmatrix import files
-from sanmatrix.pipeline.builder import HEADERS, SUFFIXES
+from sanmatrix.compile.suffixes import HEADERS, SUFFIXES
 
 _NOT_THE_PROJECT = re.compile(r"\..*|build|target|node_modules|CMakeFiles|site-packages")
 _TEST = re.compile(r"(?<![a-z])(unit)?(test(s|suite|ing)?|specs?|checks?)(?![a-z])|(^|/)t/", re.I)

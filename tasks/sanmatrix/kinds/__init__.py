@@ -1,20 +1,22 @@
-"""One module or folder for each kind of task: a cell goes in, a record comes out."""
+"""One folder for each kind of task: a light `spec` that declares it, and a `run`."""
 
 from __future__ import annotations
 
-import importlib
+import os
 
-from sanmatrix.events import Listener
-from sanmatrix.matrix import Cell, Matrix
-from sanmatrix.pipeline import recorder
-from sanmatrix.pipeline.request import Request
-from sanmatrix.records import Record
+from sanmatrix.cell.kind import Kind
+from sanmatrix.kinds.alive2.spec import Alive2
+from sanmatrix.kinds.command.spec import Command
+from sanmatrix.kinds.programs.spec import Programs
+from sanmatrix.kinds.reliability.spec import Reliability
+from sanmatrix.kinds.runtime.spec import Runtime
+from sanmatrix.matrix import Matrix
+from sanmatrix.matrix import load as reader
+
+KINDS: dict[str, Kind] = {
+    kind.name: kind for kind in (Programs(), Command(), Runtime(), Reliability(), Alive2())
+}
 
 
-def kind_of(cell: Cell) -> recorder.Kind:
-    kind: recorder.Kind = importlib.import_module(f"{__name__}.{cell.kind}").KIND
-    return kind
-
-
-def run(matrix: Matrix, cell: Cell, request: Request, emit: Listener) -> Record:
-    return recorder.run_cell(matrix, cell, request, emit, kind_of(cell))
+def load(path: str | os.PathLike[str]) -> Matrix:
+    return reader.load(path, KINDS)

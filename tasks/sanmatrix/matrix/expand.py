@@ -24,18 +24,24 @@ COMMANDS = {
     "report": "Merge the records into one report and one verdict.",
     "clear-cache": "Remove the cached builds and proofs of this project.",
 }
-KIND_AXES = {"runtime": ("sanitizer", "opt", "platform"), "alive2": ("opt", "platform")}
 
 
-def _bare(task: Task, point: Mapping[str, Any]) -> Cell:
+def _bare(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:
     words = [f"t{point[a]}" if a == "threads" else point[a] for a in axes.AXES if a in point]
     name = "-".join([task.name, *words])
-    return Cell(name=name, task=task.name, kind=task.kind, settings=task.settings, **point)
+    return Cell(
+        name=name,
+        task=task.name,
+        kind=task.kind,
+        settings=task.settings,
+        file=matrix.path.name,
+        **point,
+    )
 
 
 def cell_at(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:
     """The cell of a task at one point, which need not be among the task's own axes."""
-    cell = _bare(task, point)
+    cell = _bare(matrix, task, point)
     settings = cell.settings
     for override in matrix.overrides:
         if axes.matches(override.where, cell):

@@ -16,8 +16,9 @@ from packaging.specifiers import InvalidSpecifier
 
 from sanmatrix import files, validation
 from sanmatrix.errors import ConfigError, unknown
-from sanmatrix.matrix import axes, compilers, expand, placeholders, settings
-from sanmatrix.matrix.model import Exclude, Matrix, Override, Settings, Task
+from sanmatrix.matrix import axes, compilers, expand, placeholders, schema, settings
+from sanmatrix.matrix.keys import TaskKind
+from sanmatrix.matrix.model import Exclude, Matrix, Override, Task
 from sanmatrix.pins import Alive2Pin, LlvmPin, Pins, RustPin, version_range
 from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
 
@@ -26,15 +27,18 @@ _CACHE_MIB = 2048
 _NOT_FOR_OVERRIDES = ("kind", "needs", *axes.AXES)
 
 
-def load(path: str | os.PathLike[str]) -> Matrix:
+Kinds = Mapping[str, TaskKind]
+
+
+def load(path: str | os.PathLike[str], kinds: Kinds) -> Matrix:
     given = Path(path)
     try:
-        return _matrix(given.absolute().parent.resolve() / given.name, _parse(given))
+        return _matrix(given.absolute().parent.resolve() / given.name, _parse(given, kinds), kinds)
     except ConfigError as error:
         raise ConfigError(f"{files.relative(given, Path.cwd())}: {error}") from None
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def _parse(path: Path, kinds: Kinds) -> dict[str, Any]:
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -49,7 +53,7 @@ def _parse(path: Path) -> dict[str, Any]:
         raise ConfigError(f"it is not UTF-8 ({error}). Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"not valid TOML: {error}.") from None
-    if problem := validation.first_problem(parsed, files.schema("matrix")):
+    if problem := validation.first_problem(parsed, schema.for_kinds(kinds.values())):
         raise ConfigError(problem)
     return parsed
 
@@ -67,10 +71,11 @@ def _plain(value: Any, at: list[str | int]) -> Any:
     return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value
 
 
-def _matrix(path: Path, data: Mapping[str, Any]) -> Matrix:
+def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
     shared = data.get("matrix", {})
     defaults = _axes(shared, "matrix")
-    tasks = {name: _task(name, table, defaults) for name, table in data["tasks"].items()}
+    tasks = {n: _task(n, t, kinds[t["kind"]], defaults) for n, t in data["tasks"].items()}
+    definitions = files.schema("matrix")["$defs"]
     on_any_host = [n for n, t in data["tasks"].items() if "platform" not in {**shared, **t}]
     excludes = []
     for index, table in enumerate(shared.get("exclude", ())):
@@ -89,7 +94,9 @@ def _matrix(path: Path, data: Mapping[str, Any]) -> Matrix:
         overrides=tuple(
             override
             for index, table in enumerate(shared.get("override", ()))
-            for override in _overrides(table, f"matrix.override[{index}]", tasks, on_any_host)
+            for override in _overrides(
+                table, f"matrix.override[{index}]", tasks, on_any_host, kinds, definitions
+            )
         ),
     )
     matrix = replace(matrix, grid=expand.expand(matrix))
@@ -111,27 +118,26 @@ def _axes(table: Mapping[str, Any], at: str) -> dict[str, tuple[axes.Value, ...]
     return chosen
 
 
-def _task(name: str, table: Mapping[str, Any], shared: axes.Selector) -> Task:
-    at, kind = f"tasks.{name}", table["kind"]
+def _task(name: str, table: Mapping[str, Any], kind: TaskKind, shared: axes.Selector) -> Task:
+    at = f"tasks.{name}"
     chosen: dict[str, tuple[axes.Value, ...]] = {
         "sanitizer": ("asan",),
         "opt": ("O0",),
         "threads": (1,),
         "platform": (host_name(),),
         **shared,
-        **({"opt": ("O2",)} if kind == "alive2" else {}),
+        **kind.own_axes,
         **_axes(table, at),
     }
     if not set(chosen["platform"]) <= PLATFORMS.keys():
         raise ConfigError(
             f"{at}.platform: this host has an {unknown('platform', host_name(), PLATFORMS)}"
         )
-    timeout = settings.DEFAULT_TIMEOUTS.get(kind, Settings.timeout)
     return Task(
         name=name,
-        kind=kind,
-        axes={axis: chosen[axis] for axis in expand.KIND_AXES.get(kind, axes.AXES)},
-        settings=Settings(**{"timeout": timeout, **settings.read(kind, table, at)}),
+        kind=kind.name,
+        axes={axis: chosen[axis] for axis in kind.axes},
+        settings=kind.settings(**settings.read(kind, table, at)),
     )
 
 
@@ -146,20 +152,24 @@ def _where(table: Mapping[str, Any], at: str, tasks: Mapping[str, Task]) -> axes
 
 
 def _overrides(
-    table: Mapping[str, Any], at: str, tasks: Mapping[str, Task], on_any_host: list[str]
+    table: Mapping[str, Any],
+    at: str,
+    tasks: Mapping[str, Task],
+    on_any_host: list[str],
+    kinds: Kinds,
+    definitions: Mapping[str, Any],
 ) -> Iterator[Override]:
     """One override for each kind of task that the rule matches.
 
     A rule that names no task gives each kind those of its keys that the kind has.
     """
     rule = Override(key=at, where=_where(table, at, tasks), settings={})
-    definitions = files.schema("matrix")["$defs"]
     matched = expand.matched_tasks(rule, tasks.values(), on_any_host)
     keys = {
         task.kind: {
-            key: schema
-            for key, schema in definitions[task.kind]["properties"].items()
-            if key not in _NOT_FOR_OVERRIDES
+            name: key.schema
+            for name, key in kinds[task.kind].keys.items()
+            if name not in _NOT_FOR_OVERRIDES
         }
         for task in matched
     }
@@ -173,10 +183,10 @@ def _overrides(
     for kind, allowed in keys.items():
         names = tuple(task.name for task in matched if task.kind == kind)
         given = {k: v for k, v in table["set"].items() if k in allowed or "task" in table}
-        schema = {"$defs": definitions, "properties": allowed, "additionalProperties": False}
-        if problem := validation.first_problem(given, schema, f"{at}.set"):
+        rules = {"$defs": definitions, "properties": allowed, "additionalProperties": False}
+        if problem := validation.first_problem(given, rules, f"{at}.set"):
             raise ConfigError(f"{problem} (for the {kind} task {names[0]})")
-        values = settings.read(kind, given, f"{at}.set")
+        values = settings.read(kinds[kind], given, f"{at}.set")
         yield Override(key=at, where={**rule.where, "task": names}, settings=values)
 
 
@@ -226,10 +236,15 @@ def _pins(tools: Mapping[str, Any]) -> Pins:
 
 
 def _check_references(matrix: Matrix) -> None:
-    runtimes = [task.name for task in matrix.tasks.values() if task.kind == "runtime"]
+    runtimes = [
+        task.name
+        for task in matrix.tasks.values()
+        if isinstance(task.settings, settings.RuntimeSettings)
+    ]
     for cell in matrix.grid:
         at, runtime = f"tasks.{cell.task}", cell.settings.runtime
-        settings.check_whole(cell.kind, cell.settings, at)
+        if problem := cell.settings.problem():
+            raise ConfigError(f"{at}: {problem}")
         if runtime and runtime not in runtimes:
             raise ConfigError(
                 f"{at}.runtime: {unknown('runtime task', runtime, runtimes)} "

@@ -5,97 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from sanmatrix.matrix.axes import Selector
+from sanmatrix.matrix.keys import Commands, Words
+from sanmatrix.matrix.settings import Settings, calls_rust
 from sanmatrix.pins import Pins
 from sanmatrix.records import CellId
 
-Words = tuple[str, ...]
-Commands = tuple[Words, ...]
-
-EVENTS = ("pull_request", "nightly", "weekly", "manual", "release")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Known:
-    """A finding that is accepted for now."""
-
-    key: str
-    reason: str
-    fingerprint: str | None = None
-    case: str | None = None
-    kind: str | None = None
-    flaky: bool = False
-    where: Selector = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Profile:
-    seconds: float
-    cycles: int
-    rounds: int
-
-
-PROFILES = {
-    "smoke": Profile(seconds=5, cycles=50, rounds=30),
-    "ci": Profile(seconds=30, cycles=200, rounds=200),
-    "soak": Profile(seconds=1800, cycles=1000, rounds=1000),
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """A task's keys for one cell. The schema says which keys a kind takes."""
-
-    on: Words = EVENTS
-    needs: Words = ()
-    job_minutes: int | None = None
-    include: Words = ()
-    exclude: Words = ()
-    timeout: float = 10
-    budget: float | None = None
-    shards: int = 1
-    flags: Words = ()
-    rustflags: Words = ()
-    sources: Words = ()
-    runtime: str | None = None
-    controls: Words = ()
-    serial: Words = ()
-    cwd: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
-    threads_env: str | None = None
-    options: Mapping[str, str] = field(default_factory=dict)
-    suppressions: Words = ()
-    known: tuple[Known, ...] = ()
-    tolerate: Words = ()
-    min_passed: int | None = None
-
-    setup: Commands = ()
-    steps: Commands = ()
-    rust: bool | None = None
-    audit: Words = ()
-
-    manifest: str | None = None
-    cargo_args: Words = ()
-    build: Commands = ()
-    artifact: str | None = None
-    install_as: str | None = None
-    inputs: Words = ()
-    link: Words = ()
-    uninstrumented: Words = ()
-
-    probe: str | Words = ""
-    fields: Mapping[str, str] = field(default_factory=dict)
-    lifecycles: Words = ()
-    wrong_workload: str | None = None
-    profiles: Mapping[str, Profile] = field(default_factory=lambda: PROFILES)
-    max_growth_mib: float = 64
-
-    list: str | None = None
-    unroll: int = 16
-    passes: str | None = None
-    min_verified: int | None = None
-    memory_mib: int = 4096
+Keys = TypeVar("Keys", bound=Settings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,16 +58,31 @@ class Compiler:
     audit: Words = ()
     capture: Capture | None = None
 
+    @property
+    def uses_rust(self) -> bool:
+        return calls_rust(self.rust, [*self.setup, *self.build])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cell(CellId):
     settings: Settings
+    # The name of the matrix file.
+    file: str
     # Why it is no session, if it is not.
     absent: str | None = None
 
     @property
     def id(self) -> CellId:
         return CellId(**{name: getattr(self, name) for name in CellId.__dataclass_fields__})
+
+    def settings_as(self, kind: type[Keys]) -> Keys:
+        """Its settings, with the type that its kind gives them."""
+        assert isinstance(self.settings, kind)
+        return self.settings
+
+    def key(self, setting: str) -> str:
+        """The name of one of the task's keys, for messages."""
+        return f"{self.file}: tasks.{self.task}.{setting}"
 
     @property
     def group(self) -> str | None:
@@ -198,14 +131,3 @@ class Matrix:
     @property
     def cells(self) -> list[Cell]:
         return [cell for cell in self.grid if cell.absent is None]
-
-    def is_endurance(self, cell: Cell) -> bool:
-        """Whether a reliability cell runs for the profile's whole duration."""
-        candidates = [
-            other
-            for other in self.cells
-            if (other.task, other.platform) == (cell.task, cell.platform)
-            and other.sanitizer == "none"
-            and other.opt != "O0"
-        ]
-        return cell in candidates and cell.threads == max(c.threads or 1 for c in candidates)

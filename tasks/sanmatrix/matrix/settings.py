@@ -1,39 +1,32 @@
-"""Reads a task's keys. The schema has checked their types; this checks their meaning."""
+"""The keys that kinds share. The schema checks their types; this checks their meaning."""
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from sanmatrix.errors import ConfigError, unknown
 from sanmatrix.matrix import axes, placeholders
-from sanmatrix.matrix.model import PROFILES, Known, Profile, Settings
+from sanmatrix.matrix.keys import Commands, TaskKind, Words, key
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import KINDS
 
-DEFAULT_TIMEOUTS = {"command": 3600, "runtime": 3600, "alive2": 60, "reliability": 60}
+EVENTS = ("pull_request", "nightly", "weekly", "manual", "release")
 
-_COMMAND = placeholders.CELL | {"dir", "shard", "shards"}
-_RUNTIME = placeholders.AXIS | placeholders.TOOL | {"dir", "out"}
-_FLAGS = {"flags": placeholders.CELL, "rustflags": placeholders.CELL}
-_PROGRAMS = {**_FLAGS, "cwd": placeholders.PROGRAM, "env": placeholders.PROGRAM}
-_RUNTIME_FLAGS = _RUNTIME - {"dir", "out"}
-# The placeholders that each key may use, by kind. Other keys take none.
-_PLACEHOLDERS: dict[str, Mapping[str, Collection[str]]] = {
-    "programs": _PROGRAMS,
-    "reliability": {**_PROGRAMS, "probe": placeholders.CELL | {"dir"}},
-    "command": {**_FLAGS, "setup": _COMMAND, "steps": _COMMAND, "env": _COMMAND},
-    "runtime": {
-        **dict.fromkeys(("build", "artifact", "env"), _RUNTIME),
-        **dict.fromkeys(("flags", "rustflags", "link", "cargo_args"), _RUNTIME_FLAGS),
-        "install_as": placeholders.AXIS,
-    },
-    "alive2": dict.fromkeys(_FLAGS, _RUNTIME_FLAGS),
-}
-_LISTS = frozenset(name for name, f in Settings.__dataclass_fields__.items() if f.type == "Words")
+
+@dataclass(frozen=True, kw_only=True)
+class Known:
+    """A finding that is accepted for now."""
+
+    key: str
+    reason: str
+    fingerprint: str | None = None
+    case: str | None = None
+    kind: str | None = None
+    flaky: bool = False
+    where: axes.Selector = field(default_factory=dict)
 
 
 def texts(value: Any, at: str) -> Iterator[tuple[str, str]]:
@@ -44,16 +37,16 @@ def texts(value: Any, at: str) -> Iterator[tuple[str, str]]:
         for index, item in enumerate(value):
             yield from texts(item, f"{at}[{index}]")
     elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from texts(item, f"{at}.{key}")
+        for name, item in value.items():
+            yield from texts(item, f"{at}.{name}")
 
 
 def check_placeholders(
     table: Mapping[str, Any], allowed: Mapping[str, Collection[str]], at: str
 ) -> None:
-    for key in table.keys() & allowed.keys():
-        for text, where in texts(table[key], f"{at}.{key}"):
-            placeholders.check(text, allowed[key], where)
+    for name in table.keys() & allowed.keys():
+        for text, where in texts(table[name], f"{at}.{name}"):
+            placeholders.check(text, allowed[name], where)
 
 
 def frozen(value: Any) -> Any:
@@ -93,52 +86,97 @@ def _known(entry: Mapping[str, Any], at: str) -> Known:
     )
 
 
-def _profiles(table: Mapping[str, Any], at: str) -> dict[str, Profile]:
-    profiles = dict(PROFILES)
-    for name, values in table.items():
-        if name not in PROFILES and len(values) < 3:
-            raise ConfigError(f"{at}.{name}: a new profile needs seconds, cycles and rounds.")
-        counts = {key: value if key == "seconds" else int(value) for key, value in values.items()}
-        profiles[name] = replace(PROFILES.get(name, PROFILES["ci"]), **counts)
-    return profiles
+def _known_entries(entries: list[Any], at: str) -> tuple[Known, ...]:
+    return tuple(_known(entry, f"{at}[{index}]") for index, entry in enumerate(entries))
 
 
-def read(kind: str, table: Mapping[str, Any], at: str) -> dict[str, Any]:
-    """The fields of `Settings` that `table` sets."""
-    check_placeholders(table, _PLACEHOLDERS[kind], at)
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keys that several kinds of task share, for one cell. A kind adds its own."""
+
+    on: Words = key(EVENTS, "events")
+    needs: Words = key((), "texts")
+    job_minutes: int | None = key(None, "count")
+    include: Words = key((), "names")
+    exclude: Words = key((), "texts")
+    timeout: float = key(10, "seconds")
+    budget: float | None = key(None, "seconds")
+    shards: int = key(1, "count", maximum=10_000)
+    flags: Words = key((), "words", placeholders=placeholders.CELL)
+    rustflags: Words = key((), "words", placeholders=placeholders.CELL)
+    sources: Words = key((), "texts")
+    runtime: str | None = key(None, "text")
+    controls: Words = key((), "texts")
+    cwd: str | None = key(None, "text", placeholders=placeholders.PROGRAM)
+    env: Mapping[str, str] = key({}, "env", placeholders=placeholders.PROGRAM, read=environment)
+    threads_env: str | None = key(None, "variable")
+    options: Mapping[str, str] = key({}, "options", read=_options)
+    suppressions: Words = key((), "texts")
+    known: tuple[Known, ...] = key(
+        (), type="array", items={"$ref": "#/$defs/known"}, read=_known_entries
+    )
+    tolerate: Words = key((), "tolerated")
+
+    def problem(self) -> str | None:
+        """What is wrong with it by a rule that spans several keys."""
+        return None
+
+
+_RUNTIME_FLAGS = placeholders.AXIS | placeholders.TOOL
+_RUNTIME = _RUNTIME_FLAGS | {"dir", "out"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeSettings(Settings):
+    """How a runtime is built. A task of any kind may name one, so these are shared too."""
+
+    timeout: float = key(3600, "seconds")
+    flags: Words = key((), "words", placeholders=_RUNTIME_FLAGS)
+    rustflags: Words = key((), "words", placeholders=_RUNTIME_FLAGS)
+    env: Mapping[str, str] = key({}, "env", placeholders=_RUNTIME, read=environment)
+    rust: bool | None = key(None, type="boolean")
+    manifest: str | None = key(None, "text")
+    cargo_args: Words = key((), "words", placeholders=_RUNTIME_FLAGS)
+    build: Commands = key((), "commands", placeholders=_RUNTIME, minItems=1)
+    artifact: str | None = key(None, "text", placeholders=_RUNTIME)
+    install_as: str | None = key(None, "text", placeholders=placeholders.AXIS)
+    inputs: Words = key((), "texts")
+    link: Words = key((), "words", placeholders=_RUNTIME_FLAGS)
+    uninstrumented: Words = key((), "texts")
+
+    @property
+    def uses_rust(self) -> bool:
+        return bool(self.manifest) or calls_rust(self.rust, self.build)
+
+    def problem(self) -> str | None:
+        if bool(self.manifest) == bool(self.build):
+            return "give either `manifest` (a Cargo.toml) or `build` (commands)."
+        if self.build and not self.artifact:
+            return "`build` needs `artifact`, the archive that the commands make."
+        return None
+
+
+def calls_rust(said: bool | None, commands: Iterable[Sequence[str]]) -> bool:
+    """Whether commands need Rust: as the `rust` key says, or else if one of them calls it."""
+    if said is not None:
+        return said
+    words = {word for command in commands for word in command}
+    return bool({"cargo", "rustc"} & (words | placeholders.names(words)))
+
+
+def read(kind: TaskKind, table: Mapping[str, Any], at: str) -> dict[str, Any]:
+    """The fields of the kind's settings that `table` sets."""
+    allowed = {name: each.placeholders for name, each in kind.keys.items() if each.placeholders}
+    check_placeholders(table, allowed, at)
     values: dict[str, Any] = {}
-    for key, raw in table.items():
-        where = f"{at}.{key}"
-        if key == "kind" or key in axes.AXES:
+    for name, raw in table.items():
+        if name not in kind.keys:
             continue
-        if key == "env":
-            values[key] = environment(raw, where)
-        elif key == "options":
-            values[key] = _options(raw, where)
-        elif key == "known":
-            values[key] = tuple(_known(entry, f"{where}[{i}]") for i, entry in enumerate(raw))
-        elif key == "profiles":
-            values[key] = _profiles(raw, where)
-        elif isinstance(raw, float) and raw == math.floor(raw):
-            values[key] = int(raw)
+        if reader := kind.keys[name].read:
+            values[name] = reader(raw, f"{at}.{name}")
+        elif isinstance(raw, float) and raw.is_integer():
+            values[name] = int(raw)
         else:
-            values[key] = frozen(axes.listed(raw) if key in _LISTS else raw)
+            many = kind.settings.__dataclass_fields__[name].type == "Words"
+            values[name] = frozen(axes.listed(raw) if many else raw)
     return values
-
-
-def check_whole(kind: str, settings: Settings, at: str) -> None:
-    """Check the rules that span several keys."""
-    problem = None
-    if kind == "runtime" and bool(settings.manifest) == bool(settings.build):
-        problem = "give either `manifest` (a Cargo.toml) or `build` (commands)."
-    elif kind == "runtime" and settings.build and not settings.artifact:
-        problem = "`build` needs `artifact`, the archive that the commands make."
-    elif kind == "alive2" and bool(settings.include) == bool(settings.list):
-        problem = "give either `include` (globs) or `list` (a file of entries)."
-    elif kind == "reliability" and settings.include and not settings.wrong_workload:
-        problem = (
-            "a task with workloads needs `wrong_workload`: a program that exits 0 but prints a "
-            "wrong value, to show that such a workload is rejected."
-        )
-    if problem:
-        raise ConfigError(f"{at}: {problem}")

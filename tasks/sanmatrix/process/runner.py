@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -47,6 +48,16 @@ class Finished:
     def crashed(self) -> bool:
         """A signal ended it or, on Windows, an exception."""
         return self.code < 0 or self.code >= 0x80000000
+
+    @property
+    def how(self) -> str:
+        """Its exit code or signal, in words."""
+        if not self.crashed:
+            return f"exit code {self.code}"
+        if self.code > 0:
+            return f"ended by exception {self.code:#x}"
+        names = {int(number): number.name for number in signal.Signals}
+        return f"ended by {names.get(-self.code, f'signal {-self.code}')}"
 
     @property
     def text(self) -> str:

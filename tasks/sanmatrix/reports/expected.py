@@ -21,7 +21,7 @@ _JOB = {
     "required": ["session"],
     "properties": {
         "session": {"type": "string"},
-        **dict.fromkeys(("args", "cell", "kind", "platform"), _TEXT),
+        **dict.fromkeys(("args", "cell", "kind", "platform", "profile"), _TEXT),
         "shard": {
             "type": ["object", "null"],
             "required": ["index", "total"],
@@ -41,7 +41,9 @@ _SCHEMA = {
 
 
 @dataclass(frozen=True)
-class Job:
+class Owed:
+    """A record that the plan demands."""
+
     cell: CellId
     shard: Shard | None = None
     profile: str | None = None
@@ -50,19 +52,22 @@ class Job:
 @dataclass(frozen=True)
 class Plan:
     event: str | None
-    jobs: tuple[Job, ...]
+    jobs: tuple[Owed, ...]
+
+
+def _with_values(entry: dict[str, Any]) -> dict[str, Any]:
+    """Migrates a job of the first release, which may give these two only among its `args`."""
+    if "profile" in entry:
+        return entry
+    shard = re.search(r"--shard[= ]+([0-9]{1,9})/([0-9]{1,9})", entry.get("args") or "")
+    profile = re.search(r"--profile[= ]+(\S+)", entry.get("args") or "")
+    part = entry.get("shard") or (shard and {"index": int(shard[1]), "total": int(shard[2])})
+    return {**entry, "shard": part, "profile": profile and profile[1]}
 
 
 def _shard(entry: dict[str, Any]) -> Shard | None:
-    if given := entry.get("shard"):
-        return Shard(given["index"], given["total"])
-    found = re.search(r"--shard[= ]+([0-9]{1,9})/([0-9]{1,9})", entry.get("args") or "")
-    return Shard(int(found[1]), int(found[2])) if found else None
-
-
-def _profile(entry: dict[str, Any]) -> str | None:
-    found = re.search(r"--profile[= ]+(\S+)", entry.get("args") or "")
-    return found[1] if found else None
+    given = entry.get("shard")
+    return Shard(given["index"], given["total"]) if given else None
 
 
 def _cells(entry: dict[str, Any], cells: Sequence[Cell], host: str) -> list[CellId]:
@@ -89,8 +94,8 @@ def load(path: Path, cells: Sequence[Cell], host: str) -> Plan:
     if problem:
         raise UsageError(f"cannot read the plan {path}: {problem} `nox -s plan` writes one.")
     jobs = (
-        Job(c, _shard(entry), _profile(entry))
-        for entry in data["include"]
+        Owed(c, _shard(entry), entry["profile"])
+        for entry in map(_with_values, data["include"])
         for c in _cells(entry, cells, host)
     )
     return Plan(data.get("event"), tuple(dict.fromkeys(jobs)))

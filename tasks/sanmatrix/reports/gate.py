@@ -77,7 +77,7 @@ def _unqualified(cells: Sequence[Merged], owed: Sequence[CellId]) -> list[str]:
         record.cell.platform
         for cell in cells
         for record in cell.records
-        if record.status is CellStatus.PASSED and record.extra.get("qualifies_release") is True
+        if record.status is CellStatus.PASSED and record.endurance.qualifies_release
     }
     return [
         f"no record on {platform} qualifies a release: run an unsanitized, optimised reliability "
@@ -88,13 +88,11 @@ def _unqualified(cells: Sequence[Merged], owed: Sequence[CellId]) -> list[str]:
 
 def _shorter_than_planned(records: Sequence[Record], plan: Plan) -> list[str]:
     planned = {job.cell.name: job.profile for job in plan.jobs if job.profile}
-    ran = {
-        r.cell.name: r.extra["profile"] for r in records if isinstance(r.extra.get("profile"), dict)
-    }
+    ran = {r.cell.name: r.endurance.profile for r in records if r.endurance.profile}
     return [
         f"{name} was planned with the profile {planned[name]}, but ran a shorter or another one"
         for name in sorted(planned.keys() & ran.keys())
-        if ran[name].get("name") != planned[name] or ran[name].get("shortened")
+        if ran[name].name != planned[name] or ran[name].shortened
     ]
 
 
@@ -115,7 +113,7 @@ def judge(
         (faults if plan else notes).append(mixed)
     if dirty := sum((record.revision or "").endswith(_DIRTY) for record in records):
         notes.append(f"{text.plural(dirty, 'record')} came from a tree with uncommitted changes")
-    if emulated := [c.cell.name for c in cells if any(r.extra.get("emulated") for r in c.records)]:
+    if emulated := [c.cell.name for c in cells if any(r.emulated for r in c.records)]:
         notes.append(f"under emulation: {', '.join(emulated)}")
     notes += _shorter_than_planned(records, plan) if plan else []
     if release or (plan and plan.event == "release"):

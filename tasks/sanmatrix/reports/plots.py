@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from sanmatrix.records import Record
 
 # The drawing area within the template's viewBox.
 _LEFT, _WIDTH, _BOTTOM, _HEIGHT = 44, 306, 112, 102
-_LARGEST = 1e12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,21 +21,10 @@ class Plot:
     over_limit: bool
 
 
-def _is_amount(value: Any) -> bool:
-    return isinstance(value, int | float) and 0 <= value < _LARGEST
-
-
 def of(record: Record) -> Plot | None:
-    """None if there are not two samples. The schema leaves `extra` open, so nothing is assumed."""
-    memory = record.extra.get("memory")
-    if not isinstance(memory, dict) or not isinstance(memory.get("samples"), list):
-        return None
-    samples = [
-        sample
-        for sample in memory["samples"]
-        if isinstance(sample, list | tuple) and len(sample) == 2 and all(map(_is_amount, sample))
-    ]
-    if len(samples) < 2:
+    """None if there are not two samples."""
+    memory = record.endurance.memory
+    if memory is None or len(samples := memory.samples) < 2:
         return None
     end, peak = (max(column) for column in zip(*samples, strict=True))
     # The scale starts at zero, so that noise does not look like growth.
@@ -45,9 +32,9 @@ def of(record: Record) -> Plot | None:
     xs = [_LEFT + _WIDTH * seconds / (end or 1) for seconds, _ in samples]
     ys = [_BOTTOM - _HEIGHT * mib / top for _, mib in samples]
     points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-    growth, limit = memory.get("growth_mib"), memory.get("limit_mib")
-    caption = "too short to tell growth" if growth is None else f"grew {growth} MiB"
-    caption += ", no limit" if limit is None else f", limit {limit} MiB"
+    growth, limit = memory.growth_mib, memory.limit_mib
+    caption = "too short to tell growth" if growth is None else f"grew {growth:g} MiB"
+    caption += ", no limit" if limit is None else f", limit {limit:g} MiB"
     return Plot(
         record=record,
         points=points,

@@ -81,14 +81,14 @@ class Problem:
             return None, None
         # A reliability cell's own cases, such as `memory`, are no files.
         named = case.id if PurePosixPath(case.id).suffix else None
-        return _in_root(case.extra.get("file", named)), None
+        return _in_root(case.proof.file if case.proof else named), None
 
 
 def unexpected(case: Case) -> list[Finding]:
     """The findings that count against a case."""
     if case.status is not Status.FINDING:
         return []
-    return [f for f in case.findings if not f.known and f.kind != case.extra.get("expected")]
+    return [f for f in case.findings if not f.known and f.kind != case.expected]
 
 
 def found_in(records: Sequence[Record], *, known: bool = False) -> list[Problem]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sanmatrix import files, records, validation
-from sanmatrix.records import FILE_NAME, Record
+from sanmatrix.records import FILE_NAME, Record, serial
 
 # What a cell writes beside its record. A user's program may leave any file there.
 _BESIDE_A_RECORD = ("export", "cases", "controls")
@@ -39,11 +39,12 @@ def _parse(path: Path) -> Record | str:
         return f"it has version {data['version']!r}, and this sanmatrix reads {records.VERSION}"
     if problem := validation.first_problem(data, files.schema("results")):
         return f"it is not a record ({problem})"
-    record = records.from_json(data)
+    try:
+        record = serial.from_json(data)
+    except ValueError as error:
+        return f"it is not a record ({error})"
     if record.shard and record.shard.index > record.shard.total:
         return f"its shard, {record.shard}, is out of range"
-    if not all(isinstance(case.extra.get("changed", True), bool) for case in record.cases):
-        return "a case's extra.changed is neither true nor false"
     return record
 
 
@@ -65,7 +66,7 @@ class _Search:
             if (path.parent.name, path.name) != (_DASHBOARD, FILE_NAME):
                 self.fault(path, record)
             return None
-        content = files.digest(records.to_json(record))
+        content = files.digest(serial.to_json(record))
         if content not in self._contents:
             self._contents.add(content)
             if record.partial:

@@ -54,7 +54,7 @@ class Terminal:
                 self._case(f"{event.done}/{event.total}", event.case)
             else:
                 self._progress("cases", f"{event.done} of {event.total}", event.done, event.total)
-        else:
+        elif isinstance(event, events.CellDone):
             self._summary(event.record, event.path)
 
     def _write(self, line: Text, end: str = "\n") -> None:
@@ -101,7 +101,7 @@ class Terminal:
         line.append(text.for_log(f" {text.one_line(case.id.removeprefix('control/'))}"), "not dim")
         line.append(text.for_log(f"  {message[:160]}") if message else "")
         self._write(line)
-        for note in case.extra.get("notes", ())[:5]:
+        for note in case.notes[:5]:
             self.say(f"           note: {note}", "dim")
         if self._verbose and case.detail and not case.is_red:
             self.say(textwrap.indent(case.detail, " " * 11), "dim")

@@ -41,6 +41,11 @@ _TSAN_INTERCEPTED = _words("""
     unlock-of-an-unlocked-mutex use-of-an-invalid-mutex read-lock-of-a-write-locked-mutex
     read-unlock-of-a-write-locked-mutex signal-unsafe-call-inside-of-a-signal
     signal-handler-spoils-errno""")
+_CANNOT = {
+    "c++": "cannot check C++ on an uninstrumented libstdc++",
+    "ir": "cannot check LLVM IR: a C or C++ front end makes its checks",
+    "rust": "cannot check Rust",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +75,10 @@ class Tool:
     suppressions: frozenset[str] = frozenset()
     # It runs the program, in place of being compiled into it.
     wraps: bool = False
+
+    def gap(self, language: str) -> str | None:
+        """Why it cannot check a built-in language, if it cannot."""
+        return None if language in self.languages else f"{self.title} {_CANNOT[language]}"
 
     @property
     def kinds(self) -> frozenset[str]:
@@ -200,6 +209,10 @@ class Sanitizer:
     @property
     def fsanitize(self) -> str:
         return ",".join(tool.clang for tool in self.tools if tool.clang)
+
+    @property
+    def rust(self) -> str | None:
+        return next((tool.rust for tool in self.tools if tool.rust), None)
 
     @property
     def instrumenting(self) -> Tool | None:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from sanmatrix.events import Listener, Note
 from sanmatrix.pins import Pins
-from sanmatrix.toolchain import llvm, runners, rust, union
+from sanmatrix.toolchain import llvm, runners, rust, rust_std, union
 from sanmatrix.toolchain.store import Store
 
 
 class Toolbox:
-    """Ask for a tool before worker threads start: provisioning is not for two threads at once."""
-
-    def __init__(self, pins: Pins, emit: Listener, used: dict[str, dict[str, Any]]) -> None:
+    def __init__(self, pins: Pins, emit: Listener) -> None:
         self.pins = pins
         self.store = Store(emit)
-        self.used = used
+        # What the record says of each tool.
+        self.used: dict[str, dict[str, Any]] = {}
+        self._wrappers: dict[str, Path] = {}
+        self._sysroots: dict[tuple[str, str | None], Path] = {}
 
     @functools.cached_property
     def llvm(self) -> llvm.Llvm:
@@ -47,6 +49,13 @@ class Toolbox:
         return found
 
     def wrapper(self, name: str) -> Path:
-        path, version = runners.wrapper(name, self.store)
-        self.used[name] = {"version": version, "path": str(path)}
-        return path
+        if name not in self._wrappers:
+            self._wrappers[name], version = runners.wrapper(name, self.store)
+            self.used[name] = {"version": version, "path": str(self._wrappers[name])}
+        return self._wrappers[name]
+
+    def rust_sysroot(self, target: str, sanitizer: str | None, env: Mapping[str, str]) -> Path:
+        if (target, sanitizer) not in self._sysroots:
+            found = rust_std.sysroot(self.store, self.rust, target, sanitizer, env)
+            self._sysroots[target, sanitizer] = found
+        return self._sysroots[target, sanitizer]

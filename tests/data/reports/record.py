@@ -88,7 +88,7 @@ def record(tools, root, name):
 
 
 def main(names):
-    tools = Toolbox(Pins(), lambda event: None, {})
+    tools = Toolbox(Pins(), lambda event: None)
     print(tools.llvm.version, tools.rust)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as pool:
         root = Path(folder).resolve()

@@ -11,15 +11,10 @@ import pytest
 from sanmatrix import files
 from sanmatrix.errors import ConfigError
 from sanmatrix.kinds.alive2 import export, suppressions, targets
-from sanmatrix.kinds.alive2.module import Module
-from sanmatrix.kinds.alive2.optimiser import Optimiser
-from sanmatrix.kinds.alive2.pairs import Pair, Sources
-from sanmatrix.matrix import load
-from sanmatrix.pipeline import recorder
-from sanmatrix.pipeline.languages.base import Workshop
-from sanmatrix.pipeline.request import Request
+from sanmatrix.kinds.alive2.pairs import Pair
+from sanmatrix.llvm.module import Module
 from sanmatrix.records import Case, CellId, Record, Status
-from support import DATA, case, documented, statuses, why
+from support import DATA, case, documented, sources_of, statuses, why
 
 real = pytest.mark.skipif(
     not (os.environ.get("ALIVE_TV") or shutil.which("alive-tv")), reason="no alive-tv: set ALIVE_TV"
@@ -86,7 +81,7 @@ def test_a_listed_helper_that_is_inlined_fails_and_is_not_cached_if_its_check_ti
     project.run()
     record = project.run()
     assert (record.status, record.cases[0].status) == ("failed", "inlined")
-    assert not record.cases[0].extra["reused"]
+    assert not record.cases[0].facts.reused
 
 
 @real
@@ -106,7 +101,7 @@ def test_proofs_are_cached_on_callee_attributes_too_and_timeouts_are_not(project
     project.write("a.preopt.ll", call % (pure, "call void @g()"))
     project.write("a.postopt.ll", call % (pure, ""))
     project.run()
-    reused = {c.status.value: c.extra["reused"] for c in project.run().cases}
+    reused = {c.status.value: c.facts.reused for c in project.run().cases}
     assert reused == {"verified": True, "timeout": False}
     project.write("a.preopt.ll", call % ("", "call void @g()"))
     assert statuses(project.run("t", str(project.root / "a.preopt.ll"))) == {
@@ -133,7 +128,7 @@ def test_c_and_rust_with_one_stem_keep_their_pairs_apart(project):
     task(project, 'include = ["a/*", "b/*"]')
     record = project.run()
     assert statuses(record) == {"a/x.c::twice": "verified", "b/x.rs::twice": "partial"}
-    assert "-fno-strict-aliasing" in record.extra["flags"]["c"]
+    assert "-fno-strict-aliasing" in record.facts.flags["c"]
     assert len(list(project.root.glob("build/alive2-results/*.p*opt.ll"))) == 4
     assert list(statuses(project.run("t", "--shard", "2/2"))) == ["b/x.rs::twice"]
     assert 'Did you mean "twice"' in why(project.run("t", "--function", "twise"))
@@ -164,10 +159,9 @@ def test_captures_that_share_a_path_take_turns(project):
     project.write("ir/.keep", "")
     for name in "ab":
         project.write(f"{name}/main.my", f"define void @{name}() {{\n  ret void\n}}\n")
-    matrix = load(project.root / "matrix.toml")
-    with recorder.unrecorded(matrix, matrix.cells[0], Request(), lambda event: None) as ctx:
-        sources = Sources(ctx, Workshop(ctx, None), Optimiser(ctx))
-        sources.prepare("a/main.my")
+    with project.opened() as run:
+        sources = sources_of(run)
+        sources.set_up("a/main.my")
         with futures.ThreadPoolExecutor(2) as pool:
             pairs = list(pool.map(sources.pair, ["a/main.my", "b/main.my"]))
     assert [list(pair.before.functions) for pair in pairs] == [["a"], ["b"]]

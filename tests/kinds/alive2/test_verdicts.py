@@ -10,16 +10,11 @@ import shutil
 import pytest
 
 from sanmatrix import files, process
-from sanmatrix.kinds.alive2 import tool
-from sanmatrix.kinds.alive2.optimiser import Optimiser
-from sanmatrix.kinds.alive2.pairs import Sources
+from sanmatrix.kinds.alive2 import alive_tv
+from sanmatrix.kinds.alive2.proofs import optimiser_of
 from sanmatrix.kinds.alive2.prover import Prover
-from sanmatrix.matrix import load
-from sanmatrix.pipeline import recorder
-from sanmatrix.pipeline.languages.base import Workshop
-from sanmatrix.pipeline.request import Request
 from sanmatrix.process import Ending, Finished
-from support import DATA
+from support import DATA, sources_of
 
 ALIVE_TV = os.environ.get("ALIVE_TV") or shutil.which("alive-tv")
 RECORDING = DATA / "alive2" / "answers"
@@ -113,16 +108,18 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
     if recording and not live:
         pytest.skip("the answers are being recorded")
     project.copy("alive2")
-    matrix = load(project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"'))
+    project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"')
     tape = Tape(RECORDING / f"{files.slug(f'{file} {function}')}.json", live)
-    monkeypatch.setattr(tool, "process", tape)
-    with recorder.unrecorded(matrix, matrix.cells[0], Request(), lambda event: None) as ctx:
-        optimiser = Optimiser(ctx)
-        pair = Sources(ctx, Workshop(ctx, None), optimiser).pair(file)
-        alive = tool.Tool(path=ALIVE_TV or "alive-tv", scratch=ctx.scratch, memory_mib=4096)
+    monkeypatch.setattr(alive_tv, "process", tape)
+    with project.opened() as run:
+        optimiser = optimiser_of(run)
+        pair = sources_of(run).pair(file)
+        alive = alive_tv.AliveTv(
+            path=ALIVE_TV or "alive-tv", scratch=run.space.scratch, memory_mib=4096
+        )
         seconds = 2 if status == "timeout" else 120
         prover = Prover(tool=alive, optimiser=optimiser, seconds=seconds, unroll=16)
-        verdict = prover.prove(pair, function, ctx.scratch)
+        verdict = prover.prove(pair, function, run.space.scratch)
     if recording:
         files.write_json(tape.path, tape.answers)
     result = verdict.result
@@ -149,4 +146,4 @@ def summary(*counts):
     ],
 )
 def test_output_without_exactly_one_verdict_is_no_proof(code, output):
-    assert tool.read(Finished(code=code, stdout=output)).said is tool.Said.BROKEN
+    assert alive_tv.read(Finished(code=code, stdout=output)).said is alive_tv.Said.BROKEN

@@ -76,7 +76,7 @@ def test_in_c_it_is_a_note_unless_strict(project):
     project.programs(sanitizer="union")
     record = project.run()
     assert (record.status, statuses(record)) == ("passed", {"t/a.c": "passed", "t/b.c": "skipped"})
-    assert record.cases[0].extra["notes"][0].startswith("t/a.c:6:11: read of inactive member 'l'")
+    assert record.cases[0].facts.notes[0].startswith("t/a.c:6:11: read of inactive member 'l'")
     project.programs("options.strict_c = 1", sanitizer="union")
     assert statuses(project.run()) == {"t/a.c": "finding", "t/b.c": "passed"}
 

@@ -7,10 +7,10 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from sanmatrix.kinds.alive2.alive_tv import AliveTv, Answer, Said
 from sanmatrix.kinds.alive2.checker import Clock, Result
-from sanmatrix.kinds.alive2.module import Module
 from sanmatrix.kinds.alive2.optimiser import Optimiser, Step
-from sanmatrix.kinds.alive2.tool import Answer, Said, Tool
+from sanmatrix.llvm.module import Module
 
 _INTER_PROCEDURAL = re.compile(
     r"inline|attrs|ipsccp|globalopt|argpromo|deadarg|attributor", re.IGNORECASE
@@ -27,7 +27,7 @@ class Blame:
 
 
 def bisect(
-    tool: Tool, optimiser: Optimiser, source: Module, name: str, failure: Result, clock: Clock
+    tool: AliveTv, optimiser: Optimiser, source: Module, name: str, failure: Result, clock: Clock
 ) -> Blame | None:
     """The first step after which the function is wrong, or None if time runs out."""
 

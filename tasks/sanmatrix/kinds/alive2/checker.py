@@ -7,9 +7,9 @@ import time
 from dataclasses import dataclass, replace
 
 from sanmatrix.kinds.alive2 import probes, unseen
-from sanmatrix.kinds.alive2.flow import Flow
-from sanmatrix.kinds.alive2.module import Module
-from sanmatrix.kinds.alive2.tool import Answer, Said, Tool
+from sanmatrix.kinds.alive2.alive_tv import AliveTv, Answer, Said
+from sanmatrix.llvm.flow import Flow
+from sanmatrix.llvm.module import Module
 from sanmatrix.records import Status
 
 NO_UNDEF = "undef inputs were left out, after a timeout"
@@ -57,7 +57,9 @@ def bounds(limit: int) -> list[int]:
 
 
 class Checker:
-    def __init__(self, tool: Tool, before: Module, after: Module, name: str, clock: Clock) -> None:
+    def __init__(
+        self, tool: AliveTv, before: Module, after: Module, name: str, clock: Clock
+    ) -> None:
         self._tool, self._name, self._clock = tool, name, clock
         self._sides = (before, after)
         self._flows = [Flow(side.functions[name]) for side in self._sides]

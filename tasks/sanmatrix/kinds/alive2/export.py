@@ -10,8 +10,9 @@ from typing import Any
 import jsonschema
 
 from sanmatrix import files, locks
-from sanmatrix.pipeline.context import Context
 from sanmatrix.records import Case, Record, Status
+from sanmatrix.records.facts import Proof
+from sanmatrix.workspace import Workspace
 
 FOLDER = "export"
 
@@ -26,18 +27,19 @@ _EXPORTED = {
 
 
 def _function(case: Case) -> dict[str, Any]:
+    proof = case.proof or Proof(file=case.id, function="")
     entry = {
-        "file": case.extra.get("file", case.id),
-        "function": case.extra.get("function", ""),
+        "file": proof.file,
+        "function": proof.function,
         "status": _EXPORTED.get(case.status, case.status).value,
         "exact_status": case.status.value,
         "caveats": list(case.caveats),
         "duration_seconds": case.seconds,
     }
     if not case.status.is_evidence:
-        entry["alive2_output"] = case.extra.get("alive2_output") or case.message
+        entry["alive2_output"] = proof.alive2_output or case.message
     optional = ("suppression_category", "guilty_pass", "pair")
-    return entry | {key: case.extra[key] for key in optional if case.extra.get(key)}
+    return entry | {key: value for key in optional if (value := getattr(proof, key))}
 
 
 def of(record: Record, mode: str) -> dict[str, Any]:
@@ -61,14 +63,13 @@ def of(record: Record, mode: str) -> dict[str, Any]:
     }
 
 
-def publish(ctx: Context) -> None:
+def publish(record: Record, mode: str, space: Workspace) -> None:
     """Also after an error: an earlier run's proofs must not stay up as the latest."""
-    mode = "single-file" if ctx.request.file else "curated" if ctx.settings.list else "full-sweep"
-    data = of(ctx.record, mode)
+    data = of(record, mode)
     jsonschema.validate(data, files.schema("alive2-results"))
-    own, latest = ctx.folder / FOLDER, ctx.root / "build" / "alive2-results"
+    own, latest = space.results / FOLDER, space.root / "build" / "alive2-results"
     files.write_json(own / "results.json", data)
-    with locks.held(locks.in_project(ctx.root, "alive2-results"), "the export", ctx.emit):
+    with locks.held(locks.in_project(space.root, "alive2-results"), "the export", space.emit):
         latest.mkdir(exist_ok=True)
         pairs = {path.name for path in own.glob("*.ll")}
         for name in pairs:

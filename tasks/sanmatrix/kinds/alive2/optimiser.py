@@ -7,10 +7,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from sanmatrix.kinds.alive2.flow import Flow
-from sanmatrix.kinds.alive2.module import Module, with_names
-from sanmatrix.pipeline.context import Context
-from sanmatrix.pipeline.job import Job
+from sanmatrix.compile.build import Build
+from sanmatrix.llvm.flow import Flow
+from sanmatrix.llvm.module import Module, with_names
+from sanmatrix.toolchain.llvm import Llvm
+from sanmatrix.workspace import Workspace
 
 _BISECT = re.compile(r"^BISECT: running pass \((\d+)\) (.+?) on (.*)$", re.MULTILINE)
 
@@ -25,17 +26,17 @@ class Step:
 
 
 class Optimiser:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-        self.opt = ctx.tools.llvm.tool("opt")
-        self._extract = ctx.tools.llvm.tool("llvm-extract")
-        self.passes = ctx.request.passes or ctx.settings.passes or f"default<{ctx.cell.opt}>"
+    def __init__(self, llvm: Llvm, space: Workspace, passes: str) -> None:
+        self._space = space
+        self.opt = llvm.tool("opt")
+        self._extract = llvm.tool("llvm-extract")
+        self.passes = passes
 
     def _apply(self, tool: Path, data: bytes, *words: str) -> tuple[str, str]:
-        with tempfile.TemporaryDirectory(dir=self._ctx.scratch) as name:
+        with tempfile.TemporaryDirectory(dir=self._space.scratch) as name:
             folder = Path(name)
             (folder / "in.ll").write_bytes(data)
-            done = Job(folder, folder, self._ctx.env).run(
+            done = Build(folder, folder, self._space.env).run(
                 [tool, "-S", *words, "in.ll", "-o", "out.ll"]
             )
             text = (folder / "out.ll").read_bytes().decode().replace("\r\n", "\n")

@@ -11,20 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import files, locks
+from sanmatrix.compile import flags, rustflags
+from sanmatrix.compile.build import Build, BuildError
+from sanmatrix.compile.builder import Builder
+from sanmatrix.compile.languages.described import Described
 from sanmatrix.errors import ConfigError
-from sanmatrix.kinds.alive2.module import Module
 from sanmatrix.kinds.alive2.optimiser import Optimiser
+from sanmatrix.kinds.alive2.targets import AFTER, BEFORE
+from sanmatrix.llvm.module import Module
 from sanmatrix.matrix import placeholders
 from sanmatrix.matrix.model import Capture
-from sanmatrix.pipeline import buildenv, flags
-from sanmatrix.pipeline.builder import Builder
-from sanmatrix.pipeline.context import Context
-from sanmatrix.pipeline.job import BuildError, Job
-from sanmatrix.pipeline.languages.base import Workshop
-from sanmatrix.pipeline.languages.described import Described
-from sanmatrix.pipeline.languages.rust import with_edition
-
-BEFORE, AFTER = ".preopt.ll", ".postopt.ll"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,37 +37,36 @@ class Pair:
 
 
 class Sources:
-    def __init__(self, ctx: Context, shop: Workshop, optimiser: Optimiser) -> None:
-        self._ctx, self._shop, self._optimiser = ctx, shop, optimiser
-        self._builder = Builder(shop)
+    def __init__(self, builder: Builder, optimiser: Optimiser) -> None:
+        self._builder, self._config, self._optimiser = builder, builder.config, optimiser
+        self._space, self._tools = builder.config.space, builder.config.target.tools
         self._capturing = threading.Lock()
         # At -O0 a front end marks every function optnone and leaves out what the optimiser uses.
-        self._level = "1" if ctx.cell.opt == "O0" else ctx.cell.opt[1:]
+        self._level = builder.config.target.opt[1:].replace("0", "1")
+        # The front end's flags, for each language that was compiled.
+        self.flags: dict[str, list[str]] = {}
 
-    def prepare(self, file: str) -> None:
-        """Provision what the file needs, before work starts on several threads."""
-        language = self._builder.language_of(self._ctx.root / file)
-        if isinstance(language, Described):
-            language.prepare()
-        elif language.name == "rust":
-            _ = self._ctx.tools.rust
+    def set_up(self, file: str) -> None:
+        """Build the file's compiler, before work starts on several threads."""
+        if isinstance(language := self._builder.language_of(self._space.root / file), Described):
+            language.set_up()
 
     def pair(self, file: str) -> Pair:
-        path = self._ctx.root / file
-        job = Job(self._ctx.new_scratch(), self._ctx.root, self._shop.env)
+        path = self._space.root / file
+        build = Build(self._space.new_scratch(), self._space.root, self._config.env)
         if file.endswith(BEFORE):
-            before, after = path, self._ctx.root / (file.removesuffix(BEFORE) + AFTER)
+            before, after = path, self._space.root / (file.removesuffix(BEFORE) + AFTER)
             for side in (before, after):
                 if not side.is_file():
                     raise ConfigError(
-                        f"{files.relative(side, self._ctx.root)} is missing from its pair."
+                        f"{files.relative(side, self._space.root)} is missing from its pair."
                     )
             return self._given(before, after)
         language = self._builder.language_of(path)
         if isinstance(language, Described):
-            return self._described(language, job, path)
+            return self._described(language, build, path)
         if language.name != "ir":
-            path = self._front_end(language.name, job, path)
+            path = self._front_end(language.name, build, path)
         return self._optimised(path)
 
     def _read(self, path: Path) -> Module:
@@ -79,7 +74,7 @@ class Sources:
             return self._optimiser.read(files.without_bom(path.read_bytes()))
         except BuildError as error:
             log = error.log.replace("in.ll", path.name)
-            version = self._ctx.tools.llvm.version
+            version = self._tools.llvm.version
             raise ConfigError(
                 f"LLVM {version} cannot read {path.name}: it is broken, or from a newer LLVM.\n"
                 + BuildError("", log).tail
@@ -94,11 +89,11 @@ class Sources:
         before = self._read(path)
         return Pair(before=before, after=self._optimiser.run(before).without_aliases(), ours=True)
 
-    def _front_end(self, language: str, job: Job, source: Path) -> Path:
+    def _front_end(self, language: str, build: Build, source: Path) -> Path:
         """Unoptimised IR is not -O0 IR: it is what the optimiser would be given."""
-        ctx, output, env = self._ctx, job.folder / "unoptimised.ll", {}
+        tools, output, env = self._tools, build.folder / "unoptimised.ll", {}
         if language == "rust":
-            tool, env = ctx.tools.rust.rustc, ctx.tools.rust.env
+            tool, env = tools.rust.rustc, tools.rust.env
             has_main = re.search(r"^(pub )?fn main\(", files.read_text(source), re.MULTILINE)
             words = [
                 f"--crate-type={'bin' if has_main else 'lib'}",
@@ -107,52 +102,54 @@ class Sources:
             ]
             # Otherwise a small function is left for other crates to inline, and has no IR here.
             words += ["-Zcross-crate-inline-threshold=never", "-Ccodegen-units=1", "--emit=llvm-ir"]
-            words += with_edition(buildenv.task_rustflags(ctx, self._shop.values))
+            words += rustflags.with_edition(
+                rustflags.of_task(self._config.cell.settings, self._config.values)
+            )
             words += [f"-Copt-level={self._level}", "-Cno-prepopulate-passes"]
         else:
-            tool = ctx.tools.llvm.tool("clang++" if language == "c++" else "clang")
+            tool = tools.llvm.tool("clang++" if language == "c++" else "clang")
             # alive-tv cannot translate !tbaa.
             words = ["-fno-strict-aliasing", "-fno-discard-value-names", "-Qunused-arguments"]
-            words += flags.for_language(self._shop.own_flags(language), language)
+            words += flags.for_language(self._config.own_flags(language), language)
             words += [f"-O{self._level}", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
-        ctx.record.extra.setdefault("flags", {})[language] = words
-        job.run([tool, *words, source, "-o", output], env=env)
+        self.flags[language] = words
+        build.run([tool, *words, source, "-o", output], env=env)
         return output
 
-    def _described(self, language: Described, job: Job, source: Path) -> Pair:
+    def _described(self, language: Described, build: Build, source: Path) -> Pair:
         capture = language.compiler.capture
         if capture is None:
             if language.compiler.emits != "llvm-ir":
                 raise ConfigError(f"{language.at}: it emits no IR, so proofs need its `capture`.")
-            linked = job.folder / "linked.bc"
-            job.run(
-                [self._ctx.tools.llvm.tool("llvm-link"), *language.emit(job, source), "-o", linked]
+            linked = build.folder / "linked.bc"
+            build.run(
+                [self._tools.llvm.tool("llvm-link"), *language.emit(build, source), "-o", linked]
             )
             return self._optimised(linked)
-        values = language.values_for(source, job.folder, job.folder / source.stem)
+        values = language.values_for(source, build.folder, build.folder / source.stem)
         templates = filter(None, (capture.preopt, capture.postopt))
-        paths = [self._ctx.root / placeholders.fill(template, values) for template in templates]
+        paths = [self._space.root / placeholders.fill(template, values) for template in templates]
         with contextlib.ExitStack() as turn:
             # Two sources or cells may share a path outside {dir}, and would read each other's IR.
-            if not all(path.is_relative_to(job.folder) for path in paths):
+            if not all(path.is_relative_to(build.folder) for path in paths):
                 turn.enter_context(self._capturing)
-                lock = locks.in_project(self._ctx.root, "capture")
-                turn.enter_context(locks.held(lock, "the capture's files", self._ctx.emit))
-            return self._captured(language, capture, job, values, paths)
+                lock = locks.in_project(self._space.root, "capture")
+                turn.enter_context(locks.held(lock, "the capture's files", self._space.emit))
+            return self._captured(language, capture, build, values, paths)
 
     def _captured(
         self,
         language: Described,
         capture: Capture,
-        job: Job,
+        build: Build,
         values: placeholders.Values,
         paths: list[Path],
     ) -> Pair:
         earlier = {path: path.stat().st_ctime_ns for path in paths if path.exists()}
         # Two writes within one tick of the file clock could not be told apart.
         time.sleep(0.02 if earlier else 0)
-        language.run_steps(job, capture.commands, values, capture.env)
+        language.run_steps(build, capture.commands, values, capture.env)
         for path in paths:
             if not path.is_file() or path.stat().st_ctime_ns == earlier.get(path):
-                raise BuildError(f"the capture commands did not write {path}", job.log)
+                raise BuildError(f"the capture commands did not write {path}", build.log)
         return self._given(*paths) if capture.postopt else self._optimised(paths[0])

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from sanmatrix.kinds.alive2.flow import Flow
-from sanmatrix.kinds.alive2.module import Block, Function, Module, outside_strings
+from sanmatrix.llvm.flow import Flow
+from sanmatrix.llvm.module import Block, Function, Module, outside_strings
 
 Probe = tuple[str, str]
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix.kinds.alive2 import blame
+from sanmatrix.kinds.alive2.alive_tv import AliveTv
 from sanmatrix.kinds.alive2.checker import Checker, Clock, Result
-from sanmatrix.kinds.alive2.module import Module, small_copies, stripped, with_integer_copies
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.kinds.alive2.tool import Tool
+from sanmatrix.llvm.module import Module, small_copies, stripped, with_integer_copies
 from sanmatrix.records import Status
 
 _INLINED = Result(status=Status.INLINED, reason="it is gone after optimisation")
@@ -20,52 +20,52 @@ _ISOLATED = "it was checked in isolation"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict:
+class Conclusion:
     result: Result
     guilty_pass: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prover:
-    tool: Tool
+    tool: AliveTv
     optimiser: Optimiser
     seconds: float
     unroll: int
 
-    def prove(self, pair: Pair, name: str, folder: Path) -> Verdict:
+    def prove(self, pair: Pair, name: str, folder: Path) -> Conclusion:
         """A failure leaves its reproducer in `folder`."""
         if name not in pair.after.functions:
             return self._gone(pair, name, folder)
         if name.isdigit() and not pair.ours and _numbered(pair.before) != _numbered(pair.after):
             reason = "unnamed functions cannot be paired once some are gone"
-            return Verdict(result=Result(status=Status.UNSUPPORTED, reason=reason))
+            return Conclusion(result=Result(status=Status.UNSUPPORTED, reason=reason))
         clock = Clock(self.seconds)
         pair, result = self._translated(pair, name, clock)
         if result.status is Status.FAILED and not pair.ours:
             return self._failure(pair, name, result, None, folder)
         if not pair.ours or result.status not in (Status.FAILED, Status.UNSUPPORTED):
-            return Verdict(result=result)
+            return Conclusion(result=result)
         return self._investigate(pair, name, result, clock, folder)
 
-    def _gone(self, pair: Pair, name: str, folder: Path) -> Verdict:
+    def _gone(self, pair: Pair, name: str, folder: Path) -> Conclusion:
         function, after = pair.before.functions[name], pair.after
         called = after.declares(name) and any(name in after.references(f) for f in after.functions)
         if not function.discardable or (called and function.linkage != "available_externally"):
             why = "other modules may call it" if not function.discardable else "it is still used"
             reason = f"it is gone after optimisation, although {why}"
-            return Verdict(result=Result(status=Status.FAILED, reason=reason))
+            return Conclusion(result=Result(status=Status.FAILED, reason=reason))
         if pair.ours:
             # Its body was optimised before it went into its callers, whose proofs then give up.
             alone = self.optimiser.isolate(pair.before, name)
             isolated = replace(pair, before=alone, after=self.optimiser.run(alone))
             if name in isolated.after.functions:
-                verdict = self.prove(isolated, name, folder)
-                if verdict.result.status is Status.FAILED:
-                    return verdict
-                reason = f"{_INLINED.reason}; by itself it is {verdict.result.status}"
-                timed_out = verdict.result.timed_out
-                return Verdict(result=replace(_INLINED, reason=reason, timed_out=timed_out))
-        return Verdict(result=_INLINED)
+                reached = self.prove(isolated, name, folder)
+                if reached.result.status is Status.FAILED:
+                    return reached
+                reason = f"{_INLINED.reason}; by itself it is {reached.result.status}"
+                timed_out = reached.result.timed_out
+                return Conclusion(result=replace(_INLINED, reason=reason, timed_out=timed_out))
+        return Conclusion(result=_INLINED)
 
     def _check(self, pair: Pair, name: str, clock: Clock) -> Result:
         if name not in pair.after.functions:
@@ -105,7 +105,7 @@ class Prover:
 
     def _investigate(
         self, pair: Pair, name: str, result: Result, clock: Clock, folder: Path
-    ) -> Verdict:
+    ) -> Conclusion:
         """Inter-procedural passes give false counterexamples, in the words of real ones."""
         before = pair.before
         entangled = bool(
@@ -127,30 +127,30 @@ class Prover:
         elif entangled:
             because = result.reason
         else:
-            return Verdict(result=result)
+            return Conclusion(result=result)
         alone = self.optimiser.isolate(before, name)
         caveats = (*pair.caveats, f"{_ISOLATED}: {because}")
         isolated = replace(pair, before=alone, after=self.optimiser.run(alone), caveats=caveats)
         isolated, second = self._translated(isolated, name, clock)
         if second.status is not Status.FAILED:
-            return Verdict(result=second)
+            return Conclusion(result=second)
         found = blame.bisect(
             self.tool, self.optimiser, isolated.before, name, second, Clock(self.seconds)
         )
         if excuse := _beyond_the_tool(alone, name, found):
-            return Verdict(result=replace(second, status=Status.UNSUPPORTED, reason=excuse))
+            return Conclusion(result=replace(second, status=Status.UNSUPPORTED, reason=excuse))
         if found and not found.local and "initializes(" in isolated.after.functions[name].header:
             # alive-tv takes it to promise a store even in a run that never returns.
             after = Module(re.sub(r" initializes\((\(.*?\)(, )?)+\)", "", isolated.after.text))
             caveats = (*isolated.caveats, "the inferred initializes attribute was not checked")
             third = self._check(replace(isolated, after=after, caveats=caveats), name, clock)
             if third.status is not Status.FAILED:
-                return Verdict(result=third)
+                return Conclusion(result=third)
         return self._failure(isolated, name, second, found, folder)
 
     def _failure(
         self, pair: Pair, name: str, result: Result, found: blame.Blame | None, folder: Path
-    ) -> Verdict:
+    ) -> Conclusion:
         lowered = (
             found
             and found.local
@@ -183,7 +183,7 @@ class Prover:
         blame.write_reproducer(
             folder, sides, self.tool.arguments(name, result.unroll, result.undef), about
         )
-        return Verdict(result=result, guilty_pass=found.step.name if found else None)
+        return Conclusion(result=result, guilty_pass=found.step.name if found else None)
 
 
 def _numbered(module: Module) -> list[str]:

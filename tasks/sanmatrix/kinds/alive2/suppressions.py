@@ -13,6 +13,7 @@ from sanmatrix.errors import ConfigError
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.kinds.alive2.targets import file_id
 from sanmatrix.records import Case, Status
+from sanmatrix.records.facts import Proof
 
 Entries = dict[str, Mapping[str, str]]
 
@@ -43,33 +44,31 @@ def output_hash(kind: str, pair: Pair, name: str) -> str:
     return files.digest(kind, pair.before.portable(name), pair.after.portable(name))[:16]
 
 
-def entry_for(case: Case) -> str:
+def entry_for(proof: Proof) -> str:
     """The entry to paste. Its empty reason and category do not pass the schema until filled in."""
     entry = {
-        "function": case.extra["function"],
-        "file": case.extra["file"],
+        "function": proof.function,
+        "file": proof.file,
         "reason": "",
         "category": "",
         "added": datetime.date.today().isoformat(),
-        "alive2_output_hash": case.extra["alive2_output_hash"],
+        "alive2_output_hash": proof.alive2_output_hash,
     }
     return json.dumps(entry)
 
 
 def apply(case: Case, entries: Entries) -> Case:
     entry = entries.get(case.id)
-    if entry is None or case.status in _NOT_SUPPRESSED:
+    if entry is None or case.proof is None or case.status in _NOT_SUPPRESSED:
         return case
-    extra = {
-        **case.extra,
-        "suppression_category": entry["category"],
-        "unsuppressed": case.status.value,
-    }
-    if entry["alive2_output_hash"] == case.extra["alive2_output_hash"]:
+    proof = replace(
+        case.proof, suppression_category=entry["category"], unsuppressed=case.status.value
+    )
+    if entry["alive2_output_hash"] == proof.alive2_output_hash:
         message = f"{entry['category']}: {entry['reason']}"
-        return replace(case, status=Status.SUPPRESSED, message=message, extra=extra)
+        return replace(case, status=Status.SUPPRESSED, message=message, facts=proof)
     message = f"it changed since it was suppressed, and is {case.status}: {case.message}"
-    return replace(case, status=Status.SUPPRESSION_STALE, message=message, extra=extra)
+    return replace(case, status=Status.SUPPRESSION_STALE, message=message, facts=proof)
 
 
 def unneeded(

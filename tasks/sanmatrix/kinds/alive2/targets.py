@@ -7,10 +7,11 @@ import shlex
 from pathlib import Path
 
 from sanmatrix import files
+from sanmatrix.cases import discovery
 from sanmatrix.errors import ConfigError, UsageError
-from sanmatrix.kinds.alive2.pairs import AFTER, BEFORE
-from sanmatrix.pipeline import suite
-from sanmatrix.pipeline.context import Context
+from sanmatrix.matrix import Cell, Matrix
+
+BEFORE, AFTER = ".preopt.ll", ".postopt.ll"
 
 # For each file its functions; None among them stands for all.
 Targets = dict[str, set[str | None]]
@@ -54,18 +55,15 @@ def read_list(text: str, name: str, root: Path) -> Targets:
     return targets
 
 
-def of(ctx: Context) -> Targets:
-    if file := ctx.request.file:
-        if not Path(file).is_file():
+def of(matrix: Matrix, cell: Cell, listed: str | None, file: Path | None = None) -> Targets:
+    """What the command line's `file` asks for, or else the task's `list`, or else its globs."""
+    root = matrix.root
+    if file:
+        if not file.is_file():
             raise UsageError(f"there is no file {file}.")
-        return {file_id(Path(file).parent.resolve() / Path(file).name, ctx.root): {None}}
-    if listed := ctx.settings.list:
-        if not (ctx.root / listed).is_file():
-            raise ConfigError(f"{ctx.key('list')}: there is no file {ctx.root / listed}.")
-        return read_list(files.read_text(ctx.root / listed), listed, ctx.root)
-    return {file_id(name, ctx.root): {None} for name in suite.program_ids(ctx)}
-
-
-def file_ids(ctx: Context) -> list[str]:
-    """Shards deal out functions. Files are a lower bound on those that needs no compiler."""
-    return sorted(of(ctx))
+        return {file_id(file.parent.resolve() / file.name, root): {None}}
+    if listed:
+        if not (root / listed).is_file():
+            raise ConfigError(f"{cell.key('list')}: there is no file {root / listed}.")
+        return read_list(files.read_text(root / listed), listed, root)
+    return {file_id(name, root): {None} for name in discovery.program_ids(matrix, cell)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from sanmatrix.kinds.alive2.module import DISCARDABLE, Call, Module
+from sanmatrix.llvm.module import DISCARDABLE, Call, Module
 
 # Promises that hold if all that the function calls keeps them too. alive-tv looks at none.
 _INHERITED = ("nounwind", "nosync", "norecurse")

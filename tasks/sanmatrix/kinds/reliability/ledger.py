@@ -16,6 +16,7 @@ COUNTERS = (
     "acquired",
     "released",
 )
+FIELDS = (*COUNTERS, "cases", "final")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def _read(line: str, names: Mapping[str, str]) -> dict[str, Any]:
         data = None
     if not isinstance(data, dict):
         raise ValueError(f"it is no JSON object: {line.strip()[:80]}")
-    entry = {key: data.get(names.get(key, key)) for key in (*COUNTERS, "cases", "final")}
+    entry = {key: data.get(names.get(key, key)) for key in FIELDS}
     for key in COUNTERS:
         if not _is_count(entry[key]):
             got = json.dumps(entry[key]) if names.get(key, key) in data else "missing"

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass, replace
 
 from sanmatrix import files
+from sanmatrix.cases import controls
+from sanmatrix.compile import variables
+from sanmatrix.compile.build import BuildError
+from sanmatrix.compile.cache import Built
 from sanmatrix.errors import ConfigError
+from sanmatrix.evidence.witness import Witness
+from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.harness.trial import Trial, attempt
 from sanmatrix.kinds.reliability import ledger, memory
 from sanmatrix.kinds.reliability.ledger import Fault, Ledger
+from sanmatrix.kinds.reliability.spec import ReliabilitySettings
 from sanmatrix.matrix import placeholders
-from sanmatrix.pipeline import buildenv, controls, judge
-from sanmatrix.pipeline.cache import Built
-from sanmatrix.pipeline.directives import Expectation
-from sanmatrix.pipeline.harness import Harness, Program
-from sanmatrix.pipeline.job import BuildError
-from sanmatrix.pipeline.judge import Observation, Outcome
-from sanmatrix.pipeline.keeper import Keeper
-from sanmatrix.pipeline.observer import Launch, lines_of
-from sanmatrix.pipeline.witness import Witness
 from sanmatrix.records import Case, Status
+from sanmatrix.records.facts import ProbeRun
+from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.run.classify import Outcome
+from sanmatrix.run.launch import Expectation, Launch
 
-_OUTPUT_LIMIT = 1 << 30
 _CONTROL_CYCLES = 20
 CONTROL = "control/leak"
 
@@ -33,10 +34,10 @@ class Demand:
 
 
 def decide(
-    seen: Observation, book: Ledger, spoke_for: float, demand: Demand, lifecycles: tuple[str, ...]
+    trial: Trial, book: Ledger, demand: Demand, lifecycles: tuple[str, ...]
 ) -> tuple[Outcome, str]:
-    """The probe's outcome, and one word for the reason. `spoke_for` is when its last line came."""
-    outcome = judge.classify(seen, Expectation())
+    """The probe's outcome, and one word for the reason."""
+    outcome, spoke_for = trial.outcome, trial.seen.spoke_for
     # A killed probe leaves half a line, which is not its fault.
     cut = outcome.status is not Status.PASSED and book.fault and book.fault.reason == "malformed"
     outranks = outcome.status in (Status.FINDING, Status.ERROR) or cut or not book.fault
@@ -55,102 +56,76 @@ class Probe:
 
     def __init__(self, harness: Harness, program: Program | None) -> None:
         self._harness, self._program = harness, program
-        self._ctx = ctx = harness.ctx
+        cell, target, space = harness.cell, harness.target, harness.space
+        self._settings = settings = cell.settings_as(ReliabilitySettings)
         self.id = program.id if program else "probe"
         self.witness: Witness | None = None
         self.command: list[str] = []
-        self._env: dict[str, str] = {}
         if program is None:
-            work = files.fresh_folder(ctx.workspace("work", ctx.cell.name))
-            values = {**harness.builder.shop.values, "dir": str(work)}
-            self.command = placeholders.fill_words(ctx.settings.probe, values)
-            rust = buildenv.wants_rust(None, [ctx.settings.probe])
-            self._env = buildenv.instrumented(ctx, values, work, ctx.root if rust else None)
-            self._cwd = ctx.root / placeholders.fill(ctx.settings.cwd or "", values)
+            work = files.fresh_folder(space.lasting("work", cell.name))
+            values = {**harness.builder.config.values, "dir": str(work)}
+            self.command = placeholders.fill_words(settings.probe, values)
+            cargo_folder = space.root if settings.uses_rust else None
+            self._env = variables.instrumented(cell, target, space, values, cargo_folder)
+            self._cwd = space.root / placeholders.fill(settings.cwd or "", values)
             # We did not build it, so only watching shows that it is sanitized.
-            self.witness = Witness(ctx, work)
-            harness.observer.options |= self.witness.options
+            self.witness = Witness(target, space, work, with_runtime=bool(settings.runtime))
+            harness.executor.options |= self.witness.options
 
     def _launch(self, demand: Demand, env: dict[str, str]) -> tuple[Launch, Built | None]:
-        ctx, built = self._ctx, None
+        harness, built = self._harness, None
         args = [str(demand.cycles), f"{demand.seconds:f}".rstrip("0").removesuffix(".")]
         if self._program:
-            built = self._harness.build(self._program)
-            launch = self._harness.launch(replace(self._program, args=args), [str(built.path)])
+            built = harness.build(self._program)
+            launch = harness.launch(replace(self._program, args=args), [str(built.path)])
         else:
-            launch = Launch(
-                argv=[*self.command, *args],
-                cwd=self._cwd,
-                logs=ctx.new_scratch() / "logs",
-                timeout=0,
-                env=self._env,
-            )
-        limit = 1.1 * demand.seconds + ctx.settings.timeout
-        return replace(launch, timeout=round(limit, 3), env={**launch.env, **env}), built
+            argv, scratch = [*self.command, *args], harness.space.new_scratch()
+            launch = Launch(argv=argv, cwd=self._cwd, scratch=scratch, timeout=0, env=self._env)
+        limit = round(1.1 * demand.seconds + self._settings.timeout, 3)
+        return replace(launch, timeout=limit, env={**launch.env, **env}), built
 
-    def run(self, demand: Demand, keeper: Keeper, env: dict[str, str] | None = None) -> Case:
-        ctx, observer = self._ctx, self._harness.observer
-        case = Case(id=self.id, status=Status.ERROR, rerun=ctx.rerun(), replay=ctx.rerun())
+    def run(self, demand: Demand, kept: CaseFiles, env: dict[str, str] | None = None) -> Case:
+        harness, rerun = self._harness, self._harness.rerun()
+        case = Case(id=self.id, status=Status.ERROR, rerun=rerun, replay=rerun)
         try:
             launch, built = self._launch(demand, env or {})
         except BuildError as error:
             return replace(case, status=Status.BUILD_ERROR, message=str(error), detail=error.tail)
         except ConfigError as error:
             return replace(case, message=str(error))
-        replay = keeper.replay(observer, launch, built)
+        replay = kept.replay(harness.executor, launch, built)
         if self.witness:
-            watching = self.witness.environment(launch.logs, {**ctx.env, **launch.env})
+            watching = self.witness.environment(launch.logs, {**harness.space.env, **launch.env})
             launch = replace(launch, env={**launch.env, **watching})
-        raw, errors = keeper.path("lines.jsonl"), keeper.path("stderr")
-        start = last_line = time.monotonic()
-        with (
-            raw.open("wb", buffering=0) as out,
-            errors.open("wb", buffering=0) as err,
-            keeper.path("samples.csv").open("w") as samples,
-        ):
-
-            def take(block: bytes) -> None:
-                nonlocal last_line
-                last_line = time.monotonic() if block.strip() else last_line
-                out.write(block)
-
-            seen = observer.observe(
-                launch,
-                [errors],
-                stdout=take,
-                stderr=err.write,
-                output_limit=_OUTPUT_LIMIT,
-                watch=memory.Sampler(samples),
-            )
-        keeper.logs(launch)
-        book = ledger.read(lines_of(raw), ctx.settings.fields)
-        outcome, reason = decide(seen, book, last_line - start, demand, ctx.settings.lifecycles)
+        streams = kept.path("lines.jsonl"), kept.path("stderr")
+        with kept.path("samples.csv").open("w") as samples:
+            launch = replace(launch, streams=streams, watch=memory.Sampler(samples))
+            trial = attempt(harness.executor, self.id, launch, Expectation())
+        trial.keep(kept)
+        book = ledger.read(files.lines(streams[0]), self._settings.fields)
+        outcome, reason = decide(trial, book, demand, self._settings.lifecycles)
+        facts = ProbeRun(
+            reason=reason,
+            fault=book.fault.reason if book.fault else None,
+            last=book.last,
+            measured_seconds=round(trial.seen.spoke_for, 3),
+        )
         return replace(
-            case,
-            status=outcome.status,
-            seconds=round(seen.finished.seconds, 3),
-            message=outcome.message,
-            detail=outcome.detail or ("" if seen.finished.ok else Keeper.tail(errors)),
-            findings=seen.findings,
-            caveats=self._harness.gaps(self._program) if self._program else (),
+            replace(trial, outcome=outcome).case(facts),
+            caveats=harness.gaps(self._program) if self._program else (),
+            rerun=rerun,
             replay=replay,
-            files=keeper.name,
-            extra={
-                "reason": reason,
-                "fault": book.fault and book.fault.reason,
-                "last": book.last,
-                "measured_seconds": round(last_line - start, 3),
-            },
+            files=kept.name,
         )
 
     def control(self, demand: Demand) -> Case:
         """With SANMATRIX_CONTROL=leak it must be rejected, and for the leak."""
         short = Demand(min(demand.cycles, _CONTROL_CYCLES), 1)
-        case = self.run(short, Keeper(self._ctx, "leak", "controls"), {"SANMATRIX_CONTROL": "leak"})
-        case = replace(case, id=CONTROL)
-        last = case.extra.get("last", {})
-        if case.extra.get("fault") == "leak" or (
-            case.extra.get("fault") == "unbalanced" and last["allocations"] > last["releases"]
+        kept = CaseFiles(self._harness.space.results, "leak", "controls")
+        case = replace(self.run(short, kept, {"SANMATRIX_CONTROL": "leak"}), id=CONTROL)
+        if isinstance(ran := case.facts, ProbeRun) and (
+            ran.fault == "leak"
+            or (ran.fault == "unbalanced" and ran.last["allocations"] > ran.last["releases"])
         ):
             return replace(
                 case,

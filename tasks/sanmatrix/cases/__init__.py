@@ -1,0 +1,1 @@
+"""Which programs there are, what each expects, and which findings are accepted."""

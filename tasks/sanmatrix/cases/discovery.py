@@ -1,0 +1,42 @@
+"""Which programs a task has."""
+
+from __future__ import annotations
+
+import fnmatch
+
+from sanmatrix import globs
+from sanmatrix.compile.suffixes import HEADERS
+from sanmatrix.errors import ConfigError
+from sanmatrix.matrix import Cell, Matrix
+
+# The files beside a program that hold its expected output and its input.
+SIBLINGS = (".expected", ".stdin")
+
+
+def program_ids(matrix: Matrix, cell: Cell) -> list[str]:
+    """A wide glob also finds what only goes with the programs, which is left out."""
+    root, settings = matrix.root, cell.settings
+    own = tuple(suffix for compiler in matrix.compilers.values() for suffix in compiler.suffixes)
+    dropped = set(globs.find(root, settings.sources, cell.key("sources")))
+    dropped.update(globs.find(root, settings.exclude, cell.key("exclude")))
+    ids = [
+        case
+        for case in globs.find(root, settings.include, cell.key("include"))
+        if case not in dropped and (case.endswith(own) or not case.endswith(SIBLINGS + HEADERS))
+    ]
+    if settings.include and not ids:
+        raise ConfigError(
+            f"{cell.key('include')}: no program is left after `exclude` and `sources`."
+        )
+    return ids
+
+
+def id_matches(case: str, pattern: str) -> bool:
+    """Whether a path, a folder or a glob names the case."""
+    pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
+    return (
+        case == pattern
+        or case.startswith(pattern + "/")
+        or fnmatch.fnmatchcase(case, pattern)
+        or fnmatch.fnmatchcase(case, pattern.replace("**/", ""))
+    )

@@ -1,0 +1,97 @@
+"""All that `known` means: what an entry accepts, how programs then run, and when it is stale."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from sanmatrix.cases.discovery import id_matches
+from sanmatrix.matrix import Cell, axes
+from sanmatrix.matrix.settings import Known
+from sanmatrix.records import Case, Finding, Status
+from sanmatrix.sanitizers import options
+from sanmatrix.sanitizers.table import LEAK, TOOLS
+
+# A case with one of these never got as far as showing whether the finding is still there.
+_DID_NOT_RUN = (Status.SKIPPED, Status.BUILD_ERROR, Status.ERROR)
+
+
+def entries(cell: Cell) -> list[Known]:
+    return [entry for entry in cell.settings.known if axes.matches(entry.where, cell)]
+
+
+def run_options(cell: Cell, *, under_a_runner: bool = False) -> dict[str, str]:
+    """The sanitizer options that keep an accepted finding from failing its program."""
+    known = entries(cell)
+    if not known:
+        return {}
+    # A leak or a race must leave the program's own exit code and output to be judged. A finding
+    # that stops a program must still not look like success, in case its report is lost. But a
+    # test that a known finding stops must exit 0, or its runner would fail the whole step.
+    halting = options.halting(cell.settings.options, cell.settings.flags)
+    harmless = {LEAK, *TOOLS["tsan"].proving} - halting
+    quietly = under_a_runner and any(entry.kind not in harmless for entry in known)
+    return {"exitcode": "0", "abort_on_error": str(int(not quietly))}
+
+
+def _covers(entry: Known, case: str) -> bool:
+    return entry.case is None or id_matches(case, entry.case)
+
+
+def _accepts(entry: Known, case: str, finding: Finding) -> bool:
+    return (
+        _covers(entry, case)
+        and entry.fingerprint in (None, finding.fingerprint)
+        and entry.kind in (None, finding.kind)
+    )
+
+
+def mark(known: Sequence[Known], case: str, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Give each accepted finding its entry's reason."""
+    return tuple(
+        replace(finding, known=next((e.reason for e in known if _accepts(e, case, finding)), None))
+        for finding in findings
+    )
+
+
+def apart(step: Case, command: str) -> list[Case]:
+    """A step whose findings are all accepted, as a case that passes and one that holds them."""
+    passed = replace(step, status=Status.PASSED, message=command, findings=())
+    return [passed, replace(step, id=f"{step.id}/known", seconds=0.0)]
+
+
+def _name(entry: Known) -> str:
+    return (
+        f"{entry.key} ({' in '.join(filter(None, (entry.fingerprint or entry.kind, entry.case)))})"
+    )
+
+
+@dataclass(frozen=True)
+class Review:
+    # Why entries fail the cell.
+    stale: list[str] = field(default_factory=list)
+    # Those that only all shards together can call stale, and whether each matched here.
+    matched: dict[str, bool] = field(default_factory=dict)
+
+
+def review(
+    known: Sequence[Known], cases: Iterable[Case], every_id: Sequence[str], *, narrowed: bool
+) -> Review:
+    result, done = Review(), {case.id: case for case in cases}
+    for entry in known:
+        if entry.flaky:
+            continue
+        covered = [case for case in every_id if _covers(entry, case)]
+        here = [done[case] for case in covered if case in done]
+        matched = any(_accepts(entry, case.id, f) for case in here for f in case.findings)
+        ran = any(case.status not in _DID_NOT_RUN for case in here)
+        if len(here) < len(covered):
+            if ran and not narrowed:
+                result.matched[_name(entry)] = matched
+        elif not matched and (ran or not (covered or narrowed)):
+            why = "it matched no finding" if covered else "the task has no such case"
+            result.stale.append(
+                f"stale known entry {_name(entry)}: {why}. Remove it, limit it by axis, or mark "
+                "it flaky."
+            )
+    return result

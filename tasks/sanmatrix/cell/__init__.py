@@ -1,0 +1,1 @@
+"""A cell's life: its request, tools, schedule, record and verdict. It knows no kind."""

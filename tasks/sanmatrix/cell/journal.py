@@ -1,0 +1,107 @@
+"""The only writer of a running cell's record. Other rooms return results or emit events."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.cases.known import Review
+from sanmatrix.cell import verdict
+from sanmatrix.events import CaseDone, ControlDone, Event, Listener, Remark, Unchecked
+from sanmatrix.records import Case, CellStatus, Record, serial
+from sanmatrix.records.facts import Facts
+
+
+class Journal:
+    """Rewrites the record at `paths` as cases finish, but never spends much of the run on that."""
+
+    def __init__(self, record: Record, paths: Sequence[Path], emit: Listener) -> None:
+        self._record, self._paths, self._emit = record, paths, emit
+        self._start = self._due = time.monotonic()
+        self._failures: list[str] = []
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Unchecked):
+            if event.message not in self._record.not_checked:
+                self._record.not_checked.append(event.message)
+        elif not isinstance(event, Remark):
+            self._emit(event)
+        elif event.text not in self._record.notes:
+            self._record.notes.append(event.text)
+            self._emit(event)
+
+    @property
+    def cases(self) -> Sequence[Case]:
+        return self._record.cases
+
+    @property
+    def controls(self) -> Sequence[Case]:
+        return self._record.controls
+
+    @property
+    def not_checked(self) -> Sequence[str]:
+        return self._record.not_checked
+
+    @property
+    def revision(self) -> str | None:
+        return self._record.revision
+
+    def expect(self, ids: Iterable[str]) -> None:
+        """These cases are unfinished until they are added."""
+        self._record.unfinished = list(ids)
+
+    def add(self, case: Case) -> None:
+        record = self._record
+        record.cases.append(case)
+        if case.id in record.unfinished:
+            record.unfinished.remove(case.id)
+        self._save_if_due()
+        self._emit(CaseDone(case, len(record.cases), len(record.cases) + len(record.unfinished)))
+
+    def add_control(self, control: Case) -> None:
+        self._record.controls.append(control)
+        self._save_if_due()
+        self._emit(ControlDone(control))
+
+    def demand(self, minimum: int | None) -> None:
+        self._record.minimum = minimum
+
+    def deal(self, ids: Iterable[str]) -> None:
+        """The cases that the shards share among them."""
+        self._record.dealt = files.digest(sorted(ids))[:16]
+
+    def fail(self, reasons: Iterable[str]) -> None:
+        """Evidence against the code that no case holds."""
+        self._failures += reasons
+
+    def settle(self, review: Review) -> None:
+        self._failures += review.stale
+        self._record.known_matched |= review.matched
+
+    def state(self, facts: Facts | None) -> None:
+        self._record.facts = facts
+
+    def close(self, errors: Sequence[str], *, may_skip: bool) -> None:
+        """Give the record its status. `errors` are what broke the run off."""
+        record = self._record
+        record.status, record.reasons = verdict.decide(record, self._failures, errors)
+        if may_skip and record.status is CellStatus.ERROR:
+            record.status = CellStatus.SKIPPED
+        for cases in (record.cases, record.controls):
+            cases.sort(key=lambda case: case.id)
+
+    def save(self, indent: int | None = 1) -> None:
+        began = time.monotonic()
+        self._record.seconds = round(began - self._start, 3)
+        data = serial.to_json(self._record)
+        for path in self._paths:
+            files.write_json(path, data, indent)
+        # A short record is cheap, and is rewritten after every case.
+        pause = 100 * (time.monotonic() - began) if len(self._record.cases) > 20 else 0
+        self._due = time.monotonic() + pause
+
+    def _save_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            self.save(indent=None)

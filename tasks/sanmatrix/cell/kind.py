@@ -1,0 +1,104 @@
+"""What a kind of task declares. This much is loaded to list sessions, so it must stay light."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from sanmatrix.cases import discovery
+from sanmatrix.cell.request import Request
+from sanmatrix.compile.suffixes import SUFFIXES, compiler_for
+from sanmatrix.matrix import Cell, Matrix
+from sanmatrix.matrix.keys import TaskKind, Words
+from sanmatrix.matrix.settings import RuntimeSettings
+from sanmatrix.records import Record
+from sanmatrix.records.facts import Facts
+from sanmatrix.sanitizers.table import SANITIZERS
+
+if TYPE_CHECKING:
+    from sanmatrix.cell.running import CellRun
+
+_BUILD_SECONDS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tools:
+    """What a cell needs besides LLVM and what its sanitizer does."""
+
+    rust: bool = False
+    # Rust with a standard library for the cell's sanitizer and platform.
+    rust_std: bool = False
+    alive2: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """What a CI job of a cell is asked to do."""
+
+    # A generous estimate: the cell's own limits should end a run, because they leave a record.
+    seconds: float
+    # A time that it must last, whatever the task's `job_minutes` says.
+    duration: float = 0
+    profile: str | None = None
+    release: bool = False
+
+
+class Kind(TaskKind):
+    """A subclass is in its folder's `spec`. The work is done by that folder's `run.run`."""
+
+    # Its own options are the fields that this class adds to `Request`.
+    request: ClassVar[type[Request]] = Request
+    # The options of `Request` that it takes, besides those that every kind does.
+    shared_options: ClassVar[Words] = ()
+    emulated: ClassVar[bool] = False
+
+    @property
+    def options(self) -> dict[str, dict[str, Any]]:
+        fields, taken = dataclasses.fields(self.request), {"jobs", "verbose", "emulate"}
+        others = Request.__dataclass_fields__.keys() - taken - set(self.shared_options)
+        return {each.name: dict(each.metadata) for each in fields if each.name not in others}
+
+    def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:
+        """The files that it checks. Shards deal out these, or parts of them."""
+        return discovery.program_ids(matrix, cell)
+
+    def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
+        """This looks at the project's files, and installs nothing."""
+        return tools_for(matrix, cell, self.files(matrix, cell))
+
+    def workload(
+        self, matrix: Matrix, cell: Cell, files: int, event: str, profile: str
+    ) -> Workload:
+        return Workload(seconds=files * (cell.settings.timeout + _BUILD_SECONDS))
+
+    def check_plan(self, matrix: Matrix, cells: Sequence[Cell], event: str) -> None:
+        """Raise if its `cells` are not enough for the event."""
+
+    def run(self, run: CellRun[Any, Any]) -> None:
+        importlib.import_module("..run", type(self).__module__).run(run)
+
+    def conclude(self, run: CellRun[Any, Any], record: Record) -> Facts | None:
+        """The facts of a record that has its status, also if the run broke off."""
+        return record.facts
+
+    def check_session(self, request: Any, records: Sequence[Record]) -> None:
+        """Raise if records that all passed are not what the options asked for."""
+
+
+def tools_for(matrix: Matrix, cell: Cell, sources: Iterable[str], *, cargo: bool = False) -> Tools:
+    """The tools for the cell's runtime, for compiling `sources`, and for commands with `cargo`."""
+    checkers = SANITIZERS[cell.sanitizer or "none"].tools
+    checks_rust = not checkers or any("rust" in tool.languages for tool in checkers)
+    runtime = matrix.tasks[cell.settings.runtime].settings if cell.settings.runtime else None
+    std = cargo or (isinstance(runtime, RuntimeSettings) and runtime.uses_rust)
+    plain = False
+    for name in sources:
+        if compiler := compiler_for(name, matrix.compilers.values()):
+            plain |= compiler.uses_rust
+        else:
+            std |= checks_rust and SUFFIXES.get(PurePath(name).suffix) == "rust"
+    return Tools(rust=plain or std, rust_std=std)

@@ -1,0 +1,173 @@
+"""The life of a record: `running` from the start, then replaced whole, whatever happens."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from sanmatrix import files, locks, records, revision
+from sanmatrix.cell.journal import Journal
+from sanmatrix.cell.kind import Kind
+from sanmatrix.cell.request import Request
+from sanmatrix.cell.running import AnyRun, CellRun
+from sanmatrix.compile import environment
+from sanmatrix.compile.target import Target
+from sanmatrix.errors import SanmatrixError, ToolError, UnsupportedError, UsageError
+from sanmatrix.events import CellDone, CellStarted, Listener, Remark
+from sanmatrix.matrix import Cell, Matrix
+from sanmatrix.records import Record, serial
+from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
+from sanmatrix.sanitizers.table import SANITIZERS
+from sanmatrix.toolchain.toolbox import Toolbox
+from sanmatrix.workspace import Workspace
+
+
+def host_gap(cell: Cell, kind: Kind, emulate: bool) -> str | None:
+    """Why this host cannot run the cell, if it cannot."""
+    host, platform = host_name(), PLATFORMS[cell.platform]
+    if cell.platform == host:
+        return None
+    gap = f"this cell is for {cell.platform}, and this host is {host}."
+    if platform.emulated_on != host or not kind.emulated:
+        return gap
+    if any(
+        t.name not in platform.emulated_tools for t in SANITIZERS[cell.sanitizer or "none"].tools
+    ):
+        return f"{gap} Under emulation only ASan and UBSan work."
+    return None if emulate else f"{gap} Add `-- --emulate` to run it under QEMU."
+
+
+@contextlib.contextmanager
+def _opened(
+    matrix: Matrix, cell: Cell, request: Request, journal: Journal, folder: Path | None
+) -> Iterator[AnyRun]:
+    with contextlib.ExitStack() as stack:
+        scratch = Path(tempfile.mkdtemp(prefix="sanmatrix-")).resolve()
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        inherited = environment.inherit(os.environ)[0]
+        yield CellRun(
+            matrix=matrix,
+            cell=cell,
+            settings=cell.settings,
+            request=request,
+            target=Target.of(cell, Toolbox(matrix.pins, journal)),
+            space=Workspace(
+                root=matrix.root,
+                results=folder or scratch,
+                scratch=scratch,
+                env=environment.for_platform(inherited, PLATFORMS.get(host_name())),
+                emit=journal,
+                cleanup=stack,
+            ),
+            journal=journal,
+        )
+
+
+def unrecorded(
+    matrix: Matrix, cell: Cell, request: Request, emit: Listener
+) -> contextlib.AbstractContextManager[AnyRun]:
+    """A run whose record and logs are thrown away, for looking into a cell."""
+    return _opened(matrix, cell, request, Journal(Record(cell=cell.id), (), emit), None)
+
+
+def _folder(matrix: Matrix, record: Record) -> Path:
+    if record.partial:
+        return matrix.root / "build" / "partial" / record.cell.name
+    return matrix.root / "build" / "results" / record.label
+
+
+def run_cell(matrix: Matrix, cell: Cell, kind: Kind, request: Request, emit: Listener) -> Record:
+    """Run a cell and record it. An interrupt is recorded too, and then raised again."""
+    record = Record(cell=cell.id, shard=request.shard, partial=request.narrowed)
+    folder = _folder(matrix, record)
+    path = folder / records.FILE_NAME
+    paths = [path]
+    for copy in map(Path, request.copies):
+        try:
+            copy.unlink(missing_ok=True)
+            files.write_json(copy, serial.to_json(record))
+            paths.append(copy)
+        except OSError as error:
+            request = replace(request, rejected=f"--output: {_unwritable(error, copy)}")
+    journal = Journal(record, paths, emit)
+    emit(CellStarted(record))
+    with contextlib.ExitStack() as stack:
+        try:
+            lock = locks.in_project(matrix.root, f"{folder.parent.name}-{folder.name}")
+            stack.enter_context(locks.held(lock, f"the record of {record.label}", emit))
+            record.started = datetime.datetime.now(datetime.timezone.utc).isoformat("T", "seconds")
+            # If the disk is full, an earlier pass must not stay behind as this run's result.
+            path.unlink(missing_ok=True)
+            journal.save()
+            _clear(folder)
+            run = stack.enter_context(_opened(matrix, cell, request, journal, folder))
+        except OSError as error:
+            raise _unwritable(error, path) from error
+        record.tools = run.target.tools.used
+        try:
+            _run(run, kind, record)
+        finally:
+            try:
+                try:
+                    journal.state(kind.conclude(run, record))
+                finally:
+                    journal.save()
+            except OSError as error:
+                raise _unwritable(error, path) from error
+            emit(CellDone(record, path))
+    return record
+
+
+def _unwritable(error: OSError, path: Path) -> ToolError:
+    return ToolError(
+        f"cannot write the record {error.filename or path}: {error.strerror or error}."
+    )
+
+
+def _clear(folder: Path) -> None:
+    """The logs of an earlier run must not pass for this one's."""
+    for entry in folder.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        elif entry.name != records.FILE_NAME:
+            entry.unlink()
+
+
+def _run(run: AnyRun, kind: Kind, record: Record) -> None:
+    errors: list[str] = []
+    may_skip = False
+    try:
+        if run.request.rejected:
+            raise UsageError(run.request.rejected)
+        record.revision = revision.of(run.space.root)
+        if gap := host_gap(run.cell, kind, run.request.emulate):
+            raise UnsupportedError(gap)
+        if run.target.emulated:
+            record.emulated = True
+            slower = f"{run.target.patience} times the time"
+            run.journal(Remark(f"{run.cell.platform} runs under emulation, with {slower}"))
+        if dropped := " ".join(environment.inherit(os.environ)[1]):
+            run.journal(
+                Remark(f"dropped from the environment, as they could weaken the run: {dropped}")
+            )
+        run.provision(kind.tools(run.matrix, run.cell, run.request))
+        kind.run(run)
+    except SanmatrixError as error:
+        errors.append(str(error))
+        may_skip = isinstance(error, UnsupportedError) and not run.request.outright
+    except OSError as error:
+        errors.append(
+            f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")
+        )
+    except BaseException as error:
+        interrupted = isinstance(error, KeyboardInterrupt)
+        errors.append("interrupted" if interrupted else f"sanmatrix broke down: {error!r}")
+        raise
+    finally:
+        run.journal.close(errors, may_skip=may_skip)

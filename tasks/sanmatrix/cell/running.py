@@ -1,0 +1,82 @@
+"""What a kind is given to run one cell with. The rooms below get only the parts that they use."""
+
+from __future__ import annotations
+
+import functools
+import shlex
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from sanmatrix import globs
+from sanmatrix.cell.journal import Journal
+from sanmatrix.cell.kind import Tools
+from sanmatrix.cell.request import Request
+from sanmatrix.compile import rustflags
+from sanmatrix.compile.cache import BuildCache
+from sanmatrix.compile.target import Target
+from sanmatrix.events import Remark
+from sanmatrix.matrix import Cell, Matrix, Settings, placeholders
+from sanmatrix.toolchain import alive2
+from sanmatrix.workspace import Workspace
+
+Keys = TypeVar("Keys", bound=Settings, covariant=True)
+Options = TypeVar("Options", bound=Request, covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellRun(Generic[Keys, Options]):
+    matrix: Matrix
+    cell: Cell
+    # The cell's settings and the request, with the types that its kind gives them.
+    settings: Keys
+    request: Options
+    target: Target
+    space: Workspace
+    journal: Journal
+
+    @functools.cached_property
+    def values(self) -> placeholders.Values:
+        return self.target.placeholders(self.space.root, self.cell.threads)
+
+    @functools.cached_property
+    def cache(self) -> BuildCache:
+        return BuildCache(self.space, self.target.tools.llvm, self.matrix.cache_mib)
+
+    @functools.cached_property
+    def alive2(self) -> alive2.Alive2:
+        tools, root = self.target.tools, self.space.root
+        pin, key = tools.pins.alive2, f"{self.cell.file}: tools.alive2.inputs"
+        found = alive2.provision(
+            pin,
+            tools.store,
+            root,
+            tools.llvm,
+            lambda command, values: placeholders.fill_words(command, {**self.values, **values}),
+            lambda: globs.digest(root, pin.inputs, key),
+        )
+        tools.used["alive2"] = found.describe()
+        self.space.emit(
+            Remark(f"using Alive2 {found.version} on LLVM {found.llvm} ({found.source})")
+        )
+        return found
+
+    def provision(self, needed: Tools) -> list[object]:
+        """Install what the cell needs, before any of its time counts, and return that."""
+        target, tools = self.target, self.target.tools
+        tools.llvm.require_runtimes(target.sanitizer)
+        return [
+            tools.emulator if target.emulated else None,
+            tools.union if target.sanitizer.has("union") else None,
+            *(tools.wrapper(tool.name) for tool in target.sanitizer.tools if tool.wraps),
+            tools.rust if needed.rust else None,
+            rustflags.sysroot(target, self.space.env) if needed.rust_std else None,
+            self.alive2 if needed.alive2 else None,
+        ]
+
+    def rerun(self, *words: str) -> str:
+        """The command that runs this cell again, on any checkout."""
+        options = [*words, *(["--emulate"] if self.target.emulated else [])]
+        return shlex.join(["nox", "-s", self.cell.name, *(["--", *options] if options else [])])
+
+
+AnyRun = CellRun[Settings, Request]

@@ -1,0 +1,80 @@
+"""Runs a cell's controls and cases on all cores, and puts their results in the record."""
+
+from __future__ import annotations
+
+import collections
+import time
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from dataclasses import dataclass
+
+from sanmatrix import process
+from sanmatrix.cell.journal import Journal
+from sanmatrix.cell.request import Request
+from sanmatrix.records import Case
+
+
+@dataclass(frozen=True)
+class Work:
+    id: str
+    run: Callable[[], Case]
+    control: bool = False
+    # Nothing else runs beside it.
+    serial: bool = False
+
+    @classmethod
+    def done(cls, case: Case, *, control: bool = False) -> Work:
+        """Work whose result is known already."""
+        return cls(case.id, lambda: case, control=control)
+
+
+class Budget:
+    """The time that a cell may take, from when this is made."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
+        self._start = time.monotonic()
+
+    def overrun(self) -> list[str]:
+        used = time.monotonic() - self._start
+        if self._seconds is None or used <= self._seconds:
+            return []
+        return [f"the budget of {self._seconds:g} s was overrun: {used:.1f} s"]
+
+
+def run_all(
+    journal: Journal, request: Request, work: Sequence[Work], budget: Budget | None = None
+) -> None:
+    """Run `work` in order, serial pieces last. What did not finish stays unfinished."""
+    waiting = collections.deque(sorted(work, key=lambda piece: piece.serial))
+    journal.expect(piece.id for piece in work if not piece.control)
+    running: dict[futures.Future[Case], Work] = {}
+
+    def keep(piece: Work, case: Case) -> None:
+        (journal.add_control if piece.control else journal.add)(case)
+        if request.fail_fast and case.is_red and not piece.control:
+            waiting.clear()
+
+    def may_start() -> bool:
+        alone = waiting[0].serial or any(piece.serial for piece in running.values())
+        return len(running) < (1 if alone else request.jobs)
+
+    with futures.ThreadPoolExecutor(request.jobs) as pool:
+        try:
+            while waiting or running:
+                while waiting and may_start():
+                    piece = waiting.popleft()
+                    running[pool.submit(piece.run)] = piece
+                # With no timeout, Windows would not deliver Ctrl-C.
+                for done in futures.wait(running, 0.5, futures.FIRST_COMPLETED).done:
+                    keep(running.pop(done), done.result())
+                if budget and budget.overrun():
+                    waiting.clear()
+        except BaseException:
+            with process.stopped():
+                futures.wait(running)
+            for done, piece in running.items():
+                if done.exception() is None and not piece.control:
+                    journal.add(done.result())
+            raise
+    journal.fail(budget.overrun() if budget else ())

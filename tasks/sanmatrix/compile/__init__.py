@@ -1,0 +1,1 @@
+"""From sources to instrumented programs and runtimes, through one cache."""

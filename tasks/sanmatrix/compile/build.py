@@ -1,0 +1,136 @@
+"""One build in a folder of its own: its commands, its log, and what it turned out to read."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sanmatrix import process
+from sanmatrix.errors import SanmatrixError
+
+BUILD_TIMEOUT = 600
+_BUILD_OUTPUT_LIMIT = 256 << 20
+
+
+class BuildError(SanmatrixError):
+    """A build step failed."""
+
+    def __init__(self, message: str, log: str, *, rejected: bool = False, hung: bool = False):
+        super().__init__(message)
+        self.log = log
+        # The compiler refused the program in good order: no crash, and not at the link.
+        self.rejected = rejected
+        self.hung = hung
+
+    @property
+    def said(self) -> list[str]:
+        """The tools' output, without the commands."""
+        return [line for line in self.log.splitlines() if not line.startswith("$ ")]
+
+    @property
+    def tail(self) -> str:
+        said = [line[:400] for line in self.said]
+        first = next((i for i, line in enumerate(said) if "error" in line.lower()), len(said))
+        return "\n".join(said[max(min(first, len(said) - 20), 0) :][:20])
+
+
+# A compiler that says one of these broke down, or got as far as the link.
+_NO_REJECTION = re.compile(
+    r"PLEASE submit a bug report|internal compiler error|failed due to signal|panicked at"
+    r"|Traceback \(most recent call last\)|Exception in thread|^panic: |SUMMARY: \w+Sanitizer"
+    r"|linker command failed|error: linking with|ld returned \d+ exit status",
+    re.MULTILINE,
+)
+
+
+class Build:
+    def __init__(self, folder: Path, cwd: Path, env: Mapping[str, str]) -> None:
+        self.folder = folder
+        self.cwd = cwd
+        self.env = env
+        self.log = ""
+        self.inputs: set[str] = set()
+        # Folders in which a new file could take the place of one of the inputs.
+        self.searched: set[str] = set()
+        # Folders in which any file is an input, also one that comes later.
+        self.watched: set[str] = set()
+        # Inputs that the build may itself have written, with their digests; None if absent.
+        self.hashed: dict[str, str | None] = {}
+        self.reusable = True
+        # Whether the folder holds an earlier build with the same key.
+        self.repeated = False
+        # What its maker wants to know again when the build is reused.
+        self.facts: dict[str, Any] = {}
+        # What the build left unchecked.
+        self.caveats: list[str] = []
+
+    def run(
+        self,
+        argv: Sequence[str | Path],
+        *,
+        env: Mapping[str, str] | None = None,
+        timeout: float = BUILD_TIMEOUT,
+        judges_source: bool = False,
+        stdout_is_output: bool = False,
+    ) -> process.Finished:
+        """Run one step, or raise `BuildError`. A step that `judges_source` may reject it."""
+        done = process.run(
+            argv,
+            cwd=self.cwd,
+            env={**self.env, **(env or {})},
+            timeout=timeout,
+            output_limit=_BUILD_OUTPUT_LIMIT,
+        )
+        said = done.stderr.decode(errors="replace") if stdout_is_output and done.ok else done.text
+        self.log += f"$ {shlex.join(map(str, argv))}\n{said[-(1 << 20) :]}"
+        self.log += "" if self.log.endswith("\n") else "\n"
+        if done.ok:
+            return done
+        if "No space left on device" in said:
+            raise OSError(28, "No space left on device", str(self.folder))
+        hung = done.ending is process.Ending.TIMEOUT
+        how = f"still running after {timeout:g} s" if hung else done.how
+        # A shell gives 126 and up for a command that is missing or was killed.
+        orderly = not (hung or done.crashed or done.code >= 126 or _NO_REJECTION.search(said))
+        raise BuildError(
+            f"{Path(argv[0]).name} failed: {how}",
+            self.log,
+            rejected=judges_source and orderly,
+            hung=hung,
+        )
+
+    def depend_on(self, paths: Iterable[str | Path]) -> None:
+        cwd = str(self.cwd)
+        self.inputs.update(os.path.join(cwd, path) for path in paths)
+
+    def read_depfile(self, path: Path) -> list[str]:
+        """Depend on what a make-style dependency file lists, and return that."""
+        try:
+            text = path.read_text(errors="surrogateescape")
+        except OSError:
+            self.reusable = False
+            return []
+        rule = text.replace("\\\n", " ").partition("\n")[0].partition(": ")[2]
+        words = re.findall(r"(?:[^\s\\]+|\\ ?)+", rule)
+        cwd = str(self.cwd)
+        plain = (word.replace("\\ ", " ").replace("\\#", "#").replace("$$", "$") for word in words)
+        paths = [os.path.join(cwd, name) for name in plain]
+        self.inputs.update(paths)
+        return paths
+
+
+def files_named(words: Iterable[str], cwd: Path) -> list[Path]:
+    """The files that a command line names: alone, or as in `-x=FILE`, `-Wl,FILE` and `@FILE`."""
+    parts = {part for word in words for part in (word, *re.split(r"[=,@]", word)) if part}
+    return sorted(path for part in parts if _is_file(path := cwd / part))
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:
+        return False

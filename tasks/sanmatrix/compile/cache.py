@@ -1,0 +1,159 @@
+"""Reuses programs, runtimes, compilers and proofs. A stale one would be a false pass.
+
+An entry is found by a key of the settings, and is then checked against its manifest. A build in
+the cache's own folder is never changed: it gets a new folder, and the entry is replaced atomically.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sanmatrix import files, locks
+from sanmatrix.compile import manifest
+from sanmatrix.compile.build import Build
+from sanmatrix.compile.manifest import Freshness, Manifest
+from sanmatrix.events import Remark
+from sanmatrix.toolchain.llvm import Llvm
+from sanmatrix.workspace import Workspace
+
+Make = Callable[[Build], Path]
+
+# A build is only as good as the code that made it, in whichever room that is.
+_CODE = files.digest([files.file_digest(path) for path in sorted(files.PACKAGE.rglob("*.py"))])
+_STAMP = "stamp.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Built:
+    path: Path
+    log: str
+    caveats: tuple[str, ...] = ()
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    reused: bool = False
+    manifest: Manifest | None = None
+
+
+def folder_of(root: Path) -> Path:
+    return root / "build" / "cache"
+
+
+def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
+    caveats = tuple(build.caveats)
+    return Built(path=output, log=build.log, caveats=caveats, facts=build.facts, manifest=made)
+
+
+class BuildCache:
+    def __init__(self, space: Workspace, llvm: Llvm, max_mib: int) -> None:
+        self._space = space
+        self._folder = folder_of(space.root)
+        self.freshness = Freshness(space.root, llvm)
+        # Every file that `build` is known to have read in this cell.
+        self.inputs: set[str] = set()
+        self._usable = max_mib > 0
+        if self._usable:
+            try:
+                self._enter(max_mib << 20)
+            except OSError as error:
+                space.emit(Remark(f"no build is reused: {self._folder}: {error.strerror}"))
+                self._usable = False
+
+    def _enter(self, limit: int) -> None:
+        """Show other runs that this one uses the cache, so that they remove nothing from it."""
+        mine = self._folder / "users" / f"{secrets.token_hex(8)}.lock"
+        with contextlib.ExitStack() as stack:
+            stack.callback(prune, self._folder, limit)
+            with locks.held(self._folder / "prune.lock", "the build cache", lambda event: None):
+                stack.enter_context(locks.held(mine, "the build cache", self._space.emit))
+            self._space.cleanup.push(stack.pop_all())
+
+    def build(self, key: object | None, env: Mapping[str, str], make: Make) -> Built:
+        """The output of `make`, or of an earlier call with this key. No key means no reuse."""
+        if key is None or not self._usable:
+            build = Build(self._space.new_scratch(), self._space.root, env)
+            built = _made(build, make(build))
+        else:
+            name = files.digest(key, self._folder, _CODE)[:32]
+            build = Build(self._folder / f"{name}.{secrets.token_hex(4)}", self._space.root, env)
+            built = self._reuse_or_make(self._folder / f"{name}.json", name, build, make)
+        self.inputs.update(built.manifest.inputs if built.manifest else build.inputs)
+        return built
+
+    def build_in_place(self, stamps: Path, key: object, build: Build, make: Make) -> Built:
+        """The same for a build that has a place of its own. The caller holds that place's lock."""
+        return self._reuse_or_make(stamps / _STAMP, files.digest(key, _CODE), build, make)
+
+    def _reuse_or_make(self, entry: Path, key: str, build: Build, make: Make) -> Built:
+        earlier = manifest.read(entry)
+        build.repeated = earlier is not None and earlier.key == key
+        if earlier and build.repeated and self.freshness.holds(earlier):
+            with contextlib.suppress(OSError):
+                os.utime(entry)
+            return Built(
+                path=Path(earlier.output),
+                log=earlier.log,
+                caveats=earlier.caveats,
+                facts=earlier.facts,
+                reused=True,
+                manifest=earlier,
+            )
+        entry.unlink(missing_ok=True)
+        build.folder.mkdir(parents=True, exist_ok=True)
+        began = time.time_ns()
+        output = make(build)
+        # Other entries are in the key by their content, and a build's own files are no inputs.
+        ours = tuple(f"{folder}{os.sep}" for folder in (self._folder, build.folder))
+        build.inputs = {path for path in build.inputs if not path.startswith(ours)}
+        made = self.freshness.describe(key, build, output, began)
+        if made and build.reusable:
+            made.size = _size(build.folder) if build.folder.parent == self._folder else 0
+            manifest.write(entry, made)
+        return _made(build, output, made)
+
+
+def _size(folder: Path) -> int:
+    return sum(
+        os.lstat(os.path.join(parent, name)).st_size
+        for parent, _, names in os.walk(folder)
+        for name in names
+    )
+
+
+def prune(folder: Path, limit: int) -> bool:
+    """Keep the most recently used builds that fit in `limit` bytes. False if a run is using it."""
+    with contextlib.suppress(OSError), locks.held(folder / "prune.lock", "", lambda event: None):
+        for user in folder.glob("users/*.lock"):
+            if locks.is_held(user):
+                return False
+            user.unlink(missing_ok=True)
+        kept = {"users", "prune.lock"}
+        for entry in sorted(folder.glob("*.json"), key=os.path.getmtime, reverse=True):
+            if made := manifest.read(entry):
+                limit -= made.size + entry.stat().st_size
+                kept |= {entry.name, os.path.basename(made.folder)} if limit >= 0 else set()
+        for path in folder.iterdir():
+            if path.name in kept:
+                continue
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink()
+        return True
+    return False
+
+
+def clear(root: Path) -> bool:
+    """Forget every build of a project. False if a run is using the cache."""
+    if not prune(folder_of(root), 0):
+        return False
+    for room in ("runtime", "setup"):
+        for stamp in root.glob(f"build/{room}/*/{_STAMP}"):
+            stamp.unlink()
+    return True

@@ -1,0 +1,64 @@
+"""What every language meets, and what it is given to work with."""
+
+from __future__ import annotations
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from sanmatrix.compile import variables
+from sanmatrix.compile.cache import BuildCache, Built
+from sanmatrix.compile.linker import Linkage, Linker
+from sanmatrix.compile.target import Target
+from sanmatrix.matrix import Cell, placeholders
+from sanmatrix.sanitizers.table import Tool
+from sanmatrix.workspace import Workspace
+
+
+class Language(Protocol):
+    name: str
+
+    def gap(self, tool: Tool) -> str | None:
+        """Why the tool cannot check this language, if it cannot."""
+
+    def build(self, source: Path, linkage: Linkage) -> Built:
+        """Build a program, or raise `BuildError`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildConfig:
+    """How one cell builds its programs."""
+
+    cell: Cell
+    target: Target
+    space: Workspace
+    cache: BuildCache
+    values: placeholders.Values
+    # Whether CFLAGS and its kin in the task's `env` count, as they do for a project's own build.
+    flags_from_env: bool = False
+
+    def own_flags(self, language: str) -> list[str]:
+        """The task's flags for `c`, `c++` or `link`."""
+        if self.flags_from_env:
+            return variables.task_flags(self.cell, self.values, language)
+        return placeholders.fill_words(self.cell.settings.flags, self.values)
+
+    @functools.cached_property
+    def env(self) -> dict[str, str]:
+        """What depends on the program or the pool size is for the run alone."""
+        return self.space.env | {
+            name: placeholders.fill(value, self.values)
+            for name, value in self.cell.settings.env.items()
+            if placeholders.names([value]) <= self.values.keys() - {"threads"}
+        }
+
+    @functools.cached_property
+    def linker(self) -> Linker:
+        # ASan's shared runtime refuses to start unless it is the first library.
+        preloaded = "LD_PRELOAD" in {**self.env, **self.cell.settings.env}
+        preloaded |= os.path.exists("/etc/ld.so.preload")
+        return Linker(
+            self.target, self.space, self.own_flags("link"), self.env, preloaded=preloaded
+        )

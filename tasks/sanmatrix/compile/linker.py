@@ -1,0 +1,114 @@
+"""Links objects into a program, with the cell's sanitizer runtime."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sanmatrix import files, process
+from sanmatrix.compile import flags
+from sanmatrix.compile.build import Build, files_named
+from sanmatrix.compile.manifest import thin_members
+from sanmatrix.compile.target import Target
+from sanmatrix.workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linkage:
+    """What is linked into every program of a cell."""
+
+    objects: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    cxx: bool = False
+
+    @property
+    def words(self) -> list[str]:
+        return [*self.objects, *self.libraries]
+
+
+class Linker:
+    def __init__(
+        self,
+        target: Target,
+        space: Workspace,
+        own_flags: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        preloaded: bool,
+    ) -> None:
+        self._target = target
+        self._root = space.root
+        self._env = env
+        self._own = flags.for_language(own_flags, "link")
+        self._elf_lld = target.platform.system == "linux" and target.uses_lld
+        self._before = [*target.link_flags, *([] if preloaded else self._shared_asan())]
+        self._plans: dict[tuple[str, ...], list[str] | None] = {}
+        self._lock = threading.Lock()
+        self._stand_in = space.new_scratch() / "stand-in.o"
+        self._stand_in.touch()
+
+    def key(self, linkage: Linkage) -> object:
+        """All that a link depends on, but for the program's own objects."""
+        llvm = self._target.tools.llvm
+        read = (each for word in linkage.words for each in (word, *thin_members(llvm, word)))
+        contents = [files.file_digest(word) or word for word in read]
+        return self._before, self._own, self._target.platform.link_flags, contents, linkage.cxx
+
+    def _shared_asan(self) -> list[str]:
+        """Linking is three quarters of a small case, and most of that is the static runtime."""
+        target = self._target
+        if not (self._elf_lld and target.sanitizer.has("asan")) or target.emulated:
+            return []
+        machine = target.tools.llvm.triple.partition("-")[0]
+        for library in target.tools.llvm.runtimes("asan*.so"):
+            if f"-{machine}." in library.name or library.parent.name.startswith(machine):
+                return ["-shared-libasan", "-Xlinker", "-rpath", "-Xlinker", str(library.parent)]
+        return []
+
+    def link(
+        self, build: Build, objects: Sequence[Path], linkage: Linkage, cxx: bool = False
+    ) -> Path:
+        target = self._target
+        program = build.folder / f"program{target.platform.executable_suffix}"
+        driver = str(target.tools.llvm.tool("clang++" if cxx or linkage.cxx else "clang"))
+        after = [*linkage.words, *self._own, *target.platform.link_flags]
+        if self._elf_lld and linkage.libraries:
+            after.append("-Wl,--gc-sections")
+        plan = self._plan(driver, after) if self._elf_lld else None
+        if plan is None:
+            build.run([driver, *self._before, *objects, *after, "-o", program])
+            # Without the linker's own list, the files behind -l are unknown.
+            build.reusable &= not flags.folders(self._own, "-l|-L|-framework")
+        else:
+            swaps = {str(self._stand_in): objects, f"{self._stand_in}.out": [program]}
+            argv = [str(word) for planned in plan for word in swaps.get(planned, [planned])]
+            depfile = build.folder / "link.d"
+            build.run([*argv, "--threads=1", f"--dependency-file={depfile}"])
+            build.read_depfile(depfile)
+            build.searched.update(str(self._root / folder) for folder in flags.folders(plan, "-L"))
+        build.depend_on(files_named(self._own, self._root))
+        # These are in the key by their content, and may have been built a moment ago.
+        build.inputs -= set(linkage.words)
+        if target.platform.system == "macos":
+            # The debug information stays in the objects; without a dSYM, frames have no lines.
+            build.run([target.tools.llvm.tool("dsymutil"), program])
+        return program
+
+    def _plan(self, driver: str, after: list[str]) -> list[str] | None:
+        """The ld.lld command that clang would run. Running it ourselves saves a start of clang."""
+        argv = (driver, *self._before, str(self._stand_in), *after, "-o", f"{self._stand_in}.out")
+        with self._lock:
+            if argv not in self._plans:
+                done = process.run([*argv, "-###"], cwd=self._root, env=self._env, timeout=60)
+                lines = [
+                    line for line in os.fsdecode(done.stderr).splitlines() if line.startswith(' "')
+                ]
+                quoted = re.findall(r'"((?:\\.|[^"\\])*)"', "".join(lines))
+                words = [re.sub(r"\\(.)", r"\1", word) for word in quoted]
+                simple = done.ok and len(lines) == 1 and Path(words[0]).name == "ld.lld"
+                self._plans[argv] = words if simple else None
+            return self._plans[argv]

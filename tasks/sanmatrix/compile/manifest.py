@@ -1,0 +1,130 @@
+"""What a build read and made, and whether all of that is still as it was."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sanmatrix import files, process
+from sanmatrix.compile.build import Build
+from sanmatrix.errors import ToolError
+from sanmatrix.toolchain.llvm import Llvm
+
+# An #include names a header by at most this many of the last parts of its path.
+_SPELLED_PARTS = 6
+# File times come from a coarser clock than ours.
+_CLOCK_SLACK_NS = 10_000_000
+_THIN = b"!<thin>\n"
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    key: str
+    folder: str
+    output: str
+    # The digests of the output and of the inputs. A folder or an absent file has none.
+    digest: str | None
+    inputs: dict[str, str | None]
+    watched: list[str]
+    searched: list[str]
+    # The files in the searched folders that bear an input's name, and so could hide it.
+    rivals: list[str]
+    log: str
+    caveats: tuple[str, ...]
+    facts: dict[str, Any]
+    size: int = 0
+
+
+def read(path: Path) -> Manifest | None:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), Manifest)
+    except (OSError, ValueError):
+        return None
+
+
+def write(path: Path, manifest: Manifest) -> None:
+    files.write_json(path, msgspec.to_builtins(manifest), indent=None)
+
+
+def thin_members(llvm: Llvm, path: str | Path) -> list[str]:
+    """The files that a thin archive (`ar T`) names; its content says nothing of theirs."""
+    if not (os.fspath(path).endswith((".a", ".lib")) and os.path.isfile(path)):
+        return []
+    with open(path, "rb") as stream:
+        if stream.read(len(_THIN)) != _THIN:
+            return []
+    done = process.run([llvm.tool("llvm-ar"), "t", os.path.abspath(path)], timeout=600)
+    if not done.ok:
+        raise ToolError(f"llvm-ar cannot read {path}: {done.tail(3)}")
+    return os.fsdecode(done.stdout).splitlines()
+
+
+class Freshness:
+    """Writes and checks the manifests of one cell. It lists each searched folder once."""
+
+    def __init__(self, root: Path, llvm: Llvm) -> None:
+        self._root, self._llvm = root, llvm
+        self._listings: dict[str, frozenset[str]] = {}
+        self._found: dict[tuple[str, str], list[str]] = {}
+
+    def describe(self, key: str, build: Build, output: Path, began_ns: int) -> Manifest | None:
+        """None if an input is unreadable, or changed while the build ran."""
+        inputs = dict(build.hashed)
+        for given in (build.inputs | self._files_in(build.watched)) - inputs.keys():
+            for path in (given, *thin_members(self._llvm, given)):
+                inputs[path] = files.file_digest(path)
+                if not inputs[path] or os.stat(path).st_ctime_ns >= began_ns - _CLOCK_SLACK_NS:
+                    return None
+        return Manifest(
+            key=key,
+            folder=str(build.folder),
+            output=str(output),
+            digest=files.file_digest(output),
+            inputs=inputs,
+            watched=sorted(build.watched),
+            searched=sorted(build.searched),
+            rivals=self._rivals(inputs, build.searched),
+            log=build.log,
+            caveats=tuple(build.caveats),
+            facts=build.facts,
+        )
+
+    def holds(self, manifest: Manifest) -> bool:
+        digests = {**manifest.inputs, manifest.output: manifest.digest}
+        return (
+            os.path.exists(manifest.output)
+            and all(files.file_digest(path) == digest for path, digest in digests.items())
+            and self._files_in(manifest.watched) <= manifest.inputs.keys()
+            and self._rivals(manifest.inputs, manifest.searched) == manifest.rivals
+        )
+
+    def _files_in(self, folders: Iterable[str]) -> set[str]:
+        walked = (path for folder in folders for path in files.walk(folder, self._root))
+        return set(filter(os.path.isfile, walked))
+
+    def _rivals(self, inputs: Iterable[str], searched: Collection[str]) -> list[str]:
+        pairs = ((path, folder) for path in inputs for folder in searched)
+        return sorted({rival for pair in pairs for rival in self._namesakes(*pair)})
+
+    def _namesakes(self, path: str, folder: str) -> list[str]:
+        if (path, folder) not in self._found:
+            parts = re.split(r"[/\\]", path)[1:]
+            spellings = [parts[-count:] for count in range(1, _SPELLED_PARTS + 1)]
+            stem, suffix = os.path.splitext(parts[-1])
+            spellings += [[f"{stem}.a"], [f"{stem}.so"]] if suffix in (".a", ".so") else []
+            listed = (os.path.join(folder, *s) for s in spellings if s[0] in self._listing(folder))
+            self._found[path, folder] = list(filter(os.path.isfile, listed))
+        return self._found[path, folder]
+
+    def _listing(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = frozenset(os.listdir(folder))
+            except OSError:
+                self._listings[folder] = frozenset()
+        return self._listings[folder]

@@ -1,0 +1,1 @@
+"""A runtime library, built under a cell's sanitizer and opt level, and installed."""

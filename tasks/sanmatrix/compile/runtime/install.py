@@ -1,0 +1,146 @@
+"""Builds a runtime when it is stale, and installs it under the name asked for."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sanmatrix import files, globs, locks
+from sanmatrix.compile import environment, rustflags, tags, variables
+from sanmatrix.compile.build import Build, BuildError, files_named
+from sanmatrix.compile.cache import BuildCache, Built
+from sanmatrix.compile.linker import Linkage
+from sanmatrix.compile.manifest import thin_members
+from sanmatrix.compile.runtime import cargo
+from sanmatrix.compile.target import Target
+from sanmatrix.errors import EvidenceError
+from sanmatrix.events import Note
+from sanmatrix.matrix import Cell, placeholders
+from sanmatrix.matrix.settings import RuntimeSettings
+from sanmatrix.sanitizers import audit
+from sanmatrix.workspace import Workspace
+
+_CXX_SYMBOLS = ("Znw", "Zna", "Zdl", "ZSt", "ZNSt", "ZNKSt", "ZTV", "gxx_personality")
+_CXX_ABI = ("cxa_throw", "cxa_guard")
+
+# Refuses an archive's members by raising, or notes in the build what they leave unchecked.
+Audit = Callable[[Sequence[audit.Member], Build], None]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    built: Built
+    # Whether the archive, and all that it is known to be made from, is still as it was built.
+    is_fresh: Callable[[], bool]
+
+    @property
+    def path(self) -> Path:
+        return self.built.path
+
+    @property
+    def linkage(self) -> Linkage:
+        facts = self.built.facts
+        return Linkage(libraries=(str(self.path), *facts["link"]), cxx=facts["cxx"])
+
+    @property
+    def sources(self) -> list[str]:
+        inputs = self.built.manifest.inputs if self.built.manifest else {}
+        return [path for path in inputs if os.path.basename(path) != "Cargo.lock"]
+
+
+def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check: Audit) -> Runtime:
+    """The library of a `runtime` cell."""
+    settings, root = cell.settings_as(RuntimeSettings), space.root
+    values = target.placeholders(root)
+    default = target.platform.archive.format(f"{cell.task}_{target.sanitizer.name}")
+    asked = placeholders.fill(settings.install_as or default, {**values, "opt": cell.opt})
+    path = root / "build" / "runtime" / cell.name / Path(asked).name
+    work = space.lasting("work", cell.name)
+    values = {**values, "dir": str(work), "out": str(work / path.name)}
+    manifest = settings.manifest and cargo.manifest_at(
+        settings.manifest, root, cell.key("manifest")
+    )
+    cwd, rust = manifest.parent if manifest else root, settings.uses_rust
+    env = space.env | variables.instrumented(cell, target, space, values, cwd if rust else None)
+    key = [
+        repr(settings),
+        environment.key(env),
+        [target.tools.llvm.identity, rust and target.tools.rust.identity],
+        [files.file_digest(config) for config in rustflags.cargo_configs(cwd, env) if rust],
+        declared := globs.find(root, settings.inputs, cell.key("inputs")),
+    ]
+
+    def make(build: Build) -> Path:
+        space.emit(Note(f"building {path.name} ({cell.name})"))
+        # Cargo keeps its registry dependencies as long as the flags and tools are the same.
+        if not (manifest and build.repeated):
+            files.fresh_folder(work)
+        path.unlink(missing_ok=True)
+        build.reusable = bool(manifest or declared)
+        build.depend_on(root / name for name in declared)
+        try:
+            if manifest:
+                words = placeholders.fill_words(settings.cargo_args, values)
+                archive, link = cargo.make(build, manifest, words, target, settings.timeout)
+            else:
+                archive, link = _run_commands(build, settings, values), []
+        finally:
+            files.write_atomic(path.with_name("build.log"), build.log)
+        archive = _whole(archive, build, target, space)
+        if others := tags.other_cells(target, archive):
+            raise EvidenceError(
+                f"the runtime {cell.task} holds objects that were built for {others}. {tags.CURE}"
+            )
+        members = audit.members(target.tools.llvm.tool("llvm-nm"), archive)
+        check(members, build)
+        if not link and any(member.name.endswith(".rcgu.o") for member in members):
+            link = list(target.platform.rust_libraries)
+        undefined = (name.lstrip("_") for member in members for name in member.undefined)
+        build.facts["cxx"] = any(name.startswith(_CXX_SYMBOLS + _CXX_ABI) for name in undefined)
+        build.facts["link"] = [*placeholders.fill_words(settings.link, values), *link]
+        return _copy(archive, path)
+
+    def is_fresh() -> bool:
+        same_files = globs.find(root, settings.inputs, cell.key("inputs")) == declared
+        return bool(same_files and built.manifest and cache.freshness.holds(built.manifest))
+
+    # Commands may build in the source tree, where two cells would mix their objects.
+    lock = locks.in_project(root, f"build-{cell.name if manifest else cell.task}")
+    with locks.held(lock, f"the build of {cell.task}", space.emit):
+        built = cache.build_in_place(path.parent, key, Build(work, cwd, env), make)
+        if path.name != asked and files.file_digest(root / asked) != files.file_digest(path):
+            _copy(path, root / asked)
+    return Runtime(built, is_fresh)
+
+
+def _copy(source: Path, target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    shutil.copyfile(source, draft)
+    return draft.replace(target)
+
+
+def _run_commands(build: Build, settings: RuntimeSettings, values: placeholders.Values) -> Path:
+    made = build.cwd / placeholders.fill(settings.artifact or "", values)
+    commands = [placeholders.fill_words(command, values) for command in settings.build]
+    # A script that a command names is an input too. What the commands change is their output.
+    named = files_named((word for command in commands for word in command), build.cwd)
+    before = {str(path): files.file_digest(path) for path in named if path != made}
+    for command in commands:
+        build.run(command, timeout=settings.timeout)
+    if not made.is_file():
+        raise BuildError(f"the commands did not make the artifact {made}", build.log)
+    build.hashed |= {p: digest for p, digest in before.items() if files.file_digest(p) == digest}
+    return made
+
+
+def _whole(archive: Path, build: Build, target: Target, space: Workspace) -> Path:
+    """A copy of a thin archive would name members that are not beside the copy."""
+    if not thin_members(target.tools.llvm, archive):
+        return archive
+    whole = space.new_scratch() / archive.name
+    build.run([target.tools.llvm.tool("llvm-ar"), "qcsL", whole, archive])
+    return whole

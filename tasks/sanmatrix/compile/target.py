@@ -1,0 +1,110 @@
+"""What a cell builds for, and the flags that this asks of clang, whoever calls it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sanmatrix.matrix import placeholders
+from sanmatrix.records import CellId
+from sanmatrix.sanitizers.platforms import PLATFORMS, Platform, host_name
+from sanmatrix.sanitizers.table import SANITIZERS, Sanitizer
+from sanmatrix.sanitizers.wrappers import WRAPPERS
+from sanmatrix.toolchain.toolbox import Toolbox
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    sanitizer: Sanitizer
+    opt: str
+    platform: Platform
+    emulated: bool
+    tools: Toolbox
+
+    @classmethod
+    def of(cls, cell: CellId, tools: Toolbox) -> Target:
+        return cls(
+            sanitizer=SANITIZERS[cell.sanitizer or "none"],
+            opt=cell.opt,
+            platform=PLATFORMS[cell.platform],
+            emulated=cell.platform != host_name(),
+            tools=tools,
+        )
+
+    @property
+    def patience(self) -> int:
+        """How many times longer a program may take than the matrix says."""
+        return 10 if self.emulated else 1
+
+    def placeholders(self, root: Path, threads: int | None = None) -> placeholders.Values:
+        """A tool is provisioned only if its placeholder is used."""
+        tools = self.tools
+        return {
+            "root": str(root),
+            "sanitizer": self.sanitizer.name,
+            "fsanitize": self.sanitizer.fsanitize,
+            "opt": [f"-{self.opt}"],
+            "platform": self.platform.name,
+            "target": self.platform.rust_target,
+            "threads": str(threads or 1),
+            "python": sys.executable,
+            "llvm": lambda: str(tools.llvm.prefix),
+            "clang": lambda: str(tools.llvm.tool("clang")),
+            "clangxx": lambda: str(tools.llvm.tool("clang++")),
+            "cargo": lambda: str(tools.rust.cargo),
+            "rustc": lambda: str(tools.rust.rustc),
+        }
+
+    def _shared_flags(self) -> list[str]:
+        checks = self.sanitizer.fsanitize
+        machine = self.tools.emulator.flags if self.emulated else []
+        return machine + ([f"-fsanitize={checks}"] if checks else [])
+
+    def compile_flags(self, own: Iterable[str] = ()) -> list[str]:
+        """The task's `own` flags may narrow the sanitizer, but the opt level is the cell's."""
+        wrapper = WRAPPERS.get(self.sanitizer.name)
+        return [
+            *self._shared_flags(),
+            *self.platform.debug_flags,
+            *self.platform.compile_flags,
+            *(self.tools.union.compile_flags if self.sanitizer.has("union") else ()),
+            *(wrapper.compile_flags if wrapper else ()),
+            "-fno-omit-frame-pointer",
+            # One list serves compiling and linking, and must do so under -Werror.
+            "-Qunused-arguments",
+            *own,
+            f"-{self.opt}",
+        ]
+
+    @property
+    def uses_lld(self) -> bool:
+        name = {"linux": "ld.lld", "windows": "lld-link"}.get(self.platform.system)
+        return name is not None and self.tools.llvm.find(name) is not None
+
+    @property
+    def link_flags(self) -> list[str]:
+        union = self.tools.union.link_flags if self.sanitizer.has("union") else []
+        lld = ["-fuse-ld=lld"] if self.uses_lld else []
+        platform = [*self.platform.debug_flags, *self.platform.c_runtime_flags]
+        return [*self._shared_flags(), *platform, "-Qunused-arguments", *lld, *union]
+
+    def tool_variables(self, env: Mapping[str, str], *, rust: bool) -> dict[str, str]:
+        """What is added to `env` for the provisioned tools, with no sanitizer."""
+        llvm = self.tools.llvm
+        added = {"CC": str(llvm.tool("clang")), "CXX": str(llvm.tool("clang++"))}
+        for name, tool in {"AR": "llvm-ar", "RANLIB": "llvm-ranlib"}.items():
+            if path := llvm.find(tool):
+                added[name] = str(path)
+        if rust:
+            found = self.tools.rust
+            added |= {**found.env, "PATH": os.pathsep.join([str(found.bin), env.get("PATH", "")])}
+            if self.platform.system != "windows":
+                # Build scripts need a linker, and the machine may have no compiler of its own.
+                added[f"CARGO_TARGET_{found.host.upper().replace('-', '_')}_LINKER"] = added["CC"]
+        return added
+
+    def plain_environment(self, env: Mapping[str, str], *, rust: bool) -> dict[str, str]:
+        return {**env, **self.tool_variables(env, rust=rust)}

@@ -1,0 +1,67 @@
+"""The environment in which a project's own build system follows the cell."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+from sanmatrix.compile import flags, rustflags, tags
+from sanmatrix.compile.target import Target
+from sanmatrix.errors import ToolError
+from sanmatrix.matrix import Cell, placeholders
+from sanmatrix.workspace import Workspace
+
+_FLAG_VARIABLES = {"c": "CFLAGS", "c++": "CXXFLAGS", "link": "LDFLAGS"}
+_RUST_VARIABLES = ("RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS")
+
+
+def task_flags(cell: Cell, values: placeholders.Values, language: str) -> list[str]:
+    """The task's `flags`, and what its `env` adds to them for `c`, `c++` or `link`."""
+    variable = _FLAG_VARIABLES[language]
+    try:
+        in_env = shlex.split(cell.settings.env.get(variable, ""))
+    except ValueError as error:
+        raise ToolError(f"{cell.key('env')}.{variable}: {error}.") from None
+    return placeholders.fill_words([*cell.settings.flags, *in_env], values)
+
+
+def instrumented(
+    cell: Cell,
+    target: Target,
+    space: Workspace,
+    values: placeholders.Values,
+    cargo_folder: Path | None,
+) -> dict[str, str]:
+    """What is added to the environment for a build into `{dir}` under the cell.
+
+    `cargo_folder` is where Cargo will run, if Rust is wanted. A flags variable in the task's `env`
+    adds to ours; it does not replace them.
+    """
+    settings = cell.settings
+    env = target.tool_variables(space.env, rust=cargo_folder is not None)
+    # The cc crate passes a --target of its own, with which conda's clang loses its sysroot.
+    first = [f"--target={target.tools.llvm.triple}"] if cargo_folder else []
+    first += tags.flags(target)
+    for language in ("c", "c++"):
+        own = flags.for_language(task_flags(cell, values, language), language)
+        env[_FLAG_VARIABLES[language]] = shlex.join([*first, *target.compile_flags(own)])
+    own = task_flags(cell, values, "link")
+    count = len(placeholders.fill_words(settings.flags, values))
+    env["LDFLAGS"] = shlex.join([*target.link_flags, *flags.for_linker(own[:count]), *own[count:]])
+    if cargo_folder is not None:
+        words = rustflags.of_project(target, space, cargo_folder)
+        words += [*rustflags.of_task(settings, values), *rustflags.of_cell(target, space)]
+        env |= {
+            "CARGO_ENCODED_RUSTFLAGS": rustflags.SEPARATOR.join(words),
+            "CARGO_ENCODED_RUSTDOCFLAGS": rustflags.SEPARATOR.join(words),
+            "RUSTFLAGS": " ".join(words),
+            # With a target named, build scripts and procedural macros stay uninstrumented.
+            "CARGO_BUILD_TARGET": target.platform.rust_target,
+            "CARGO_TARGET_DIR": str(Path(str(values["dir"]), "target")),
+            "CARGO_INCREMENTAL": "0",
+            "CC_SHELL_ESCAPED_FLAGS": "1",
+        }
+    for name, value in settings.env.items():
+        if name not in (*_FLAG_VARIABLES.values(), *_RUST_VARIABLES):
+            env[name] = placeholders.fill(value, values)
+    return env

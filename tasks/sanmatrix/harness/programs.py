@@ -1,0 +1,253 @@
+"""Builds, runs and judges one program. Cases and controls both go through here."""
+
+from __future__ import annotations
+
+import functools
+import shutil
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.cases import directives, known
+from sanmatrix.compile.build import BuildError
+from sanmatrix.compile.builder import Builder
+from sanmatrix.compile.cache import Built
+from sanmatrix.compile.languages.base import Language
+from sanmatrix.compile.linker import Linkage
+from sanmatrix.errors import ConfigError
+from sanmatrix.harness.trial import Trial, attempt
+from sanmatrix.matrix import placeholders
+from sanmatrix.records import Case, Finding, Status
+from sanmatrix.records.facts import ProgramRun, Rejection
+from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.run.execute import Executor
+from sanmatrix.run.launch import Expectation, Launch
+from sanmatrix.sanitizers import findings, options
+
+# Of several runs, the one with the first of these statuses speaks for the case.
+_GRAVITY = (
+    Status.FINDING,
+    Status.TIMEOUT,
+    Status.ERROR,
+    Status.MISSED,
+    Status.CRASH,
+    Status.WRONG_EXIT,
+    Status.WRONG_OUTPUT,
+    Status.KNOWN,
+    Status.PASSED,
+)
+
+_HINTS = {
+    "file not found": '. A folder of headers goes in the task\'s flags, as "-Iinclude"',
+    "undefined symbol": ". What the programs share goes in the task's sources, and -l in its flags",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    id: str
+    source: Path
+    language: Language
+    expected: Expectation
+    control: bool = False
+    linkage: Linkage | None = None
+    # Arguments after its own.
+    args: Sequence[str] = ()
+    repeat: int = 1
+    until_failure: bool = False
+    # Keep its files even if it passes.
+    keep: bool = False
+    # The session's options that run it alone.
+    narrowing: Sequence[str] = ()
+
+
+class Harness:
+    def __init__(self, builder: Builder, executor: Executor, rerun: Callable[..., str]) -> None:
+        self.builder, self.executor, self.rerun = builder, executor, rerun
+        config = builder.config
+        self.cell, self.target, self.space = config.cell, config.target, config.space
+        self._known = known.entries(config.cell)
+
+    def program(self, case: str) -> Program:
+        """Read a program. Raises `ConfigError` if it has no compiler or a bad directive."""
+        source = self.space.root / case
+        language = self.builder.language_of(source)
+        return Program(
+            id=case, source=source, language=language, expected=directives.read(source, case)
+        )
+
+    def skip_reason(self, program: Program) -> str | None:
+        if reason := program.expected.skip or self.builder.obstacle(program.language):
+            return reason
+        kind = program.expected.finding
+        tools = self.builder.tools_for(program.language)
+        # A tool whose own control is switched off must be seen to miss it.
+        reportable = self.executor.kinds(tools) | {t.control for t in tools if program.control}
+        if kind and kind not in reportable:
+            return f"{self.target.sanitizer.name} cannot report {kind} for this program"
+        for tool in tools:
+            option = tool.only_with.get(program.language.name) if kind in tool.proving else None
+            if option and not (
+                program.control or options.is_on(self.executor.options.get(option, "0"))
+            ):
+                return f"in this language, {kind} is a finding only with the option {option}"
+        return None
+
+    def gaps(self, program: Program) -> tuple[str, ...]:
+        """What the tools of a combined cell cannot check in this program."""
+        return tuple(filter(None, map(program.language.gap, self.target.sanitizer.tools)))
+
+    def prepare(self, programs: Iterable[Program]) -> None:
+        """Set up the languages of the programs that will run."""
+        for program in programs:
+            if self.skip_reason(program) is None:
+                self.builder.use(program.language)
+
+    def build(self, program: Program) -> Built:
+        return program.language.build(program.source, program.linkage or self.builder.linkage)
+
+    def check(self, program: Program) -> Case:
+        if reason := self.skip_reason(program):
+            return Case(id=program.id, status=Status.SKIPPED, message=reason)
+        start = time.monotonic()
+        kept = CaseFiles(self.space.results, program.id, "controls" if program.control else "cases")
+        try:
+            built = self.build(program)
+        except BuildError as error:
+            case = self._not_built(program, error, kept)
+        else:
+            if program.expected.compile_fail is None:
+                case = self._run(program, built, kept)
+            else:
+                message = "it compiled, but compile-fail was expected"
+                case = Case(id=program.id, status=Status.MISSED, message=message)
+        rerun = self.rerun(*program.narrowing)
+        return replace(
+            case,
+            seconds=round(time.monotonic() - start, 3),
+            tolerated=not program.control and case.status.value in self.cell.settings.tolerate,
+            rerun=rerun,
+            replay=case.replay or rerun,
+            files=kept.if_any,
+        )
+
+    def _not_built(self, program: Program, error: BuildError, kept: CaseFiles) -> Case:
+        wanted = program.expected.compile_fail
+        # A diagnostic may quote the directive itself, which holds the wanted text.
+        said = "\n".join(line for line in error.said if "sanmatrix:" not in line)
+        if wanted is not None and error.rejected and wanted in said:
+            return Case(
+                id=program.id,
+                status=Status.PASSED,
+                message="it was rejected, as expected",
+                facts=Rejection(),
+            )
+        kept.write({"build.log": error.log.encode(errors="replace")})
+        message = (
+            f'it was rejected, but not with "{wanted}"' if wanted and error.rejected else str(error)
+        )
+        hints = (hint for sign, hint in _HINTS.items() if sign in error.tail)
+        message += "" if program.control else next(hints, "")
+        status = Status.TIMEOUT if error.hung else Status.BUILD_ERROR
+        return Case(id=program.id, status=status, message=message, detail=error.tail)
+
+    def launch(self, program: Program, argv: Sequence[str]) -> Launch:
+        """A run of `argv` with the program's settings, in a new scratch folder."""
+        settings, expected = self.cell.settings, program.expected
+        scratch = self.space.new_scratch()
+        work = scratch / "work"
+        work.mkdir()
+        values = {
+            **self.builder.config.values,
+            "src": str(program.source),
+            "stem": program.source.stem,
+        }
+        values["dir"] = str(work)
+        cwd = work
+        if expected.cwd:
+            cwd = program.source.parent / placeholders.fill(expected.cwd, values)
+        elif settings.cwd:
+            cwd = self.space.root / placeholders.fill(settings.cwd, values)
+            # A folder that is named after each program does not exist for a control.
+            if program.control and placeholders.names([settings.cwd]) & {"src", "stem"}:
+                cwd = work
+        if not cwd.is_dir():
+            raise ConfigError(f"{program.id}: its working folder {cwd} does not exist.")
+        if expected.stdin is not None:
+            (scratch / "stdin").write_bytes(expected.stdin)
+        env = {name: placeholders.fill(value, values) for name, value in settings.env.items()}
+        return Launch(
+            argv=[*argv, *(placeholders.fill(w, values) for w in expected.args), *program.args],
+            cwd=cwd,
+            scratch=scratch,
+            timeout=(expected.timeout or settings.timeout) * self.target.patience,
+            env=env,
+            stdin=scratch / "stdin" if expected.stdin is not None else None,
+            reports_on=() if expected.ignore_stderr else ("stderr",),
+        )
+
+    def _located(self, program: Program, finding: Finding) -> Finding:
+        """Without debug information, the bugs in every program's `main` would look like one."""
+        if finding.file or finding.function in self.builder.shared_functions:
+            return finding
+        fingerprint = files.digest(finding.fingerprint, program.id)[:16]
+        return replace(finding, file=program.id, fingerprint=fingerprint)
+
+    def _in_kept_files(self, finding: Finding, built: Built, kept: CaseFiles) -> Finding:
+        """A file that the compiler generated is gone after the cell, but for its kept copy."""
+        made = files.relative(built.path.parent, self.space.root)
+        copy = files.relative(kept.folder / "program", self.space.root)
+
+        def moved(file: str | None) -> str | None:
+            return copy + file.removeprefix(made) if file and file.startswith(f"{made}/") else file
+
+        frames = tuple(replace(frame, file=moved(frame.file)) for frame in finding.frames)
+        return replace(finding, file=moved(finding.file), frames=frames)
+
+    def _run(self, program: Program, built: Built, kept: CaseFiles) -> Case:
+        worst: Trial | None = None
+        found: tuple[Finding, ...] = ()
+        notes: dict[str, None] = {}
+        replay = None
+        runs = bad_runs = 0
+        locate = functools.partial(self._located, program)
+        while runs < program.repeat and not (bad_runs and program.until_failure):
+            runs += 1
+            try:
+                launch = self.launch(program, [str(built.path)])
+            except ConfigError as error:
+                return Case(id=program.id, status=Status.ERROR, message=str(error))
+            trial = attempt(
+                self.executor, program.id, launch, program.expected, self._known, locate
+            )
+            status = trial.outcome.status
+            bad_runs += status is not Status.PASSED
+            found = findings.distinct([*found, *trial.seen.findings])
+            notes |= dict.fromkeys(n.replace(f"{self.space.root}/", "") for n in trial.seen.notes)
+            if worst is None or _GRAVITY.index(status) < _GRAVITY.index(worst.outcome.status):
+                worst = trial
+                if program.keep or status is not Status.PASSED:
+                    trial.keep(kept)
+                    replay = kept.replay(self.executor, launch, built)
+            shutil.rmtree(launch.scratch, ignore_errors=True)
+        assert worst is not None
+        case = worst.case(
+            ProgramRun(
+                reused=built.reused,
+                notes=tuple(notes),
+                expected=program.expected.finding,
+                runs=runs,
+                bad_runs=bad_runs,
+            )
+        )
+        if program.repeat > 1:
+            count = f"{bad_runs or runs} of {runs} runs"
+            case = replace(case, message=f"{case.message} ({count})" if case.message else count)
+        return replace(
+            case,
+            findings=tuple(self._in_kept_files(f, built, kept) for f in found) if replay else found,
+            caveats=(*self.gaps(program), *built.caveats, *program.expected.caveats),
+            replay=replay,
+        )

@@ -1,0 +1,61 @@
+"""Executes, judges and keeps one launch. Programs, steps and probes all go through here."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from sanmatrix import files
+from sanmatrix.cases import known
+from sanmatrix.matrix.settings import Known
+from sanmatrix.records import Case, Finding
+from sanmatrix.records.facts import Execution
+from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.run.classify import Outcome, classify
+from sanmatrix.run.execute import Executor
+from sanmatrix.run.launch import Expectation, Launch, Observation
+
+
+@dataclass(frozen=True)
+class Trial:
+    id: str
+    launch: Launch
+    seen: Observation
+    outcome: Outcome
+
+    def keep(self, kept: CaseFiles) -> None:
+        done = self.seen.finished
+        kept.write({"stdout": done.stdout, "stderr": done.stderr})
+        kept.logs(self.launch)
+
+    def case(self, facts: Execution) -> Case:
+        done = self.seen.finished
+        return Case(
+            id=self.id,
+            status=self.outcome.status,
+            seconds=round(done.seconds, 3),
+            message=self.outcome.message,
+            detail=self.outcome.detail or ("" if done.ok else self._last_lines()),
+            findings=self.seen.findings,
+            facts=facts,
+        )
+
+    def _last_lines(self) -> str:
+        streams = zip(("stdout", "stderr"), self.launch.streams or (), strict=False)
+        paths = (path for name, path in streams if name in self.launch.reports_on)
+        ends = (collections.deque(files.lines(path), 15) for path in paths)
+        return "\n".join(line.rstrip()[:400] for end in ends for line in end).strip()
+
+
+def attempt(
+    executor: Executor,
+    case: str,
+    launch: Launch,
+    expected: Expectation,
+    entries: Sequence[Known] = (),
+    locate: Callable[[Finding], Finding] = lambda finding: finding,
+) -> Trial:
+    seen = executor.execute(launch)
+    seen = replace(seen, findings=known.mark(entries, case, map(locate, seen.findings)))
+    return Trial(case, launch, seen, classify(seen, expected))

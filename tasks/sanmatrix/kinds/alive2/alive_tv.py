@@ -1,0 +1,116 @@
+"""One question to alive-tv, and what its output says. Its exit code says almost nothing."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from sanmatrix import process
+from sanmatrix.process import Ending, Finished
+
+_SUMMARY = re.compile(
+    r"^Summary:\n  (\d+) correct transformations\n  (\d+) incorrect transformations\n"
+    r"  (\d+) failed-to-prove transformations\n  (\d+) Alive2 errors$",
+    re.MULTILINE,
+)
+_ERROR = re.compile(r"^ERROR: (.*)", re.MULTILINE)
+_OUTPUT_KEPT = 20_000
+
+
+class Said(Enum):
+    CORRECT = "correct"
+    WRONG = "wrong"
+    # Within the unroll bound, one side has no run that ends.
+    CUT_OFF = "cut off"
+    UNTRANSLATABLE = "untranslatable"
+    INCONCLUSIVE = "inconclusive"
+    TIMEOUT = "timeout"
+    BROKEN = "broken"
+
+
+@dataclass(frozen=True)
+class Answer:
+    said: Said
+    # The kind of error, in the tool's words. Unlike a counterexample, it is stable across solvers.
+    reason: str = ""
+    output: str = ""
+    always_ub: bool = False
+
+
+def read(done: Finished) -> Answer:
+    text = done.stdout.decode(errors="replace").replace("\r\n", "\n")
+    output = text if len(text) <= _OUTPUT_KEPT else "...\n" + text[-_OUTPUT_KEPT:]
+    if done.ending in (Ending.TIMEOUT, Ending.MEMORY_LIMIT):
+        limit = "time" if done.ending is Ending.TIMEOUT else "memory"
+        return Answer(Said.TIMEOUT, f"alive-tv reached the {limit} limit")
+    summaries = _SUMMARY.findall(text)
+    if len(summaries) != 1 or done.code not in (0, 1) or done.ending is Ending.OUTPUT_LIMIT:
+        if re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE):
+            return Answer(Said.TIMEOUT, "alive-tv ran out of memory")
+        return Answer(Said.BROKEN, f"alive-tv gave no verdict (exit code {done.code})", done.tail())
+    correct, wrong, unproved, errors = map(int, summaries[0])
+    if correct + wrong + unproved + errors != 1:
+        count = correct + wrong + unproved + errors
+        return Answer(Said.BROKEN, f"alive-tv looked at {count} functions, not at one", output)
+    # "Unsupported attribute" is printed for harmless ones too, so the counts decide.
+    reasons = _ERROR.findall(text)
+    last = reasons[-1].strip() if reasons else "no reason given"
+    if correct:
+        return Answer(Said.CORRECT, "", output, "WARNING: Source function is always UB" in text)
+    if wrong:
+        return Answer(Said.WRONG, last, output)
+    if errors and "Could not translate" in last:
+        cause = " ".join(reasons[-2].split()) if len(reasons) > 1 else last
+        return Answer(Said.UNTRANSLATABLE, cause[:200], output)
+    if "doesn't reach a return" in last:
+        return Answer(Said.CUT_OFF, last, output)
+    if re.match(r"Timeout|Out of memory|SMT Error: .*(memory|canceled|timeout)", last):
+        return Answer(Said.TIMEOUT, f"the solver gave up: {last}", output)
+    return Answer(Said.INCONCLUSIVE, last, output)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AliveTv:
+    path: Path
+    scratch: Path
+    memory_mib: int
+
+    def arguments(self, name: str, unroll: int, undef: bool) -> list[str]:
+        # Without --always-verify, sides that merely print alike count as correct.
+        words = [str(self.path), "--always-verify", f"--func={name}"]
+        words += [f"--src-unroll={unroll}", f"--tgt-unroll={unroll}"] if unroll else []
+        return words if undef else [*words, "--disable-undef-input"]
+
+    def ask(
+        self,
+        sides: tuple[str, str],
+        name: str,
+        seconds: float,
+        unroll: int,
+        undef: bool,
+        *,
+        quiet: bool = False,
+    ) -> Answer:
+        if seconds <= 0:
+            return Answer(Said.TIMEOUT, "no time was left")
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            for file, text in zip(("src.ll", "tgt.ll"), sides, strict=True):
+                Path(folder, file).write_bytes(text.encode())
+            # Its own limits bound one query, not the process.
+            argv = [
+                *self.arguments(name, unroll, undef),
+                f"--smt-to={min(int(seconds * 1000) + 1, 2**31)}",
+            ]
+            argv += [f"--smt-max-mem={self.memory_mib}", *(["--quiet"] if quiet else [])]
+            return read(
+                process.run(
+                    [*argv, "src.ll", "tgt.ll"],
+                    cwd=Path(folder),
+                    timeout=seconds,
+                    memory_limit=self.memory_mib << 20,
+                    output_limit=256 << 20,
+                )
+            )

@@ -1,0 +1,85 @@
+"""The keys, options and tools of `alive2`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from sanmatrix.cell.kind import Kind, Tools, Workload, tools_for
+from sanmatrix.cell.request import Request, option, seconds
+from sanmatrix.kinds.alive2 import targets
+from sanmatrix.matrix import Cell, Matrix, placeholders
+from sanmatrix.matrix.keys import Words, key
+from sanmatrix.matrix.settings import Settings
+from sanmatrix.records import Record
+from sanmatrix.records.facts import Facts
+
+if TYPE_CHECKING:
+    from sanmatrix.cell.running import CellRun
+
+_FLAGS = placeholders.AXIS | placeholders.TOOL
+# Functions cannot be counted without a compiler, and one proof may ask several questions.
+_QUESTIONS_A_FILE = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alive2Settings(Settings):
+    timeout: float = key(60, "seconds")
+    flags: Words = key((), "words", placeholders=_FLAGS)
+    rustflags: Words = key((), "words", placeholders=_FLAGS)
+    list: str | None = key(None, "text")
+    unroll: int = key(16, type="integer", minimum=0, maximum=1024)
+    passes: str | None = key(None, "text")
+    min_verified: int | None = key(None, type="integer", minimum=0)
+    memory_mib: int = key(4096, "count")
+
+    def problem(self) -> str | None:
+        if bool(self.include) == bool(self.list):
+            return "give either `include` (globs) or `list` (a file of entries)."
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alive2Request(Request):
+    file: Path | None = option(None, "prove this file in place of the task's", nargs="?", type=Path)
+    function: str | None = option(None, "prove this function only", metavar="NAME")
+    timeout: float | None = option(None, "seconds a function", type=seconds)
+    passes: str | None = option(None, "an opt pipeline, in place of the cell's level")
+    strict: bool = option(False, "ignore all suppressions")
+    review_suppressions: bool = option(False, "list the suppressions that are no longer needed")
+
+    @property
+    def narrowed(self) -> bool:
+        return bool(self.file or self.function or self.passes)
+
+
+class Alive2(Kind):
+    name = "alive2"
+    settings = Alive2Settings
+    shared_keys = ("include", "exclude", "suppressions", "shards")
+    axes = ("opt", "platform")
+    own_axes: ClassVar = {"opt": ("O2",)}
+    request = Alive2Request
+    shared_options = ("shard",)
+
+    def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:
+        return sorted(targets.of(matrix, cell, cell.settings_as(Alive2Settings).list))
+
+    def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
+        file = request.file if isinstance(request, Alive2Request) else None
+        wanted = targets.of(matrix, cell, cell.settings_as(Alive2Settings).list, file)
+        return Tools(rust=tools_for(matrix, cell, wanted).rust, alive2=True)
+
+    def workload(
+        self, matrix: Matrix, cell: Cell, files: int, event: str, profile: str
+    ) -> Workload:
+        return Workload(seconds=files * _QUESTIONS_A_FILE * cell.settings.timeout)
+
+    def conclude(self, run: CellRun[Alive2Settings, Any], record: Record) -> Facts | None:
+        from sanmatrix.kinds.alive2 import export
+
+        mode = "curated" if run.settings.list else "full-sweep"
+        export.publish(record, "single-file" if run.request.file else mode, run.space)
+        return record.facts

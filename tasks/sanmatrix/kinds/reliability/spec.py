@@ -1,0 +1,199 @@
+"""The keys, options, tools and CI jobs of `reliability`, and what qualifies a release."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from sanmatrix import globs
+from sanmatrix.cases import discovery
+from sanmatrix.cell import request as options
+from sanmatrix.cell.kind import Kind, Tools, Workload, tools_for
+from sanmatrix.cell.request import Request, count, option
+from sanmatrix.errors import ConfigError, EvidenceError, UsageError, unknown
+from sanmatrix.kinds.reliability.ledger import FIELDS
+from sanmatrix.matrix import Cell, Matrix, placeholders
+from sanmatrix.matrix.keys import Words, key
+from sanmatrix.matrix.settings import Settings, calls_rust
+from sanmatrix.records import CellStatus, Record, Status
+from sanmatrix.records.facts import Facts
+
+if TYPE_CHECKING:
+    from sanmatrix.cell.running import AnyRun
+
+_ROUND_SECONDS = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    seconds: float
+    cycles: int
+    rounds: int
+
+
+PROFILES = {
+    "smoke": Profile(seconds=5, cycles=50, rounds=30),
+    "ci": Profile(seconds=30, cycles=200, rounds=200),
+    "soak": Profile(seconds=1800, cycles=1000, rounds=1000),
+}
+
+
+def _profiles(table: Mapping[str, Any], at: str) -> dict[str, Profile]:
+    profiles = dict(PROFILES)
+    for name, values in table.items():
+        if name not in PROFILES and len(values) < 3:
+            raise ConfigError(f"{at}.{name}: a new profile needs seconds, cycles and rounds.")
+        counts = {k: value if k == "seconds" else int(value) for k, value in values.items()}
+        profiles[name] = replace(PROFILES.get(name, PROFILES["ci"]), **counts)
+    return profiles
+
+
+def _table(types: Mapping[str, str]) -> dict[str, Any]:
+    properties = {name: {"$ref": f"#/$defs/{each}"} for name, each in types.items()}
+    return {"type": "object", "additionalProperties": False, "properties": properties}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReliabilitySettings(Settings):
+    timeout: float = key(60, "seconds")
+    inputs: Words = key((), "texts")
+    probe: str | Words = key(
+        "",
+        placeholders=placeholders.CELL | {"dir"},
+        type=["string", "array"],
+        minLength=1,
+        minItems=1,
+        items={"type": "string"},
+    )
+    fields: Mapping[str, str] = key({}, **_table(dict.fromkeys(FIELDS, "text")))
+    lifecycles: Words = key((), "names")
+    wrong_workload: str | None = key(None, "text")
+    profiles: Mapping[str, Profile] = key(
+        PROFILES,
+        read=_profiles,
+        type="object",
+        additionalProperties=_table({"seconds": "seconds", "cycles": "count", "rounds": "count"}),
+    )
+    max_growth_mib: float = key(64, "seconds")
+
+    @property
+    def uses_rust(self) -> bool:
+        return not isinstance(self.probe, str) and calls_rust(None, [self.probe])
+
+    def problem(self) -> str | None:
+        if self.include and not self.wrong_workload:
+            return (
+                "a task with workloads needs `wrong_workload`: a program that exits 0 but prints a "
+                "wrong value, to show that such a workload is rejected."
+            )
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReliabilityRequest(Request):
+    profile: str = option("ci", "smoke, ci (the default), soak or one of the task's")
+    seconds: float | None = option(
+        None, "the duration, in place of the profile's", type=options.seconds
+    )
+    cycles: int | None = option(None, "the probe's cycles, in place of the profile's", type=count)
+    rounds: int | None = option(
+        None, "the workloads' rounds, in place of the profile's", type=count
+    )
+    release: bool = option(False, "fail unless the run qualifies a release")
+
+
+def is_endurance(matrix: Matrix, cell: Cell) -> bool:
+    """Whether a cell runs for the profile's whole duration."""
+    candidates = [
+        other
+        for other in matrix.cells
+        if (other.task, other.platform) == (cell.task, cell.platform)
+        and other.sanitizer == "none"
+        and other.opt != "O0"
+    ]
+    return cell in candidates and cell.threads == max(c.threads or 1 for c in candidates)
+
+
+def one_file(matrix: Matrix, cell: Cell, name: str) -> str | None:
+    """The file of `probe` or `wrong_workload`, if that key names one."""
+    pattern = getattr(cell.settings, name)
+    if not isinstance(pattern, str):
+        return None
+    found = globs.find(matrix.root, [pattern], cell.key(name))
+    if len(found) > 1:
+        raise ConfigError(f"{cell.key(name)}: it must name one file, and matches {len(found)}.")
+    return found[0]
+
+
+def qualifies(record: Record) -> bool:
+    """By what was measured, against the built-in soak: a profile's name or settings say nothing."""
+    measured, soak = record.endurance.measured, PROFILES["soak"]
+    return bool(
+        record.status is CellStatus.PASSED
+        and measured
+        and measured.seconds >= soak.seconds
+        and measured.cycles >= soak.cycles
+        and (measured.rounds is None or measured.rounds >= soak.rounds)
+        and any(case.id == "memory" and case.status is Status.PASSED for case in record.cases)
+    )
+
+
+class Reliability(Kind):
+    name = "reliability"
+    settings = ReliabilitySettings
+    shared_keys = (
+        *("include", "exclude", "sources", "runtime", "controls"),
+        *("cwd", "env", "threads_env", "options", "suppressions"),
+    )
+    required_keys = ("probe",)
+    request = ReliabilityRequest
+    shared_options = ("output",)
+
+    def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
+        named = filter(None, (one_file(matrix, cell, name) for name in ("probe", "wrong_workload")))
+        sources = [*named, *discovery.program_ids(matrix, cell)]
+        return tools_for(
+            matrix, cell, sources, cargo=cell.settings_as(ReliabilitySettings).uses_rust
+        )
+
+    def workload(
+        self, matrix: Matrix, cell: Cell, files: int, event: str, profile: str
+    ) -> Workload:
+        profiles, lasts = cell.settings_as(ReliabilitySettings).profiles, is_endurance(matrix, cell)
+        if profile not in profiles:
+            raise UsageError(
+                f"--profile: tasks.{cell.task}: {unknown('profile', profile, profiles)}"
+            )
+        # The workflow splits `args` at spaces, and knows no quoting.
+        if not re.fullmatch(r"\w[\w.+-]*", profile):
+            raise UsageError(
+                f'--profile: rename "{profile}" to one word of letters, digits and dashes.'
+            )
+        return Workload(
+            seconds=files * profiles[profile].rounds * _ROUND_SECONDS,
+            duration=profiles[profile].seconds if lasts else 0,
+            profile=profile,
+            release=lasts and event == "release",
+        )
+
+    def check_plan(self, matrix: Matrix, cells: Sequence[Cell], event: str) -> None:
+        soaked = {cell.platform for cell in cells if is_endurance(matrix, cell)}
+        lacking = sorted({cell.platform for cell in cells} - soaked)
+        if lacking and event == "release":
+            raise ConfigError(
+                f"{matrix.path.name}: a release would not soak on {', '.join(lacking)}. Give a "
+                'reliability task an endurance cell there that is on "release": sanitizer "none", '
+                "an opt other than O0, and the largest `threads`."
+            )
+
+    def conclude(self, run: AnyRun, record: Record) -> Facts:
+        return replace(record.endurance, qualifies_release=qualifies(record))
+
+    def check_session(self, request: ReliabilityRequest, records: Sequence[Record]) -> None:
+        if request.release and not any(map(qualifies, records)):
+            raise EvidenceError(
+                "no record qualifies a release: an unsanitized, optimised cell must reach the "
+                "duration and the counts of the soak profile"
+            )

@@ -1,1 +1,0 @@
-"""What the kinds share: one way to build, run, judge and record."""

@@ -1,0 +1,239 @@
+"""The results of cells, as typed values."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from sanmatrix.records.facts import Endurance, Execution, Facts, ProgramRun, Proof
+
+VERSION = 1
+FILE_NAME = "results.json"
+
+
+class _Word(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class CellStatus(_Word):
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+    SKIPPED = "skipped"
+
+
+class Status(_Word):
+    """The status of a program, a command or a function."""
+
+    PASSED = "passed"
+    FINDING = "finding"
+    MISSED = "missed"
+    WRONG_OUTPUT = "wrong-output"
+    WRONG_EXIT = "wrong-exit"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    BUILD_ERROR = "build-error"
+    ERROR = "error"
+    KNOWN = "known"
+    SKIPPED = "skipped"
+    VERIFIED = "verified"
+    PARTIAL = "partial"
+    VACUOUS = "vacuous"
+    UNSUPPORTED = "unsupported"
+    INLINED = "inlined"
+    FAILED = "failed"
+    SUPPRESSED = "suppressed"
+    SUPPRESSION_STALE = "suppression-stale"
+
+    @property
+    def is_evidence(self) -> bool:
+        return self in (Status.PASSED, Status.VERIFIED)
+
+    @property
+    def is_failure(self) -> bool:
+        return self in _FAILURES
+
+
+_FAILURES = frozenset(
+    {
+        Status.FINDING,
+        Status.MISSED,
+        Status.WRONG_OUTPUT,
+        Status.WRONG_EXIT,
+        Status.CRASH,
+        Status.TIMEOUT,
+        Status.BUILD_ERROR,
+        Status.FAILED,
+        Status.SUPPRESSION_STALE,
+    }
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellId:
+    name: str
+    task: str
+    kind: str = "programs"
+    sanitizer: str | None = None
+    opt: str
+    threads: int | None = None
+    platform: str
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    total: int
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.total}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    module: str | None = None
+    offset: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file or self.module
+        return " at ".join(filter(None, (self.function, place))) or "?"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    tool: str
+    kind: str
+    message: str = ""
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    function: str | None = None
+    fingerprint: str = ""
+    frames: tuple[Frame, ...] = ()
+    # The text of the source line, so that a report needs no checkout.
+    source: str | None = None
+    report: str = ""
+    # The sanitizer's runtime or a standard library caught it, not a check in the user's code.
+    intercepted: bool = False
+    # The reason of the `known` entry that accepts it.
+    known: str | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file or "an unknown place"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    id: str
+    status: Status
+    seconds: float = 0.0
+    message: str = ""
+    findings: tuple[Finding, ...] = ()
+    # Text that explains the status: a diff, a compiler's errors, a counterexample.
+    detail: str = ""
+    # Counted, but no failure of the cell: see `tolerate`. A proof's timeout is always so.
+    tolerated: bool = False
+    # A curated list demands a proof of it, so any status that it has here is a failure.
+    demanded: bool = False
+    caveats: tuple[str, ...] = ()
+    replay: str | None = None
+    rerun: str | None = None
+    # The folder with its logs, relative to the record.
+    files: str | None = None
+    facts: Facts | None = None
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is evidence for its cell. A proof is only if the function was changed."""
+        if self.status is Status.VERIFIED:
+            return isinstance(self.facts, Proof) and self.facts.changed
+        return self.status is Status.PASSED
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.facts.notes if isinstance(self.facts, Execution) else ()
+
+    @property
+    def expected(self) -> str | None:
+        """The kind of finding that it asks for."""
+        return self.facts.expected if isinstance(self.facts, ProgramRun) else None
+
+    @property
+    def proof(self) -> Proof | None:
+        return self.facts if isinstance(self.facts, Proof) else None
+
+    @property
+    def fails(self) -> bool:
+        return self.demanded or (self.status.is_failure and not self.tolerated)
+
+    @property
+    def is_red(self) -> bool:
+        return self.fails or self.status is Status.ERROR
+
+
+@dataclass(kw_only=True)
+class Record:
+    """One run of one cell. It grows while the cell runs."""
+
+    version: int = VERSION
+    status: CellStatus = CellStatus.RUNNING
+    cell: CellId
+    shard: Shard | None = None
+    partial: bool = False
+    started: str = ""
+    seconds: float = 0.0
+    revision: str | None = None
+    # Why the cell did not pass.
+    reasons: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    tools: dict[str, dict[str, Any]] = field(default_factory=dict)
+    controls: list[Case] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)
+    unfinished: list[str] = field(default_factory=list)
+    # `min_passed` or `min_verified`: a shard leaves it to the merge.
+    minimum: int | None = None
+    # `known` entries that only all shards together can call stale, and whether each matched here.
+    known_matched: dict[str, bool] = field(default_factory=dict)
+    # A hash of the ids that the shards dealt out. If theirs differ, some case ran in none.
+    dealt: str | None = None
+    emulated: bool = False
+    facts: Facts | None = None
+
+    @property
+    def label(self) -> str:
+        return folder_name(self.cell.name, self.shard)
+
+    @property
+    def endurance(self) -> Endurance:
+        return self.facts if isinstance(self.facts, Endurance) else Endurance()
+
+    @property
+    def achieved(self) -> int:
+        """The cases that count towards `minimum`."""
+        return sum(case.counts for case in self.cases)
+
+
+def tally(cases: Iterable[Case]) -> str:
+    counts = collections.Counter(case.status for case in cases)
+    return ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
+
+
+def shortfall(kind: str, achieved: int, minimum: int) -> str:
+    if kind == "alive2":
+        return f"{achieved} changed functions were verified, and min_verified is {minimum}"
+    return f"{achieved} cases passed, and min_passed is {minimum}"
+
+
+def folder_name(cell: str, shard: Shard | None) -> str:
+    return f"{cell}.shard-{shard.index}-of-{shard.total}" if shard else cell

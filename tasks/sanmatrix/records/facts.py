@@ -1,0 +1,115 @@
+"""What only some cases and records have. In JSON, these are the keys of `extra`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rejection(Facts):
+    """The compiler refused the program, as was expected."""
+
+    ran: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution(Facts):
+    """Something ran under the cell."""
+
+    # Remarks of the sanitizer that fail nothing.
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramRun(Execution):
+    reused: bool
+    # The kind of finding that the program asks for.
+    expected: str | None = None
+    runs: int = 1
+    bad_runs: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepRun(Execution):
+    command: tuple[str, ...]
+    # How many tests its runner says that it ran.
+    tests: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeRun(Execution):
+    # One word for why it has its status, and one for what is wrong with its lines.
+    reason: str
+    fault: str | None
+    last: dict[str, Any]
+    measured_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proof(Facts):
+    file: str
+    function: str
+    # The start of the names of the two exported modules.
+    pair: str | None = None
+    # Whether the optimiser changed the function. Only then is its proof evidence.
+    changed: bool = False
+    reused: bool = False
+    timed_out: bool = False
+    guilty_pass: str | None = None
+    alive2_output: str = ""
+    alive2_output_hash: str | None = None
+    suppression_category: str | None = None
+    # The status that a suppression took the place of.
+    unsuppressed: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskedProfile:
+    name: str
+    seconds: float
+    cycles: int
+    rounds: int
+    shortened: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    seconds: float
+    cycles: int
+    rounds: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    growth_mib: float | None
+    limit_mib: float | None
+    count: int
+    # Seconds and MiB.
+    samples: tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Endurance(Facts):
+    """What a reliability cell was asked for, and what it reached."""
+
+    profile: AskedProfile | None = None
+    fingerprint: str | None = None
+    measured: Measured | None = None
+    memory: Memory | None = None
+    qualifies_release: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline(Facts):
+    """How a cell of proofs made and optimised its IR."""
+
+    passes: str
+    # The front end's flags, by language.
+    flags: dict[str, list[str]] = field(default_factory=dict)
+    unneeded_suppressions: tuple[str, ...] | None = None

@@ -1,0 +1,161 @@
+"""Runs a program, a step or a probe under the cell's sanitizer, and collects all its reports."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sanmatrix import files, globs, process
+from sanmatrix.compile.target import Target
+from sanmatrix.matrix import Cell
+from sanmatrix.process import Ending, Finished
+from sanmatrix.run.launch import Launch, Observation
+from sanmatrix.sanitizers import findings, options, symbols
+from sanmatrix.sanitizers.parsers import llvm
+from sanmatrix.sanitizers.parsers.base import Parsed
+from sanmatrix.sanitizers.table import LEAK, Tool
+from sanmatrix.sanitizers.wrappers import WRAPPERS
+from sanmatrix.workspace import Workspace
+
+LOG_NAME = "report"
+
+
+def _kinds(tools: Iterable[Tool]) -> set[str]:
+    return {kind for tool in tools for kind in tool.kinds}
+
+
+class Executor:
+    def __init__(
+        self,
+        cell: Cell,
+        target: Target,
+        space: Workspace,
+        defaults: Mapping[str, str],
+        *,
+        leaks: bool = True,
+    ) -> None:
+        """`defaults` are sanitizer options that the task's own may replace."""
+        self._cell, self._target, self._space = cell, target, space
+        sanitizer, tools = target.sanitizer, target.tools
+        self._symbolizer = tools.llvm.tool("llvm-symbolizer") if sanitizer.tools else None
+        self._wrapper = WRAPPERS.get(sanitizer.name)
+        self._runner = tools.emulator.command if target.emulated else []
+        self._runner += [str(tools.wrapper(sanitizer.name))] if self._wrapper else []
+        finds_leaks = LEAK in _kinds(sanitizer.tools)
+        possible = not sanitizer.has("asan") or (target.platform.leaks and not target.emulated)
+        self.options = {
+            **options.DEFAULTS,
+            **target.platform.options,
+            "detect_leaks": str(int(leaks and possible and finds_leaks)),
+            **({"external_symbolizer_path": str(self._symbolizer)} if self._symbolizer else {}),
+            **defaults,
+            **cell.settings.options,
+        }
+        self.leaks = options.is_on(self.options["detect_leaks"])
+        if finds_leaks and not self.leaks:
+            why = "detect_leaks is off" if possible else "ASan cannot look for them here"
+            space.not_checked(f"leaks: {why}")
+        sources = globs.find_paths(space.root, cell.settings.suppressions, cell.key("suppressions"))
+        self._suppressions = options.write_suppressions(sources, space.root, space.results)
+
+    def kinds(self, tools: Iterable[Tool]) -> set[str]:
+        """The kinds of finding that these tools can report in this cell."""
+        return _kinds(tools) - (set() if self.leaks else {LEAK})
+
+    def environment(self, launch: Launch) -> dict[str, str]:
+        """What the cell and the launch add to the inherited environment."""
+        platform, threads = self._target.platform, str(self._cell.threads or 1)
+        settings = {**self.options, "log_path": str(launch.logs / LOG_NAME)}
+        env = {
+            **platform.env,
+            **options.environment(settings, self._suppressions),
+            **dict.fromkeys(
+                filter(None, ("SANMATRIX_THREADS", self._cell.settings.threads_env)), threads
+            ),
+        }
+        if platform.system == "windows":
+            folders = {str(dll.parent) for dll in self._target.tools.llvm.runtimes("asan*.dll")}
+            env["PATH"] = ";".join([*sorted(folders), self._space.env.get("PATH", "")])
+        return {**env, **launch.env}
+
+    def command(self, argv: Sequence[str], logs: Path) -> list[str]:
+        """`argv` behind whatever has to run it."""
+        if self._wrapper is None:
+            return [*self._runner, *argv]
+        own = self._suppressions.get(self._target.sanitizer.name)
+        words = self._wrapper.arguments(str(logs), self.leaks, str(own) if own else None)
+        return [*self._runner, *words, *argv]
+
+    def execute(self, launch: Launch) -> Observation:
+        launch.logs.mkdir(exist_ok=True)
+        done, spoke_for = self._run(launch)
+        parsed = self._read(launch, done)
+        if self._symbolizer:
+            for report in parsed.reports:
+                symbols.complete(report, self._symbolizer)
+        left = launch.grace is not None and done.ending is Ending.OUTLIVED
+        found = (findings.to_finding(report, self._space.root) for report in parsed.reports)
+        return Observation(
+            finished=replace(done, ending=Ending.EXITED) if left else done,
+            output_limit=launch.output_limit,
+            timeout=launch.timeout,
+            halting=options.halting(self.options, self._cell.settings.flags),
+            findings=findings.distinct(found),
+            failures=tuple(dict.fromkeys(parsed.failures)),
+            notes=tuple(dict.fromkeys(parsed.notes)),
+            spoke_for=spoke_for,
+            left_processes=left,
+        )
+
+    def _run(self, launch: Launch) -> tuple[Finished, float]:
+        start = last_text = time.monotonic()
+        with contextlib.ExitStack() as stack:
+            sinks = [stack.enter_context(p.open("wb", buffering=0)) for p in launch.streams or ()]
+
+            def take(block: bytes) -> None:
+                nonlocal last_text
+                last_text = time.monotonic() if block.strip() else last_text
+                sinks[0].write(block)
+
+            done = process.run(
+                self.command(launch.argv, launch.logs),
+                cwd=launch.cwd,
+                env={**self._space.env, **self.environment(launch)},
+                stdin=launch.stdin,
+                stdout=take if sinks else None,
+                stderr=sinks[1].write if sinks else None,
+                timeout=launch.timeout,
+                output_limit=launch.output_limit,
+                # A forked child may meet its bug after its parent has left.
+                linger=launch.grace or launch.timeout,
+                watch=launch.watch,
+            )
+        return done, last_text - start
+
+    def _read(self, launch: Launch, done: Finished) -> Parsed:
+        parsed = Parsed()
+        if not launch.logs.is_dir():
+            parsed.failures.append("the program removed the folder for the sanitizer's logs")
+        own = sorted(launch.logs.glob(f"{LOG_NAME}*"))
+        # A sanitizer opens its log only when it has something to say.
+        if not all(log.stat().st_size for log in own):
+            parsed.failures.append("it could not write its log. Is the temporary folder full?")
+        for log in own:
+            parsed.extend(llvm.parse(files.lines(log)))
+        if self._wrapper:
+            logs = list(filter(os.path.getsize, sorted(launch.logs.glob(self._wrapper.logs))))
+            for log in logs:
+                parsed.extend(self._wrapper.parse(files.lines(log)))
+            if not logs:
+                parsed.failures.append(f"{self._target.sanitizer.name} left no log: {done.tail(3)}")
+        # A child with an empty environment reports on stderr, and MSVC's ASan may use stdout.
+        read = {*launch.reports_on, *(["stdout"] if "continue_on_error" in self.options else [])}
+        outputs: Sequence[Path | bytes] = launch.streams or (done.stdout, done.stderr)
+        for name, output in zip(("stdout", "stderr"), outputs, strict=True):
+            if output and name in read:
+                parsed.extend(llvm.parse_output(files.lines(output)))
+        return parsed

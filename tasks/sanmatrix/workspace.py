@@ -1,0 +1,40 @@
+"""Where one run of a cell works, and whom it tells what happens."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.events import Listener, Unchecked
+from sanmatrix.toolchain.store import cache_folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workspace:
+    root: Path
+    # Where the record and its logs go.
+    results: Path
+    # Removed when the cell ends. It is outside the root, whose path a tool may not cope with.
+    scratch: Path
+    # The inherited environment, less what could weaken the run.
+    env: dict[str, str]
+    emit: Listener
+    # Closed when the cell ends.
+    cleanup: contextlib.ExitStack
+
+    def new_scratch(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def lasting(self, *parts: str) -> Path:
+        """A lasting folder for a build system: under `build/`, if its path lets Cargo and make."""
+        folder = self.root.joinpath("build", *parts)
+        if set(str(folder)[len(folder.drive) :]) & {os.pathsep, ",", " ", "'", '"', "$", "#", "%"}:
+            return cache_folder() / "work" / files.slug(str(folder))
+        return folder
+
+    def not_checked(self, message: str) -> None:
+        self.emit(Unchecked(message))
