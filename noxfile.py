@@ -13,6 +13,8 @@
 #   "requests>=2.32",
 #   "rich>=13.7",
 #   "tomli>=2",
+#   "wcmatch>=10",
+#   "webencodings>=0.5.1",
 # ]
 # ///
 """The sessions of matrix.toml, and those for working on sanmatrix itself."""

@@ -109,6 +109,16 @@ class Project:
         else:
             shutil.copy(DATA / source, self.root / to)
 
+    def use(self, name):
+        """Become a copy of a project in tests/projects."""
+        shutil.copytree(REPOSITORY / "tests" / "projects" / name, self.root, dirs_exist_ok=True)
+        return self
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new))
+
     def matrix(self, text):
         return self.write("matrix.toml", text)
 

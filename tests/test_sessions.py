@@ -1,9 +1,11 @@
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 
-from support import CLEAN, HOST
+from support import CLEAN, HOST, child_environment
 
 OTHER = "windows-x86_64"
 TASK = '[tasks.t]\nkind = "programs"\ninclude = "t/*"\n'
@@ -133,3 +135,18 @@ def test_a_task_cannot_take_the_name_of_the_noxfiles_session(project):
     done = project.nox("-l")
     assert done.returncode == 2
     assert 'duplicate session name "t"' in done.stdout
+
+
+@pytest.mark.parametrize("words", [["sanmatrix", "cells"], ["sanmatrix", "plan", "--event=weekly"]])
+def test_a_closed_stdout_gives_no_traceback(project, words):
+    project.programs()
+    argv = ["sh", "-c", '"$@" >&-', "-", sys.executable, "-m", *words]
+    done = subprocess.run(argv, cwd=project.root, env=child_environment(), capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("module", ["nox", "sanmatrix"])
+def test_an_error_in_the_matrix_spells_out_an_escape_character(project, module):
+    project.programs('sanitizer = "\\u001b[2J"')
+    said = project.nox("-l" if module == "nox" else "cells", module=module).stdout
+    assert ("\x1b" in said, "\\x1b[2J" in said) == (False, True)

@@ -114,7 +114,7 @@ def test_a_report_keeps_its_fingerprints(name, fingerprints):
     root = DATA / "reports"
     lines = (root / name).read_text().replace("/src/project", str(root)).split("\n")
     reports = (drmemory if name.endswith(".txt") else llvm).parse(lines).reports
-    assert sorted({to_finding(report, root).fingerprint for report in reports}) == fingerprints
+    assert sorted({to_finding(report, root).identity for report in reports}) == fingerprints
 
 
 def test_a_fingerprint_in_a_known_entry_still_matches(project):

@@ -14,6 +14,7 @@ from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import ConfigError, SanmatrixError, StoppedError, UsageError, unknown
 from sanmatrix.kinds import load
 from sanmatrix.matrix.expand import COMMANDS
+from sanmatrix.reports.text import for_log
 
 _INTERRUPTED = 130
 _HELP = {"-h", "--help"}
@@ -89,6 +90,8 @@ def _call(command: str, words: list[str], path: str) -> None:
 
 
 def main(words: Sequence[str]) -> int:
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -102,7 +105,7 @@ def main(words: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (SanmatrixError, OSError) as error:
-        print(error, file=sys.stderr)
+        print(for_log(str(error)), file=sys.stderr)
         return 2 if isinstance(error, ConfigError | UsageError) else 1
     return 0
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import hashlib
 import io
@@ -17,7 +16,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 PACKAGE = Path(__file__).parent
+BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _MAX_LINE = 1 << 16
 
 _digests: dict[str, tuple[tuple[int, ...], str]] = {}
@@ -25,15 +27,21 @@ _digests: dict[str, tuple[tuple[int, ...], str]] = {}
 
 def decode(data: bytes, errors: str = "replace") -> str:
     """Text as any editor saves it: UTF-8 or UTF-16, with or without a BOM, any line ends."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8-sig", errors)
+    text: str = webencodings.decode(data, "utf-8", errors)[0]
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def without_bom(data: bytes) -> bytes:
-    """For a tool that takes UTF-8 only. Other data, such as bitcode, stays as it is."""
-    marked = data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return decode(data).encode() if marked else data
+def as_utf8(data: bytes) -> bytes:
+    """The same text in UTF-8 with no BOM. Bytes that are not UTF-8, as of Latin-1, stay."""
+    try:
+        return decode(data, "surrogateescape").encode(errors="surrogateescape")
+    except UnicodeError:
+        return data
+
+
+def as_ir(data: bytes) -> bytes:
+    """Text or bitcode, as LLVM's tools take it."""
+    return data if data.startswith(BITCODE) else as_utf8(data)
 
 
 def find_all(path: Path, pattern: bytes) -> set[bytes]:
@@ -118,15 +126,19 @@ def fresh_folder(path: Path) -> Path:
     return path
 
 
+def is_a_tools_own(folder: Path) -> bool:
+    """Whether a folder is version control's, a cache or a virtual environment."""
+    marked = any(os.path.exists(folder / mark) for mark in ("CACHEDIR.TAG", "pyvenv.cfg"))
+    return marked or folder.name in (".git", ".hg", ".svn", ".jj", ".nox", ".tox")
+
+
 def walk(folder: str | Path, root: Path) -> Iterator[str]:
-    """The files in a folder, less hidden folders, Cargo's output and the root's `build`."""
+    """The files in a folder, less the root's `build` and what only tools keep there."""
     for parent, children, names in os.walk(folder):
         children[:] = [
             name
             for name in children
-            if not name.startswith(".")
-            and Path(parent, name) != root / "build"
-            and not os.path.exists(os.path.join(parent, name, "CACHEDIR.TAG"))
+            if Path(parent, name) != root / "build" and not is_a_tools_own(Path(parent, name))
         ]
         yield from (os.path.join(parent, name) for name in names)
 

@@ -15,6 +15,7 @@ from sanmatrix.errors import ConfigError, SanmatrixError
 from sanmatrix.kinds import load
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.expand import COMMANDS
+from sanmatrix.reports.text import for_log
 from sanmatrix.sanitizers.platforms import host_name
 
 # SIGTERM to a `nox -j` parent orphans its workers, so a worker watches for the parent's end.
@@ -25,7 +26,7 @@ def register(path: str | os.PathLike[str]) -> None:
     try:
         _register(load(path))
     except ConfigError as error:
-        print(error, file=sys.stderr)
+        print(for_log(str(error)), file=sys.stderr)
         raise SystemExit(2) from None
 
 
@@ -85,4 +86,4 @@ def _call(session: nox.Session, matrix: Matrix, command: str, names: Sequence[st
             call, *names
         )
     except (SanmatrixError, OSError) as error:
-        session.error(str(error).removesuffix("."))
+        session.error(for_log(str(error).removesuffix(".")))

@@ -1,5 +1,6 @@
 import pytest
 
+from sanmatrix.cases import strays
 from sanmatrix.cases.directives import parse, read
 from sanmatrix.errors import ConfigError
 
@@ -41,5 +42,16 @@ def test_near_misses_are_read_or_refused_and_prose_is_left_alone(project):
     assert parse("// Sanmatrix : exit 3\n// sanmatrix runs this file", "a") == {"exit": 3}
     with pytest.raises(ConfigError, match="a colon is missing"):
         parse("// sanmatrix stdout x", "a")
-    project.write("a.expected", "1")
-    assert "a.c.expected" in read(project.write("a.c", ""), "a.c").caveats[0]
+    for name in ("a.c", "a.expected", "other.py", "other.expected"):
+        project.write(name, "1")
+    assert list(strays.among(project.root, ["a.c"])) == [
+        ("a.expected", "it is not read. Name it a.c.expected")
+    ]
+    assert not read(project.write("a.c", 'puts("// sanmatrix: skip x");'), "a.c").caveats
+
+
+def test_expected_output_that_can_never_match_is_refused_unread(project):
+    with project.write("a.c.expected", "").open("wb") as huge:
+        huge.truncate(1 << 36)
+    with pytest.raises(ConfigError, match="can never match"):
+        read(project.write("a.c", ""), "a.c")

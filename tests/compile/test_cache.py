@@ -9,7 +9,7 @@ import pytest
 
 from sanmatrix import locks
 from sanmatrix.compile import cache
-from support import CLEAN, HOST, case, statuses
+from support import CLEAN, HOST, Project, case, statuses
 
 RETURNS = "#include <code.h>\nint main(void) { return CODE; }\n"
 CALLS = "int code(void);\nint main(void) { return code(); }\n"
@@ -262,3 +262,51 @@ def test_a_compilers_settings_for_one_pool_size(project):
     time.sleep(0.02)
     results = [statuses(project.run(f"t-asan-O0-t{n}-{HOST}"))["t/a.x"] for n in (1, 4)]
     assert results == ["passed", "wrong-exit"]
+
+
+def test_a_library_that_a_rust_program_finds_by_library_path(project, tools, monkeypatch):
+    def archive(folder, code):
+        here = project.write(f"{folder}/code.c", f"int code(void) {{ return {code}; }}").parent
+        subprocess.run([tools.llvm.tool("clang"), "-fPIC", "-c", "code.c"], cwd=here, check=True)
+        subprocess.run(
+            [tools.llvm.tool("llvm-ar"), "rc", "libcode.a", "code.o"], cwd=here, check=True
+        )
+
+    main = "fn main() { std::process::exit(unsafe { code() }) }"
+    project.write("t/a.rs", f'#[link(name = "code")] extern "C" {{ fn code() -> i32; }}\n{main}')
+    project.programs(sanitizer="none")
+    monkeypatch.setenv("LIBRARY_PATH", f"{project.root}/first:{project.root}/second")
+    project.write("first/.keep", "")
+    archive("second", 0)
+    warm(project, "t/a.rs")
+    archive("second", 1)
+    assert noticed(project, "t/a.rs")
+    archive("first", 0)
+    assert project.run().status == "passed"
+
+
+def test_a_variable_that_changes_with_every_ci_run_and_that_rustc_reads(project, monkeypatch):
+    project.write(
+        "t/a.rs", 'fn main() { std::process::exit(option_env!("GITHUB_SHA").is_some() as i32) }'
+    )
+    project.programs(sanitizer="none")
+    warm(project, "t/a.rs")
+    monkeypatch.setenv("GITHUB_SHA", "1")
+    assert noticed(project, "t/a.rs")
+
+
+def test_a_program_that_lost_its_run_bit_is_built_again(project):
+    project.write("t/a.c", CLEAN)
+    project.programs()
+    warm(project)
+    for path in cache.folder_of(project.root).glob("*/program"):
+        path.chmod(0o644)
+    assert project.run().status == "passed"
+
+
+def test_a_percent_sign_in_the_root(tmp_path):
+    project = Project(tmp_path.resolve() / "100%")
+    project.write("t/a.c", CLEAN)
+    project.programs()
+    warm(project)
+    assert project.cli("clear-cache").returncode == 0

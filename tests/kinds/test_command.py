@@ -186,10 +186,11 @@ def test_a_known_finding_lets_a_step_pass_only_if_it_exits_zero_and_a_program_re
         {"step-1": "passed", "step-1/known": "known"},
     )
     assert record.not_checked == ["step-1: what follows the known heap-use-after-free at demo.c:5"]
-    for step in (f"{RUN}; {RUN.replace('demo', 'good')}; false", RUN):
-        shell(project, step, both, USE_AFTER_FREE, known)
-        record = project.run()
-        assert (record.status, statuses(record)) == ("error", {"step-1": "known"})
+    shell(project, f"{RUN}; {RUN.replace('demo', 'good')}; false", both, USE_AFTER_FREE, known)
+    assert statuses(project.run()) == {"step-1": "wrong-exit"}
+    shell(project, RUN, both, USE_AFTER_FREE, known)
+    record = project.run()
+    assert (record.status, statuses(record)) == ("error", {"step-1": "known"})
     shell(project, RUN, more=known)
     assert "stale known entry" in why(project.run())
 

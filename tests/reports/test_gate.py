@@ -204,3 +204,12 @@ def test_shards_that_dealt_out_different_cases_are_no_whole(project):
     assert list(statuses(project.run("t", "--shard", "1/2"))) == ["t/a.c", "t/c.c"]
     done = project.cli("report")
     assert (done.returncode, "different lists of cases" in done.stdout) == (1, True)
+
+
+def test_a_record_of_no_cell_of_the_matrix_is_named(desk):
+    desk.add(cell=vars(load(desk.project.root / "matrix.toml").cells[0].id))
+    assert desk.passes()
+    assert "no cell of the matrix" not in desk.said
+    desk.add(cell={"task": "renamed"})
+    assert desk.passes()
+    assert "belong to no cell of the matrix: renamed-asan" in desk.said

@@ -54,3 +54,9 @@ def test_all_else_in_expected_output_counts(saved):
 
 def test_a_windows_exception_is_a_crash():
     assert status(code=0xC0000005) == "crash"
+
+
+def test_output_that_is_itself_utf_16_matches_the_same_bytes():
+    wide = "a\n".encode("utf-16")
+    assert status(stdout=wide, expected=Expectation(stdout=wide)) == "passed"
+    assert status(stdout=wide, expected=Expectation(stdout=b"a\n")) == "wrong-output"

@@ -8,6 +8,7 @@ import pytest
 
 from sanmatrix.sanitizers.findings import distinct, to_finding
 from sanmatrix.sanitizers.parsers import llvm
+from sanmatrix.sanitizers.parsers.base import MOST_REPORTS
 from sanmatrix.sanitizers.parsers.frames import parse_frame
 from support import DATA
 
@@ -134,3 +135,8 @@ def test_logs_spliced_at_any_character_give_well_formed_findings(seed):
 def test_frames_of_each_shape(line, expected):
     frame = parse_frame(line)[1]
     assert (frame.function, frame.file, frame.line, frame.module) == expected
+
+
+def test_more_different_reports_than_the_limit_is_a_failure():
+    lines = (f"a.c:{n + 1}:1: runtime error: division by zero" for n in range(MOST_REPORTS + 1))
+    assert "a limit was reached" in llvm.parse(lines).failures[0]

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from sanmatrix import files
 from sanmatrix.cases.discovery import SIBLINGS
 from sanmatrix.errors import ConfigError, unknown
+from sanmatrix.process import OUTPUT_LIMIT
 from sanmatrix.run.launch import Expectation
 from sanmatrix.sanitizers.table import KINDS
 
@@ -19,6 +21,7 @@ _LINE = re.compile(
     r"^[ \t]*(?:([^\w\s\"`]+)[ \t]*)?sanmatrix([ \t]*:|[ \t])[ \t]*(\S*)[ \t]?(.*)$",
     re.MULTILINE | re.IGNORECASE,
 )
+_ANYWHERE = re.compile(r"[^\w\s\"`][ \t]*sanmatrix[ \t]*:[ \t]*\w", re.IGNORECASE)
 _CLOSERS = {"/*": "*/", "(*": "*)", "{-": "-}", "/+": "+/", "<!--": "-->", "*": "*/"}
 
 
@@ -86,7 +89,7 @@ def parse(text: str, name: str) -> dict[str, Any]:
             if word == "args":
                 values[key] = (*values.get(key, ()), *shlex.split(rest))
             elif word in _REPEATED:
-                values[key] = values.get(key, b"") + rest.encode() + b"\n"
+                values[key] = values.get(key, b"") + rest.encode(errors="surrogateescape") + b"\n"
             elif word not in _SINGLE:
                 raise ValueError(unknown("directive", word, [*_SINGLE, *_REPEATED]))
             elif key in values:
@@ -99,10 +102,35 @@ def parse(text: str, name: str) -> dict[str, Any]:
     return values
 
 
+def _misplaced(text: str) -> Iterator[str]:
+    for number, line in enumerate(text.split("\n") if "sanmatrix" in text.lower() else (), 1):
+        found = _ANYWHERE.search(line)
+        # An odd number of quotes before it puts it in a string.
+        if found and not _LINE.match(line) and line.count('"', 0, found.start()) % 2 == 0:
+            yield f"the directive in line {number} follows code. Give it a line of its own"
+
+
+def _expected_output(path: Path, name: str) -> bytes:
+    # In UTF-16 with CRLF, the file may be four times as long as the output.
+    if path.stat().st_size <= 4 * OUTPUT_LIMIT:
+        data = path.read_bytes()
+        if min(len(data), len(files.as_utf8(data))) <= OUTPUT_LIMIT + 1:
+            return data
+    raise ConfigError(
+        f"{name}: {path.name} can never match, since a program may print {OUTPUT_LIMIT >> 20} MiB. "
+        "Let it print a checksum."
+    )
+
+
 def read(source: Path, name: str) -> Expectation:
     data = source.read_bytes()
-    # Bitcode has no comments, but may hold any bytes.
-    values = {} if data.startswith(b"BC\xc0\xde") else parse(files.decode(data), name)
+    # Bitcode has no comments, but may hold any bytes. Other bytes, as of Latin-1, stay as they are.
+    text = (
+        ""
+        if data.startswith(files.BITCODE)
+        else files.as_utf8(data).decode(errors="surrogateescape")
+    )
+    values = parse(text, name)
     for key, suffix in zip(("stdout", "stdin"), SIBLINGS, strict=True):
         sibling = source.with_name(source.name + suffix)
         if sibling.exists() or sibling.is_symlink():
@@ -110,10 +138,7 @@ def read(source: Path, name: str) -> Expectation:
                 raise ConfigError(
                     f'{name}: it has both "{key}" lines and {sibling.name}. Keep one.'
                 )
-            values[key] = sibling.read_bytes()
-    near_miss = source.with_suffix(".expected")
-    if "stdout" not in values and near_miss.is_file():
-        values["caveats"] = (
-            "its output: NAME.expected is not read, only a file like a.c.expected",
-        )
-    return Expectation(**values)
+            values[key] = (
+                _expected_output(sibling, name) if key == "stdout" else sibling.read_bytes()
+            )
+    return Expectation(**values, caveats=tuple(_misplaced(text)))

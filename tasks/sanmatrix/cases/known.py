@@ -9,11 +9,13 @@ from sanmatrix.cases.discovery import id_matches
 from sanmatrix.matrix import Cell, axes
 from sanmatrix.matrix.settings import Known
 from sanmatrix.records import Case, Finding, Status
+from sanmatrix.records.facts import Execution
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import LEAK, TOOLS
 
-# A case with one of these never got as far as showing whether the finding is still there.
-_DID_NOT_RUN = (Status.SKIPPED, Status.BUILD_ERROR, Status.ERROR)
+# A leak or a race must leave the program's own exit code and output to be judged. A finding that
+# stops a program must still not look like success, in case its report is lost.
+ACCEPTING = {"exitcode": "0", "abort_on_error": "1"}
 
 
 def entries(cell: Cell) -> list[Known]:
@@ -25,13 +27,11 @@ def run_options(cell: Cell, *, under_a_runner: bool = False) -> dict[str, str]:
     known = entries(cell)
     if not known:
         return {}
-    # A leak or a race must leave the program's own exit code and output to be judged. A finding
-    # that stops a program must still not look like success, in case its report is lost. But a
-    # test that a known finding stops must exit 0, or its runner would fail the whole step.
+    # A test that a known finding stops must exit 0, or its runner would fail the whole step.
     halting = options.halting(cell.settings.options, cell.settings.flags)
     harmless = {LEAK, *TOOLS["tsan"].proving} - halting
     quietly = under_a_runner and any(entry.kind not in harmless for entry in known)
-    return {"exitcode": "0", "abort_on_error": str(int(not quietly))}
+    return {**ACCEPTING, "abort_on_error": "0"} if quietly else ACCEPTING
 
 
 def _covers(entry: Known, case: str) -> bool:
@@ -39,9 +39,11 @@ def _covers(entry: Known, case: str) -> bool:
 
 
 def _accepts(entry: Known, case: str, finding: Finding) -> bool:
+    # The first release gave a likeness as a fingerprint. It names one bug only within one case.
+    in_one_case = entry.case is not None or finding.file == case
     return (
         _covers(entry, case)
-        and entry.fingerprint in (None, finding.fingerprint)
+        and entry.fingerprint in (None, finding.identity if in_one_case else finding.fingerprint)
         and entry.kind in (None, finding.kind)
     )
 
@@ -66,11 +68,21 @@ def _name(entry: Known) -> str:
     )
 
 
+def _ran_to_the_end(case: Case) -> bool:
+    return isinstance(case.facts, Execution) and case.facts.complete
+
+
+def _broke_off(case: Case) -> bool:
+    """Whether a failure kept it from its end. What is skipped or accepted is so in every run."""
+    failed = case.is_red or (case.tolerated and case.facts is not None)
+    return failed and not _ran_to_the_end(case)
+
+
 @dataclass(frozen=True)
 class Review:
     # Why entries fail the cell.
     stale: list[str] = field(default_factory=list)
-    # Those that only all shards together can call stale, and whether each matched here.
+    # Those that only all shards together can call stale, and whether each may be needed here.
     matched: dict[str, bool] = field(default_factory=dict)
 
 
@@ -84,9 +96,11 @@ def review(
         covered = [case for case in every_id if _covers(entry, case)]
         here = [done[case] for case in covered if case in done]
         matched = any(_accepts(entry, case.id, f) for case in here for f in case.findings)
-        ran = any(case.status not in _DID_NOT_RUN for case in here)
+        # Whatever broke a case off may have come before the known finding.
+        matched |= any(map(_broke_off, here))
+        ran = any(map(_ran_to_the_end, here))
         if len(here) < len(covered):
-            if ran and not narrowed:
+            if (ran or matched) and not narrowed:
                 result.matched[_name(entry)] = matched
         elif not matched and (ran or not (covered or narrowed)):
             why = "it matched no finding" if covered else "the task has no such case"

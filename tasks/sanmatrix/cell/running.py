@@ -65,6 +65,7 @@ class CellRun(Generic[Keys, Options]):
         target, tools = self.target, self.target.tools
         tools.llvm.require_runtimes(target.sanitizer)
         return [
+            target.witness,
             tools.emulator if target.emulated else None,
             tools.union if target.sanitizer.has("union") else None,
             *(tools.wrapper(tool.name) for tool in target.sanitizer.tools if tool.wraps),

@@ -14,6 +14,12 @@ from sanmatrix.errors import SanmatrixError
 
 BUILD_TIMEOUT = 600
 _BUILD_OUTPUT_LIMIT = 256 << 20
+# These make a build depend on files that no dependency list names.
+UNLISTED_INPUTS = re.compile(rb"__has_include|__has_embed|\.incbin|\.include\b", re.IGNORECASE)
+# How rustc's dependency file, and a build script's output, name a variable.
+VARIABLE_READ = re.compile(
+    r"^(?:# env-dep:|cargo::?rerun-if-env-changed=)([^=\r\n]+)", re.MULTILINE
+)
 
 
 class BuildError(SanmatrixError):
@@ -60,6 +66,8 @@ class Build:
         self.watched: set[str] = set()
         # Inputs that the build may itself have written, with their digests; None if absent.
         self.hashed: dict[str, str | None] = {}
+        # The variables that it turned out to read.
+        self.variables: set[str] = set()
         self.reusable = True
         # Whether the folder holds an earlier build with the same key.
         self.repeated = False
@@ -114,6 +122,7 @@ class Build:
         except OSError:
             self.reusable = False
             return []
+        self.variables.update(VARIABLE_READ.findall(text))
         rule = text.replace("\\\n", " ").partition("\n")[0].partition(": ")[2]
         words = re.findall(r"(?:[^\s\\]+|\\ ?)+", rule)
         cwd = str(self.cwd)

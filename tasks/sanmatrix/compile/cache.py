@@ -22,6 +22,7 @@ from sanmatrix.compile.build import Build
 from sanmatrix.compile.manifest import Freshness, Manifest
 from sanmatrix.events import Remark
 from sanmatrix.toolchain.llvm import Llvm
+from sanmatrix.toolchain.store import cache_folder
 from sanmatrix.workspace import Workspace
 
 Make = Callable[[Build], Path]
@@ -42,7 +43,9 @@ class Built:
 
 
 def folder_of(root: Path) -> Path:
-    return root / "build" / "cache"
+    folder = root / "build" / "cache"
+    # LLVM's tools take each % in an output's path for a place to put a random digit.
+    return cache_folder() / "work" / files.slug(str(folder)) if "%" in str(folder) else folder
 
 
 def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
@@ -93,7 +96,7 @@ class BuildCache:
     def _reuse_or_make(self, entry: Path, key: str, build: Build, make: Make) -> Built:
         earlier = manifest.read(entry)
         build.repeated = earlier is not None and earlier.key == key
-        if earlier and build.repeated and self.freshness.holds(earlier):
+        if earlier and build.repeated and self.freshness.holds(earlier, build.env):
             with contextlib.suppress(OSError):
                 os.utime(entry)
             return Built(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     # The digests of the output and of the inputs. A folder or an absent file has none.
     digest: str | None
     inputs: dict[str, str | None]
+    # Whether the output can be run, and the digest of each variable that was read.
+    runnable: bool
+    variables: dict[str, str]
     watched: list[str]
     searched: list[str]
     # The files in the searched folders that bear an input's name, and so could hide it.
@@ -86,6 +89,8 @@ class Freshness:
             output=str(output),
             digest=files.file_digest(output),
             inputs=inputs,
+            runnable=os.access(output, os.X_OK),
+            variables={name: files.digest(build.env.get(name)) for name in build.variables},
             watched=sorted(build.watched),
             searched=sorted(build.searched),
             rivals=self._rivals(inputs, build.searched),
@@ -94,10 +99,12 @@ class Freshness:
             facts=build.facts,
         )
 
-    def holds(self, manifest: Manifest) -> bool:
+    def holds(self, manifest: Manifest, env: Mapping[str, str]) -> bool:
         digests = {**manifest.inputs, manifest.output: manifest.digest}
         return (
             os.path.exists(manifest.output)
+            and os.access(manifest.output, os.X_OK) == manifest.runnable
+            and all(files.digest(env.get(name)) == was for name, was in manifest.variables.items())
             and all(files.file_digest(path) == digest for path, digest in digests.items())
             and self._files_in(manifest.watched) <= manifest.inputs.keys()
             and self._rivals(manifest.inputs, manifest.searched) == manifest.rivals

@@ -39,6 +39,12 @@ class Target:
         """How many times longer a program may take than the matrix says."""
         return 10 if self.emulated else 1
 
+    @property
+    def witness(self) -> Path | None:
+        """The library that watches each process from the inside, where one can be preloaded."""
+        possible = self.sanitizer.tools and self.platform.preloads and not self.emulated
+        return self.tools.witness if possible else None
+
     def placeholders(self, root: Path, threads: int | None = None) -> placeholders.Values:
         """A tool is provisioned only if its placeholder is used."""
         tools = self.tools

@@ -11,16 +11,17 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.compile import tags
-from sanmatrix.compile.build import Build
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError, some
 from sanmatrix.records import Case, Status
-from sanmatrix.run.execute import LOG_NAME
+from sanmatrix.run.launch import Launch, Observation
+from sanmatrix.run.witness import Process
 from sanmatrix.sanitizers import audit
 from sanmatrix.sanitizers.table import Tool
 from sanmatrix.workspace import Workspace
 
-_CODE_MAPPING = re.compile(r"^\S+ ..x. \S+ \S+ \d+ +(/.*)$", re.MULTILINE)
+# CMake, Autoconf and Meson run programs with our flags while they configure. Those are no tests.
+_PROBE = re.compile("/cmTC_|/conftest$|/meson-private/")
 _SYSTEM = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/bin/")
 _CURE = (
     "The build must use CC, CFLAGS, CXXFLAGS and LDFLAGS (or the Rust flags) and build into {dir}, "
@@ -43,41 +44,24 @@ class Witness:
         self._target, self._space = target, space
         self._audited, self._with_runtime = audited, with_runtime
         self._work = work
-        self._folder = space.new_scratch()
-        self._began = self._folder.stat().st_mtime
+        self._began = space.new_scratch().stat().st_mtime
         self._logs: list[Path] = []
-        self._library: Path | None = None
-        if target.platform.preloads:
-            build = Build(space.new_scratch(), space.root, space.env)
-            self._library = build.folder / "witness.so"
-            lld = ["-fuse-ld=lld"] if target.uses_lld else []
-            options = ["-O1", "-shared", "-fPIC", "-fno-builtin", *lld, "-o", str(self._library)]
-            options += ["-DEVERY_PROCESS"] if any(t.wraps for t in target.sanitizer.tools) else []
-            build.run(
-                [target.tools.llvm.tool("clang"), *options, Path(__file__).with_name("witness.c")]
-            )
+        self._processes: list[Process] = []
 
     @property
     def options(self) -> dict[str, str]:
-        """The sanitizer options that it needs."""
-        # A verbose runtime writes a log in every process.
-        return {"verify_asan_link_order": "0"} if self._library else {"verbosity": "1"}
+        """The sanitizer options that it needs. A verbose runtime writes a log in every process."""
+        return {} if self._target.witness else {"verbosity": "1"}
 
-    def environment(self, logs: Path, env: dict[str, str]) -> dict[str, str]:
-        """What a step needs in order to be watched, given the `env` that it has."""
-        self._logs.append(logs)
-        if self._library is None:
-            return {}
-        return {
-            "LD_PRELOAD": " ".join(filter(None, [env.get("LD_PRELOAD"), str(self._library)])),
-            "SANMATRIX_WITNESS": str(self._folder),
-            "SANMATRIX_REPORTS": str(logs / LOG_NAME),
-        }
+    def take(self, launch: Launch, seen: Observation) -> None:
+        self._logs.append(launch.logs)
+        self._processes += (each for each in seen.processes if not _PROBE.search(each.program))
 
     @property
     def saw_none_end(self) -> bool:
         """Whether it is known that no sanitized program has run to its end."""
-        return self._library is not None and not any(self._folder.glob("e*"))
+        ended = any(each.sanitized and each.ended for each in self._processes)
+        return bool(self._target.witness) and not ended
 
     def controls(self) -> list[Case]:
         """One for the cell's main tool. Another tool's lack of checks is only said."""
@@ -127,20 +111,19 @@ class Witness:
             )
 
     def _control(self, tool: Tool, ran: Sequence[tuple[str, Path]]) -> Case:
-        seen, message = self._programs(tool, ran) if self._library else self._objects(tool)
+        seen, message = self._programs(tool, ran) if self._target.witness else self._objects(tool)
         status = Status.PASSED if seen else Status.MISSED
         return Case(id=f"evidence/{tool.name}", status=status, message=message)
 
     def _ran(self) -> Iterator[tuple[str, Path]]:
         """The programs and libraries that ran, the system's aside: each one's name and file."""
         ours = str(self._target.tools.store.folder / "tools")
-        texts = (path.read_text(errors="surrogateescape") for path in self._folder.glob("[se]*"))
-        for name in sorted({name for text in texts for name in _CODE_MAPPING.findall(text)}):
-            foreign = name.startswith((*_SYSTEM, ours)) or name == str(self._library)
-            if not foreign and os.path.isfile(name):
+        names = {n for each in self._processes for n in (each.program, *each.libraries.values())}
+        for name in sorted(set(map(os.path.realpath, names))):
+            if not name.startswith((*_SYSTEM, ours)) and os.path.isfile(name):
                 yield files.relative(name, self._space.root), Path(name)
-        for copy in sorted(self._folder.glob("x*")):
-            yield "a program that has since been removed", copy
+        for copy in filter(None, (each.copy for each in self._processes)):
+            yield "a program that has since been removed", Path(copy)
 
     def _programs(self, tool: Tool, ran: Sequence[tuple[str, Path]]) -> tuple[bool, str]:
         llvm, patterns = self._target.tools.llvm, self._audited or ("*",)

@@ -25,7 +25,9 @@ _MIN_TIMEOUT = 60
 
 def as_control(harness: Harness, program: Program) -> Program:
     timeout = max(program.expected.timeout or harness.cell.settings.timeout, _MIN_TIMEOUT)
-    return replace(program, control=True, expected=replace(program.expected, timeout=timeout))
+    only_finding = program.expected.finding is not None
+    expected = replace(program.expected, timeout=timeout, only_finding=only_finding)
+    return replace(program, control=True, expected=expected)
 
 
 def _shipped(harness: Harness, language: Language, name: str, kind: str | None) -> Program:

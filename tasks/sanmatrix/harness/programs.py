@@ -184,6 +184,7 @@ class Harness:
             scratch=scratch,
             timeout=(expected.timeout or settings.timeout) * self.target.patience,
             env=env,
+            options=known.ACCEPTING if expected.finding and not expected.only_finding else {},
             stdin=scratch / "stdin" if expected.stdin is not None else None,
             reports_on=() if expected.ignore_stderr else ("stderr",),
         )
@@ -192,8 +193,10 @@ class Harness:
         """Without debug information, the bugs in every program's `main` would look like one."""
         if finding.file or finding.function in self.builder.shared_functions:
             return finding
-        fingerprint = files.digest(finding.fingerprint, program.id)[:16]
-        return replace(finding, file=program.id, fingerprint=fingerprint)
+        narrower = files.digest(finding.identity, program.id)[:16]
+        if finding.likeness:
+            return replace(finding, file=program.id, likeness=narrower)
+        return replace(finding, file=program.id, fingerprint=narrower)
 
     def _in_kept_files(self, finding: Finding, built: Built, kept: CaseFiles) -> Finding:
         """A file that the compiler generated is gone after the cell, but for its kept copy."""

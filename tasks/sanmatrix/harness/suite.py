@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sanmatrix.cases import discovery, known
+from sanmatrix.cases import discovery, known, strays
 from sanmatrix.cell import verdict
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.cell.schedule import Work
@@ -109,8 +109,10 @@ def _prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list
     return [*controls.shipped(harness), *controls.own(harness, planted), *work]
 
 
-def say_what_was_not_checked(space: Workspace, done: Sequence[Case]) -> None:
-    """Gather the cases' caveats and skips, each once."""
+def say_what_was_not_checked(space: Workspace, done: Sequence[Case], ids: Sequence[str]) -> None:
+    """Gather the cases' caveats and skips, each once. `ids` are all programs of the task."""
+    for name, why in strays.among(space.root, ids):
+        space.not_checked(f"{name}: {why}")
     gaps: dict[str, list[str]] = {}
     for case in sorted(done, key=lambda case: case.id):
         for gap in [case.message] if case.status is Status.SKIPPED else case.caveats:

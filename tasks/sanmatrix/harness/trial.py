@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from sanmatrix import files
 from sanmatrix.cases import known
 from sanmatrix.matrix.settings import Known
+from sanmatrix.process import Ending
 from sanmatrix.records import Case, Finding
 from sanmatrix.records.facts import Execution
 from sanmatrix.run.case_files import CaseFiles
@@ -38,7 +39,16 @@ class Trial:
             message=self.outcome.message,
             detail=self.outcome.detail or ("" if done.ok else self._last_lines()),
             findings=self.seen.findings,
-            facts=facts,
+            facts=replace(facts, complete=self._is_complete),
+        )
+
+    @property
+    def _is_complete(self) -> bool:
+        done = self.seen.finished
+        # A runner that fails may have left tests out. A program's exit code says nothing of that.
+        ended = done.ok if self.launch.audited else not done.crashed
+        return (
+            ended and done.ending is Ending.EXITED and not (self.seen.fatal or self.seen.failures)
         )
 
     def _last_lines(self) -> str:

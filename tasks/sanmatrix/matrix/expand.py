@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import axes
 from sanmatrix.matrix.model import Cell, Exclude, Matrix, Override, Task
+from sanmatrix.matrix.settings import Settings
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from sanmatrix.sanitizers.table import SANITIZERS
 
@@ -39,24 +42,63 @@ def _bare(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:
     )
 
 
+class _Index:
+    """Finds the rules that match a cell, without trying each. A set of rules is a bit mask."""
+
+    def __init__(self, rules: Sequence[Exclude | Override]) -> None:
+        self._all = (1 << len(rules)) - 1
+        self._limited: dict[str, int] = collections.defaultdict(int)
+        self._allowing: dict[tuple[str, axes.Value], int] = collections.defaultdict(int)
+        for number, rule in enumerate(rules):
+            for key, values in rule.where.items():
+                self._limited[key] |= 1 << number
+                for value in values:
+                    self._allowing[key, value] |= 1 << number
+
+    def matching(self, cell: Cell) -> int:
+        found = self._all
+        for key, limited in self._limited.items():
+            found &= ~limited | self._allowing[key, getattr(cell, key)]
+        return found
+
+
+def _numbers(mask: int) -> Iterator[int]:
+    while mask:
+        yield (mask & -mask).bit_length() - 1
+        mask &= mask - 1
+
+
+class _Rules:
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix = matrix
+        self._overrides, self._excludes = _Index(matrix.overrides), _Index(matrix.excludes)
+        self._settings = functools.cache(self._overridden)
+
+    def _overridden(self, task: str, matching: int) -> Settings:
+        settings = self._matrix.tasks[task].settings
+        changes: dict[str, Any] = {}
+        for number in _numbers(matching):
+            for key, value in self._matrix.overrides[number].settings.items():
+                if key in ("env", "options"):
+                    changes.setdefault(key, dict(getattr(settings, key))).update(value)
+                else:
+                    changes[key] = value
+        return replace(settings, **changes) if changes else settings
+
+    def cell_at(self, task: Task, point: Mapping[str, Any]) -> Cell:
+        cell = _bare(self._matrix, task, point)
+        excluding = (self._matrix.excludes[n] for n in _numbers(self._excludes.matching(cell)))
+        gap = PLATFORMS[cell.platform].gap(SANITIZERS[cell.sanitizer or "none"])
+        return replace(
+            cell,
+            settings=self._settings(task.name, self._overrides.matching(cell)),
+            absent=next((rule.reason for rule in excluding), gap),
+        )
+
+
 def cell_at(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:
     """The cell of a task at one point, which need not be among the task's own axes."""
-    cell = _bare(matrix, task, point)
-    settings = cell.settings
-    for override in matrix.overrides:
-        if axes.matches(override.where, cell):
-            changes: dict[str, Any] = dict(override.settings)
-            for table in changes.keys() & {"env", "options"}:
-                changes[table] = {**getattr(settings, table), **changes[table]}
-            settings = replace(settings, **changes)
-    reasons = (rule.reason for rule in matrix.excludes if axes.matches(rule.where, cell))
-    gap = PLATFORMS[cell.platform].gap(SANITIZERS[cell.sanitizer or "none"])
-    absent = next(reasons, gap)
-    return (
-        cell
-        if settings is cell.settings and not absent
-        else replace(cell, settings=settings, absent=absent)
-    )
+    return _Rules(matrix).cell_at(task, point)
 
 
 def expand(matrix: Matrix) -> tuple[Cell, ...]:
@@ -66,8 +108,9 @@ def expand(matrix: Matrix) -> tuple[Cell, ...]:
             f"matrix: the axes multiply to {size:,} cells, and the limit is {MAX_CELLS:,}. "
             "Give each task only the axis values that it needs."
         )
+    rules = _Rules(matrix)
     grid = tuple(
-        cell_at(matrix, task, dict(zip(task.axes, values, strict=True)))
+        rules.cell_at(task, dict(zip(task.axes, values, strict=True)))
         for task in matrix.tasks.values()
         for values in itertools.product(*task.axes.values())
     )
@@ -90,18 +133,20 @@ def _check_names(matrix: Matrix, grid: Iterable[Cell]) -> None:
 
 
 def matched_tasks(
-    rule: Exclude | Override, tasks: Iterable[Task], on_any_host: Iterable[str]
+    rule: Exclude | Override, tasks: Mapping[str, Task], on_any_host: Container[str]
 ) -> list[Task]:
     """The tasks that have a cell which the rule matches.
 
     A task that is `on_any_host` has this host as its platform, so a rule for another may be right.
     """
     hit = []
-    for task in tasks:
+    for task in (tasks[str(name)] for name in rule.where.get("task", tasks)):
         has = {**task.axes, "task": (task.name,)}
         if task.name in on_any_host:
             has["platform"] = tuple(PLATFORMS)
-        if all(set(values) & set(has.get(key, ())) for key, values in rule.where.items()):
+        if all(
+            any(value in has.get(key, ()) for value in values) for key, values in rule.where.items()
+        ):
             hit.append(task)
     if not hit:
         asked = ", ".join(f"{k} = {' or '.join(map(str, v))}" for k, v in rule.where.items())

@@ -76,14 +76,14 @@ def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
     defaults = _axes(shared, "matrix")
     tasks = {n: _task(n, t, kinds[t["kind"]], defaults) for n, t in data["tasks"].items()}
     definitions = files.schema("matrix")["$defs"]
-    on_any_host = [n for n, t in data["tasks"].items() if "platform" not in {**shared, **t}]
+    on_any_host = {n for n, t in data["tasks"].items() if "platform" not in {**shared, **t}}
     excludes = []
     for index, table in enumerate(shared.get("exclude", ())):
         at = f"matrix.exclude[{index}]"
         excludes.append(Exclude(key=at, where=_where(table, at, tasks), reason=table["reason"]))
         if not excludes[-1].where:
             raise ConfigError(f"{at}: this rule would drop every cell. Give it a task or an axis.")
-        expand.matched_tasks(excludes[-1], tasks.values(), on_any_host)
+        expand.matched_tasks(excludes[-1], tasks, on_any_host)
     matrix = Matrix(
         path=path,
         pins=_pins(data.get("tools", {})),
@@ -155,7 +155,7 @@ def _overrides(
     table: Mapping[str, Any],
     at: str,
     tasks: Mapping[str, Task],
-    on_any_host: list[str],
+    on_any_host: set[str],
     kinds: Kinds,
     definitions: Mapping[str, Any],
 ) -> Iterator[Override]:
@@ -164,7 +164,7 @@ def _overrides(
     A rule that names no task gives each kind those of its keys that the kind has.
     """
     rule = Override(key=at, where=_where(table, at, tasks), settings={})
-    matched = expand.matched_tasks(rule, tasks.values(), on_any_host)
+    matched = expand.matched_tasks(rule, tasks, on_any_host)
     keys = {
         task.kind: {
             name: key.schema

@@ -11,7 +11,7 @@ from sanmatrix.errors import ConfigError, unknown
 from sanmatrix.matrix import axes, placeholders
 from sanmatrix.matrix.keys import Commands, TaskKind, Words, key
 from sanmatrix.sanitizers import options
-from sanmatrix.sanitizers.table import KINDS
+from sanmatrix.sanitizers.table import KINDS, VARIABLES
 
 EVENTS = ("pull_request", "nightly", "weekly", "manual", "release")
 
@@ -55,7 +55,7 @@ def frozen(value: Any) -> Any:
 
 def environment(table: Mapping[str, Any], at: str) -> dict[str, str]:
     for name in table:
-        if name in options.VARIABLES:
+        if name in VARIABLES:
             raise ConfigError(
                 f"{at}.{name}: this would hide reports from sanmatrix. Use the task's `options`."
             )
@@ -115,6 +115,7 @@ class Settings:
     known: tuple[Known, ...] = key(
         (), type="array", items={"$ref": "#/$defs/known"}, read=_known_entries
     )
+    memory_mib: int | None = key(None, "count")
     tolerate: Words = key((), "tolerated")
 
     def problem(self) -> str | None:

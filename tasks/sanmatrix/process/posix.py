@@ -24,7 +24,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 # Runs beside us and kills the groups that are still listed when our end of its pipe closes.
 # It is the only clean-up that survives a SIGKILL to this process. Where there is a /proc, it also
-# finds those who left their group, by the start that all our marks share.
+# finds, by the start that all our marks share, those who left their group or were not yet listed.
+# A line of 0 says that we end in good order.
 _GUARDIAN = """
 import os, select, sys
 groups, rest, hang_up = set(), b"", select.poll()
@@ -32,14 +33,15 @@ hang_up.register(0, 0)
 while block := os.read(0, 1 << 16):
     *lines, rest = (rest + block).split(b"\\n")
     for line in lines:
-        (groups.add if int(line) > 0 else groups.discard)(abs(int(line)))
+        (groups.add if int(line) >= 0 else groups.discard)(abs(int(line)))
     hang_up.poll(200)  # Waking for every line would take time from the programs.
-for group in groups:
+for group in groups - {0}:
     try:
         os.killpg(group, 9)
     except OSError:
         pass
-for pid in filter(str.isdigit, os.listdir("/proc") if groups and os.path.isdir("/proc") else ()):
+search = groups != {0} and os.path.isdir("/proc")
+for pid in filter(str.isdigit, os.listdir("/proc") if search else ()):
     try:
         with open(f"/proc/{pid}/environ", "rb") as stream:
             if any(entry.startswith(sys.argv[1].encode()) for entry in stream.read().split(b"\\0")):
@@ -97,6 +99,7 @@ def adopting() -> Iterator[None]:
     try:
         yield
     finally:
+        _tell_guardian(0)
         _guardian = None
         guardian.communicate()
         _roots.discard(guardian.pid)

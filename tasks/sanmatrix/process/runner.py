@@ -35,6 +35,7 @@ class Ending(Enum):
 @dataclass(frozen=True, kw_only=True)
 class Finished:
     code: int
+    pid: int = 0
     ending: Ending = Ending.EXITED
     stdout: bytes = b""
     stderr: bytes = b""
@@ -133,6 +134,7 @@ def run(
         pump.drained(1)
         return Finished(
             code=tree.process.wait(),
+            pid=tree.process.pid,
             ending=breach() or ending or Ending.EXITED,
             stdout=bytes(out.data),
             stderr=bytes(err.data),

@@ -117,7 +117,10 @@ class Finding:
     line: int | None = None
     column: int | None = None
     function: str | None = None
+    # Empty if it has no known place, since other bugs would then have the same one.
     fingerprint: str = ""
+    # In that case, a hash that it shares with the findings that look like it.
+    likeness: str | None = None
     frames: tuple[Frame, ...] = ()
     # The text of the source line, so that a report needs no checkout.
     source: str | None = None
@@ -126,6 +129,11 @@ class Finding:
     intercepted: bool = False
     # The reason of the `known` entry that accepts it.
     known: str | None = None
+
+    @property
+    def identity(self) -> str:
+        """What it is grouped by."""
+        return self.likeness or self.fingerprint
 
     @property
     def place(self) -> str:

@@ -24,6 +24,8 @@ class Execution(Facts):
 
     # Remarks of the sanitizer that fail nothing.
     notes: tuple[str, ...] = ()
+    # Whether it ran to its end, with every process that it started.
+    complete: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,7 +34,7 @@ class Changes:
 
 def _seen(records: Sequence[Record]) -> set[str]:
     """Accepted findings too: a `known` entry fixes nothing."""
-    return {f.fingerprint for record in records for case in record.cases for f in case.findings}
+    return {f.identity for record in records for case in record.cases for f in case.findings}
 
 
 def compare(before: Sequence[Record], now: Sequence[Record]) -> Changes:

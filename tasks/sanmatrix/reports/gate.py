@@ -6,6 +6,7 @@ import collections
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sanmatrix.errors import some
 from sanmatrix.records import CellId, CellStatus, Record, Shard
 from sanmatrix.reports import text
 from sanmatrix.reports.expected import Plan
@@ -103,7 +104,7 @@ def judge(
     release: bool = False,
     matrix: Sequence[CellId] = (),
 ) -> Verdict:
-    """`matrix` says which reliability runs a release needs, where the plan names none."""
+    """`matrix` also says which reliability runs a release needs, where the plan names none."""
     cells, records = _cells(reading.records, plan), reading.records
     faults = [f"unreadable: {path}: {why}" for path, why in reading.unreadable]
     notes = [f"{label} was a narrowed run, and does not count" for label in reading.partial]
@@ -113,6 +114,8 @@ def judge(
         (faults if plan else notes).append(mixed)
     if dirty := sum((record.revision or "").endswith(_DIRTY) for record in records):
         notes.append(f"{text.plural(dirty, 'record')} came from a tree with uncommitted changes")
+    if matrix and (strays := sorted({r.cell.name for r in records} - {c.name for c in matrix})):
+        notes.append(f"these records belong to no cell of the matrix: {some(strays)}")
     if emulated := [c.cell.name for c in cells if any(r.emulated for r in c.records)]:
         notes.append(f"under emulation: {', '.join(emulated)}")
     notes += _shorter_than_planned(records, plan) if plan else []

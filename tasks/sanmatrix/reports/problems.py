@@ -98,8 +98,8 @@ def found_in(records: Sequence[Record], *, known: bool = False) -> list[Problem]
     for record in records:
         for case in record.cases:
             for finding in [f for f in case.findings if f.known] if known else unexpected(case):
-                first.setdefault(finding.fingerprint, finding)
-                hits.setdefault(finding.fingerprint, []).append((record, case))
+                first.setdefault(finding.identity, finding)
+                hits.setdefault(finding.identity, []).append((record, case))
     found = [Problem(fingerprint=key, hits=hits[key], finding=first[key]) for key in first]
     return sorted(found, key=lambda problem: -len(problem.hits))
 

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from sanmatrix import events, files
 from sanmatrix.errors import some
-from sanmatrix.records import Case, CellStatus, Record, Status, tally
+from sanmatrix.records import Case, CellStatus, Finding, Record, Status, tally
 from sanmatrix.reports import problems, text
 
 # A longer run lists only the cases that need a look.
@@ -26,6 +26,16 @@ _FRAMES = 4
 
 def _style(case: Case) -> str:
     return "green" if case.status.is_evidence else "bold red" if case.is_red else "yellow"
+
+
+def _entry(finding: Finding, cases: Sequence[str]) -> str:
+    """The narrowest `known` entry that accepts it."""
+    case = f"case = {json.dumps(cases[0], ensure_ascii=False)}"
+    if not finding.fingerprint:
+        return f'{{ kind = "{finding.kind}", {case}, reason = "..." }}'
+    # Every leak from one constructor has this fingerprint, whoever forgot the object.
+    where = f", {case}" if finding.tool == "lsan" and len(cases) == 1 else ""
+    return f'{{ fingerprint = "{finding.fingerprint}"{where}, reason = "..." }}'
 
 
 class Terminal:
@@ -128,16 +138,10 @@ class Terminal:
             if finding.tool == "lsan" and not finding.frames:
                 lines.append("to see where: options = { fast_unwind_on_malloc = 0 }")
             lines.append(f"hit by {text.plural(len(cases), 'case')}: {some(cases, 3)}")
-            # Every leak from one constructor has this fingerprint, whoever forgot the object.
-            one = finding.tool == "lsan" and len(cases) == 1
-            where = f", case = {json.dumps(cases[0], ensure_ascii=False)}" if one else ""
-            entry = f'{{ fingerprint = "{finding.fingerprint}"{where}, reason = "..." }}'
-            acceptable = record.cell.kind != "reliability"
-            lines.append(
-                f"to accept it: known = [{entry}]"
-                if acceptable
-                else f"fingerprint: {finding.fingerprint}"
-            )
+            if record.cell.kind != "reliability":
+                lines.append(f"to accept it: known = [{_entry(finding, cases)}]")
+            elif finding.fingerprint:
+                lines.append(f"fingerprint: {finding.fingerprint}")
             self._block(
                 f"{finding.kind} ({finding.tool}) at {finding.place}", lines, bug.hits[0][1]
             )

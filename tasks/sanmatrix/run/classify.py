@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
 import itertools
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from sanmatrix.records import Status
 from sanmatrix.run.launch import Expectation, Observation
 
 _DIFF_LINES = 40
+_OWN_LIMIT = "rss-limit-exceeded"
 
 
 @dataclass(frozen=True)
@@ -24,33 +24,46 @@ class Outcome:
 
 def classify(seen: Observation, expected: Expectation) -> Outcome:
     done = seen.finished
-    unexpected = [f for f in seen.findings if f.kind != expected.finding and not f.known]
-    if unexpected:
+    new = [f for f in seen.findings if f.kind != expected.finding and not f.known]
+    # A sanitizer's own memory limit says nothing of the program.
+    if new := [finding for finding in new if finding.kind != _OWN_LIMIT]:
         instead = f", where {expected.finding} was expected" if expected.finding else ""
-        return Outcome(Status.FINDING, f"{unexpected[0].kind} at {unexpected[0].place}{instead}")
-    if seen.failures:
-        said = "\n".join(seen.failures[:5])
+        return Outcome(Status.FINDING, f"{new[0].kind} at {new[0].place}{instead}")
+    if cut_short := _cut_short(seen, expected):
+        return cut_short
+    if expected.finding and all(f.kind != expected.finding for f in seen.findings):
+        return Outcome(Status.MISSED, f"no {expected.finding} was reported ({done.how})")
+    # Only a finding that stopped this very process explains its exit code and its lost output.
+    if not (seen.fatal_to_it or expected.only_finding):
+        outcome = _without_findings(done, expected)
+        if outcome.status is not Status.PASSED:
+            return outcome
+    if expected.finding:
+        return Outcome(Status.PASSED, f"{expected.finding} was reported, as expected")
+    if seen.findings:
+        return Outcome(Status.KNOWN, seen.findings[0].known or "")
+    return Outcome(Status.PASSED)
+
+
+def _cut_short(seen: Observation, expected: Expectation) -> Outcome | None:
+    ending = seen.finished.ending
+    if ending is Ending.MEMORY_LIMIT:
         return Outcome(
-            Status.ERROR, f"the sanitizer could not do its work: {seen.failures[0]}", said
+            Status.ERROR, f"stopped at the memory limit: memory_mib is {seen.memory_mib}"
         )
-    if done.ending is Ending.OUTPUT_LIMIT:
+    failures = [*seen.failures, *(f.message for f in seen.findings if f.kind == _OWN_LIMIT)]
+    if failures and expected.finding != _OWN_LIMIT:
+        said = "\n".join(failures[:5])
+        return Outcome(Status.ERROR, f"the sanitizer could not do its work: {failures[0]}", said)
+    if ending is Ending.OUTPUT_LIMIT:
         return Outcome(
             Status.ERROR, f"stopped at the output limit of {seen.output_limit >> 20} MiB"
         )
-    if done.ending is Ending.TIMEOUT:
+    if ending is Ending.TIMEOUT:
         return Outcome(Status.TIMEOUT, f"still running after {seen.timeout:g} s")
-    if done.ending is Ending.OUTLIVED:
+    if ending is Ending.OUTLIVED:
         return Outcome(Status.TIMEOUT, f"a child of it was still running after {seen.timeout:g} s")
-    if any(finding.kind == expected.finding for finding in seen.findings):
-        return Outcome(Status.PASSED, f"{expected.finding} was reported, as expected")
-    if expected.finding:
-        return Outcome(Status.MISSED, f"no {expected.finding} was reported ({done.how})")
-    outcome = _without_findings(done, expected)
-    # A known finding that stops the program explains its exit code and its lost output.
-    explained = any(map(seen.stopped_by, seen.findings))
-    if seen.findings and (explained or outcome.status is Status.PASSED):
-        return Outcome(Status.KNOWN, seen.findings[0].known or "")
-    return outcome
+    return None
 
 
 def _without_findings(done: Finished, expected: Expectation) -> Outcome:
@@ -60,20 +73,16 @@ def _without_findings(done: Finished, expected: Expectation) -> Outcome:
     if done.code != expected.exit:
         return Outcome(Status.WRONG_EXIT, f"{done.how}, expected {expected.exit}", stderr)
     if expected.stdout is not None:
-        wanted, got = _lines(expected.stdout), _lines(done.stdout)
-        if wanted != got:
+        # The expectation is a file that some editor saved. The output is bytes.
+        wanted, got = _lines(files.as_utf8(expected.stdout)), _lines(done.stdout)
+        if got != wanted and got != _lines(expected.stdout):
             return Outcome(Status.WRONG_OUTPUT, "stdout is not as expected", _diff(wanted, got))
     return Outcome(Status.PASSED)
 
 
 def _lines(data: bytes) -> list[bytes]:
-    """Line ends do not count, the last one included; nor does how an editor saved the file."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        try:
-            data = files.decode(data, "strict").encode()
-        except UnicodeError:
-            return data.splitlines()
-    return data.removeprefix(codecs.BOM_UTF8).splitlines()
+    """CRLF counts as LF, and the last line need not end."""
+    return data.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n") if data else []
 
 
 def _diff(wanted: list[bytes], got: list[bytes]) -> str:

@@ -13,15 +13,17 @@ from sanmatrix import files, globs, process
 from sanmatrix.compile.target import Target
 from sanmatrix.matrix import Cell
 from sanmatrix.process import Ending, Finished
+from sanmatrix.run import witness
 from sanmatrix.run.launch import Launch, Observation
 from sanmatrix.sanitizers import findings, options, symbols
 from sanmatrix.sanitizers.parsers import llvm
-from sanmatrix.sanitizers.parsers.base import Parsed
-from sanmatrix.sanitizers.table import LEAK, Tool
+from sanmatrix.sanitizers.parsers.base import Parsed, Report
+from sanmatrix.sanitizers.table import FATAL, LEAK, Tool
 from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.workspace import Workspace
 
-LOG_NAME = "report"
+_LOG = "report"
+_BESIDE_THE_WITNESS = {"verify_asan_link_order": "0", "report_objects": "1"}
 
 
 def _kinds(tools: Iterable[Tool]) -> set[str]:
@@ -52,6 +54,7 @@ class Executor:
             **target.platform.options,
             "detect_leaks": str(int(leaks and possible and finds_leaks)),
             **({"external_symbolizer_path": str(self._symbolizer)} if self._symbolizer else {}),
+            **(_BESIDE_THE_WITNESS if target.witness else {}),
             **defaults,
             **cell.settings.options,
         }
@@ -69,7 +72,7 @@ class Executor:
     def environment(self, launch: Launch) -> dict[str, str]:
         """What the cell and the launch add to the inherited environment."""
         platform, threads = self._target.platform, str(self._cell.threads or 1)
-        settings = {**self.options, "log_path": str(launch.logs / LOG_NAME)}
+        settings = {**self.options, **launch.options, "log_path": str(launch.logs / _LOG)}
         env = {
             **platform.env,
             **options.environment(settings, self._suppressions),
@@ -93,25 +96,48 @@ class Executor:
     def execute(self, launch: Launch) -> Observation:
         launch.logs.mkdir(exist_ok=True)
         done, spoke_for = self._run(launch)
-        parsed = self._read(launch, done)
-        if self._symbolizer:
-            for report in parsed.reports:
-                symbols.complete(report, self._symbolizer)
+        processes = witness.read(launch.scratch)
+        by_pid = {each.pid: each for each in processes}
+        parsed = self._read(launch, done, by_pid)
+        self._symbolize(parsed.reports, by_pid)
+        found = [(r, findings.to_finding(r, self._space.root)) for r in parsed.reports]
+        halting = FATAL | options.halting(self.options, self._cell.settings.flags)
+        fatal = [
+            (r.pid, finding.identity) for r, finding in found if r.aborted or r.kind in halting
+        ]
         left = launch.grace is not None and done.ending is Ending.OUTLIVED
-        found = (findings.to_finding(report, self._space.root) for report in parsed.reports)
         return Observation(
             finished=replace(done, ending=Ending.EXITED) if left else done,
             output_limit=launch.output_limit,
             timeout=launch.timeout,
-            halting=options.halting(self.options, self._cell.settings.flags),
-            findings=findings.distinct(found),
+            memory_mib=self._cell.settings.memory_mib,
+            fatal=frozenset(identity for _, identity in fatal),
+            fatal_to_it=frozenset(identity for pid, identity in fatal if pid == done.pid),
+            processes=processes,
+            findings=findings.distinct(finding for _, finding in found),
             failures=tuple(dict.fromkeys(parsed.failures)),
             notes=tuple(dict.fromkeys(parsed.notes)),
             spoke_for=spoke_for,
             left_processes=left,
         )
 
+    def _symbolize(self, reports: Sequence[Report], by_pid: Mapping[int, witness.Process]) -> None:
+        bare = []
+        for report in reports:
+            stacks = report.stacks
+            if inside := by_pid.get(report.pid or 0):
+                report.stacks = [list(map(inside.place, stack)) for stack in stacks]
+            if report.stacks != stacks or not any(f.function for stack in stacks for f in stack):
+                bare.append(report)
+        if self._symbolizer:
+            symbols.complete(bare, self._symbolizer)
+
     def _run(self, launch: Launch) -> tuple[Finished, float]:
+        env = {**self._space.env, **self.environment(launch)}
+        if library := self._target.witness:
+            ours = witness.install(library, launch.scratch, copies=launch.audited)
+            env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {ours}".strip()
+        memory_mib = self._cell.settings.memory_mib
         start = last_text = time.monotonic()
         with contextlib.ExitStack() as stack:
             sinks = [stack.enter_context(p.open("wb", buffering=0)) for p in launch.streams or ()]
@@ -124,28 +150,35 @@ class Executor:
             done = process.run(
                 self.command(launch.argv, launch.logs),
                 cwd=launch.cwd,
-                env={**self._space.env, **self.environment(launch)},
+                env=env,
                 stdin=launch.stdin,
                 stdout=take if sinks else None,
                 stderr=sinks[1].write if sinks else None,
                 timeout=launch.timeout,
                 output_limit=launch.output_limit,
+                memory_limit=memory_mib and memory_mib << 20,
                 # A forked child may meet its bug after its parent has left.
                 linger=launch.grace or launch.timeout,
                 watch=launch.watch,
             )
         return done, last_text - start
 
-    def _read(self, launch: Launch, done: Finished) -> Parsed:
+    def _read(
+        self, launch: Launch, done: Finished, by_pid: Mapping[int, witness.Process]
+    ) -> Parsed:
         parsed = Parsed()
         if not launch.logs.is_dir():
             parsed.failures.append("the program removed the folder for the sanitizer's logs")
-        own = sorted(launch.logs.glob(f"{LOG_NAME}*"))
+        own = sorted(launch.logs.glob(f"{_LOG}*"))
         # A sanitizer opens its log only when it has something to say.
         if not all(log.stat().st_size for log in own):
             parsed.failures.append("it could not write its log. Is the temporary folder full?")
         for log in own:
-            parsed.extend(llvm.parse(files.lines(log)))
+            one = llvm.parse(files.lines(log))
+            pid = int(log.suffix[1:]) if log.suffix[1:].isdigit() else 0
+            owned = by_pid[pid].owned_leaks if pid in by_pid else set()
+            one.reports = [replace(r, pid=pid) for r in one.reports if r.indirect not in owned]
+            parsed.extend(one)
         if self._wrapper:
             logs = list(filter(os.path.getsize, sorted(launch.logs.glob(self._wrapper.logs))))
             for log in logs:

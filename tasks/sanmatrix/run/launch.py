@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sanmatrix.process import OUTPUT_LIMIT, Finished
 from sanmatrix.records import Finding
-from sanmatrix.sanitizers.table import ends_the_program
+from sanmatrix.run.witness import Process
 
 _STREAMED_LIMIT = 1 << 30
 
@@ -18,6 +18,8 @@ class Expectation:
     exit: int = 0
     args: tuple[str, ...] = ()
     finding: str | None = None
+    # A control need only show its finding, whatever it does afterwards.
+    only_finding: bool = False
     # Text that the compiler's message must hold; empty if any rejection will do.
     compile_fail: str | None = None
     skip: str | None = None
@@ -39,7 +41,11 @@ class Launch:
     scratch: Path
     timeout: float
     env: Mapping[str, str] = field(default_factory=dict)
+    # Sanitizer options in place of the cell's.
+    options: Mapping[str, str] = field(default_factory=dict)
     stdin: Path | None = None
+    # Whether the programs that it starts will be audited, although it may delete them.
+    audited: bool = False
     # The files that take its stdout and stderr, if those are too long to hold.
     streams: tuple[Path, Path] | None = None
     # Which of the two may hold reports.
@@ -65,8 +71,11 @@ class Observation:
     finished: Finished
     timeout: float
     output_limit: int = OUTPUT_LIMIT
-    # The kinds of finding after which the task lets no program go on.
-    halting: frozenset[str] = frozenset()
+    memory_mib: int | None = None
+    # The identities of the findings that stopped some process, and the launched one itself.
+    fatal: frozenset[str] = frozenset()
+    fatal_to_it: frozenset[str] = frozenset()
+    processes: Sequence[Process] = ()
     findings: tuple[Finding, ...] = ()
     failures: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -74,6 +83,3 @@ class Observation:
     spoke_for: float = 0.0
     # Whether descendants were stopped after their time of grace.
     left_processes: bool = False
-
-    def stopped_by(self, finding: Finding) -> bool:
-        return ends_the_program(finding.tool, finding.kind) or finding.kind in self.halting

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sanmatrix import process
 from sanmatrix.errors import ToolError
-from sanmatrix.sanitizers.table import Tool
+from sanmatrix.sanitizers.table import RUNTIME_NAMES, Tool
 
 _SYMBOL = re.compile(r"([0-9a-fA-F-]{8,}| {8,}) (\S) (.+)")
 _SIZED = re.compile(r"[0-9a-f]{8,} ([0-9a-f]{8,}) [TtW] (.+)")
@@ -23,8 +23,8 @@ _TARGET = re.compile(r"0x([0-9a-f]+)(?: <([^+>@]+)(?:@plt)?>| <.*)?$")
 _SLOT = re.compile(r"([0-9a-f]+) R_\w+\s+(?:\*ABS\*\+0x([0-9a-f]+)|(\w+))")
 # The runtimes call their own check functions, and a PLT entry only passes a call on.
 _RUNTIME_FUNCTION = re.compile(
-    r"\.|_*(interceptor|[altm]san|ubsan|unionsan|sanitizer)[_.]|.*@plt$"
-    r"|_Z+NK?\d+__([altm]san|ubsan|sanitizer|interception)"
+    rf"\.|_*(interceptor|{RUNTIME_NAMES}|sanitizer)[_.]|.*@plt$"
+    rf"|_Z+NK?\d+__({RUNTIME_NAMES}|sanitizer|interception)"
 )
 
 

@@ -12,13 +12,13 @@ from pathlib import Path
 from sanmatrix import files
 from sanmatrix.records import Finding, Frame
 from sanmatrix.sanitizers.parsers.base import Report
-from sanmatrix.sanitizers.table import LEAK
+from sanmatrix.sanitizers.table import LEAK, RUNTIME_NAMES
 
 _SHOWN_FRAMES = 6
 _HASHED_FRAMES = 3
 
 _TOOL_FUNCTION = re.compile(
-    r"_*(interceptor|[altm]san|ubsan|unionsan|sanitizer)[_:]|operator (new|delete)"
+    rf"_*(interceptor|{RUNTIME_NAMES}|sanitizer)[_:]|operator (new|delete)"
     r"|(wrap|replace)_(malloc|calloc|realloc|free|operator_|mem(cpy|move|set)$)"
     r"|(malloc|calloc|realloc|free|strdup|aligned_alloc|posix_memalign|mem(cpy|move|set|cmp))$"
     r"|__libc_|_start$|start_thread$|_*clone3$|__scrt_|invoke_main|BaseThreadInitThunk"
@@ -35,7 +35,7 @@ _TOOL_FILE = re.compile(
     r"|vg_replace_|vcstartup|[/\\]hashbrown-\d|[/\\]drmemory[/\\]common"
 )
 _TOOL_MODULE = re.compile(
-    r"clang_rt|lib[altm]san|libubsan|libunionsan|vgpreload|libc\.so|libc-\d|libstdc\+\+|libc\+\+"
+    r"clang_rt|lib[altm]san|libubsan|libunionsan|vgpreload|sanmatrix-witness|libc\.so|libc-\d|libstdc\+\+|libc\+\+"
     r"|libpthread|ld-linux|libsystem_|libdyld|ucrtbase|kernel32|kernelbase|ntdll",
     re.IGNORECASE,
 )
@@ -59,6 +59,8 @@ def _user_frames(stack: Iterable[Frame], root: Path) -> list[Frame]:
 
 
 def _rooted(frame: Frame, root: Path) -> Frame:
+    # An address with no module differs from run to run.
+    frame = frame if frame.module else replace(frame, offset=None)
     return replace(frame, file=files.relative(frame.file, root)) if frame.file else frame
 
 
@@ -138,6 +140,10 @@ def to_finding(report: Report, root: Path) -> Finding:
         ]
     else:
         identity = _identity(frames, root, _HASHED_FRAMES)
+    digest, placed = (
+        files.digest(report.kind, identity)[:16],
+        top.file or top.function or top.module,
+    )
     return Finding(
         tool=report.tool,
         kind=report.kind,
@@ -146,7 +152,8 @@ def to_finding(report: Report, root: Path) -> Finding:
         line=top.line,
         column=top.column,
         function=top.function,
-        fingerprint=files.digest(report.kind, identity)[:16],
+        fingerprint=digest if placed else "",
+        likeness=None if placed else digest,
         frames=tuple(frames[:_SHOWN_FRAMES]),
         source=_source_line(top, root),
         report="\n".join(report.lines).strip(),
@@ -157,5 +164,5 @@ def to_finding(report: Report, root: Path) -> Finding:
 def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     first: dict[str, Finding] = {}
     for finding in findings:
-        first.setdefault(finding.fingerprint, finding)
+        first.setdefault(finding.identity, finding)
     return tuple(first.values())

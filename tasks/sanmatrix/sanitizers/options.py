@@ -9,9 +9,7 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.errors import ConfigError, unknown
-from sanmatrix.sanitizers.table import LEAK, TOOLS
-
-VARIABLES = tuple(f"{name}SAN_OPTIONS" for name in ("A", "L", "M", "T", "UB", "UNION"))
+from sanmatrix.sanitizers.table import LEAK, TOOLS, VARIABLES
 
 DEFAULTS = {
     "print_stacktrace": "1",

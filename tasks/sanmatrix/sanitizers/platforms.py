@@ -1,4 +1,4 @@
-"""One row for each platform: which sanitizers exist there, and how they differ."""
+"""One row for each platform: how building and running differ there."""
 
 from __future__ import annotations
 
@@ -16,8 +16,6 @@ class Platform:
     system: str
     rust_target: str
     runner: str
-    # The tools that do not exist there, each with the reason.
-    lacks: Mapping[str, str]
     # Whether ASan looks for leaks there.
     leaks: bool = False
     # Whether a preloaded library can watch every process of a suite there.
@@ -41,16 +39,16 @@ class Platform:
 
     def gap(self, sanitizer: Sanitizer) -> str | None:
         """Why the sanitizer cannot exist here, if it cannot."""
-        return next((self.lacks[t.name] for t in sanitizer.tools if t.name in self.lacks), None)
+        return next(
+            (t.absent[self.system] for t in sanitizer.tools if self.system in t.absent), None
+        )
 
 
-_DR_MEMORY = {"drmemory": "Dr. Memory is for Windows; use valgrind on Linux"}
 _LINUX = Platform(
     name="linux-x86_64",
     system="linux",
     rust_target="x86_64-unknown-linux-gnu",
     runner="ubuntu-24.04",
-    lacks=_DR_MEMORY,
     leaks=True,
     preloads=True,
     compile_flags=("-fPIC",),
@@ -72,12 +70,6 @@ _ROWS = (
         system="macos",
         rust_target="aarch64-apple-darwin",
         runner="macos-15",
-        lacks={
-            **_DR_MEMORY,
-            "msan": "MSan does not exist on macOS",
-            "valgrind": "Valgrind does not exist on macOS arm64",
-            "union": "the union sanitizer is built for Linux only",
-        },
         # A finding ends the process with SIGABRT there, unless told otherwise.
         options={"abort_on_error": "0", "log_to_syslog": "0"},
         env={"MallocNanoZone": "0"},
@@ -90,14 +82,6 @@ _ROWS = (
         system="windows",
         rust_target="x86_64-pc-windows-msvc",
         runner="windows-2025",
-        lacks={
-            "ubsan": "with MSVC's libraries, Windows has ASan only",
-            "tsan": "TSan does not exist on Windows",
-            "msan": "MSan does not exist on Windows",
-            "lsan": "LSan does not exist on Windows",
-            "valgrind": "Valgrind does not exist on Windows; use drmemory",
-            "union": "the union sanitizer is built for Linux only",
-        },
         debug_flags=("-g", "-gcodeview"),
         # ASan's DLL and Rust both use the dynamic C runtime.
         compile_flags=("-fms-runtime-lib=dll", "-D_CRT_SECURE_NO_WARNINGS"),

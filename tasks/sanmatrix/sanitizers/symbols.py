@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sanmatrix import process
@@ -42,14 +42,16 @@ def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[F
     return located
 
 
-def complete(report: Report, symbolizer: Path) -> None:
-    """Symbolize a report that came bare, as one does from a child with an empty environment."""
-    if any(frame.function for stack in report.stacks for frame in stack):
-        return
-    for stack in report.stacks[:2]:
-        known: dict[Frame, list[Frame]] = {}
-        for module in {frame.module for frame in stack if frame.module and frame.offset}:
-            bare = [frame for frame in stack if frame.module == module]
-            found = locate(symbolizer, module, [frame.offset or "0" for frame in bare])
-            known.update(zip(bare, found, strict=True))
+def complete(reports: Iterable[Report], symbolizer: Path) -> None:
+    """Symbolize what came bare: from a child with an empty environment, or a closed library."""
+    stacks = [stack for report in reports for stack in report.stacks[:2]]
+    bare: dict[str, dict[Frame, None]] = {}
+    for frame in (frame for stack in stacks for frame in stack):
+        if frame.module and frame.offset and not frame.function:
+            bare.setdefault(frame.module, {})[frame] = None
+    known: dict[Frame, list[Frame]] = {}
+    for module, frames in bare.items():
+        found = locate(symbolizer, module, [frame.offset or "0" for frame in frames])
+        known.update(zip(frames, found, strict=True))
+    for stack in stacks:
         stack[:] = [full for frame in stack for full in known.get(frame) or [frame]]

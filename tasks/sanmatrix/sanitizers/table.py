@@ -52,6 +52,8 @@ _CANNOT = {
 class Tool:
     name: str
     title: str
+    # What stands before "Sanitizer" in its reports.
+    reports_as: str | None = None
     # The planted bug that shows that it works.
     control: str
     # Kinds whose report shows that the tool sees into the program's own code.
@@ -70,11 +72,13 @@ class Tool:
     languages: frozenset[str] = _words("c c++ ir rust")
     # The languages in which what it sees is legal, each with the option that makes it a finding.
     only_with: Mapping[str, str] = field(default_factory=dict, hash=False)
-    # The variable that its suppression file is named in, and the types that the file may hold.
+    # The variable with its options, and the types that its suppression file may hold.
     variable: str | None = None
     suppressions: frozenset[str] = frozenset()
     # It runs the program, in place of being compiled into it.
     wraps: bool = False
+    # The systems on which it does not exist, each with the reason.
+    absent: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def gap(self, language: str) -> str | None:
         """Why it cannot check a built-in language, if it cannot."""
@@ -89,6 +93,7 @@ _ROWS = (
     Tool(
         name="asan",
         title="ASan",
+        reports_as="Address",
         control="heap-use-after-free",
         proving=_ASAN_CHECKED,
         others=_ASAN_INTERCEPTED | _ALLOCATOR | _SIGNALS | {LEAK},
@@ -104,6 +109,8 @@ _ROWS = (
     Tool(
         name="ubsan",
         title="UBSan",
+        reports_as="UndefinedBehavior",
+        absent={"windows": "with MSVC's libraries, Windows has ASan only"},
         control="signed-integer-overflow",
         proving=_UBSAN,
         others=_SIGNALS,
@@ -123,6 +130,8 @@ _ROWS = (
     Tool(
         name="tsan",
         title="TSan",
+        reports_as="Thread",
+        absent={"windows": "TSan does not exist on Windows"},
         control="data-race",
         proving=_words("data-race data-race-on-vptr"),
         others=_TSAN_INTERCEPTED | _ALLOCATOR | _SIGNALS,
@@ -137,6 +146,11 @@ _ROWS = (
     Tool(
         name="msan",
         title="MSan",
+        reports_as="Memory",
+        absent={
+            "macos": "MSan does not exist on macOS",
+            "windows": "MSan does not exist on Windows",
+        },
         control="use-of-uninitialized-value",
         proving=_words("use-of-uninitialized-value"),
         others=_ALLOCATOR | _SIGNALS,
@@ -147,10 +161,13 @@ _ROWS = (
         marker=r"__msan_init",
         # MSan reports clean C++ that uses an uninstrumented libstdc++.
         languages=_words("c ir rust"),
+        variable="MSAN_OPTIONS",
     ),
     Tool(
         name="lsan",
         title="LSan",
+        reports_as="Leak",
+        absent={"windows": "LSan does not exist on Windows"},
         control=LEAK,
         proving=_words(LEAK),
         others=_ALLOCATOR | _SIGNALS,
@@ -162,6 +179,8 @@ _ROWS = (
     Tool(
         name="union",
         title="the union sanitizer",
+        reports_as="Union",
+        absent=dict.fromkeys(("macos", "windows"), "the union sanitizer is built for Linux only"),
         control="inactive-union-member",
         proving=_words("inactive-union-member"),
         checks=r"__unionsan_\w+",
@@ -174,6 +193,10 @@ _ROWS = (
     Tool(
         name="valgrind",
         title="Valgrind",
+        absent={
+            "macos": "Valgrind does not exist on macOS arm64",
+            "windows": "Valgrind does not exist on Windows; use drmemory",
+        },
         control="invalid-read",
         proving=_words(f"""invalid-read invalid-write invalid-free mismatched-free {LEAK}
             uninit-condition uninit-value syscall-param overlap"""),
@@ -183,6 +206,9 @@ _ROWS = (
     Tool(
         name="drmemory",
         title="Dr. Memory",
+        absent=dict.fromkeys(
+            ("linux", "macos"), "Dr. Memory is for Windows; use valgrind on Linux"
+        ),
         control="unaddressable-access",
         proving=_words(f"unaddressable-access uninitialized-read invalid-heap-argument {LEAK}"),
         others=_words("handle-leak gdi-usage-error"),
@@ -191,12 +217,13 @@ _ROWS = (
 )
 TOOLS = {tool.name: tool for tool in _ROWS}
 KINDS = frozenset().union(*(tool.kinds for tool in _ROWS))
+VARIABLES = tuple(tool.variable for tool in _ROWS if tool.variable)
+# A regular expression for what the functions of the runtimes are called after: `asan|ubsan|...`.
+RUNTIME_NAMES = "|".join(variable.removesuffix("_OPTIONS").lower() for variable in VARIABLES)
 
 
-def ends_the_program(tool: str, kind: str) -> bool:
-    """Whether a program stops at such a finding. After the others it runs to its own end."""
-    fatal = _SIGNALS | _ALLOCATOR | {"unreachable-call", "missing-return"}
-    return tool in ("asan", "msan") or kind in fatal
+# No program goes on after one of these.
+FATAL = _SIGNALS | _ALLOCATOR | {"unreachable-call", "missing-return"}
 
 
 @dataclass(frozen=True)
@@ -225,5 +252,5 @@ class Sanitizer:
 
 SANITIZERS = {
     name: Sanitizer(name, tuple(TOOLS[part] for part in name.split("+") if part != "none"))
-    for name in "none asan ubsan asan+ubsan tsan msan lsan union valgrind drmemory".split()  # noqa: SIM905
+    for name in ("none", *sorted([*TOOLS, "asan+ubsan"]))
 }

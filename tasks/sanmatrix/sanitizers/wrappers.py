@@ -39,6 +39,11 @@ WRAPPERS = {
             "--vgdb=no",
             "--trace-children=yes",
             "--num-callers=30",
+            # By default it stops reporting after 1,000 different errors.
+            "--error-limit=no",
+            # Otherwise it drops a load whose value is not used, and a closed library's lines.
+            "--px-default=allregs-at-each-insn",
+            "--keep-debuginfo=yes",
             "--xml=yes",
             "--xml-file={logs}/valgrind.%p.xml",
             "--log-file={logs}/valgrind.%p.log",
@@ -54,7 +59,16 @@ WRAPPERS = {
     ),
     "drmemory": Wrapper(
         # Without -batch it opens Notepad.
-        options=("-batch", "-quiet", "-logdir", "{logs}"),
+        options=(
+            "-batch",
+            "-quiet",
+            "-report_max",
+            "-1",
+            "-report_leak_max",
+            "-1",
+            "-logdir",
+            "{logs}",
+        ),
         with_leaks=(),
         without_leaks=("-no_count_leaks",),
         suppress=("-suppress", "{file}"),

@@ -9,7 +9,7 @@ from typing import Any
 
 from sanmatrix.events import Listener, Note
 from sanmatrix.pins import Pins
-from sanmatrix.toolchain import llvm, runners, rust, rust_std, union
+from sanmatrix.toolchain import llvm, runners, rust, rust_std, union, witness
 from sanmatrix.toolchain.store import Store
 
 
@@ -47,6 +47,10 @@ class Toolbox:
         found = union.provision(self.llvm, self.store)
         self.used["union"] = {"build": found.folder.name}
         return found
+
+    @functools.cached_property
+    def witness(self) -> Path:
+        return witness.provision(self.llvm, self.store)
 
     def wrapper(self, name: str) -> Path:
         if name not in self._wrappers:

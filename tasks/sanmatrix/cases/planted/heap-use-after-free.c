@@ -4,9 +4,9 @@
 
 int main(void) {
   volatile int *volatile block = (volatile int *)malloc(sizeof(int));
-  volatile int stale;
   *block = 1;
   free((void *)block);
-  stale = *block;
+  /* Valgrind overlooks a read whose value is not used, unless it is told not to. */
+  (void)+*block;
   return 0;
 }

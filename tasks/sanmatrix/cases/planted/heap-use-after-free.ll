@@ -1,6 +1,5 @@
 ; sanmatrix: finding heap-use-after-free
 @last = internal global ptr null
-@seen = internal global i32 0
 
 declare ptr @malloc(i64)
 declare void @free(ptr)
@@ -11,8 +10,7 @@ define i32 @main() {
   store volatile i32 1, ptr %block
   call void @free(ptr %block)
   %again = load volatile ptr, ptr @last
+  ; Valgrind overlooks a read whose value is not used, unless it is told not to.
   %stale = load volatile i32, ptr %again
-  ; Valgrind does not check a load whose value is never used.
-  store volatile i32 %stale, ptr @seen
   ret i32 0
 }

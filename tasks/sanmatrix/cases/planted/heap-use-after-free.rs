@@ -5,6 +5,7 @@ fn main() {
     let block = black_box(Box::into_raw(Box::new(1_i32)));
     unsafe {
         drop(Box::from_raw(block));
-        black_box(*black_box(block));
+        // Valgrind overlooks a read whose value is not used, unless it is told not to.
+        black_box(block).read_volatile();
     }
 }

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from sanmatrix.compile import environment, flags
-from sanmatrix.compile.build import Build, files_named
+from sanmatrix.compile.build import UNLISTED_INPUTS, Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages.base import BuildConfig
 from sanmatrix.compile.linker import Linkage
@@ -16,8 +16,6 @@ from sanmatrix.sanitizers.table import Tool
 
 _INCLUDE_OPTIONS = "-I|-iquote|-isystem|-idirafter|--include-directory"
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
-# These make a build depend on files that no dependency list names.
-_UNLISTED = re.compile(rb"__has_include|__has_embed|\.incbin|\.include\b")
 # These may give search paths that we have not seen.
 _UNSEEN_SEARCH = re.compile(r"@|--config|-Wp,(.*,)?-[Ii]|-Xpreprocessor|-iwith|--include-with")
 
@@ -70,7 +68,7 @@ class Clang:
         if path not in self._scanned:
             try:
                 found = not path.startswith("/usr/") and bool(
-                    _UNLISTED.search(Path(path).read_bytes())
+                    UNLISTED_INPUTS.search(Path(path).read_bytes())
                 )
             except OSError:
                 found = True

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.compile import environment, flags
-from sanmatrix.compile.build import Build, files_named
+from sanmatrix.compile.build import UNLISTED_INPUTS, Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages.base import BuildConfig
 from sanmatrix.compile.linker import Linkage
@@ -59,9 +59,15 @@ class Ir:
     def _one(self, build: Build, module: Path, stem: str, judges_source: bool) -> Path:
         llvm, tool = self._target.tools.llvm, self._target.sanitizer.instrumenting
         data = module.read_bytes()
-        if (plain := files.without_bom(data)) != data:
+        if (plain := files.as_ir(data)) != data:
             module = build.folder / f"{stem}.utf8.ll"
             module.write_bytes(plain)
+        if data.startswith(files.BITCODE):
+            shown = build.run(
+                [llvm.tool("opt"), "-S", module], judges_source=judges_source, stdout_is_output=True
+            )
+            plain = shown.stdout
+        build.reusable &= not UNLISTED_INPUTS.search(plain)
         if tool and tool.attribute:
             # The triple gives a module without a data layout this platform's.
             triple = flags.folders(self._flags, "--target")[-1:] or [llvm.triple]

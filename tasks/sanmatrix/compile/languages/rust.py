@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from pathlib import Path
 
 from sanmatrix.compile import environment, flags, rustflags
@@ -50,13 +51,19 @@ class Rust:
             # rustc names the C libraries before these, and the linker is not told of C++.
             link += ["-lc++" if system == "macos" else "-lstdc++"] if linkage.cxx else []
             link += ["-lm", "-lc"] if link and system == "linux" else []
+            listing = build.folder / "link.d"
+            if system == "linux" and self._target.uses_lld:
+                link += ["-Xlinker", f"--dependency-file={listing}"]
             argv = [str(rust.rustc), *self._flags, *(f"-Clink-arg={word}" for word in link)]
             argv += ["--crate-name=program", "--emit=link,dep-info", "--out-dir", str(build.folder)]
             build.run([*argv, str(source)], env=rust.env, judges_source=True)
             build.read_depfile(build.folder / "program.d")
             build.depend_on([source, *files_named([*self._flags, *self._libraries], build.cwd)])
-            # Which files stand behind these, rustc does not say.
+            # Which crates stand behind these, rustc does not say.
             build.reusable &= not flags.folders([*self._flags, *link], "-L|--extern")
+            # Nor which libraries stand behind -l, in a flag or in the source. Only lld does.
+            build.read_depfile(listing)
+            build.searched.update(filter(None, build.env.get("LIBRARY_PATH", "").split(os.pathsep)))
             return build.folder / f"program{self._target.platform.executable_suffix}"
 
         return self._config.cache.build(

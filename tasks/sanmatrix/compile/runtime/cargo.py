@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sanmatrix import files
-from sanmatrix.compile.build import Build, BuildError
+from sanmatrix.compile.build import VARIABLE_READ, Build, BuildError
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ConfigError
 
@@ -61,6 +61,11 @@ def make(
     if not archives:
         raise BuildError("Cargo made no static library", build.log)
     build.read_depfile(archives[-1].with_suffix(".d"))
+    for path in (
+        *archives[-1].parent.glob("deps/*.d"),
+        *archives[-1].parent.glob("build/*/output"),
+    ):
+        build.variables.update(VARIABLE_READ.findall(files.read_text(path)))
     workspace = Path(metadata["workspace_root"])
     build.depend_on([workspace / "Cargo.toml", *(package["manifest_path"] for package in local)])
     scripted = [

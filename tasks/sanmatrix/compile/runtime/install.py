@@ -70,7 +70,7 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
         environment.key(env),
         [target.tools.llvm.identity, rust and target.tools.rust.identity],
         [files.file_digest(config) for config in rustflags.cargo_configs(cwd, env) if rust],
-        declared := globs.find(root, settings.inputs, cell.key("inputs")),
+        declared := globs.inputs(root, settings.inputs, cell.key("inputs")),
     ]
 
     def make(build: Build) -> Path:
@@ -104,8 +104,8 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
         return _copy(archive, path)
 
     def is_fresh() -> bool:
-        same_files = globs.find(root, settings.inputs, cell.key("inputs")) == declared
-        return bool(same_files and built.manifest and cache.freshness.holds(built.manifest))
+        same_files = globs.inputs(root, settings.inputs, cell.key("inputs")) == declared
+        return bool(same_files and built.manifest and cache.freshness.holds(built.manifest, env))
 
     # Commands may build in the source tree, where two cells would mix their objects.
     lock = locks.in_project(root, f"build-{cell.name if manifest else cell.task}")

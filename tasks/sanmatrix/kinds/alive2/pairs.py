@@ -71,7 +71,7 @@ class Sources:
 
     def _read(self, path: Path) -> Module:
         try:
-            return self._optimiser.read(files.without_bom(path.read_bytes()))
+            return self._optimiser.read(files.as_ir(path.read_bytes()))
         except BuildError as error:
             log = error.log.replace("in.ll", path.name)
             version = self._tools.llvm.version

@@ -82,6 +82,7 @@ class _Suite:
             env=self.env,
             reports_on=("stdout", "stderr"),
             grace=_GRACE,
+            audited=True,
         )
 
     def set_up(self) -> Case | None:
@@ -135,10 +136,9 @@ class _Suite:
         streams = (kept.path("stdout"), kept.path("stderr"))
         launch = replace(self._launch(command), streams=streams)
         space.emit(Note(f"{name}: {shlex.join(launch.argv)}"))
-        watching = self.witness.environment(launch.logs, {**space.env, **self.env})
-        watched = replace(launch, env={**self.env, **watching})
-        trial = attempt(executor, name, watched, Expectation(), known.entries(self._run.cell))
+        trial = attempt(executor, name, launch, Expectation(), known.entries(self._run.cell))
         seen = trial.seen
+        self.witness.take(launch, seen)
         if seen.left_processes:
             space.not_checked(f"{name} left processes running; they were stopped after {_GRACE} s")
         tests = counts.tests_run(line for stream in streams for line in files.lines(stream))
@@ -156,7 +156,7 @@ class _Suite:
             rerun=self._run.rerun(),
             files=kept.name,
         )
-        fatal = [f for f in case.findings if f.known and seen.stopped_by(f)]
+        fatal = [f for f in case.findings if f.known and f.identity in seen.fatal]
         for finding in fatal:
             space.not_checked(f"{name}: what follows the known {finding.kind} at {finding.place}")
         # Such a finding ends its program with exit code 0, which alone shows nothing.

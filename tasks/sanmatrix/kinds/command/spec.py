@@ -33,7 +33,10 @@ class CommandSettings(Settings):
 class Command(Kind):
     name = "command"
     settings = CommandSettings
-    shared_keys = ("runtime", "budget", "shards", "threads_env", "options", "suppressions", "known")
+    shared_keys = (
+        *("runtime", "budget", "shards", "memory_mib"),
+        *("threads_env", "options", "suppressions", "known"),
+    )
     required_keys = ("steps",)
     shared_options = ("shard",)
 

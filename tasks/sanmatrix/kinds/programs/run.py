@@ -32,6 +32,6 @@ def run(run: CellRun[ProgramsSettings, ProgramsRequest]) -> None:
         work.append(Work(program.id, check, serial=program.expected.serial or program.id in serial))
     budget = Budget(settings.budget and settings.budget * run.target.patience)
     schedule.run_all(journal, request, work, budget)
-    suite.say_what_was_not_checked(run.space, journal.cases)
+    suite.say_what_was_not_checked(run.space, journal.cases, every)
     entries = known.entries(run.cell)
     journal.settle(known.review(entries, journal.cases, every, narrowed=request.narrowed))

@@ -25,7 +25,7 @@ class Programs(Kind):
     name = "programs"
     settings = ProgramsSettings
     shared_keys = (
-        *("include", "exclude", "sources", "runtime", "controls", "budget", "shards"),
+        *("include", "exclude", "sources", "runtime", "controls", "budget", "shards", "memory_mib"),
         *("cwd", "env", "threads_env", "options", "suppressions", "known", "tolerate"),
     )
     required_keys = ("include",)

@@ -80,7 +80,9 @@ class Probe:
             launch = harness.launch(replace(self._program, args=args), [str(built.path)])
         else:
             argv, scratch = [*self.command, *args], harness.space.new_scratch()
-            launch = Launch(argv=argv, cwd=self._cwd, scratch=scratch, timeout=0, env=self._env)
+            launch = Launch(
+                argv=argv, cwd=self._cwd, scratch=scratch, timeout=0, env=self._env, audited=True
+            )
         limit = round(1.1 * demand.seconds + self._settings.timeout, 3)
         return replace(launch, timeout=limit, env={**launch.env, **env}), built
 
@@ -94,14 +96,13 @@ class Probe:
         except ConfigError as error:
             return replace(case, message=str(error))
         replay = kept.replay(harness.executor, launch, built)
-        if self.witness:
-            watching = self.witness.environment(launch.logs, {**harness.space.env, **launch.env})
-            launch = replace(launch, env={**launch.env, **watching})
         streams = kept.path("lines.jsonl"), kept.path("stderr")
         with kept.path("samples.csv").open("w") as samples:
             launch = replace(launch, streams=streams, watch=memory.Sampler(samples))
             trial = attempt(harness.executor, self.id, launch, Expectation())
         trial.keep(kept)
+        if self.witness:
+            self.witness.take(launch, trial.seen)
         book = ledger.read(files.lines(streams[0]), self._settings.fields)
         outcome, reason = decide(trial, book, demand, self._settings.lifecycles)
         facts = ProbeRun(

@@ -37,12 +37,16 @@ class _Files:
         every = discovery.program_ids(matrix, cell)
         self.workloads = [name for name in every if name not in (self.probe, self.wrong)]
         self.programs = [*filter(None, (self.probe, self.wrong)), *self.workloads]
-        patterns = [*settings.inputs, *settings.sources, *settings.controls, *settings.suppressions]
+        patterns = [*settings.sources, *settings.controls, *settings.suppressions]
         ends = ("", *discovery.SIBLINGS)
         siblings = [matrix.root / (name + end) for name in self.programs for end in ends]
         self.declared: list[Path] = [
             *(path for path in siblings if path.exists() or path.is_symlink()),
             *globs.find_paths(matrix.root, patterns, cell.key("inputs")),
+            *(
+                matrix.root / n
+                for n in globs.inputs(matrix.root, settings.inputs, cell.key("inputs"))
+            ),
         ]
 
 
@@ -169,7 +173,7 @@ def _conclude(
         journal.add(_growth(run, sampled, kept))
     for control in probe.witness.controls() if probe.witness else ():
         journal.add_control(control)
-    suite.say_what_was_not_checked(run.space, journal.cases)
+    suite.say_what_was_not_checked(run.space, journal.cases, workloads)
     if isinstance(probed, ProbeRun) and probed.last.get("acquired") == 0:
         run.space.not_checked("native resources: the probe acquired none")
     if not workloads:

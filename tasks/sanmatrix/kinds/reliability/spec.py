@@ -144,7 +144,7 @@ class Reliability(Kind):
     name = "reliability"
     settings = ReliabilitySettings
     shared_keys = (
-        *("include", "exclude", "sources", "runtime", "controls"),
+        *("include", "exclude", "sources", "runtime", "controls", "memory_mib"),
         *("cwd", "env", "threads_env", "options", "suppressions"),
     )
     required_keys = ("probe",)

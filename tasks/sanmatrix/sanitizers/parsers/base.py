@@ -9,6 +9,7 @@ from sanmatrix.records import Frame
 
 _TEXT_LINES = 80
 _LINE_LENGTH = 400
+MOST_REPORTS = 20_000
 
 
 @dataclass(kw_only=True)
@@ -21,6 +22,11 @@ class Report:
     # Where the report itself says that it happened.
     place: Frame | None = None
     lines: list[str] = field(default_factory=list)
+    pid: int | None = None
+    # Whether the tool said that it stopped the process for it.
+    aborted: bool = False
+    # For a leak that LSan calls indirect, its number among the leaks of its log, from 1.
+    indirect: int | None = None
 
     def quote(self, line: str) -> None:
         if len(self.lines) < _TEXT_LINES:
@@ -34,6 +40,26 @@ class Parsed:
     failures: list[str] = field(default_factory=list)
     # Remarks that fail nothing.
     notes: list[str] = field(default_factory=list)
+    _seen: dict[object, Report] = field(default_factory=dict)
+
+    def add(self, report: Report) -> Report:
+        """A repeated report is kept once. That shows only when it is whole, as the next starts."""
+        if self.reports:
+            last = self.reports[-1]
+            stacks = tuple(map(tuple, last.stacks))
+            key = (last.kind, last.place, stacks, last.pid, last.aborted, last.indirect)
+            if self._seen.setdefault(key, last) is not last:
+                self.reports.pop()
+        if len(self.reports) < MOST_REPORTS:
+            self.reports.append(report)
+        else:
+            self.fail(f"a limit was reached: one log has over {MOST_REPORTS} different reports")
+        return report
+
+    def fail(self, reason: str) -> None:
+        """The first few say enough, and any one of them makes the run an error."""
+        if len(self.failures) < _TEXT_LINES and reason not in self.failures:
+            self.failures.append(reason)
 
     def extend(self, other: Parsed) -> None:
         self.reports += other.reports

@@ -15,7 +15,6 @@ _PREFIX = re.compile(r"^.*?~~(Dr\.M|\d+)~~ ?")
 _HEADER = re.compile(r"Error #\d+: ((?:[A-Z]{3,}\b ?)+)(.*)")
 _FRAME = re.compile(r"# ?(\d{1,3}) (.*?)(?:\s+\[((?:[A-Za-z]:)?[^\]]*:\d+)\])?\s*$")
 _FAILURE = re.compile(r"Dr\. Memory internal crash|FATAL ERROR|System call information is missing")
-_MAX_REPORTS = 1000
 # It only suspects these.
 _REMARKS = ("warning", "possible-leak", "reachable-leak", "possible-handle-leak")
 
@@ -41,16 +40,16 @@ def parse(lines: Iterable[str]) -> Parsed:
             report = None
             if kind in _REMARKS:
                 parsed.notes.append(message)
-            elif len(parsed.reports) < _MAX_REPORTS:
+            else:
                 report = Report(
                     tool="drmemory",
                     kind=LEAK if kind == "leak" else kind,
                     message=message,
                     stacks=[[]],
                 )
-                parsed.reports.append(report)
+                parsed.add(report)
         elif _FAILURE.search(line):
-            parsed.failures.append(line.strip())
+            parsed.fail(line.strip())
         elif not line.strip():
             report = None
         if report is not None:

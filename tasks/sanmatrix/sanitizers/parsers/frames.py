@@ -6,7 +6,7 @@ import re
 
 from sanmatrix.records import Frame
 
-_FRAME = re.compile(r"\s*#(\d{1,4})\s+(?:0x[0-9a-fA-F]+\s+)?(?:in )?(.*)")
+_FRAME = re.compile(r"\s*#(\d{1,4})\s+(?:(0x[0-9a-fA-F]+)\s+)?(?:in )?(.*)")
 _BUILD_ID = re.compile(r"\s*\(BuildId: \w+\)$")
 _MODULE = re.compile(r"(?:^|\s)\((?:<unknown module>|(.+?)(?::(?:arm64e?|x86_64h?))?\+(0x\w+))\)$")
 _POSITION = re.compile(r"(?::(\d{1,9})(?::(\d{1,9}))?|\((\d{1,9})(?:,(\d{1,9}))?\))$")
@@ -35,10 +35,11 @@ def parse_frame(line: str) -> tuple[int, Frame] | None:
     found = _FRAME.match(line)
     if not found:
         return None
-    rest = _BUILD_ID.sub("", found[2].rstrip())
+    rest = _BUILD_ID.sub("", found[3].rstrip())
     module = offset = None
     if rest.endswith(")") and (in_module := _last_module(rest)):
-        module, offset = in_module[1], in_module[2]
+        # In a library that was closed, only the frame's own address is left.
+        module, offset = in_module[1], in_module[2] or found[2]
         rest = rest[: in_module.start()]
     rest = rest.removesuffix(" <null>")
     place = Frame()

@@ -1,4 +1,4 @@
-"""Reports of ASan, LSan, MSan, TSan, UBSan and the union sanitizer, MSVC's ASan included."""
+"""Reports of LLVM's sanitizers and the union sanitizer, and of MSVC's ASan."""
 
 from __future__ import annotations
 
@@ -9,14 +9,7 @@ from sanmatrix.sanitizers.parsers.base import Parsed, Report, dashed
 from sanmatrix.sanitizers.parsers.frames import parse_frame, parse_place
 from sanmatrix.sanitizers.table import LEAK, TOOLS
 
-_NAMES = {
-    "Address": "asan",
-    "Leak": "lsan",
-    "Memory": "msan",
-    "Thread": "tsan",
-    "UndefinedBehavior": "ubsan",
-    "Union": "union",
-}
+_NAMES = {tool.reports_as: tool.name for tool in TOOLS.values() if tool.reports_as}
 _NAME = f"({'|'.join(_NAMES)})Sanitizer"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _HEADER = re.compile(rf"(ERROR|WARNING): {_NAME}: (.+)")
@@ -43,6 +36,17 @@ _FAILURE = re.compile(
     r"|Library not loaded: \S*libclang_rt|==\d+==.*[Ii]nterceptors are not working"
     r"|interception_win: unhandled instruction|Sanitizer CHECK failed"
 )
+# A tool that reaches one of its limits leaves the rest unchecked.
+_LIMITS = {
+    "hard rss limit exhausted": "the memory limit hard_rss_limit_mb",
+    "soft rss limit exhausted": "the memory limit soft_rss_limit_mb",
+    "common_flags()->mmap_limit_mb": "the memory limit mmap_limit_mb",
+    "Too many leaks! Only the first": "LSan's limit on the number of leaks",
+    " more leak(s).": "the limit max_leaks",
+}
+_PID = re.compile(r"==(\d{1,9})==|\(pid=(\d{1,9})\)")
+_ABORTED = re.compile(r"==\d+==ABORTING$|^(?P<msan>Exiting)$")
+_LEAKED_BLOCK = re.compile(r"0x[0-9a-f]+ \(\d+ bytes\)|Objects leaked above")
 # What a header says before there is a summary with the kind's own word.
 _ASAN_PHRASES = {
     "attempting-double-free": "double-free",
@@ -71,11 +75,21 @@ _UBSAN_PHRASES = {
     "without returning a value": "missing-return",
 }
 # A line with none of these is the program's own, and is not worth the patterns.
-_TRIGGERS = ("San", "runtime", "leak of", "ERROR", "Shadow", "lib", "ntercept")
+_TRIGGERS = (
+    "San",
+    "runtime",
+    "leak",
+    "ERROR",
+    "Shadow",
+    "lib",
+    "limit",
+    "ntercept",
+    "ABORTING",
+    "Exiting",
+)
 _WARNINGS = ("use-of-uninit", "data race", "lock-order", "thread leak", "heap-use-after-free")
 _UNION = "inactive member"
 _C_FAMILY = re.compile(r"\.([ch](c|h|pp|xx|\+\+)?|inc|inl|ipp|tcc|def|mm?)$", re.IGNORECASE)
-_MAX_REPORTS = 1000
 
 
 def parse(lines: Iterable[str]) -> Parsed:
@@ -105,10 +119,9 @@ class _Parser:
     def __init__(self) -> None:
         self._parsed = Parsed()
         self._open: Report | None = None
-        # Blocks that only other leaked blocks point to. They matter if all leaks are such: a cycle.
-        self._indirect: list[Report] = []
         self._leak_header: Report | None = None
-        self._direct = False
+        # How many leaks the log has listed, and how many it had at that header.
+        self._leaks = self._earlier_leaks = 0
 
     def feed(self, raw: str) -> None:
         if self._open is None and not any(word in raw for word in _TRIGGERS):
@@ -117,39 +130,40 @@ class _Parser:
         # A C++ frame can be as long, and needs its number as well as its place.
         line = raw.rstrip("\r\n")
         line = _COLOUR.sub("", line if len(line) <= 4000 else f"{line[:500]}...{line[-3500:]}")
+        if _LEAKED_BLOCK.match(line):
+            return
         if _FAILURE.search(line):
-            if len(self._parsed.failures) < _MAX_REPORTS:
-                self._parsed.failures.append(line.strip())
+            self._parsed.fail(line.strip())
             self._open = None
+        elif limit := next((name for sign, name in _LIMITS.items() if sign in line), None):
+            self._parsed.fail(f"{limit} was reached: {line.strip()}")
+        elif found := _ABORTED.search(line):
+            for report in self._parsed.reports[-1:]:
+                report.aborted |= not found["msan"] or report.tool == "msan"
         elif found := _SUMMARY.search(line):
             self._summary(_NAMES[found[1]], found[2], line)
         elif found := _HEADER.search(line):
             self._header(found[1], _NAMES[found[2]], found[3], line)
         elif self._leak_header and (found := _LEAK.search(line)):
             self._open = Report(tool="lsan", kind=LEAK, message=found[0], lines=[line])
-            if found[1] == "Direct":
-                self._direct = True
-                self._add(self._open)
-            elif len(self._indirect) < _MAX_REPORTS:
-                self._indirect.append(self._open)
+            self._leaks += 1
+            self._open.indirect = None if found[1] == "Direct" else self._leaks
+            self._parsed.add(self._open)
         elif ": runtime " in line and (found := _RUNTIME_ERROR.match(line)):
             self._runtime_error(found[1], found[2], found[3], line)
         elif self._open is not None:
             self._continue(self._open, line)
-
-    def _add(self, report: Report) -> Report:
-        if len(self._parsed.reports) < _MAX_REPORTS:
-            self._parsed.reports.append(report)
-        return report
 
     def _header(self, level: str, tool: str, text: str, line: str) -> None:
         self._end_leaks()
         message = re.sub(r" \(pid=\d+\)| at pc 0x.*| \(pc 0x.*", "", text).strip()
         if tool == "lsan" and text.startswith("detected memory leaks"):
             self._open = self._leak_header = Report(tool=tool, kind=LEAK, message=message)
+            self._earlier_leaks = self._leaks
         elif level == "ERROR" or text.startswith(_WARNINGS) or "(pid=" in text:
             report = Report(tool=tool, kind=_kind(tool, text), message=message, lines=[line])
-            self._open = self._add(report)
+            report.pid = _pid(line)
+            self._open = self._parsed.add(report)
 
     def _runtime_error(self, where: str, level: str, text: str, line: str) -> None:
         self._open = None
@@ -161,7 +175,7 @@ class _Parser:
         if _UNION in text:
             tool, kind = "union", TOOLS["union"].control
         place = parse_place(where.strip())
-        self._open = self._add(
+        self._open = self._parsed.add(
             Report(
                 tool=tool,
                 kind=kind,
@@ -175,14 +189,14 @@ class _Parser:
         report, self._open = self._open, None
         if "byte(s) leaked in" in text:
             if not self._end_leaks():
-                self._add(Report(tool="lsan", kind=LEAK, message=text, lines=[line]))
+                self._parsed.add(Report(tool="lsan", kind=LEAK, message=text, lines=[line]))
             return
         kind = _kind(tool, text)
         # The summary of a report whose start was lost, or overtaken by another process's.
         if report is None or report.tool != tool:
             kinds = {r.kind for r in self._parsed.reports if r.tool == tool}
             if kind not in kinds and not (kinds and kind == "undefined-behavior"):
-                self._add(Report(tool=tool, kind=kind, message=text, lines=[line]))
+                self._parsed.add(Report(tool=tool, kind=kind, message=text, lines=[line]))
             return
         if kind in TOOLS[tool].kinds and (tool == "ubsan" or report.kind not in TOOLS[tool].kinds):
             report.kind = report.kind if kind == "undefined-behavior" else kind
@@ -200,15 +214,17 @@ class _Parser:
 
     def _end_leaks(self) -> bool:
         header, self._leak_header = self._leak_header, None
-        if header is not None and not self._direct:
-            for report in self._indirect or [header]:
-                self._add(report)
-        self._indirect, self._direct = [], False
+        if header is not None and self._leaks == self._earlier_leaks:
+            self._parsed.add(header)
         return header is not None
 
     def finish(self) -> Parsed:
         self._end_leaks()
         return self._parsed
+
+
+def _pid(line: str) -> int | None:
+    return int(found[1] or found[2]) if (found := _PID.search(line)) else None
 
 
 def _kind(tool: str, text: str) -> str:

@@ -13,7 +13,6 @@ from sanmatrix.sanitizers.parsers.base import Parsed, Report, dashed
 from sanmatrix.sanitizers.parsers.frames import function_name
 from sanmatrix.sanitizers.table import LEAK
 
-_MAX_REPORTS = 1000
 _MAX_LINES = 2000
 # Blocks that are still reachable are no leaks, and indirect ones follow from a direct one.
 _NO_LEAKS = ("Leak_StillReachable", "Leak_PossiblyLost", "Leak_IndirectlyLost")
@@ -65,8 +64,8 @@ def parse(lines: Iterable[str]) -> Parsed:
     for line in itertools.chain(lines, ["</error>"]):
         if ("</error>" in line or "<error>" in line) and block is not None:
             report, block = _report("".join(block)), None
-            if report and len(parsed.reports) < _MAX_REPORTS:
-                parsed.reports.append(report)
+            if report:
+                parsed.add(report)
         if "<error>" in line:
             block = []
         if block is not None and len(block) < _MAX_LINES:
@@ -76,5 +75,5 @@ def parse(lines: Iterable[str]) -> Parsed:
             r"|==\d+== FATAL",
             line,
         ):
-            parsed.failures.append(line.strip())
+            parsed.fail(line.strip())
     return parsed

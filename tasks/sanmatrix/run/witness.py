@@ -1,0 +1,82 @@
+"""Reads what the witness noted inside each process. Its source is in `sanitizers/witness`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sanmatrix.records import Frame
+
+
+@dataclass(kw_only=True)
+class Process:
+    pid: int
+    program: str = ""
+    argv: tuple[str, ...] = ()
+    sanitized: bool = False
+    # Each library that it had, also those that it closed: the file by its first and last address.
+    libraries: dict[tuple[int, int], str] = field(default_factory=dict)
+    # A copy of its program, for when that is gone.
+    copy: str | None = None
+    # Whether it ran to its end, with its destructors.
+    ended: bool = False
+    # The leaks of its log, counted from 1, that are direct or belong to a direct one.
+    owned_leaks: set[int] = field(default_factory=set)
+
+    def place(self, frame: Frame) -> Frame:
+        """A frame that has only an address, with the closed library that lay there."""
+        if frame.module is None and frame.offset:
+            for (start, end), path in self.libraries.items():
+                if start <= (address := int(frame.offset, 16)) < end:
+                    return replace(frame, module=path, offset=hex(address - start))
+        return frame
+
+
+def install(library: Path, folder: Path, *, copies: bool) -> Path:
+    """Make `folder` one that the witness writes to, and return what to preload for that."""
+    (folder / "notes").touch()
+    if copies:
+        (folder / "copies").mkdir()
+    (folder / library.name).symlink_to(library)
+    return folder / library.name
+
+
+def read(folder: Path) -> list[Process]:
+    """One for each program that a process ran, in order of their starts."""
+    try:
+        notes = os.fsdecode((folder / "notes").read_bytes()).split("\0\x1e\0")[:-1]
+    except FileNotFoundError:
+        return []
+    every: list[Process] = []
+    current: dict[str, Process] = {}
+    for note in notes:
+        pid, parent, kind, *fields = [*note.split("\0"), "", "", ""]
+        if not pid.isdigit():
+            continue
+        if kind == "start":
+            program, sanitized, *argv = fields[:-3]
+            current[pid] = Process(
+                pid=int(pid), program=program, sanitized=sanitized == "1", argv=tuple(argv)
+            )
+            every.append(current[pid])
+        elif pid not in current:
+            # A forked child is what its parent was.
+            like = current.get(parent) or Process(pid=0)
+            current[pid] = replace(
+                like, pid=int(pid), libraries=dict(like.libraries), ended=False, owned_leaks=set()
+            )
+            every.append(current[pid])
+        _apply(current[pid], kind, fields)
+    return every
+
+
+def _apply(process: Process, kind: str, fields: list[str]) -> None:
+    if kind == "library":
+        process.libraries[int(fields[0]), int(fields[1])] = os.path.normpath(fields[2])
+    elif kind == "copy":
+        process.copy = fields[0]
+    elif kind == "end":
+        process.ended = True
+    elif kind == "owned":
+        process.owned_leaks.add(int(fields[0]))

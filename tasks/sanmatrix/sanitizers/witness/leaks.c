@@ -1,0 +1,113 @@
+/* Tells which "indirect" leaks belong to a direct one. LSan calls a leaked cycle indirect too,
+ * and its report does not say who points to whom. The leaked blocks themselves do. */
+#include "witness.h"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct block {
+  uintptr_t start;
+  size_t size;
+  /* Which leak of the log lists it, counted from 1. */
+  uint32_t leak;
+  /* Whether it is a direct leak, or one leads to it. */
+  int owned;
+  struct block *next_to_scan;
+};
+
+static void *map(size_t size, int flags, long file) {
+  long got = syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags | MAP_PRIVATE, file, 0L);
+  return got == -1 ? NULL : (void *)got; // NOLINT(performance-no-int-to-ptr)
+}
+
+static uint64_t number_at(const char *text, unsigned base) {
+  uint64_t number = 0;
+  for (; (*text >= '0' && *text <= '9') || (*text >= 'a' && *text <= 'f'); text++)
+    number = (number * base) + (*text <= '9' ? *text - '0' : *text - 'a' + 10);
+  return number;
+}
+
+/* With report_objects=1, each leak ends in a line like `0x5020 (16 bytes)` for each block. */
+static size_t read_blocks(const char *log, const char *end, struct block *blocks) {
+  size_t count = 0;
+  uint32_t leak = 0;
+  int direct = 0;
+  for (const char *line = log, *next = log; line < end; line = ++next) {
+    const char *bracket = NULL;
+    for (; next < end && *next != '\n'; next++) bracket = *next == '(' ? next : bracket;
+    if (next == end) break;
+    if (starts_with(line, "Direct leak of ") || starts_with(line, "Indirect leak of ")) {
+      direct = *line == 'D';
+      leak++;
+    } else if (leak && starts_with(line, "0x") && bracket) {
+      struct block block = {number_at(line + 2, 16), number_at(bracket + 1, 10), leak, direct, 0};
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      if (__sanitizer_get_ownership((void *)block.start)) blocks[count++] = block;
+    }
+  }
+  return count;
+}
+
+static int by_start(const void *one, const void *other) {
+  uintptr_t a = ((const struct block *)one)->start;
+  uintptr_t b = ((const struct block *)other)->start;
+  return (a > b) - (a < b);
+}
+
+static int by_leak(const void *one, const void *other) {
+  const struct block *a = one;
+  const struct block *b = other;
+  return a->leak == b->leak ? a->owned - b->owned : (int)(a->leak - b->leak);
+}
+
+static struct block *holding(uintptr_t address, struct block *blocks, size_t count) {
+  while (count > 1) {
+    size_t half = count / 2;
+    blocks += blocks[half].start <= address ? half : 0;
+    count -= half;
+  }
+  /* A pointer to an empty array of objects points just past its block. */
+  return address - blocks->start < blocks->size + (blocks->size <= sizeof address) ? blocks : NULL;
+}
+
+static void mark_owned(struct block *blocks, size_t count) {
+  struct block *waiting = NULL;
+  for (size_t i = 0; i < count; i++)
+    if (blocks[i].owned) blocks[i].next_to_scan = waiting, waiting = &blocks[i];
+  while (waiting) {
+    const uintptr_t *words = (const uintptr_t *)waiting->start; // NOLINT(performance-no-int-to-ptr)
+    size_t length = waiting->size / sizeof *words;
+    waiting = waiting->next_to_scan;
+    for (size_t i = 0; i < length; i++) {
+      struct block *found = holding(words[i], blocks, count);
+      if (found && !found->owned) found->owned = 1, found->next_to_scan = waiting, waiting = found;
+    }
+  }
+}
+
+void note_owned_leaks(void) {
+  struct text text;
+  in_folder(&text, "logs/report.");
+  add_number(&text, syscall(SYS_getpid));
+  long file = open_file(text.bytes, O_RDONLY);
+  if (file < 0) return;
+  long size = syscall(SYS_lseek, file, 0L, SEEK_END);
+  const char *log = size > 0 ? map(size, 0, file) : NULL;
+  syscall(SYS_close, file);
+  /* No line that `read_blocks` takes is shorter than `0x(` and its end. */
+  struct block *blocks = map(((size / 4) + 1) * sizeof *blocks, MAP_ANONYMOUS | MAP_NORESERVE, -1);
+  size_t count = log && blocks ? read_blocks(log, log + size, blocks) : 0;
+  if (!count) return;
+  qsort(blocks, count, sizeof *blocks, by_start);
+  mark_owned(blocks, count);
+  /* If any block of a leak has no owner, this puts it first. */
+  qsort(blocks, count, sizeof *blocks, by_leak);
+  for (size_t i = 0; i < count; i++)
+    if (blocks[i].owned && (i == 0 || blocks[i - 1].leak != blocks[i].leak)) {
+      begin_note(&text, "owned");
+      add_number_field(&text, blocks[i].leak);
+      end_note(&text);
+    }
+}

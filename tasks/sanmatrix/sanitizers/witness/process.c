@@ -1,0 +1,103 @@
+/* Notes the start and the end of a process. */
+#include "witness.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { MOST_COPIES = 32 };
+
+WEAK void __unionsan_init(void);
+WEAK void __sanitizer_set_death_callback(void (*callback)(void));
+WEAK const char *__lsan_default_options(void);
+int __cxa_atexit(void (*function)(void *), void *argument, void *library);
+
+/* ASan's shared runtime refuses to start behind us, also where a harness replaced its options. */
+WEAK const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
+
+static int is_sanitized(void) { return __sanitizer_set_report_path || __unionsan_init; }
+
+static int create_copy(struct text *path, uint64_t number, const char *suffix) {
+  in_folder(path, "copies/");
+  add_number(path, number);
+  add(path, suffix);
+  return (int)open_file(path->bytes, O_WRONLY | O_CREAT | O_EXCL);
+}
+
+/* A harness may delete its programs before they can be audited. The first few are kept, if the
+ * launch has a folder for that. The probes of CMake, Autoconf and Meson would use them up. */
+static void keep_a_copy(const char *program) {
+  if (contains(program, "/cmTC_") || contains(program, "/conftest") ||
+      contains(program, "/meson-private/"))
+    return;
+  struct text path;
+  struct stat self;
+  if (syscall(SYS_newfstatat, AT_FDCWD, program, &self, 0)) return;
+  uint64_t changed = (self.st_ctim.tv_sec * 1000003UL) + self.st_ctim.tv_nsec;
+  int to = create_copy(&path, (self.st_ino * 1000000007UL) + changed, ".seen");
+  if (to < 0) return;
+  syscall(SYS_close, to);
+  to = -1;
+  for (int slot = 0; slot < MOST_COPIES && to < 0; slot++) to = create_copy(&path, slot, "");
+  if (to < 0) return;
+  long from = open_file(program, O_RDONLY);
+  while (syscall(SYS_sendfile, to, from, NULL, 1L << 30) > 0) continue;
+  syscall(SYS_close, from);
+  syscall(SYS_close, to);
+  note_field("copy", path.bytes);
+}
+
+static void note_start(char **arguments) {
+  struct text note;
+  char program[2048];
+  long size = syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
+  program[size > 0 ? size : 0] = 0;
+  begin_note(&note, "start");
+  add_field(&note, program);
+  add_number_field(&note, is_sanitized());
+  while (arguments && *arguments) add_field(&note, *arguments++);
+  end_note(&note);
+  if (is_sanitized()) keep_a_copy(program);
+}
+
+static void at_death(void) {
+  note_libraries();
+  if (__lsan_do_leak_check) note_owned_leaks();
+}
+
+/* This comes after every destructor. LSan checks only once, so asking it here changes nothing,
+ * except that its report is then sure to be written while the leaked blocks can still be read. */
+static void after_destructors(void *unused) {
+  (void)unused;
+  const char *options[] = {getenv("ASAN_OPTIONS"), getenv("LSAN_OPTIONS"), __asan_default_options(),
+                           __lsan_default_options ? __lsan_default_options() : NULL};
+  int at_exit = 1;
+  for (size_t i = 0; i < sizeof options / sizeof *options; i++)
+    at_exit &= !contains(options[i], "leak_check_at_exit=");
+  if (at_exit) __lsan_do_leak_check();
+  note_owned_leaks();
+}
+
+__attribute__((constructor)) static void at_start(int count, char **arguments) {
+  (void)count;
+  int saved = errno;
+  find_folder();
+  note_start(arguments);
+  note_libraries();
+  if (__sanitizer_set_report_path) {
+    /* A harness may set options of its own and so lose our log_path, and TySan ignores that. */
+    struct text path;
+    in_folder(&path, "logs/report");
+    __sanitizer_set_report_path(path.bytes);
+  }
+  if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(at_death);
+  errno = saved;
+}
+
+__attribute__((destructor)) static void at_end(void) {
+  note_libraries();
+  note_field("end", "");
+  if (__lsan_do_leak_check) __cxa_atexit(after_destructors, NULL, NULL);
+}

@@ -1,0 +1,5 @@
+int rt(void) {
+  static volatile int a[2];
+  volatile int *volatile p = a;
+  return V + p[0];
+}

@@ -1,0 +1,2 @@
+int rt(void);
+int main(void) { return rt(); }
