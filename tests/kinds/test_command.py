@@ -97,14 +97,14 @@ def test_cargo(project, test, status):
     assert record.not_checked == []
 
 
-@pytest.mark.parametrize("sanitizer", ["none", "asan", "ubsan", "tsan", "msan", "lsan"])
+@pytest.mark.parametrize("sanitizer", ["none", "asan", "ubsan", "tsan", "msan", "lsan", "tysan"])
 def test_a_harness_that_deletes_its_programs_still_gives_evidence(project, sanitizer):
     shell(project, f"{BUILD} && {RUN} && rm {RUN}", setup="true", more=f'sanitizer = "{sanitizer}"')
     record = project.run()
     assert record.status == "passed", why(record)
 
 
-@pytest.mark.parametrize("sanitizer", ["asan", "ubsan", "tsan", "msan", "lsan"])
+@pytest.mark.parametrize("sanitizer", ["asan", "ubsan", "tsan", "msan", "lsan", "tysan"])
 def test_a_build_that_ignores_the_flags_is_an_error_under_each_sanitizer(project, sanitizer):
     shell(project, RUN, setup=f"$CC demo.c -o {RUN}", more=f'sanitizer = "{sanitizer}"')
     record = project.run()

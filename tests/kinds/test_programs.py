@@ -50,7 +50,7 @@ def test_wrong_output_has_a_diff_and_a_flood_names_the_limit(project):
 
 @pytest.mark.parametrize("opt", ["O0", "O2"])
 @pytest.mark.parametrize(
-    "sanitizer", ["none", "asan", "ubsan", "asan+ubsan", "tsan", "msan", "lsan"]
+    "sanitizer", ["none", "asan", "ubsan", "asan+ubsan", "tsan", "msan", "lsan", "tysan"]
 )
 def test_controls_behave_in_every_language_under_strict_flags(project, sanitizer, opt):
     project.write("t/a.c", CLEAN)
@@ -61,11 +61,12 @@ def test_controls_behave_in_every_language_under_strict_flags(project, sanitizer
     project.programs(f'flags = {flags}\nrustflags = ["-Dwarnings"]', sanitizer=sanitizer, opt=opt)
     record = project.run()
     assert record.status == "passed", why(record)
-    skipped = {"ubsan": {"t/a.ll", "t/a.rs"}, "msan": {"t/a.cpp"}}.get(sanitizer, set())
+    skipped = dict.fromkeys(("ubsan", "tysan"), frozenset({"t/a.ll", "t/a.rs"}))
+    skipped = {**skipped, "msan": {"t/a.cpp"}}.get(sanitizer, set())
     assert {name for name, status in statuses(record).items() if status != "passed"} == skipped
     planted = {c.id.split("/")[1] for c in record.controls if not c.id.endswith("/clean")}
     assert len(planted) == 4 - len(skipped)
-    assert bool(record.not_checked) == (sanitizer in ("ubsan", "asan+ubsan", "msan"))
+    assert bool(record.not_checked) == (sanitizer in ("ubsan", "asan+ubsan", "msan", "tysan"))
 
 
 def test_a_correct_mutex_in_rust_is_no_race(project):
@@ -97,6 +98,7 @@ def test_a_correct_mutex_in_rust_is_no_race(project):
         ("asan", "options = { poison_heap = 0 }"),
         ("asan+ubsan", 'flags = ["-fwrapv"]'),
         ("tsan", "options = { report_bugs = 0 }"),
+        ("tysan", 'flags = ["-fno-sanitize=type"]'),
         ("lsan", "options = { detect_leaks = false }"),
     ],
 )
