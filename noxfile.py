@@ -39,14 +39,14 @@ def _install(session: nox.Session, group: str, *, package: bool = True) -> None:
 
 @nox.session(default=False, reuse_venv=True)
 def tests(session: nox.Session) -> None:
-    """Run the tests, on the real toolchain."""
+    """Run the tests, on the real toolchain. `-- -m quick` runs those that need none."""
     _install(session, "test")
-    session.run("pytest", *(session.posargs or ["--numprocesses=auto"]))
+    session.run("pytest", "--numprocesses=auto", *session.posargs)
 
 
 @nox.session(default=False, reuse_venv=True)
 def lint(session: nox.Session) -> None:
-    """Run ruff on all Python, and actionlint and zizmor on the workflows."""
+    """Check all Python, the workflows, and C and C++."""
     from sanmatrix.reports.terminal import Terminal
     from sanmatrix.toolchain import conda
     from sanmatrix.toolchain.store import Store
@@ -61,6 +61,15 @@ def lint(session: nox.Session) -> None:
         tools / "actionlint", "-shellcheck", tools / "shellcheck", *workflows, external=True
     )
     session.run("zizmor", "--offline", "--strict-collection", *workflows)
+    specs = [f"{name} ==21.1.8" for name in ("clang", "clang-format", "clang-tools")]
+    tools = conda.bin_folder(conda.environment(Store(Terminal()), "tidy", "clang-tidy", specs))
+    older = Path(".ci/unchecked-c").read_text().splitlines()
+    found = (path for top in ("corpus", "tasks", "tests") for path in Path(top).rglob("*"))
+    code = [p for p in found if p.suffix in (".c", ".cpp", ".h") and p.as_posix() not in older]
+    session.run(tools / "clang-format", "--dry-run", "--Werror", *code, external=True)
+    units = [path for path in code if path.suffix != ".h"]
+    flags = ["-w", "-Icorpus/runtime/include"]
+    session.run(tools / "clang-tidy", "--quiet", *units, "--", *flags, external=True)
 
 
 @nox.session(default=False, reuse_venv=True)

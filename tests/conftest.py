@@ -16,6 +16,12 @@ def _neutral_environment(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _no_toolchain_if_quick(request, monkeypatch, tmp_path):
+    if request.node.get_closest_marker("quick"):
+        monkeypatch.setenv("SANMATRIX_LLVM", str(tmp_path / "a quick test has no LLVM"))
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path.resolve() / "project")

@@ -6,6 +6,8 @@ import pytest
 
 from sanmatrix import files
 
+pytestmark = pytest.mark.quick
+
 # From the top down. A module may import from its own room and from those after it.
 ROOMS = [
     *("__init__", "__main__", "sessions", "commands", "kinds", "harness", "cell", "cases"),

@@ -11,6 +11,8 @@ from sanmatrix.kinds import load
 from sanmatrix.matrix import placeholders, schema
 from support import REPOSITORY
 
+pytestmark = pytest.mark.quick
+
 PAGES = {
     path.relative_to(REPOSITORY).as_posix(): path.read_text()
     for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]

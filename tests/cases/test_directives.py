@@ -4,6 +4,8 @@ from sanmatrix.cases import strays
 from sanmatrix.cases.directives import parse, read
 from sanmatrix.errors import ConfigError
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     "line",

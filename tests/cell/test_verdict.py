@@ -3,6 +3,8 @@ import pytest
 from sanmatrix.cell.verdict import decide
 from sanmatrix.records import Case, CellId, Record, Shard, Status
 
+pytestmark = pytest.mark.quick
+
 
 def status(cases, controls=("passed",), tolerated=False, **fields):
     record = Record(

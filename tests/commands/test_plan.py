@@ -13,6 +13,8 @@ from sanmatrix.kinds import KINDS
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from support import CLEAN, REPOSITORY
 
+pytestmark = pytest.mark.quick
+
 LINUX = ["linux-x86_64"]
 UNIX = [*LINUX, "linux-aarch64", "macos-arm64"]
 SMOKE = {(1, "smoke"): list(PLATFORMS)}

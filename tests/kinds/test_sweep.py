@@ -224,3 +224,14 @@ def test_a_cell_says_so_if_only_compile_fail_cases_passed(project):
     assert record.not_checked == ["any program at run time: only compile-fail cases passed"]
     project.write("t/clean.c", CLEAN)
     assert project.run().not_checked == []
+
+
+def test_shards_that_dealt_out_different_cases_are_no_whole(project):
+    for name in "ac":
+        project.write(f"t/{name}.c", CLEAN)
+    project.programs()
+    project.run("t", "--shard", "2/2")
+    project.write("t/b.c", USE_AFTER_FREE)
+    assert list(statuses(project.run("t", "--shard", "1/2"))) == ["t/a.c", "t/c.c"]
+    done = project.cli("report")
+    assert (done.returncode, "different lists of cases" in done.stdout) == (1, True)

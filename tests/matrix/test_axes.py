@@ -3,6 +3,8 @@ import pytest
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import axes
 
+pytestmark = pytest.mark.quick
+
 SPELLINGS = {
     ("sanitizer", "asan"): ["asan", "ASan", " address ", "AddressSanitizer", "-fsanitize=address"],
     ("sanitizer", "asan+ubsan"): ["address,undefined", "ubsan+asan", "ASan + UBSan"],

@@ -8,6 +8,8 @@ from sanmatrix.errors import ConfigError
 from sanmatrix.kinds import load
 from support import HOST
 
+pytestmark = pytest.mark.quick
+
 PROGRAMS = 'kind = "programs"\ninclude = "*.c"\n'
 MIXED = f'[tasks.p]\n{PROGRAMS}[tasks.c]\nkind = "command"\nsteps = [["make"]]\n'
 VALUES = {

@@ -7,6 +7,8 @@ from sanmatrix.kinds import load
 from sanmatrix.pins import Pins
 from support import HOST
 
+pytestmark = pytest.mark.quick
+
 TASK = '[tasks.t]\nkind = "programs"\ninclude = "*.c"\n'
 EXCLUDE = TASK + '[[matrix.exclude]]\nreason = "r"\n'
 OVERRIDE = TASK + "[[matrix.override]]\n"

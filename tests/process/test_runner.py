@@ -9,6 +9,8 @@ from sanmatrix import process
 from sanmatrix.errors import StoppedError, ToolError
 from sanmatrix.process import Ending
 
+pytestmark = pytest.mark.quick
+
 posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX")
 GROW = "import time; block = b'x' * (120 << 20); time.sleep(600)"
 

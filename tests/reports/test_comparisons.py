@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.quick
+
 PROOFS = {"kind": "alive2", "task": "p"}
 
 

@@ -12,6 +12,8 @@ from markdown_it import MarkdownIt
 from sanmatrix.records.facts import Endurance, Memory, Proof
 from sanmatrix.reports import annotations, text
 
+pytestmark = pytest.mark.quick
+
 HOSTILE = (
     "</script><img src=x>\"' ]]> a|b `c` [l](u) **b** &amp; %0A, ##[error]"
     "\n```\n# h\n::error::x\r\x00\x1b[31m\udcff\ufffe end"

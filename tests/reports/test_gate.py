@@ -9,7 +9,8 @@ from sanmatrix.errors import UsageError
 from sanmatrix.kinds import load
 from sanmatrix.records import Case, Status
 from sanmatrix.records.facts import AskedProfile, Endurance
-from support import CLEAN, USE_AFTER_FREE, statuses
+
+pytestmark = pytest.mark.quick
 
 CELL = "t-asan-O0-t1-linux"
 OTHER = {"opt": "O2"}
@@ -193,17 +194,6 @@ def test_a_run_that_is_shorter_than_its_plan_is_said(desk, ran, noted):
     desk.add(facts=Endurance(profile=AskedProfile(seconds=1, cycles=1, rounds=1, **ran)))
     assert desk.passes(desk.plan({"session": CELL, "args": "--profile soak"}))
     assert ("was planned with the profile soak" in desk.said) == noted
-
-
-def test_shards_that_dealt_out_different_cases_are_no_whole(project):
-    for name in "ac":
-        project.write(f"t/{name}.c", CLEAN)
-    project.programs()
-    project.run("t", "--shard", "2/2")
-    project.write("t/b.c", USE_AFTER_FREE)
-    assert list(statuses(project.run("t", "--shard", "1/2"))) == ["t/a.c", "t/c.c"]
-    done = project.cli("report")
-    assert (done.returncode, "different lists of cases" in done.stdout) == (1, True)
 
 
 def test_a_record_of_no_cell_of_the_matrix_is_named(desk):

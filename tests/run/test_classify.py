@@ -5,6 +5,8 @@ from sanmatrix.records import Finding
 from sanmatrix.run.classify import classify
 from sanmatrix.run.launch import Expectation, Observation
 
+pytestmark = pytest.mark.quick
+
 RACE = Finding(tool="tsan", kind="data-race")
 KNOWN_RACE = Finding(tool="tsan", kind="data-race", known="accepted")
 KNOWN_OVERFLOW = Finding(tool="ubsan", kind="signed-integer-overflow", known="accepted")

@@ -8,6 +8,8 @@ from sanmatrix.sanitizers.parsers import llvm
 from sanmatrix.sanitizers.parsers.base import Report
 from support import DATA
 
+pytestmark = pytest.mark.quick
+
 REPORTS = DATA / "reports"
 BUGS = ["asan-use-after-free", "asan-double-free", "lsan-direct", "msan", "tsan-race", "ubsan"]
 

@@ -12,6 +12,8 @@ from sanmatrix.sanitizers.parsers.base import MOST_REPORTS
 from sanmatrix.sanitizers.parsers.frames import parse_frame
 from support import DATA
 
+pytestmark = pytest.mark.quick
+
 ROOT = Path("/src/project")
 LOGS = {path.stem: path.read_text() for path in sorted((DATA / "reports").glob("*.log"))}
 ODD = "a b, (c): d/bugs.c"

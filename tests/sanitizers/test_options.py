@@ -5,6 +5,8 @@ import pytest
 from sanmatrix.errors import ConfigError
 from sanmatrix.sanitizers import options
 
+pytestmark = pytest.mark.quick
+
 
 def test_all_variables_agree_and_only_its_tool_gets_a_suppression_file():
     env = options.environment({"log_path": "/a b,c:d"}, {"lsan": Path("x.supp")})

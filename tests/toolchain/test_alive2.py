@@ -9,6 +9,8 @@ from sanmatrix.pins import Alive2Pin
 from sanmatrix.toolchain import alive2
 from sanmatrix.toolchain.llvm import Llvm
 
+pytestmark = pytest.mark.quick
+
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the fakes are shell scripts")
 REAL = os.environ.get("ALIVE_TV") and os.path.abspath(os.environ["ALIVE_TV"])
 COMMIT = "913e1556032ee70a9ebf147b5a0c7e10086b7490"

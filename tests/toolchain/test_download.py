@@ -16,6 +16,8 @@ from sanmatrix.sanitizers.platforms import host_name
 from sanmatrix.toolchain import alive2, download
 from sanmatrix.toolchain.llvm import Llvm
 
+pytestmark = pytest.mark.quick
+
 posix = pytest.mark.skipif(os.name == "nt", reason="needs links, modes and shell scripts")
 BODY = bytes(range(256)) * 4096
 SCRIPT = (

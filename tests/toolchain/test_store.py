@@ -10,6 +10,8 @@ from sanmatrix.errors import ToolError
 from sanmatrix.toolchain.store import Store
 from support import child_environment
 
+pytestmark = pytest.mark.quick
+
 # It stops half way through the install, until its input ends.
 INSTALLER = """
 import sys

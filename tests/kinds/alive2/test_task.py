@@ -2,8 +2,11 @@
 
 import json
 import os
+import shlex
 import shutil
+import sys
 from concurrent import futures
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -14,14 +17,25 @@ from sanmatrix.kinds.alive2 import export, suppressions, targets
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.llvm.module import Module
 from sanmatrix.records import Case, CellId, Record, Status
-from support import DATA, case, documented, sources_of, statuses, why
+from support import DATA, HOST, case, documented, sources_of, statuses, why
 
-real = pytest.mark.skipif(
-    not (os.environ.get("ALIVE_TV") or shutil.which("alive-tv")), reason="no alive-tv: set ALIVE_TV"
-)
+with_alive_tv = pytest.mark.usefixtures("alive_tv")
 PAIR = "one_right_one_wrong.preopt.ll"
 ENTRY = {"function": "f", "file": "a.ll", "reason": "why", "category": "invoke"}
 ENTRY |= {"added": "2026-01-31", "alive2_output_hash": "ab"}
+
+
+@pytest.fixture(params=["recorded", "live"])
+def alive_tv(request, project, monkeypatch):
+    if request.param == "live":
+        if not (os.environ.get("ALIVE_TV") or shutil.which("alive-tv")):
+            pytest.skip("no alive-tv: set ALIVE_TV")
+    elif HOST != "linux-x86_64":
+        pytest.skip("the answers are to another platform's IR")
+    else:
+        player = shlex.join([sys.executable, "-S", str(Path(__file__).with_name("played_back.py"))])
+        script = project.write("../alive-tv", f'#!/bin/sh\nexec {player} "$@"\n')
+        monkeypatch.setenv("ALIVE_TV", str(script))
 
 
 def task(project, keys):
@@ -35,7 +49,7 @@ def artifact(project):
     return data
 
 
-@real
+@with_alive_tv
 def test_a_suppression_is_pasted_holds_goes_stale_and_is_reviewed(project):
     task(project, 'include = "one_right*"\nsuppressions = "s.json"')
     project.write("s.json", "[]")
@@ -56,7 +70,7 @@ def test_a_suppression_is_pasted_holds_goes_stale_and_is_reviewed(project):
     assert f"no longer needed: {PAIR}::g is verified now" in project.notes
 
 
-@real
+@with_alive_tv
 @pytest.mark.parametrize(
     ("entry", "status"),
     [
@@ -74,7 +88,7 @@ def test_a_list_demands_a_proof_or_a_timeout_of_each_entry(project, entry, statu
     assert artifact(project)["mode"] == "curated"
 
 
-@real
+@with_alive_tv
 def test_a_listed_helper_that_is_inlined_fails_and_is_not_cached_if_its_check_times_out(project):
     task(project, 'list = "list.txt"\ntimeout = 0.001')
     project.write("list.txt", "more/inlined_away.ll f\n")
@@ -84,7 +98,7 @@ def test_a_listed_helper_that_is_inlined_fails_and_is_not_cached_if_its_check_ti
     assert not record.cases[0].facts.reused
 
 
-@real
+@with_alive_tv
 def test_only_changed_functions_count(project):
     task(project, 'include = "harmless*"')
     record = project.run()
@@ -93,7 +107,7 @@ def test_only_changed_functions_count(project):
     assert "1 changed functions were verified, and min_verified is 2" in why(project.run())
 
 
-@real
+@with_alive_tv
 def test_proofs_are_cached_on_callee_attributes_too_and_timeouts_are_not(project):
     task(project, 'include = ["a.*.ll", "hard*"]\ntimeout = 3')
     call = "declare void @g() %s\ndefine void @f() {\n  %s\n  ret void\n}\n"
@@ -110,7 +124,7 @@ def test_proofs_are_cached_on_callee_attributes_too_and_timeouts_are_not(project
     assert artifact(project)["mode"] == "single-file"
 
 
-@real
+@with_alive_tv
 def test_the_reproducer_fails_again_and_other_passes_do_not(project):
     task(project, 'include = "real_miscompile.ll"')
     done = project.nox("-s", "t")
@@ -121,7 +135,7 @@ def test_the_reproducer_fails_again_and_other_passes_do_not(project):
     assert "--passes: opt refuses it" in why(project.run("t", "--passes", "nope"))
 
 
-@real
+@with_alive_tv
 def test_c_and_rust_with_one_stem_keep_their_pairs_apart(project):
     project.write("a/x.c", "int twice(int *p) { return *p + *p; }")
     project.write("b/x.rs", "#[no_mangle] pub fn twice(p: &u32) -> u32 { (*p << 1) >> 1 }")
@@ -134,7 +148,7 @@ def test_c_and_rust_with_one_stem_keep_their_pairs_apart(project):
     assert 'Did you mean "twice"' in why(project.run("t", "--function", "twise"))
 
 
-@real
+@with_alive_tv
 def test_capture_from_the_users_compiler(project):
     copy = 'cp %s "$MYLANG_DUMP_IR/a.%s.ll"\n'
     before, after = DATA / "alive2" / PAIR, DATA / "alive2" / PAIR.replace("pre", "post")
@@ -167,7 +181,7 @@ def test_captures_that_share_a_path_take_turns(project):
     assert [list(pair.before.functions) for pair in pairs] == [["a"], ["b"]]
 
 
-@real
+@with_alive_tv
 def test_a_changed_global_that_no_function_uses_is_named(project):
     task(project, 'include = "more/unseen*"')
     record = project.run("t", "--function", "result")

@@ -1,3 +1,7 @@
+#ifndef V
+#define V 2
+#endif
+
 int rt(void) {
   static volatile int a[2];
   volatile int *volatile p = a;
