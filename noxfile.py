@@ -91,8 +91,9 @@ def schema(session: nox.Session) -> None:
 
 @nox.session(default=False, reuse_venv=True)
 def bench(session: nox.Session) -> None:
-    """Time sanmatrix against lit. `-- union` gives the union sanitizer's cost instead."""
+    """Time sanmatrix against lit. `-- union` or `-- wrapper` gives the cost of that instead."""
     _install(session, "bench")
-    script = "union_cost.py" if session.posargs == ["union"] else "speed.py"
-    words = [] if session.posargs == ["union"] else session.posargs
+    script, words = "speed.py", session.posargs
+    if words[:1] in (["union"], ["wrapper"]):
+        script, words = f"{words[0]}_cost.py", words[1:]
     session.run("python", f"tests/benchmarks/{script}", *words, env={"PYTHONPATH": "tasks"})

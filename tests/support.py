@@ -128,6 +128,12 @@ class Project:
         task = ["[tasks.t]", 'kind = "programs"', f"include = {json.dumps(include)}", *lines]
         self.matrix("\n".join([*task, textwrap.dedent(settings)]))
 
+    def command(self, build, settings="", steps=(["{dir}/t"],), **axes):
+        """A matrix with one `command` task, `t`, whose set-up is the shell text `build`."""
+        keys = {"setup": [["sh", "-ec", build]], "steps": steps, **axes}
+        lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+        self.matrix("\n".join(['[tasks.t]\nkind = "command"', *lines, textwrap.dedent(settings)]))
+
     def run(self, session="t", *words):
         """Run the one cell behind a session name, and return its record as it is on disk."""
         matrix = load(self.root / "matrix.toml")
@@ -174,7 +180,13 @@ class Project:
         return read_record(path)
 
 
+def gaps(record):
+    """The messages of each kind of gap, as one text."""
+    kinds = {gap.kind for gap in record.gaps}
+    return {k: "\n".join(gap.message for gap in record.gaps if gap.kind == k) for k in kinds}
+
+
 def documented(name):
-    """The matrix that the docs show under `<!-- example: name -->`."""
+    """The code that the docs show under `<!-- example: name -->`."""
     text = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
-    return text.split(f"<!-- example: {name} -->\n```toml\n")[1].split("```")[0]
+    return text.split(f"<!-- example: {name} -->\n```")[1].split("```")[0].partition("\n")[2]

@@ -26,7 +26,7 @@ ONLY_IN = {
     "requests": {"toolchain"},
 }
 # These run by themselves, in a process of their own.
-SCRIPTS = {"replay_script.py", "conda_worker.py"}
+SCRIPTS = {"replay_script.py", "conda_worker.py", "with_ir.py"}
 MODULES = sorted(path.relative_to(files.PACKAGE) for path in files.PACKAGE.rglob("*.py"))
 
 
@@ -48,7 +48,12 @@ def violations(module, text):
                 name[2],
                 "__init__.py",
             )
-            if upwards or other_kind or name[1] in NEVER.get(room, ()) or module.name in SCRIPTS:
+            if (
+                upwards
+                or other_kind
+                or name[1] in NEVER.get(room, ())
+                or (module.name in SCRIPTS and name[1] != "llvm")
+            ):
                 yield ".".join(name)
         elif room not in ONLY_IN.get(name[0], {room}):
             yield name[0]

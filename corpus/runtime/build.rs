@@ -1,20 +1,30 @@
 //! Builds the C part with `CC`, `CFLAGS` and `AR`, so that it can be instrumented like the Rust part.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const SOURCE: &str = "c/text.c";
+const SOURCES: [&str; 2] = ["arena", "text"];
 
 fn main() {
-    println!("cargo::rerun-if-changed={SOURCE}");
+    println!("cargo::rerun-if-changed=c");
+    println!("cargo::rerun-if-changed=include");
     let out = PathBuf::from(from_cargo("OUT_DIR"));
-    let object = out.join("text.o");
     let archive = out.join(match from_cargo("CARGO_CFG_TARGET_ENV").as_str() {
-        "msvc" => "refrt_text.lib",
-        _ => "librefrt_text.a",
+        "msvc" => "refrt_c.lib",
+        _ => "librefrt_c.a",
     });
 
+    let objects = SOURCES.map(|name| compile(name, &out));
+    let mut pack = Command::new(setting("AR", "ar"));
+    run(pack.arg("crs").arg(&archive).args(objects));
+
+    println!("cargo::rustc-link-search=native={}", out.display());
+    println!("cargo::rustc-link-lib=static=refrt_c");
+}
+
+fn compile(name: &str, out: &Path) -> PathBuf {
+    let object = out.join(format!("{name}.o"));
     let mut compile = Command::new(setting("CC", "cc"));
     compile.arg(format!("-O{}", from_cargo("OPT_LEVEL")));
     if from_cargo("DEBUG") != "false" {
@@ -26,13 +36,8 @@ fn main() {
     }
     // After the defaults, so that the caller's flags win.
     compile.args(setting("CFLAGS", "").split_whitespace());
-    run(compile.args(["-c", SOURCE, "-o"]).arg(&object));
-
-    let mut pack = Command::new(setting("AR", "ar"));
-    run(pack.arg("crs").arg(&archive).arg(&object));
-
-    println!("cargo::rustc-link-search=native={}", out.display());
-    println!("cargo::rustc-link-lib=static=refrt_text");
+    run(compile.args(["-c", &format!("c/{name}.c"), "-o"]).arg(&object));
+    object
 }
 
 fn from_cargo(name: &str) -> String {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix.records import Case, Record
+from sanmatrix.records.gaps import Unchecked
 
 
 @dataclass(frozen=True)
@@ -17,13 +18,6 @@ class Note:
 @dataclass(frozen=True)
 class Remark(Note):
     """A note that the record keeps."""
-
-
-@dataclass(frozen=True)
-class Unchecked:
-    """Something that a pass of this cell does not cover."""
-
-    message: str
 
 
 @dataclass(frozen=True)

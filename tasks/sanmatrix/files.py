@@ -44,7 +44,7 @@ def as_ir(data: bytes) -> bytes:
     return data if data.startswith(BITCODE) else as_utf8(data)
 
 
-def find_all(path: Path, pattern: bytes) -> set[bytes]:
+def find_all(path: Path, pattern: bytes | re.Pattern[bytes]) -> set[bytes]:
     """What a pattern matches in a file of any size; nothing if it cannot be read."""
     try:
         with (

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.events import Listener, Unchecked
+from sanmatrix.events import Listener
+from sanmatrix.records.gaps import GapKind, Unchecked
 from sanmatrix.toolchain.store import cache_folder
 
 
@@ -36,5 +37,5 @@ class Workspace:
             return cache_folder() / "work" / files.slug(str(folder))
         return folder
 
-    def not_checked(self, message: str) -> None:
-        self.emit(Unchecked(message))
+    def not_checked(self, kind: GapKind, what: str, place: str | None = None) -> None:
+        self.emit(Unchecked(kind, what, place))

@@ -91,10 +91,11 @@ def test_cargo_project_passes(bare):
     assert_passes(bare, "sanitize-asan-O0")
 
 
-def test_makefile_that_discards_the_flags_gets_advice(bare, capsys):
-    bare.write("Makefile", "CFLAGS := -O2\ncheck := no\ntest:\n\ttrue\n")
+def test_makefile_with_its_own_compiler_and_flags_is_checked(bare):
+    bare.write("Makefile", "CC = gcc\nCFLAGS := -O2\ncheck := no\ntest: a\n\t./a\n")
+    bare.write("a.c", USE_AFTER_FREE)
     assert init(bare).steps[0][-1] == "test"
-    assert "sets CFLAGS outright" in capsys.readouterr().out
+    assert statuses(bare.run("sanitize-asan+ubsan-O0")) == {"step-1": "finding"}
 
 
 def test_empty_project_gets_files_that_nox_loads_and_is_told_what_to_edit(bare):

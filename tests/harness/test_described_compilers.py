@@ -10,6 +10,7 @@ from support import HOST, USE_AFTER_FREE, case, documented, statuses, why
 
 OVERFLOW = "new 1\nset 1 5\nfree\n"
 CONTROLS = 'controls = ["controls/*.tiny"]'
+AUDIT = 'audit = "tiny_main"'
 # What the faulty compiler lacks.
 ADD_ATTRIBUTE = ("define void @tiny_main() {", "define void @tiny_main() sanitize_address {")
 
@@ -72,7 +73,7 @@ def test_several_modules_steps_and_per_axis_settings(project):
     assert statuses(project.run()) == {"t/a.x": "finding"}
 
 
-@pytest.mark.parametrize("evidence", [CONTROLS, 'audit = "tiny_*"'])
+@pytest.mark.parametrize("evidence", [CONTROLS, AUDIT])
 def test_the_faulty_compiler_is_an_error_that_names_cause_and_cure(tiny, evidence):
     tiny.matrix(documented("faulty").replace(CONTROLS, evidence))
     record = tiny.run("spec")
@@ -80,6 +81,7 @@ def test_the_faulty_compiler_is_an_error_that_names_cause_and_cure(tiny, evidenc
     assert "without the sanitize_address attribute" in why(record)
     assert 'emits = "llvm-ir"' in why(record)
     mend(tiny)
+    tiny.matrix(documented("faulty").replace(CONTROLS, f"{CONTROLS}\n{AUDIT}"))
     record = tiny.nox("-s", "spec")
     assert record.returncode == 0, record.stdout
 
@@ -93,8 +95,9 @@ def test_a_control_that_the_instrumented_runtime_catches_does_not_vouch_for_the_
     tiny.matrix(documented("faulty").replace('"-g", ', debug))
     record = tiny.run("spec")
     assert record.status == "error"
-    assert "caught only inside a runtime" in why(record)
+    assert "in a runtime or an intercepted call" in why(record)
     mend(tiny)
+    tiny.edit("matrix.toml", CONTROLS, f"{CONTROLS}\n{AUDIT}")
     assert tiny.nox("-s", "spec").returncode == 0
 
 
@@ -255,7 +258,6 @@ def test_programs_whose_functions_share_no_name_but_main(project, attribute, aud
 
 
 def test_a_runtime_function_that_only_the_control_links_is_no_evidence(project):
-    """Both mains have one size, and each program keeps another function of the runtime."""
     main = "declare void @{0}()\ndefine i32 @main() {{\ncall void @{0}()\nret i32 0\n}}\n".format
     project.write("t/a.x", main("sound"))
     project.write("control.x", f"; sanmatrix: finding heap-use-after-free\n{main('stale')}")
@@ -277,7 +279,9 @@ def test_a_runtime_function_that_only_the_control_links_is_no_evidence(project):
         ("-g0", "get(p)", 'audit = ["get", "other"]', "passed"),
     ],
 )
-def test_each_cure_places_a_control_that_sizes_cannot(project, flag, access, audit, status):
+def test_a_control_outside_main_is_placed_by_debug_information_or_by_audit(
+    project, flag, access, audit, status
+):
     source = "#include <stdlib.h>\nint %s(int *p) { return *p; }\nint main(void) { int *p = calloc(1, 4); %s; return %s; }\n"
     control = source % ("get", "free(p)", access)
     project.write("control.x", f"// sanmatrix: finding heap-use-after-free\n{control}")
@@ -289,4 +293,4 @@ def test_each_cure_places_a_control_that_sizes_cannot(project, flag, access, aud
     with_control(project, build, audit)
     record = project.run()
     assert record.status == status, why(record)
-    assert ("If the checked functions are its own, show it" in why(record)) == (status == "error")
+    assert ("name them in its `audit`" in why(record)) == (status == "error")

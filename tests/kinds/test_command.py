@@ -21,6 +21,7 @@ enable_testing()
 %s
 add_executable(demo demo.c)
 """
+NO_CHECKS = "add_compile_options(-fno-sanitize=all)"
 TEST = "add_test(NAME demo COMMAND demo)\n"
 BUILD = '$CC $CFLAGS demo.c $LDFLAGS -o "$SANMATRIX_DIR/demo"'
 RUN = '"$SANMATRIX_DIR/demo"'
@@ -59,14 +60,14 @@ def test_cmake_passes_and_then_finds_the_overflow_that_its_test_swallowed(cmake)
     ("text", "message"),
     [
         (
-            CMAKE % 'set(CMAKE_C_FLAGS "")' + TEST,
+            CMAKE % NO_CHECKS + TEST,
             "runtime linked, but no program that ran has checks",
         ),
         (CMAKE % "", "ran no tests"),
         (CMAKE % "" + TEST + "set_tests_properties(demo PROPERTIES SKIP_RETURN_CODE 0)", "ran no"),
     ],
 )
-def test_cmake_that_ignores_the_flags_or_has_no_tests_is_an_error(cmake, text, message):
+def test_cmake_that_switches_the_checks_off_or_has_no_tests_is_an_error(cmake, text, message):
     cmake.write("CMakeLists.txt", text)
     record = cmake.run("suite-asan+ubsan-O0")
     assert record.status == "error"
@@ -94,7 +95,7 @@ def test_cargo(project, test, status):
     kinds = [finding.kind for finding in record.cases[0].findings]
     assert kinds == (["heap-use-after-free"] if status == "failed" else [])
     assert not (project.root / "target").exists()
-    assert record.not_checked == []
+    assert [gap.kind for gap in record.gaps] == (["no-tests"] if status == "error" else [])
 
 
 @pytest.mark.parametrize("sanitizer", ["none", "asan", "ubsan", "tsan", "msan", "lsan", "tysan"])
@@ -105,8 +106,8 @@ def test_a_harness_that_deletes_its_programs_still_gives_evidence(project, sanit
 
 
 @pytest.mark.parametrize("sanitizer", ["asan", "ubsan", "tsan", "msan", "lsan", "tysan"])
-def test_a_build_that_ignores_the_flags_is_an_error_under_each_sanitizer(project, sanitizer):
-    shell(project, RUN, setup=f"$CC demo.c -o {RUN}", more=f'sanitizer = "{sanitizer}"')
+def test_a_build_with_another_compiler_is_an_error_under_each_sanitizer(project, sanitizer):
+    shell(project, RUN, setup=f"{{clang}} demo.c -o {RUN}", more=f'sanitizer = "{sanitizer}"')
     record = project.run()
     assert (record.status, case(record, f"evidence/{sanitizer}").status) == ("error", "missed")
 
@@ -124,7 +125,7 @@ def test_evidence_where_nothing_can_be_preloaded(
     project, monkeypatch, sanitizer, flags, step, said
 ):
     monkeypatch.setitem(PLATFORMS, HOST, replace(PLATFORMS[HOST], preloads=False))
-    setup = f"$CC {flags} -c demo.c -o {RUN}.o && $CC {RUN}.o $LDFLAGS -o {RUN}"
+    setup = f"{{clang}} {flags} -c demo.c -o {RUN}.o && $CC {RUN}.o $LDFLAGS -o {RUN}"
     shell(project, step, setup=setup, more=f'sanitizer = "{sanitizer}"')
     record = project.run()
     assert record.status == ("error" if said else "passed"), why(record)
@@ -245,7 +246,7 @@ def test_an_interpreters_own_runtime_error_is_no_finding(project):
 
 def test_a_probe_that_cmake_runs_while_it_configures_is_no_evidence(cmake):
     probe = f'include(CheckCSourceRuns)\ncheck_c_source_runs("{GOOD.strip()}" WORKS)\n'
-    cmake.write("CMakeLists.txt", CMAKE % f'{probe}set(CMAKE_C_FLAGS "")' + TEST)
+    cmake.write("CMakeLists.txt", CMAKE % (probe + NO_CHECKS) + TEST)
     cmake.matrix(
         documented("cmake").replace("setup = [", "steps = [").replace("]]\nsteps = [", "], ")
     )
@@ -282,11 +283,11 @@ def test_a_library_that_cmake_cannot_find_points_to_the_sysroot(cmake):
 @pytest.mark.parametrize(
     ("part", "how"), [("part.o", "-c"), ('"$SANMATRIX_DIR/part.so"', "-shared -fPIC")]
 )
-def test_a_part_that_ignored_the_flags_is_named(project, sanitizer, part, how):
+def test_a_part_from_another_compiler_is_named(project, sanitizer, part, how):
     project.write("part.c", "int part(int *p) { return *p; }\n")
     for flags, named in (("", True), ("$CFLAGS", False)):
         link = f"$CC $CFLAGS demo.c {part} -Wl,--no-as-needed $LDFLAGS -o {RUN}"
-        setup = f"$CC {flags} {how} part.c -o {part} && {link}"
+        setup = f"{{clang}} {flags} {how} part.c -o {part} && {link}"
         shell(project, RUN, setup, more=f'sanitizer = "{sanitizer}"')
         record = project.run()
         assert record.status == "passed", why(record)

@@ -230,7 +230,7 @@ def test_ir_whose_producer_chose_keeps_its_choice_and_says_so(project):
     project.programs()
     record = project.run()
     assert record.status == "passed"
-    assert "left sanitize_address off 1 functions: plain" in record.not_checked[0]
+    assert "left sanitize_address off plain" in record.not_checked[0]
 
 
 def test_overrunning_the_budget_fails_the_cell(project):

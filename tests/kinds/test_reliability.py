@@ -93,7 +93,7 @@ def test_a_command_probe_must_really_be_sanitized(project):
     project.write("run", script % "$CFLAGS $LDFLAGS")
     record = project.run("t", *QUICK)
     assert record.status == "passed", why(record)
-    project.write("run", script % "")
+    project.write("run", script % "-fno-sanitize=all")
     assert "no program with ASan in it ran" in why(project.run("t", *QUICK))
 
 

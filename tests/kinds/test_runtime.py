@@ -109,7 +109,7 @@ def test_commands_are_rerun_unless_their_inputs_are_declared_and_unchanged(archi
     [("asan", "error"), ("tsan", "error"), ("msan", "error"), ("ubsan", "passed")],
 )
 def test_a_plain_runtime_is_an_error_except_under_ubsan(archive, sanitizer, status):
-    archive.matrix(f'matrix.sanitizer = "{sanitizer}"\n' + TASKS % (COMMANDS % ""))
+    archive.matrix(f'matrix.sanitizer = "{sanitizer}"\n' + TASKS % (COMMANDS % "-fno-sanitize=all"))
     record = archive.run()
     assert record.status == status
     assert archive.run("rt").status == status
@@ -118,13 +118,13 @@ def test_a_plain_runtime_is_an_error_except_under_ubsan(archive, sanitizer, stat
 
 def test_one_plain_member_is_an_error_unless_it_is_declared(archive):
     archive.write("extra.c", "int extra(int *p) { return *p; }\n")
-    commands = COMMANDS % "-c extra.c -o $0/extra.o && $CC $CFLAGS"
+    commands = COMMANDS % "-fno-sanitize=all -c extra.c -o $0/extra.o && $CC"
     archive.matrix(TASKS % commands)
     assert "extra.o was compiled without ASan" in why(archive.run())
     archive.matrix(TASKS % (commands + 'uninstrumented = ["extra.o"]'))
     record = archive.run()
     assert record.status == "passed"
-    assert record.not_checked == ["extra.o in the runtime: listed in `uninstrumented`"]
+    assert [(gap.message[:8], gap.level) for gap in record.gaps] == [("extra.o:", "allowed")]
 
 
 def test_a_runtime_that_does_not_build_fails_its_cell_and_errs_its_users(archive):
@@ -190,8 +190,12 @@ def test_a_thin_archive_is_installed_whole(archive):
     assert record.status == "passed", why(record)
 
 
-def test_a_member_from_ir_without_the_attribute_is_named(archive):
+def test_a_member_from_ir_without_the_attribute_is_named_unless_the_wrapper_built_it(archive):
     archive.write("put.ll", "define void @put(ptr %p) {\n  store i32 1, ptr %p\n  ret void\n}\n")
     archive.matrix(TASKS % (COMMANDS % "$CFLAGS -c put.ll -o $0/put.o && $CC $CFLAGS"))
+    assert archive.run().not_checked == []
+    archive.matrix(
+        TASKS % (COMMANDS % "-c rt.c -o $0/rt.o && {clang} $CFLAGS -c put.ll -o $0/put.o && $CC")
+    )
     (gap,) = archive.run().not_checked
-    assert gap.startswith("put.o in the runtime: it has no checks of ASan")
+    assert gap.startswith("put.o: no checks of ASan")

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.quick
 def test_all_variables_agree_and_only_its_tool_gets_a_suppression_file():
     env = options.environment({"log_path": "/a b,c:d"}, {"lsan": Path("x.supp")})
     assert env.pop("LSAN_OPTIONS") == 'log_path="/a b,c:d":suppressions=x.supp'
-    assert set(env.values()) == {'log_path="/a b,c:d"'}
+    assert {text.partition(":ignore_")[0] for text in env.values()} == {'log_path="/a b,c:d"'}
     assert {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "MSAN_OPTIONS"} <= set(env)
 
 

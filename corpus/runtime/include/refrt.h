@@ -20,6 +20,7 @@ typedef struct rt_obj rt_obj;
 typedef struct rt_pool rt_pool;
 typedef struct rt_task rt_task;
 typedef struct rt_group rt_group;
+typedef struct rt_arena rt_arena;
 
 /* Counts */
 rt_obj *rt_retain(rt_obj *object);
@@ -34,6 +35,12 @@ typedef struct rt_counters {
     uint64_t allocations, releases, live_blocks, live_bytes, acquired, released;
 } rt_counters;
 rt_counters rt_read_counters(void);
+
+/* Arenas. A block lasts until its arena is reset or freed, and is NULL if the arena is full. */
+rt_arena *rt_arena_new(size_t capacity);
+void *rt_arena_alloc(rt_arena *arena, size_t size);
+void rt_arena_reset(rt_arena *arena);
+void rt_arena_free(rt_arena *owned_arena);
 
 /* Integers */
 rt_obj *rt_int_new(int64_t value);

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from sanmatrix.records.gaps import GapKind, Unchecked
+
 # Windows adds .txt to a name, and hides that it did.
 _LOOKALIKE = re.compile(r"(.+)(\.expected|\.stdin)(\.txt)?", re.IGNORECASE)
 
@@ -16,7 +18,7 @@ def _exists_as(folder: Path, name: str, read: str) -> bool:
     return name == read or ((folder / read).exists() and (folder / read).samefile(folder / name))
 
 
-def _in_folder(folder: Path, programs: set[str]) -> Iterator[tuple[str, str]]:
+def _in_folder(folder: Path, programs: set[str]) -> Iterator[tuple[str, str, GapKind]]:
     names = set(os.listdir(folder))
     stems = {PurePosixPath(name).stem: name for name in names if not _LOOKALIKE.fullmatch(name)}
     suffixes = tuple({PurePosixPath(name).suffix for name in programs} - {""})
@@ -28,17 +30,26 @@ def _in_folder(folder: Path, programs: set[str]) -> Iterator[tuple[str, str]]:
             owner = found[1] if found[1] in names else stems.get(found[1])
             read = f"{owner}{found[2].lower()}"
             if owner is None:
-                yield name, f"it is not read, since there is no {found[1]}"
+                yield (
+                    name,
+                    f"it is not read, since there is no {found[1]}",
+                    GapKind.OUTPUT_NOT_COMPARED,
+                )
             elif owner in programs and not _exists_as(folder, name, read):
-                yield name, f"it is not read. Name it {read}"
+                yield name, f"it is not read. Name it {read}", GapKind.OUTPUT_NOT_COMPARED
         elif name.startswith(".") and name.endswith(suffixes):
-            yield name, "it did not run, since a wildcard passes over a name with a dot first"
+            yield (
+                name,
+                "it did not run, since a wildcard passes over a name with a dot first",
+                GapKind.NOT_RUN,
+            )
 
 
-def among(root: Path, ids: Sequence[str]) -> Iterator[tuple[str, str]]:
+def among(root: Path, ids: Sequence[str]) -> Iterator[Unchecked]:
     """Each such file in the programs' folders, with what is wrong."""
     folders: dict[PurePosixPath, set[str]] = {}
     for path in map(PurePosixPath, ids):
         folders.setdefault(path.parent, set()).add(path.name)
     for folder, programs in folders.items():
-        yield from ((str(folder / name), why) for name, why in _in_folder(root / folder, programs))
+        for name, why, kind in _in_folder(root / folder, programs):
+            yield Unchecked(kind, why, str(folder / name))

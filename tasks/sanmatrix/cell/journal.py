@@ -8,24 +8,30 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.cases.known import Review
-from sanmatrix.cell import verdict
-from sanmatrix.events import CaseDone, ControlDone, Event, Listener, Remark, Unchecked
+from sanmatrix.cell import gaps, verdict
+from sanmatrix.events import CaseDone, ControlDone, Event, Listener, Remark
+from sanmatrix.matrix import Settings
 from sanmatrix.records import Case, CellStatus, Record, serial
+from sanmatrix.records.coverage import Coverage, FileCoverage
 from sanmatrix.records.facts import Facts
+from sanmatrix.records.gaps import Unchecked
 
 
 class Journal:
     """Rewrites the record at `paths` as cases finish, but never spends much of the run on that."""
 
-    def __init__(self, record: Record, paths: Sequence[Path], emit: Listener) -> None:
+    def __init__(
+        self, record: Record, settings: Settings, paths: Sequence[Path], emit: Listener
+    ) -> None:
         self._record, self._paths, self._emit = record, paths, emit
         self._start = self._due = time.monotonic()
+        self._settings = settings
         self._failures: list[str] = []
+        self._unchecked: list[Unchecked] = []
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Unchecked):
-            if event.message not in self._record.not_checked:
-                self._record.not_checked.append(event.message)
+            self._unchecked.append(event)
         elif not isinstance(event, Remark):
             self._emit(event)
         elif event.text not in self._record.notes:
@@ -42,7 +48,7 @@ class Journal:
 
     @property
     def not_checked(self) -> Sequence[str]:
-        return self._record.not_checked
+        return [gap.message for gap in gaps.settle(self._unchecked, self._settings)]
 
     @property
     def revision(self) -> str | None:
@@ -80,12 +86,17 @@ class Journal:
         self._failures += review.stale
         self._record.known_matched |= review.matched
 
+    def cover(self, measured: dict[str, FileCoverage]) -> None:
+        self._record.coverage = Coverage(files=measured, minimum=self._settings.min_coverage)
+
     def state(self, facts: Facts | None) -> None:
         self._record.facts = facts
 
     def close(self, errors: Sequence[str], *, may_skip: bool) -> None:
         """Give the record its status. `errors` are what broke the run off."""
         record = self._record
+        record.gaps = gaps.settle(self._unchecked, self._settings)
+        record.not_checked = [gap.message for gap in record.gaps]
         record.status, record.reasons = verdict.decide(record, self._failures, errors)
         if may_skip and record.status is CellStatus.ERROR:
             record.status = CellStatus.SKIPPED

@@ -33,6 +33,8 @@ class Tools:
     # Rust with a standard library for the cell's sanitizer and platform.
     rust_std: bool = False
     alive2: bool = False
+    # The compiler wrapper, for a project's own build.
+    wrapper: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,16 +91,21 @@ class Kind(TaskKind):
         """Raise if records that all passed are not what the options asked for."""
 
 
-def tools_for(matrix: Matrix, cell: Cell, sources: Iterable[str], *, cargo: bool = False) -> Tools:
-    """The tools for the cell's runtime, for compiling `sources`, and for commands with `cargo`."""
+def tools_for(
+    matrix: Matrix, cell: Cell, sources: Iterable[str], *, cargo: bool | None = None
+) -> Tools:
+    """The tools for the cell's runtime, for compiling `sources`, and for its own commands.
+
+    `cargo` is None if it has no such commands, and otherwise says whether they use Rust.
+    """
     checkers = SANITIZERS[cell.sanitizer or "none"].tools
     checks_rust = not checkers or any("rust" in tool.languages for tool in checkers)
     runtime = matrix.tasks[cell.settings.runtime].settings if cell.settings.runtime else None
-    std = cargo or (isinstance(runtime, RuntimeSettings) and runtime.uses_rust)
+    std = bool(cargo) or (isinstance(runtime, RuntimeSettings) and runtime.uses_rust)
     plain = False
     for name in sources:
         if compiler := compiler_for(name, matrix.compilers.values()):
             plain |= compiler.uses_rust
         else:
             std |= checks_rust and SUFFIXES.get(PurePath(name).suffix) == "rust"
-    return Tools(rust=plain or std, rust_std=std)
+    return Tools(rust=plain or std, rust_std=std, wrapper=bool(runtime) or cargo is not None)

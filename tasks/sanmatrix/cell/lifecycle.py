@@ -56,7 +56,9 @@ def _opened(
             cell=cell,
             settings=cell.settings,
             request=request,
-            target=Target.of(cell, Toolbox(matrix.pins, journal)),
+            target=Target.of(
+                cell, Toolbox(matrix.pins, journal), coverage=cell.settings.measures_coverage
+            ),
             space=Workspace(
                 root=matrix.root,
                 results=folder or scratch,
@@ -73,7 +75,9 @@ def unrecorded(
     matrix: Matrix, cell: Cell, request: Request, emit: Listener
 ) -> contextlib.AbstractContextManager[AnyRun]:
     """A run whose record and logs are thrown away, for looking into a cell."""
-    return _opened(matrix, cell, request, Journal(Record(cell=cell.id), (), emit), None)
+    return _opened(
+        matrix, cell, request, Journal(Record(cell=cell.id), cell.settings, (), emit), None
+    )
 
 
 def _folder(matrix: Matrix, record: Record) -> Path:
@@ -95,7 +99,7 @@ def run_cell(matrix: Matrix, cell: Cell, kind: Kind, request: Request, emit: Lis
             paths.append(copy)
         except OSError as error:
             request = replace(request, rejected=f"--output: {_unwritable(error, copy)}")
-    journal = Journal(record, paths, emit)
+    journal = Journal(record, cell.settings, paths, emit)
     emit(CellStarted(record))
     with contextlib.ExitStack() as stack:
         try:

@@ -14,6 +14,7 @@ from sanmatrix.cell.request import Request
 from sanmatrix.compile import rustflags
 from sanmatrix.compile.cache import BuildCache
 from sanmatrix.compile.target import Target
+from sanmatrix.compile.wrapper import setup as wrapper
 from sanmatrix.events import Remark
 from sanmatrix.matrix import Cell, Matrix, Settings, placeholders
 from sanmatrix.toolchain import alive2
@@ -66,6 +67,7 @@ class CellRun(Generic[Keys, Options]):
         tools.llvm.require_runtimes(target.sanitizer)
         return [
             target.witness,
+            wrapper.program(target, self.space) if needed.wrapper else None,
             tools.emulator if target.emulated else None,
             tools.union if target.sanitizer.has("union") else None,
             *(tools.wrapper(tool.name) for tool in target.sanitizer.tools if tool.wraps),

@@ -7,6 +7,11 @@ from collections.abc import Iterable, Sequence
 from sanmatrix.records import Case, CellStatus, Record, Status, shortfall, tally
 from sanmatrix.records.facts import Execution, Rejection
 
+_NOTHING_MEASURED = [
+    "min_coverage is set, but no line was measured: the task needs `sources`, a `runtime`, a "
+    "compiler's `link` or a build of its own, with files that `coverage` matches"
+]
+
 
 def only_rejections_passed(cases: Iterable[Case]) -> bool:
     """Whether cases passed by failing to compile, and none by running."""
@@ -28,12 +33,17 @@ def decide(
     lacking += [f"control {c.id}: {c.message}" for c in record.controls if c.is_red]
     if erred := [case for case in record.cases if case.status is Status.ERROR]:
         lacking.append(f"{len(erred)} erred, the first {erred[0].id}: {erred[0].message}")
+    lacking += [f"the gap {gap.kind} is denied: {gap.message}" for gap in record.denied]
     if record.unfinished:
         lacking.append(f"{len(record.unfinished)} cases did not finish")
     in_parts = record.shard and record.shard.total > 1
     whole = not (in_parts or record.partial or record.unfinished or errors)
     if whole and record.minimum and record.achieved < record.minimum:
         against.append(shortfall(record.cell.kind, record.achieved, record.minimum))
+    if record.coverage and not record.coverage.total:
+        lacking += _NOTHING_MEASURED if record.coverage.minimum is not None else []
+    elif whole and record.coverage and record.coverage.shortfall:
+        against.append(record.coverage.shortfall)
     if not (against or lacking or record.achieved):
         unchanged = any(case.status.is_evidence for case in record.cases)
         what = "no function that the optimiser changed" if unchanged else "nothing"

@@ -75,6 +75,11 @@ _MAKE = """\
 # `make clean` afterwards, or your own build will go on using the sanitized objects.
 """
 
+_INTERCEPT = """\
+# The Makefile names its own compiler, so the cell's is put first on PATH under these names.
+intercept = ["gcc", "cc", "clang"]
+"""
+
 _PROGRAMS = """\
 # Each file is built and run. It passes if it exits 0 with no sanitizer report, and prints
 # what <file>.expected holds, if there is one.
@@ -130,17 +135,12 @@ def _make(root: Path) -> Iterator[_Task]:
     text = next(filter(None, (survey.read(root / name) for name in names)), "")
     rules = re.findall(r"^([^\s#:=][^#:=\n]*):(?!:*=)", text, re.MULTILINE)
     targets = {target for rule in rules for target in rule.split()}
-    fixed = sorted(set(re.findall(r"^(CC|CXX|CFLAGS|CXXFLAGS|LDFLAGS) *:*=", text, re.MULTILINE)))
-    advice = (
-        f"The Makefile sets {', '.join(fixed)} outright, which discards the cell's values. "
-        "Edit it to use ?= for compilers and += for flags."
-    )
+    own_compiler = re.search(r"^(CC|CXX) *:*=", text, re.MULTILINE)
     for target in ("check", "test"):
         if target in targets:
             toml = f'{_COMMAND}{_MAKE}steps = [["make", "-B", "{target}"]]\n'
-            yield _Task(
-                f"a Makefile with a `{target}` target", toml, advice=advice if fixed else ""
-            )
+            found = f"a Makefile with a `{target}` target"
+            yield _Task(found, toml + (_INTERCEPT if own_compiler else ""))
 
 
 def _loose(root: Path) -> Iterator[_Task]:

@@ -20,7 +20,7 @@ from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.settings import EVENTS
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.table import SANITIZERS
-from sanmatrix.toolchain import witness
+from sanmatrix.toolchain import native
 
 
 def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
@@ -28,7 +28,7 @@ def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
     pins, sanitizer = matrix.pins, SANITIZERS[cell.sanitizer or "none"]
     # Another sanmatrix may install the same pins under other names.
     installers = sorted((files.PACKAGE / "toolchain").glob("*.py"))
-    installers += sorted(witness.SOURCES.iterdir())
+    installers += [*native.WITNESS.sources, *native.WRAPPER.sources]
     installers += (
         sorted((files.PACKAGE / "sanitizers" / "union").iterdir()) if sanitizer.has("union") else []
     )

@@ -10,13 +10,14 @@ from pathlib import Path
 from sanmatrix import files
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
-from sanmatrix.errors import EvidenceError, ToolError
-from sanmatrix.reports import expected, gate, html, junit, markdown, reading, sarif, text
+from sanmatrix.errors import EvidenceError, ToolError, some
+from sanmatrix.reports import expected, gate, html, junit, lcov, markdown, reading, sarif, text
 from sanmatrix.reports.overview import Overview, clip
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import host_name
 
 _NAMES = ("junit.xml", "findings.sarif", "summary.md", "index.html")
+_LCOV = "coverage.lcov"
 _LISTED = 20
 
 
@@ -63,6 +64,8 @@ def _say(overview: Overview, page: str) -> None:
             terminal.say(text.one_line(clip(line, 400)), style)
         if lines[_LISTED:]:
             terminal.say(f"and {len(lines) - _LISTED} more", style)
+    if names := [function.name for _, function in overview.unreached]:
+        terminal.say(text.one_line(clip(f"never reached, largest first: {some(names)}", 400)))
     if overview.changes:
         terminal.say(f"since the baseline: {overview.changes.tally}")
     style = "bold red" if verdict.is_red else "bold green"
@@ -74,7 +77,7 @@ def main(call: Invocation) -> None:
     options, folder = _options(call), call.matrix.root / "build" / "report"
     try:
         # If this call breaks off, an earlier green report must not pass for its result.
-        for name in _NAMES:
+        for name in (*_NAMES, _LCOV):
             (folder / name).unlink(missing_ok=True)
         overview = _overview(call, options)
         reports = (
@@ -85,6 +88,8 @@ def main(call: Invocation) -> None:
         )
         for name, content in zip(_NAMES, reports, strict=True):
             files.write_atomic(folder / name, content)
+        if overview.coverage:
+            files.write_atomic(folder / _LCOV, lcov.render(overview.coverage))
         _say(overview, files.relative(folder / "index.html", call.cwd))
         if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             _append_summary(overview, Path(step_summary))

@@ -11,6 +11,7 @@ from typing import Any
 
 from sanmatrix import process
 from sanmatrix.errors import SanmatrixError
+from sanmatrix.records.inventory import Unit
 
 BUILD_TIMEOUT = 600
 _BUILD_OUTPUT_LIMIT = 256 << 20
@@ -73,8 +74,8 @@ class Build:
         self.repeated = False
         # What its maker wants to know again when the build is reused.
         self.facts: dict[str, Any] = {}
-        # What the build left unchecked.
-        self.caveats: list[str] = []
+        # What it compiled.
+        self.units: list[Unit] = []
 
     def run(
         self,

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs
+from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages.base import BuildConfig, Language
 from sanmatrix.compile.languages.clang import Clang
 from sanmatrix.compile.languages.described import Described
@@ -45,6 +46,9 @@ class Builder:
         self.linkage = self.runtime_only
         # The languages that the cell's programs and their link inputs are written in.
         self.in_use: list[Language] = []
+        # What all programs link: the objects that were built for that, and files as they are.
+        self.shared: list[Built] = []
+        self.prebuilt: list[Path] = []
 
     def language_of(self, path: Path) -> Language:
         if found := compiler_for(path.name, (each.compiler for each in self._described.values())):
@@ -108,7 +112,7 @@ class Builder:
 
     def _compile_inputs(self, words: Iterable[str], key: str) -> Linkage:
         """Sources are instrumented like programs; flags and built files go to the linker."""
-        target, space = self._target, self._space
+        space = self._space
         sources: list[tuple[Clang | Ir, Path]] = []
         libraries: list[str] = []
         for word in words:
@@ -121,34 +125,19 @@ class Builder:
                     sources.append((language, path))
                 elif path.suffix in LINKED_AS_IS:
                     libraries.append(str(path))
-                    self._say_if_plain(path)
+                    self.prebuilt += [] if self.runtime and path == self.runtime.path else [path]
                 else:
                     raise ConfigError(
                         f"{key}: {files.relative(path, space.root)} is not C, C++, LLVM IR or a "
                         "library. Build it in a `runtime` task."
                     )
-        for language, path in sources:
+        for language, _ in sources:
             self.use(language)
-            for gap in filter(None, map(language.gap, target.sanitizer.tools)):
-                space.not_checked(f"{files.relative(path, space.root)}: {gap}")
         with futures.ThreadPoolExecutor(self._jobs) as pool:
             built = list(pool.map(lambda each: each[0].build_object(each[1]), sources))
-        for (_, path), result in zip(sources, built, strict=True):
-            for caveat in result.caveats:
-                space.not_checked(f"{files.relative(path, space.root)}: {caveat}")
+        self.shared += built
         return Linkage(
             objects=tuple(str(result.path) for result in built),
             libraries=tuple(libraries),
             cxx=any(language.name == "c++" for language, _ in sources),
         )
-
-    def _say_if_plain(self, path: Path) -> None:
-        target, space = self._target, self._space
-        for tool in target.sanitizer.tools:
-            if tool.checks and path != (self.runtime and self.runtime.path):
-                members = audit.members(target.tools.llvm.tool("llvm-nm"), path)
-                if not any(member.uses(tool.checks) for member in members):
-                    name = files.relative(path, space.root)
-                    space.not_checked(
-                        f"{name}: it is linked as it is, with no checks of {tool.title}"
-                    )

@@ -21,6 +21,7 @@ from sanmatrix.compile import manifest
 from sanmatrix.compile.build import Build
 from sanmatrix.compile.manifest import Freshness, Manifest
 from sanmatrix.events import Remark
+from sanmatrix.records.inventory import Unit
 from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.toolchain.store import cache_folder
 from sanmatrix.workspace import Workspace
@@ -36,7 +37,7 @@ _STAMP = "stamp.json"
 class Built:
     path: Path
     log: str
-    caveats: tuple[str, ...] = ()
+    units: tuple[Unit, ...] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
     reused: bool = False
     manifest: Manifest | None = None
@@ -49,8 +50,8 @@ def folder_of(root: Path) -> Path:
 
 
 def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
-    caveats = tuple(build.caveats)
-    return Built(path=output, log=build.log, caveats=caveats, facts=build.facts, manifest=made)
+    units = tuple(build.units)
+    return Built(path=output, log=build.log, units=units, facts=build.facts, manifest=made)
 
 
 class BuildCache:
@@ -102,7 +103,7 @@ class BuildCache:
             return Built(
                 path=Path(earlier.output),
                 log=earlier.log,
-                caveats=earlier.caveats,
+                units=earlier.units,
                 facts=earlier.facts,
                 reused=True,
                 manifest=earlier,

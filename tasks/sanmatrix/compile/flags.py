@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 def for_language(flags: Iterable[str], language: str) -> list[str]:
@@ -16,17 +16,25 @@ def for_language(flags: Iterable[str], language: str) -> list[str]:
     return list(filter(fits, flags))
 
 
+def _by_use(flags: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
+    """Each flag, whether the link needs it, and whether compiling then needs it too."""
+    before = ""
+    for flag in flags:
+        option = before if before in ("-l", "-L", "-Xlinker", "-framework", "--sysroot") else flag
+        links = re.match(r"-[lL]|-Wl,|-Xlinker|-framework|--sysroot|[^-].*\.(a|o|so)$", option)
+        yield flag, bool(links), option.startswith("--sysroot")
+        before = flag
+
+
 def for_linker(flags: Iterable[str]) -> list[str]:
     """The flags that name libraries or speak to the linker."""
-    kept: list[str] = []
-    takes_value = False
-    for flag in flags:
-        if takes_value or re.match(
-            r"-[lL]|-Wl,|-Xlinker|-framework|--sysroot|[^-].*\.(a|o|so)$", flag
-        ):
-            kept.append(flag)
-        takes_value = flag in ("-l", "-L", "-Xlinker", "-framework", "--sysroot")
-    return kept
+    return [flag for flag, links, _ in _by_use(flags) if links]
+
+
+def for_compiler(flags: Iterable[str]) -> list[str]:
+    """The flags that any call of clang can take: none that links, and no language's `-std=`."""
+    pairs = _by_use(for_language(flags, "any"))
+    return [flag for flag, links, everywhere in pairs if everywhere or not links]
 
 
 def folders(flags: Iterable[str], options: str) -> list[str]:

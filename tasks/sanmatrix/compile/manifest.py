@@ -14,6 +14,7 @@ import msgspec
 from sanmatrix import files, process
 from sanmatrix.compile.build import Build
 from sanmatrix.errors import ToolError
+from sanmatrix.records.inventory import Unit
 from sanmatrix.toolchain.llvm import Llvm
 
 # An #include names a header by at most this many of the last parts of its path.
@@ -38,7 +39,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     # The files in the searched folders that bear an input's name, and so could hide it.
     rivals: list[str]
     log: str
-    caveats: tuple[str, ...]
+    units: tuple[Unit, ...]
     facts: dict[str, Any]
     size: int = 0
 
@@ -95,7 +96,7 @@ class Freshness:
             searched=sorted(build.searched),
             rivals=self._rivals(inputs, build.searched),
             log=build.log,
-            caveats=tuple(build.caveats),
+            units=tuple(build.units),
             facts=build.facts,
         )
 

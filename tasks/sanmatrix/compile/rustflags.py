@@ -9,6 +9,7 @@ from sanmatrix import files, process
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError
 from sanmatrix.matrix import Settings, placeholders
+from sanmatrix.records.gaps import GapKind
 from sanmatrix.workspace import Workspace
 
 SEPARATOR = "\x1f"
@@ -47,7 +48,9 @@ def of_cell(target: Target, space: Workspace) -> list[str]:
     if sanitizer:
         tools.used["rust"]["std_instrumented"] = tools.pins.rust.build_std
     if sanitizer and not tools.pins.rust.build_std:
-        space.not_checked("Rust's standard library: tools.rust.build_std is false")
+        space.not_checked(
+            GapKind.UNCHECKED_CODE, "tools.rust.build_std is false", "Rust's standard library"
+        )
         words.append("-Cunsafe-allow-abi-mismatch=sanitizer")
     if target.platform.system != "windows":
         # clang's sanitizer runtime serves all languages; two runtimes in one program do not link.
@@ -55,6 +58,19 @@ def of_cell(target: Target, space: Workspace) -> list[str]:
         words += [f"-Clinker={tools.llvm.tool('clang')}"]
         words += [f"-Clink-arg={flag}" for flag in target.link_flags]
     return words
+
+
+def for_coverage(target: Target) -> list[str]:
+    if not target.coverage:
+        return []
+    # clang's profile runtime serves all languages. A release would change its names of functions
+    # for coverage, and with them the fingerprints.
+    names = (
+        []
+        if target.tools.rust.nightly
+        else ["-Zunstable-options", "-Csymbol-mangling-version=legacy"]
+    )
+    return ["-Cinstrument-coverage", "-Zno-profiler-runtime", *names]
 
 
 def of_task(settings: Settings, values: placeholders.Values) -> list[str]:

@@ -12,7 +12,6 @@ from sanmatrix.compile.target import Target
 
 _FLAG = "-frandom-seed=sanmatrix:"
 _TAG = _FLAG.encode() + rb"([\w+]+-O\w)"
-CURE = "Build into {dir}, or rebuild everything (make -B)."
 
 
 def _tag(target: Target) -> str:
@@ -30,9 +29,6 @@ def is_tagged(path: Path) -> bool:
     return bool(files.find_all(path, _TAG))
 
 
-def other_cells(target: Target, path: Path, *, with_runtime: bool = False) -> str:
-    """The other cells whose objects a program or an archive holds; empty if there are none."""
-    tags = {tag.decode() for tag in files.find_all(path, _TAG)}
-    # A cell may link the plain runtime in place of an excluded one.
-    plain = f"none-{target.opt}" if with_runtime else ""
-    return ", ".join(sorted(tags - {_tag(target), plain}))
+def other_cells(target: Target, path: Path) -> tuple[str, ...]:
+    """The other cells whose objects a program or an archive holds."""
+    return tuple(sorted({tag.decode() for tag in files.find_all(path, _TAG)} - {_tag(target)}))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from sanmatrix.compile import flags
 from sanmatrix.matrix import placeholders
 from sanmatrix.records import CellId
 from sanmatrix.sanitizers.platforms import PLATFORMS, Platform, host_name
@@ -23,11 +24,15 @@ class Target:
     platform: Platform
     emulated: bool
     tools: Toolbox
+    # Whether the code under test counts the lines that it reaches.
+    coverage: bool = False
 
     @classmethod
-    def of(cls, cell: CellId, tools: Toolbox) -> Target:
+    def of(cls, cell: CellId, tools: Toolbox, *, coverage: bool = False) -> Target:
+        sanitizer = SANITIZERS[cell.sanitizer or "none"]
         return cls(
-            sanitizer=SANITIZERS[cell.sanitizer or "none"],
+            sanitizer=sanitizer,
+            coverage=coverage and bool(sanitizer.tools),
             opt=cell.opt,
             platform=PLATFORMS[cell.platform],
             emulated=cell.platform != host_name(),
@@ -69,21 +74,32 @@ class Target:
         machine = self.tools.emulator.flags if self.emulated else []
         return machine + ([f"-fsanitize={checks}"] if checks else [])
 
+    @property
+    def triple(self) -> str:
+        named = flags.folders(self._shared_flags(), "--target")
+        return named[-1] if named else self.tools.llvm.triple
+
+    @property
+    def first_flags(self) -> list[str]:
+        union = self.tools.union.compile_flags if self.sanitizer.has("union") else ()
+        return [*self._shared_flags(), *self.platform.compile_flags, *union]
+
+    @property
+    def debug_flags(self) -> list[str]:
+        wrapper = WRAPPERS.get(self.sanitizer.name)
+        more = wrapper.compile_flags if wrapper else ()
+        return [*self.platform.debug_flags, *more, "-fno-omit-frame-pointer"]
+
     def compile_flags(self, own: Iterable[str] = ()) -> list[str]:
         """The task's `own` flags may narrow the sanitizer, but the opt level is the cell's."""
-        wrapper = WRAPPERS.get(self.sanitizer.name)
-        return [
-            *self._shared_flags(),
-            *self.platform.debug_flags,
-            *self.platform.compile_flags,
-            *(self.tools.union.compile_flags if self.sanitizer.has("union") else ()),
-            *(wrapper.compile_flags if wrapper else ()),
-            "-fno-omit-frame-pointer",
-            # One list serves compiling and linking, and must do so under -Werror.
-            "-Qunused-arguments",
-            *own,
-            f"-{self.opt}",
-        ]
+        # One list serves compiling and linking, and must do so under -Werror.
+        return [*self.first_flags, *self.debug_flags, "-Qunused-arguments", *own, f"-{self.opt}"]
+
+    def coverage_flags(self, profiles: Path | None = None) -> list[str]:
+        """For the code under test. `profiles` is where counts go if no variable says so."""
+        where = f"={profiles / '%m.profraw'}" if profiles else ""
+        counting = [f"-fprofile-instr-generate{where}", "-fcoverage-mapping"]
+        return [*counting, "-fprofile-update=atomic"] if self.coverage else []
 
     @property
     def uses_lld(self) -> bool:
@@ -93,9 +109,10 @@ class Target:
     @property
     def link_flags(self) -> list[str]:
         union = self.tools.union.link_flags if self.sanitizer.has("union") else []
+        counts = ["-fprofile-instr-generate"] if self.coverage else []
         lld = ["-fuse-ld=lld"] if self.uses_lld else []
         platform = [*self.platform.debug_flags, *self.platform.c_runtime_flags]
-        return [*self._shared_flags(), *platform, "-Qunused-arguments", *lld, *union]
+        return [*self._shared_flags(), *platform, "-Qunused-arguments", *lld, *union, *counts]
 
     def tool_variables(self, env: Mapping[str, str], *, rust: bool) -> dict[str, str]:
         """What is added to `env` for the provisioned tools, with no sanitizer."""

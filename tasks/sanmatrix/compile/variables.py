@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sanmatrix.compile import flags, rustflags, tags
 from sanmatrix.compile.target import Target
+from sanmatrix.compile.wrapper.setup import Wrapper
 from sanmatrix.errors import ToolError
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.workspace import Workspace
@@ -25,11 +26,22 @@ def task_flags(cell: Cell, values: placeholders.Values, language: str) -> list[s
     return placeholders.fill_words([*cell.settings.flags, *in_env], values)
 
 
+def wrapper_for(cell: Cell, target: Target, values: placeholders.Values) -> Wrapper:
+    """The wrapper for a build into `{dir}`, which is to be installed beside that."""
+    return Wrapper(
+        folder=Path(f"{values['dir']}.cc"),
+        target=target,
+        own_flags=placeholders.fill_words(cell.settings.flags, values),
+        intercept=cell.settings.intercept,
+    )
+
+
 def instrumented(
     cell: Cell,
     target: Target,
     space: Workspace,
     values: placeholders.Values,
+    wrapper: Wrapper,
     cargo_folder: Path | None,
 ) -> dict[str, str]:
     """What is added to the environment for a build into `{dir}` under the cell.
@@ -51,6 +63,7 @@ def instrumented(
     if cargo_folder is not None:
         words = rustflags.of_project(target, space, cargo_folder)
         words += [*rustflags.of_task(settings, values), *rustflags.of_cell(target, space)]
+        words += rustflags.for_coverage(target)
         env |= {
             "CARGO_ENCODED_RUSTFLAGS": rustflags.SEPARATOR.join(words),
             "CARGO_ENCODED_RUSTDOCFLAGS": rustflags.SEPARATOR.join(words),
@@ -64,4 +77,6 @@ def instrumented(
     for name, value in settings.env.items():
         if name not in (*_FLAG_VARIABLES.values(), *_RUST_VARIABLES):
             env[name] = placeholders.fill(value, values)
-    return env
+    # The task's `env` may name another compiler, or set the PATH that the wrapper then leads.
+    ours = wrapper.variables(env.get("PATH", space.env.get("PATH", "")))
+    return env | {name: v for name, v in ours.items() if name == "PATH" or name not in settings.env}

@@ -17,6 +17,8 @@ from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages.base import Language
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError
+from sanmatrix.evidence import rules
+from sanmatrix.evidence.inventory import Inventory
 from sanmatrix.harness.trial import Trial, attempt
 from sanmatrix.matrix import placeholders
 from sanmatrix.records import Case, Finding, Status
@@ -53,6 +55,8 @@ class Program:
     expected: Expectation
     control: bool = False
     linkage: Linkage | None = None
+    # Its build, if that has been made.
+    built: Built | None = None
     # Arguments after its own.
     args: Sequence[str] = ()
     repeat: int = 1
@@ -69,6 +73,8 @@ class Harness:
         config = builder.config
         self.cell, self.target, self.space = config.cell, config.target, config.space
         self._known = known.entries(config.cell)
+        self.inventory = Inventory()
+        self.profiles = config.space.new_scratch()
 
     def program(self, case: str) -> Program:
         """Read a program. Raises `ConfigError` if it has no compiler or a bad directive."""
@@ -95,9 +101,13 @@ class Harness:
                 return f"in this language, {kind} is a finding only with the option {option}"
         return None
 
-    def gaps(self, program: Program) -> tuple[str, ...]:
-        """What the tools of a combined cell cannot check in this program."""
-        return tuple(filter(None, map(program.language.gap, self.target.sanitizer.tools)))
+    def caveats(self, built: Built) -> tuple[str, ...]:
+        """What the cell does not check in one program."""
+        target = self.target
+        gaps = (
+            gap for unit in built.units for gap in rules.gaps(unit, target.sanitizer, target.opt)
+        )
+        return tuple(dict.fromkeys(gap.what for gap in gaps))
 
     def prepare(self, programs: Iterable[Program]) -> None:
         """Set up the languages of the programs that will run."""
@@ -106,7 +116,9 @@ class Harness:
                 self.builder.use(program.language)
 
     def build(self, program: Program) -> Built:
-        return program.language.build(program.source, program.linkage or self.builder.linkage)
+        return program.built or program.language.build(
+            program.source, program.linkage or self.builder.linkage
+        )
 
     def check(self, program: Program) -> Case:
         if reason := self.skip_reason(program):
@@ -184,6 +196,7 @@ class Harness:
             scratch=scratch,
             timeout=(expected.timeout or settings.timeout) * self.target.patience,
             env=env,
+            profiles=None if program.control else self.profiles,
             options=known.ACCEPTING if expected.finding and not expected.only_finding else {},
             stdin=scratch / "stdin" if expected.stdin is not None else None,
             reports_on=() if expected.ignore_stderr else ("stderr",),
@@ -225,6 +238,11 @@ class Harness:
             trial = attempt(
                 self.executor, program.id, launch, program.expected, self._known, locate
             )
+            if program.control:
+                self.inventory.add_control(trial.seen, program.expected.finding)
+            else:
+                self.inventory.add(built.units)
+                self.inventory.add_run(program.id, trial.seen)
             status = trial.outcome.status
             bad_runs += status is not Status.PASSED
             found = findings.distinct([*found, *trial.seen.findings])
@@ -251,6 +269,6 @@ class Harness:
         return replace(
             case,
             findings=tuple(self._in_kept_files(f, built, kept) for f in found) if replay else found,
-            caveats=(*self.gaps(program), *built.caveats, *program.expected.caveats),
+            caveats=(*self.caveats(built), *program.expected.caveats),
             replay=replay,
         )

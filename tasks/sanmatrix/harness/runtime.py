@@ -3,34 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.cell.running import AnyRun
+from sanmatrix.compile import tags
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.compile.runtime import install
 from sanmatrix.compile.runtime.install import Runtime
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import EvidenceError
-from sanmatrix.evidence import archives
+from sanmatrix.evidence import objects, rules
 from sanmatrix.matrix import Cell, expand
 from sanmatrix.matrix.settings import RuntimeSettings
-from sanmatrix.sanitizers.audit import Member
+from sanmatrix.records.gaps import GapKind
+from sanmatrix.records.inventory import Origin, Unit
+from sanmatrix.sanitizers.audit import Member, sets_rusts_allocator
 
 
 def build(run: AnyRun, cell: Cell) -> Runtime:
     """The library of a `runtime` cell. Raises `EvidenceError` if it is not instrumented."""
-    target, settings = Target.of(cell, run.target.tools), cell.settings_as(RuntimeSettings)
+    target, settings = (
+        Target.of(cell, run.target.tools, coverage=run.target.coverage),
+        cell.settings_as(RuntimeSettings),
+    )
 
-    def audit(members: Sequence[Member], made: Build) -> None:
-        seen = archives.inspect(members, target.sanitizer, settings.uninstrumented)
-        if seen.refusal:
-            raise EvidenceError(f"the runtime {cell.task} is not instrumented: {seen.refusal}.")
-        made.caveats += seen.not_checked
-        made.facts["audit"] = {"members": seen.members, "members_with_checks": seen.with_checks}
+    def audit(archive: Path, members: Sequence[Member], made: Build) -> None:
+        whole = Unit(
+            name=cell.task,
+            origin=Origin.RUNTIME,
+            built_for=tags.other_cells(target, archive),
+            own_allocator=sets_rusts_allocator(target.tools.llvm.tool("llvm-nm"), archive),
+        )
+        if said := rules.left_by_others(whole):
+            raise EvidenceError(f"the runtime {cell.task} {said}")
+        units = list(objects.units(target, archive, Origin.RUNTIME, members))
+        if refusal := rules.refusal(units, target.sanitizer, settings.uninstrumented):
+            raise EvidenceError(f"the runtime {cell.task} is not instrumented: {refusal}.")
+        own = [unit for unit in units if unit.origin is Origin.RUNTIME]
+        made.units = [*(replace(unit, origin=Origin.RUNTIME) for unit in made.units), whole, *own]
+        checked = sum(bool(unit.checks) for unit in own)
+        made.facts["audit"] = {"members": len(own), "members_with_checks": checked}
 
     runtime = install.build(cell, target, run.space, run.cache, audit)
-    for gap in runtime.built.caveats:
-        run.space.not_checked(gap)
     target.tools.used["runtime"] = {
         "archive": files.relative(runtime.path, run.space.root),
         "sha256": files.file_digest(runtime.path),
@@ -47,7 +63,8 @@ def named_by(run: AnyRun) -> Runtime | None:
     point = {"sanitizer": cell.sanitizer, "opt": cell.opt, "platform": cell.platform}
     needed = expand.cell_at(run.matrix, task, point)
     if needed.absent and not run.target.sanitizer.instrumenting:
-        run.space.not_checked(f"the runtime: {needed.name} is excluded, so the plain one is used")
+        what = f"{needed.name} is excluded, so the plain one is used"
+        run.space.not_checked(GapKind.UNCHECKED_CODE, what, "the runtime")
         needed = expand.cell_at(run.matrix, task, {**point, "sanitizer": "none"})
     if needed.absent:
         raise EvidenceError(f"this cell needs {needed.name}, which is excluded: {needed.absent}")

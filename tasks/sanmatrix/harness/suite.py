@@ -14,12 +14,13 @@ from sanmatrix.compile.builder import Builder
 from sanmatrix.compile.languages.base import BuildConfig
 from sanmatrix.compile.languages.described import Described
 from sanmatrix.compile.runtime.install import Runtime
-from sanmatrix.errors import ConfigError, UnsupportedError, some
+from sanmatrix.errors import ConfigError, UnsupportedError
 from sanmatrix.harness import controls
 from sanmatrix.harness.executables import ExecutableEvidence
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.matrix import placeholders
 from sanmatrix.records import Case, Status
+from sanmatrix.records.gaps import GapKind
 from sanmatrix.run.execute import Executor
 from sanmatrix.workspace import Workspace
 
@@ -109,15 +110,20 @@ def _prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list
     return [*controls.shipped(harness), *controls.own(harness, planted), *work]
 
 
-def say_what_was_not_checked(space: Workspace, done: Sequence[Case], ids: Sequence[str]) -> None:
-    """Gather the cases' caveats and skips, each once. `ids` are all programs of the task."""
-    for name, why in strays.among(space.root, ids):
-        space.not_checked(f"{name}: {why}")
-    gaps: dict[str, list[str]] = {}
-    for case in sorted(done, key=lambda case: case.id):
-        for gap in [case.message] if case.status is Status.SKIPPED else case.caveats:
-            gaps.setdefault(gap, []).append(case.id)
-    for gap, cases in gaps.items():
-        space.not_checked(f"{some(cases, 1)}: {gap}")
+def say_what_was_not_run(
+    space: Workspace, programs: Sequence[Program], done: Sequence[Case], ids: Sequence[str]
+) -> None:
+    """`ids` are all programs of the task, and `programs` those of this run."""
+    for stray in strays.among(space.root, ids):
+        space.emit(stray)
+    for program in programs:
+        for what in program.expected.caveats:
+            space.not_checked(GapKind.OUTPUT_NOT_COMPARED, what, program.id)
+    for case in done:
+        if case.status is Status.SKIPPED:
+            kind = GapKind.NOT_RUN if case.id in ids else GapKind.NOT_MEASURED
+            space.not_checked(kind, case.message, case.id)
     if verdict.only_rejections_passed(done):
-        space.not_checked("any program at run time: only compile-fail cases passed")
+        space.not_checked(
+            GapKind.NOT_RUN, "only compile-fail cases passed", "any program at run time"
+        )

@@ -8,14 +8,17 @@ from dataclasses import dataclass, replace
 
 from sanmatrix import files
 from sanmatrix.cases import known
+from sanmatrix.errors import some
+from sanmatrix.evidence import libraries
 from sanmatrix.matrix.settings import Known
 from sanmatrix.process import Ending
-from sanmatrix.records import Case, Finding
+from sanmatrix.records import Case, Finding, Status
 from sanmatrix.records.facts import Execution
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.classify import Outcome, classify
 from sanmatrix.run.execute import Executor
 from sanmatrix.run.launch import Expectation, Launch, Observation
+from sanmatrix.sanitizers.table import TOOLS
 
 
 @dataclass(frozen=True)
@@ -68,4 +71,29 @@ def attempt(
 ) -> Trial:
     seen = executor.execute(launch)
     seen = replace(seen, findings=known.mark(entries, case, map(locate, seen.findings)))
-    return Trial(case, launch, seen, classify(seen, expected))
+    outcome = classify(seen, expected)
+    return Trial(
+        case,
+        launch,
+        seen,
+        _doubted(seen) or outcome if outcome.status is Status.FINDING else outcome,
+    )
+
+
+def _doubted(seen: Observation) -> Outcome | None:
+    """An error, if MSan made every new finding beside libraries that it cannot follow."""
+    new = [finding for finding in seen.findings if not finding.known]
+    plain = [
+        libraries.without_msan(seen.found_in[finding.identity])
+        if finding.kind in TOOLS["msan"].proving and finding.identity in seen.found_in
+        else []
+        for finding in new
+    ]
+    if not all(plain):
+        return None
+    return Outcome(
+        Status.ERROR,
+        f"{new[0].kind} at {new[0].place} may be a false report: MSan does not see what the "
+        f"uninstrumented {some(plain[0])} writes. Build that with MSan too, or use valgrind",
+        new[0].report,
+    )

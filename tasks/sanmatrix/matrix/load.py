@@ -243,6 +243,8 @@ def _check_references(matrix: Matrix) -> None:
     ]
     for cell in matrix.grid:
         at, runtime = f"tasks.{cell.task}", cell.settings.runtime
+        if both := sorted({*cell.settings.deny} & {*cell.settings.allow}):
+            raise ConfigError(f'{at}: "{both[0]}" is in both `deny` and `allow`. Keep one.')
         if problem := cell.settings.problem():
             raise ConfigError(f"{at}: {problem}")
         if runtime and runtime not in runtimes:

@@ -10,6 +10,7 @@ from typing import Any
 from sanmatrix.errors import ConfigError, unknown
 from sanmatrix.matrix import axes, placeholders
 from sanmatrix.matrix.keys import Commands, TaskKind, Words, key
+from sanmatrix.records.gaps import GapKind
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import KINDS, VARIABLES
 
@@ -90,6 +91,18 @@ def _known_entries(entries: list[Any], at: str) -> tuple[Known, ...]:
     return tuple(_known(entry, f"{at}[{index}]") for index, entry in enumerate(entries))
 
 
+def _gap_kinds(raw: Any, at: str) -> Words:
+    names = ["all", *map(str, GapKind)]
+    for name in axes.listed(raw):
+        if name not in names:
+            raise ConfigError(f"{at}: {unknown('kind of gap', name, names)}")
+    return tuple(axes.listed(raw))
+
+
+def _coverage(raw: Any, _at: str) -> bool | Words:
+    return raw if isinstance(raw, bool) else tuple(axes.listed(raw))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The keys that several kinds of task share, for one cell. A kind adds its own."""
@@ -116,7 +129,23 @@ class Settings:
         (), type="array", items={"$ref": "#/$defs/known"}, read=_known_entries
     )
     memory_mib: int | None = key(None, "count")
+    deny: Words = key((), "texts", read=_gap_kinds)
+    allow: Words = key((), "texts", read=_gap_kinds)
+    uninstrumented: Words = key((), "texts")
+    intercept: Words = key((), "compilers")
+    coverage: bool | Words = key(
+        False,
+        type=["boolean", "string", "array"],
+        minItems=1,
+        items={"$ref": "#/$defs/text"},
+        read=_coverage,
+    )
+    min_coverage: float | None = key(None, type="number", minimum=0, maximum=100)
     tolerate: Words = key((), "tolerated")
+
+    @property
+    def measures_coverage(self) -> bool:
+        return bool(self.coverage) or self.min_coverage is not None
 
     def problem(self) -> str | None:
         """What is wrong with it by a rule that spans several keys."""
@@ -143,7 +172,6 @@ class RuntimeSettings(Settings):
     install_as: str | None = key(None, "text", placeholders=placeholders.AXIS)
     inputs: Words = key((), "texts")
     link: Words = key((), "words", placeholders=_RUNTIME_FLAGS)
-    uninstrumented: Words = key((), "texts")
 
     @property
     def uses_rust(self) -> bool:

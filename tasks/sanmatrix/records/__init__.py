@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+from sanmatrix.records.coverage import Coverage
 from sanmatrix.records.facts import Endurance, Execution, Facts, ProgramRun, Proof
+from sanmatrix.records.gaps import Gap, Level
 
 VERSION = 1
 FILE_NAME = "results.json"
@@ -204,7 +206,10 @@ class Record:
     # Why the cell did not pass.
     reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    # The messages of the gaps. A record of the first release has only these.
     not_checked: list[str] = field(default_factory=list)
+    coverage: Coverage | None = None
     tools: dict[str, dict[str, Any]] = field(default_factory=dict)
     controls: list[Case] = field(default_factory=list)
     cases: list[Case] = field(default_factory=list)
@@ -221,6 +226,10 @@ class Record:
     @property
     def label(self) -> str:
         return folder_name(self.cell.name, self.shard)
+
+    @property
+    def denied(self) -> list[Gap]:
+        return [gap for gap in self.gaps if gap.level is Level.DENIED]
 
     @property
     def endurance(self) -> Endurance:

@@ -54,6 +54,11 @@ def _blocks(overview: Overview) -> Iterator[str]:
     if overview.known:
         accepted = (f"{p.title}: {p.finding.known}" for p in overview.known if p.finding)
         yield f"### Known findings\n\n{_list(accepted)}"
+    if unreached := overview.unreached:
+        named = (
+            f"{f.name} at {path}:{f.line}, {text.plural(f.size, 'line')}" for path, f in unreached
+        )
+        yield f"### Never reached\n\n{_list(named)}"
     if verdict.cells:
         rows = ["| Cell | Status | Cases | Controls | Not checked |", "|---|---|---|---|---|"]
         for merged in sorted(verdict.cells, key=lambda merged: not merged.is_red):

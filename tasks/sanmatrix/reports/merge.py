@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-from sanmatrix.records import Case, CellId, CellStatus, Record, Shard, shortfall, tally
+from sanmatrix.records import Case, CellId, CellStatus, Record, Shard, coverage, shortfall, tally
+from sanmatrix.records.coverage import Coverage
+from sanmatrix.records.gaps import Gap
 
 _WHOLE = Shard(1, 1)
 _NAMED_SHARDS = 8
@@ -56,6 +58,14 @@ class Merged:
         return [case for record in self.records for case in record.controls]
 
     @property
+    def coverage(self) -> Coverage | None:
+        return coverage.merged(record.coverage for record in self.records)
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return list(dict.fromkeys(gap for record in self.records for gap in record.gaps))
+
+    @property
     def not_checked(self) -> list[str]:
         return list(dict.fromkeys(gap for record in self.records for gap in record.not_checked))
 
@@ -69,6 +79,8 @@ def _contradiction(record: Record) -> Fault | None:
         return State.FAILED if any(c.fails for c in red) else State.ERROR, f"holds {tally(red)}"
     if red := [control for control in record.controls if control.is_red]:
         return State.ERROR, f"the control {red[0].id} misbehaved"
+    if record.denied:
+        return State.ERROR, f"its gap {record.denied[0].kind} is denied"
     if record.unfinished:
         return State.ERROR, "some of its cases did not finish"
     if not record.achieved:
@@ -102,6 +114,10 @@ def _across_shards(parts: Sequence[Sequence[Record]]) -> list[Fault]:
     achieved = sum(min(record.achieved for record in copies) for copies in parts)
     if achieved < (minimum := max(record.minimum or 0 for record in every)):
         faults.append((State.FAILED, shortfall(every[0].cell.kind, achieved, minimum)))
+    worst = (min(copies, key=lambda r: r.coverage.reached if r.coverage else 0) for copies in parts)
+    covered = coverage.merged(record.coverage for record in worst)
+    if len(parts) > 1 and covered and covered.shortfall:
+        faults.append((State.FAILED, covered.shortfall))
     for entry in dict.fromkeys(entry for record in every for entry in record.known_matched):
         if not any(all(r.known_matched.get(entry) for r in copies) for copies in parts):
             cure = "Remove it, limit it by axis, or mark it flaky."

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sanmatrix.records import Record
+from sanmatrix.records import Record, coverage
+from sanmatrix.records.coverage import Function
 from sanmatrix.reports import axes, baseline, problems, text
 from sanmatrix.reports.gate import Verdict
 from sanmatrix.reports.problems import Problem
@@ -15,10 +16,18 @@ class Overview:
         records = verdict.records
         self.verdict = verdict
         self.problems = problems.collect(records)
+        self.coverage = coverage.merged(record.coverage for record in records)
         self.known = problems.found_in(records, known=True)
         self.changes = baseline.compare(before, records) if before else None
         cells, runs = [merged.cell for merged in verdict.cells], axes.Runs(records)
         self._follows = {p.fingerprint: axes.follows(p, cells, runs) for p in self.problems}
+
+    @property
+    def unreached(self) -> list[tuple[str, Function]]:
+        """The functions that no sanitized run reached, each with its file, the largest first."""
+        files = self.coverage.files if self.coverage else {}
+        found = [(path, f) for path, file in files.items() for f in file.functions if not f.reached]
+        return sorted(found, key=lambda each: -each[1].size)
 
     def is_new(self, problem: Problem) -> bool:
         return bool(self.changes and problem.fingerprint in self.changes.new_fingerprints)
@@ -36,7 +45,9 @@ class Overview:
         found = sum(bool(problem.finding) for problem in self.problems)
         counts = {"distinct bug": found, "other failure": len(self.problems) - found}
         said = [text.plural(count, noun) for noun, count in counts.items() if count]
-        return "; ".join([self.verdict.tally, *said])
+        return "; ".join(
+            [self.verdict.tally, *said, *([str(self.coverage)] if self.coverage else [])]
+        )
 
 
 def clip(words: str, most: int) -> str:

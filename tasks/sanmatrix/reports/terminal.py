@@ -16,12 +16,19 @@ from rich.text import Text
 from sanmatrix import events, files
 from sanmatrix.errors import some
 from sanmatrix.records import Case, CellStatus, Finding, Record, Status, tally
+from sanmatrix.records.gaps import CURES, Gap, Level
 from sanmatrix.reports import problems, text
 
 # A longer run lists only the cases that need a look.
 _LISTED_CASES = 60
 _EXPLAINED = 25
 _FRAMES = 4
+_GAPS = 6
+_LEVELS = {
+    Level.DENIED: ("not checked, and denied", "red"),
+    Level.SAID: ("not checked", "yellow"),
+    Level.ALLOWED: ("not checked, as allowed", "dim"),
+}
 
 
 def _style(case: Case) -> str:
@@ -128,6 +135,24 @@ class Terminal:
         ]:
             self.say(textwrap.indent(line, "    "))
 
+    def _gaps(self, record: Record) -> None:
+        """Each kind once. What the task allows is only counted, unless the run is verbose."""
+        kinds: dict[tuple[Level, str], list[Gap]] = {}
+        for gap in record.gaps:
+            kinds.setdefault((gap.level, gap.kind), []).append(gap)
+        for (level, kind), gaps in kinds.items():
+            count, shown = sum(gap.count for gap in gaps), len(gaps) if self._verbose else _GAPS
+            title, style = _LEVELS[level]
+            self.say(f"{title}: {kind} ({count})", style)
+            if level is not Level.ALLOWED or self._verbose:
+                lines = [gap.message for gap in gaps[:shown]]
+                lines += [f"and {len(gaps) - shown} more in the record"] if gaps[shown:] else []
+                lines += [cure for each, cure in CURES.items() if each == kind]
+                self.say(textwrap.indent("\n".join(lines), "    "))
+        # A record of the first release has only the messages.
+        for message in () if record.gaps else record.not_checked:
+            self.say(f"not checked: {message}", "yellow")
+
     def _summary(self, record: Record, path: Path) -> None:
         found = problems.found_in([record])
         for bug in found[:_EXPLAINED]:
@@ -154,8 +179,7 @@ class Terminal:
         if hidden := max(len(found) - _EXPLAINED, 0) + max(len(others) - _EXPLAINED, 0):
             self.say(f"\n{hidden} more are in the record.")
         self.say()
-        for gap in record.not_checked:
-            self.say(f"not checked: {gap}", "yellow")
+        self._gaps(record)
         for reason in record.reasons:
             self.say(
                 f"{record.status}: {reason}",
@@ -167,6 +191,7 @@ class Terminal:
             parts.append(
                 f"{sum(not c.is_red for c in controls)} of {len(controls)} controls behaved"
             )
+        parts += [str(record.coverage)] if record.coverage else []
         parts.append(f"{record.seconds:.1f} s")
         style = {CellStatus.PASSED: "bold green", CellStatus.SKIPPED: "bold yellow"}
         narrowed = " (narrowed: this is not the whole cell)" if record.partial else ""

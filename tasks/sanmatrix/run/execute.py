@@ -13,6 +13,8 @@ from sanmatrix import files, globs, process
 from sanmatrix.compile.target import Target
 from sanmatrix.matrix import Cell
 from sanmatrix.process import Ending, Finished
+from sanmatrix.records.gaps import GapKind
+from sanmatrix.records.inventory import Process
 from sanmatrix.run import witness
 from sanmatrix.run.launch import Launch, Observation
 from sanmatrix.sanitizers import findings, options, symbols
@@ -23,6 +25,7 @@ from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.workspace import Workspace
 
 _LOG = "report"
+_BESIDE_OPENMP = "called_from_lib:/libomp.so\ncalled_from_lib:/libarcher.so\n"
 _BESIDE_THE_WITNESS = {"verify_asan_link_order": "0", "report_objects": "1"}
 
 
@@ -61,9 +64,15 @@ class Executor:
         self.leaks = options.is_on(self.options["detect_leaks"])
         if finds_leaks and not self.leaks:
             why = "detect_leaks is off" if possible else "ASan cannot look for them here"
-            space.not_checked(f"leaks: {why}")
+            space.not_checked(GapKind.NO_LEAK_CHECK, why, "leaks")
         sources = globs.find_paths(space.root, cell.settings.suppressions, cell.key("suppressions"))
-        self._suppressions = options.write_suppressions(sources, space.root, space.results)
+        self.rules = rules = options.read_suppressions(sources, space.root)
+        self._env = dict(target.platform.env)
+        if sanitizer.has("tsan") and (archer := tools.llvm.archer):
+            # Archer tells TSan how OpenMP's threads wait for each other.
+            self._env["OMP_TOOL_LIBRARIES"] = str(archer)
+            rules = {**rules, "tsan": rules.get("tsan", "") + _BESIDE_OPENMP}
+        self._suppressions = options.write_suppressions(rules, space.results)
 
     def kinds(self, tools: Iterable[Tool]) -> set[str]:
         """The kinds of finding that these tools can report in this cell."""
@@ -74,12 +83,14 @@ class Executor:
         platform, threads = self._target.platform, str(self._cell.threads or 1)
         settings = {**self.options, **launch.options, "log_path": str(launch.logs / _LOG)}
         env = {
-            **platform.env,
+            **self._env,
             **options.environment(settings, self._suppressions),
             **dict.fromkeys(
                 filter(None, ("SANMATRIX_THREADS", self._cell.settings.threads_env)), threads
             ),
         }
+        if self._target.coverage:
+            env["LLVM_PROFILE_FILE"] = str((launch.profiles or launch.scratch) / "%m.profraw")
         if platform.system == "windows":
             folders = {str(dll.parent) for dll in self._target.tools.llvm.runtimes("asan*.dll")}
             env["PATH"] = ";".join([*sorted(folders), self._space.env.get("PATH", "")])
@@ -114,6 +125,13 @@ class Executor:
             fatal=frozenset(identity for _, identity in fatal),
             fatal_to_it=frozenset(identity for pid, identity in fatal if pid == done.pid),
             processes=processes,
+            found_in={f.identity: by_pid[r.pid] for r, f in found if r.pid and r.pid in by_pid},
+            # Valgrind also counts those that it has for the system's libraries.
+            suppressed={
+                rule: count
+                for rule, count in parsed.suppressed.items()
+                if not self._wrapper or rule in self.rules.get(self._target.sanitizer.name, "")
+            },
             findings=findings.distinct(finding for _, finding in found),
             failures=tuple(dict.fromkeys(parsed.failures)),
             notes=tuple(dict.fromkeys(parsed.notes)),
@@ -121,12 +139,14 @@ class Executor:
             left_processes=left,
         )
 
-    def _symbolize(self, reports: Sequence[Report], by_pid: Mapping[int, witness.Process]) -> None:
+    def _symbolize(self, reports: Sequence[Report], by_pid: Mapping[int, Process]) -> None:
         bare = []
         for report in reports:
             stacks = report.stacks
             if inside := by_pid.get(report.pid or 0):
-                report.stacks = [list(map(inside.place, stack)) for stack in stacks]
+                report.stacks = [
+                    [witness.place(inside, frame) for frame in stack] for stack in stacks
+                ]
             if report.stacks != stacks or not any(f.function for stack in stacks for f in stack):
                 bare.append(report)
         if self._symbolizer:
@@ -163,9 +183,7 @@ class Executor:
             )
         return done, last_text - start
 
-    def _read(
-        self, launch: Launch, done: Finished, by_pid: Mapping[int, witness.Process]
-    ) -> Parsed:
+    def _read(self, launch: Launch, done: Finished, by_pid: Mapping[int, Process]) -> Parsed:
         parsed = Parsed()
         if not launch.logs.is_dir():
             parsed.failures.append("the program removed the folder for the sanitizer's logs")
@@ -173,7 +191,13 @@ class Executor:
         # A sanitizer opens its log only when it has something to say.
         if not all(log.stat().st_size for log in own):
             parsed.failures.append("it could not write its log. Is the temporary folder full?")
-        for log in own:
+        # A program may have sent its reports elsewhere.
+        moved = {Path(each.log) for each in by_pid.values() if each.log} - set(own)
+        for log in [*own, *filter(Path.is_file, sorted(moved))]:
+            if log.stat().st_size == 1:
+                # The witness had it opened, and nothing was said.
+                log.unlink()
+                continue
             one = llvm.parse(files.lines(log))
             pid = int(log.suffix[1:]) if log.suffix[1:].isdigit() else 0
             owned = by_pid[pid].owned_leaks if pid in by_pid else set()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sanmatrix.process import OUTPUT_LIMIT, Finished
 from sanmatrix.records import Finding
-from sanmatrix.run.witness import Process
+from sanmatrix.records.inventory import Process
 
 _STREAMED_LIMIT = 1 << 30
 
@@ -44,6 +44,8 @@ class Launch:
     # Sanitizer options in place of the cell's.
     options: Mapping[str, str] = field(default_factory=dict)
     stdin: Path | None = None
+    # Where the counts of its lines go, if they count.
+    profiles: Path | None = None
     # Whether the programs that it starts will be audited, although it may delete them.
     audited: bool = False
     # The files that take its stdout and stderr, if those are too long to hold.
@@ -76,6 +78,10 @@ class Observation:
     fatal: frozenset[str] = frozenset()
     fatal_to_it: frozenset[str] = frozenset()
     processes: Sequence[Process] = ()
+    # The process of each finding, by its identity, where that is known.
+    found_in: Mapping[str, Process] = field(default_factory=dict)
+    # How often each of the task's and the program's suppressions matched.
+    suppressed: Mapping[str, int] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     failures: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -3,34 +3,23 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix.records import Frame
+from sanmatrix.records.inventory import Process
+
+# The notes that say one thing, and the field that each sets.
+_FLAGS = {"end": "ended", "died": "died", "leak-check": "checked_leaks", "own-malloc": "own_malloc"}
 
 
-@dataclass(kw_only=True)
-class Process:
-    pid: int
-    program: str = ""
-    argv: tuple[str, ...] = ()
-    sanitized: bool = False
-    # Each library that it had, also those that it closed: the file by its first and last address.
-    libraries: dict[tuple[int, int], str] = field(default_factory=dict)
-    # A copy of its program, for when that is gone.
-    copy: str | None = None
-    # Whether it ran to its end, with its destructors.
-    ended: bool = False
-    # The leaks of its log, counted from 1, that are direct or belong to a direct one.
-    owned_leaks: set[int] = field(default_factory=set)
-
-    def place(self, frame: Frame) -> Frame:
-        """A frame that has only an address, with the closed library that lay there."""
-        if frame.module is None and frame.offset:
-            for (start, end), path in self.libraries.items():
-                if start <= (address := int(frame.offset, 16)) < end:
-                    return replace(frame, module=path, offset=hex(address - start))
-        return frame
+def place(process: Process, frame: Frame) -> Frame:
+    """A frame that has only an address, with the closed library that lay there."""
+    if frame.module is None and frame.offset:
+        for (start, end), path in process.libraries.items():
+            if start <= (address := int(frame.offset, 16)) < end:
+                return replace(frame, module=path, offset=hex(address - start))
+    return frame
 
 
 def install(library: Path, folder: Path, *, copies: bool) -> Path:
@@ -56,6 +45,8 @@ def read(folder: Path) -> list[Process]:
             continue
         if kind == "start":
             program, sanitized, *argv = fields[:-3]
+            if pid in current:
+                current[pid].replaced = True
             current[pid] = Process(
                 pid=int(pid), program=program, sanitized=sanitized == "1", argv=tuple(argv)
             )
@@ -64,7 +55,12 @@ def read(folder: Path) -> list[Process]:
             # A forked child is what its parent was.
             like = current.get(parent) or Process(pid=0)
             current[pid] = replace(
-                like, pid=int(pid), libraries=dict(like.libraries), ended=False, owned_leaks=set()
+                like,
+                pid=int(pid),
+                libraries=dict(like.libraries),
+                ended=False,
+                checked_leaks=False,
+                owned_leaks=set(),
             )
             every.append(current[pid])
         _apply(current[pid], kind, fields)
@@ -76,7 +72,13 @@ def _apply(process: Process, kind: str, fields: list[str]) -> None:
         process.libraries[int(fields[0]), int(fields[1])] = os.path.normpath(fields[2])
     elif kind == "copy":
         process.copy = fields[0]
-    elif kind == "end":
-        process.ended = True
+    elif kind in _FLAGS:
+        setattr(process, _FLAGS[kind], True)
+    elif kind == "hook":
+        process.hooks += (fields[0],)
+    elif kind == "options":
+        process.options += (fields[0],)
+    elif kind == "log":
+        process.log = fields[0]
     elif kind == "owned":
         process.owned_leaks.add(int(fields[0]))

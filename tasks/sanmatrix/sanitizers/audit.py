@@ -12,12 +12,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sanmatrix import process
+from sanmatrix import files, process
 from sanmatrix.errors import ToolError
 from sanmatrix.sanitizers.table import RUNTIME_NAMES, Tool
 
 _SYMBOL = re.compile(r"([0-9a-fA-F-]{8,}| {8,}) (\S) (.+)")
-_SIZED = re.compile(r"[0-9a-f]{8,} ([0-9a-f]{8,}) [TtW] (.+)")
 _FUNCTION = re.compile(r"([0-9a-f]+) <(.+)>:")
 _TARGET = re.compile(r"0x([0-9a-f]+)(?: <([^+>@]+)(?:@plt)?>| <.*)?$")
 _SLOT = re.compile(r"([0-9a-f]+) R_\w+\s+(?:\*ABS\*\+0x([0-9a-f]+)|(\w+))")
@@ -39,8 +38,11 @@ class Member:
     def uses(self, pattern: str | None) -> bool:
         return any(_is(pattern, name) for name in self.undefined)
 
+    def has_function(self, pattern: str | None) -> bool:
+        return any(_is(pattern, name) for name in self.functions)
+
     def has(self, pattern: str | None) -> bool:
-        return self.uses(pattern) or any(_is(pattern, name) for name in self.functions)
+        return self.uses(pattern) or self.has_function(pattern)
 
 
 def _is(pattern: str | None, symbol: str) -> bool:
@@ -77,16 +79,13 @@ def functions(nm: Path, path: Path) -> set[str]:
     return {name for member in members(nm, path) for name in member.functions}
 
 
-def sizes(nm: Path, binary: Path) -> dict[str, set[int]]:
-    """The sizes of a binary's functions by name, the sanitizer's aside. Only ELF keeps them."""
-    found: dict[str, set[int]] = {}
-
-    def take(line: str) -> None:
-        if (symbol := _SIZED.fullmatch(line)) and not _RUNTIME_FUNCTION.match(symbol[2]):
-            found.setdefault(symbol[2], set()).add(int(symbol[1], 16))
-
-    _each_line([nm, "--quiet", "--print-size", binary], take)
-    return found
+def sets_rusts_allocator(nm: Path, path: Path) -> bool:
+    """Whether Rust code has a #[global_allocator]. Without one, its entry point calls std's own."""
+    if not files.find_all(path, rb"__rust_alloc\0"):
+        return False
+    every = members(nm, path)
+    defining = [member for member in every if member.has_function(r"\w*__rust_alloc")]
+    return any(not member.has(r"\w*__rdl_alloc") for member in defining)
 
 
 @dataclass(frozen=True)

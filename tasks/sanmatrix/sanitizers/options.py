@@ -18,6 +18,7 @@ DEFAULTS = {
     "report_error_type": "1",
     "symbolize": "1",
     "color": "never",
+    "print_suppressions": "1",
 }
 
 # Reports are found and read through these, so a matrix may not set them.
@@ -35,6 +36,17 @@ _RESERVED = {
 
 # The kinds of UBSan whose checks are not in clang's group `undefined`.
 _NOT_UNDEFINED = ("unsigned-", "implicit-", "float-divide-", "local-", "dynamic-type-", "cfi-")
+
+_OPTION = re.compile(r"""(\w+)=("[^"]*"|'[^']*'|[^\s:,]*)""")
+_HARMLESS = re.compile(
+    r"(print|log|symbolize|dump|fast_unwind|sleep|coverage|stack_trace)\w*|\w+_(symbolizer_path|coredump)"
+    r"|verbosity|color|exitcode|(abort|halt)_on_error|allocator_may_return_null|malloc_context_size"
+    r"|report_(objects|error_type)|suppressions|strip_path_prefix|verify_asan_link_order"
+    r"|second_deadlock_stack|disable_core|allow_addr2line|use_sigaltstack"
+)
+_STRICTER_IF_ON = re.compile(
+    r"(detect|check|poison|report|handle|strict|intercept|replace)_\w+|\w+_mismatch|leak_check_at_exit"
+)
 
 
 @functools.cache
@@ -70,6 +82,17 @@ def is_on(value: str) -> bool:
     return value.lower() not in ("0", "no", "false")
 
 
+def parse(texts: Iterable[str]) -> dict[str, str]:
+    """Options as a runtime reads them. The last value wins."""
+    found = (pair for text in texts for pair in _OPTION.findall(text))
+    return {name: value.strip("\"'") for name, value in found}
+
+
+def weakens(name: str, value: str) -> bool:
+    """Whether an option may keep a bug from being reported. One that is in doubt may."""
+    return not (_HARMLESS.fullmatch(name) or (_STRICTER_IF_ON.fullmatch(name) and is_on(value)))
+
+
 def _quoted(value: str) -> str:
     if re.fullmatch(r"[\w./+-]+", value):
         return value
@@ -83,6 +106,9 @@ def environment(options: Mapping[str, str], suppressions: Mapping[str, Path]) ->
     # UBSAN_OPTIONS overrides log_path even in an ASan-only binary, so all get the same value.
     shared = ":".join(f"{name}={_quoted(value)}" for name, value in options.items())
     env = dict.fromkeys(VARIABLES, shared)
+    if "ignore_noninstrumented_modules" not in options:
+        # Archer warns unless it reads a 1 here, and reads only numbers. TSan takes the last word.
+        env["TSAN_OPTIONS"] += ":ignore_noninstrumented_modules=1:ignore_noninstrumented_modules=no"
     for tool, path in suppressions.items():
         if variable := TOOLS[tool].variable:
             env[variable] += f":suppressions={_quoted(str(path))}"
@@ -121,9 +147,13 @@ def _wrapper_of(first_line: str) -> str | None:
     return "drmemory" if first_line.isupper() and kind in known else None
 
 
-def write_suppressions(sources: Iterable[Path], root: Path, folder: Path) -> dict[str, Path]:
+def read_suppressions(sources: Iterable[Path], root: Path) -> dict[str, str]:
+    """The rules of the task's files, by tool."""
+    return split_suppressions((files.relative(p, root), files.read_text(p)) for p in sources)
+
+
+def write_suppressions(texts: Mapping[str, str], folder: Path) -> dict[str, Path]:
     """Write one file a tool into `folder`, and return them by tool."""
-    texts = split_suppressions((files.relative(p, root), files.read_text(p)) for p in sources)
     for tool, text in texts.items():
         files.write_atomic(folder / f"{tool}.supp", text)
     return {tool: folder / f"{tool}.supp" for tool in texts}

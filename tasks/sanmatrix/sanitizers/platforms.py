@@ -20,6 +20,8 @@ class Platform:
     leaks: bool = False
     # Whether a preloaded library can watch every process of a suite there.
     preloads: bool = False
+    # Whether the compiler wrapper, which is POSIX C, can be built there.
+    wraps_compiler: bool = True
     options: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     # Variables that the compiler needs, each with the command that prints its value.
@@ -89,6 +91,7 @@ _ROWS = (
         c_runtime_flags=("-D_DLL", "-Wl,-nodefaultlib:libcmt,-defaultlib:msvcrt"),
         rust_libraries=("-lkernel32", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp"),
         executable_suffix=".exe",
+        wraps_compiler=False,
         archive="{}.lib",
     ),
 )

@@ -77,6 +77,14 @@ class Tool:
     suppressions: frozenset[str] = frozenset()
     # It runs the program, in place of being compiled into it.
     wraps: bool = False
+    # Whether it sees only the blocks of its own heap.
+    has_a_heap: bool = False
+    # A regular expression for the flags that switch a part of it off, beside -fno-sanitize=.
+    weakened_by: str | None = None
+    # Flags that undo what would blind it, or make it report correct code.
+    last_flags: tuple[str, ...] = ()
+    # Whether it says which suppressions matched.
+    counts_suppressions: bool = False
     # The systems on which it does not exist, each with the reason.
     absent: Mapping[str, str] = field(default_factory=dict, hash=False)
 
@@ -100,6 +108,9 @@ _ROWS = (
         clang="address",
         rust="address",
         attribute="sanitize_address",
+        has_a_heap=True,
+        weakened_by=r"-fno-sanitize-address-use-after-scope|-asan-[\w-]+=(0|false)"
+        r"|-fsanitize-address-use-after-return=never",
         checks=r"__asan_(report_(exp_)?)?(load|store)\w*|__asan_mem(cpy|move|set)",
         marker=r"__asan_init",
         variable="ASAN_OPTIONS",
@@ -115,6 +126,7 @@ _ROWS = (
         proving=_UBSAN,
         others=_SIGNALS,
         clang="undefined",
+        weakened_by=r"-fwrapv(-pointer)?|-fno-strict-overflow",
         checks=r"__ubsan_handle_\w+",
         marker=r"__ubsan_handle_\w+",
         languages=_words("c c++"),
@@ -138,6 +150,9 @@ _ROWS = (
         clang="thread",
         rust="thread",
         attribute="sanitize_thread",
+        has_a_heap=True,
+        weakened_by=r"-fno-sanitize-thread-[\w-]+",
+        counts_suppressions=True,
         checks=r"__tsan_(unaligned_)?(volatile_)?(read|write)\w*",
         marker=r"__tsan_init",
         variable="TSAN_OPTIONS",
@@ -157,6 +172,9 @@ _ROWS = (
         clang="memory",
         rust="memory",
         attribute="sanitize_memory",
+        has_a_heap=True,
+        weakened_by=r"-fno-sanitize-memory-(param-retval|use-after-dtor)",
+        last_flags=("-ftrivial-auto-var-init=uninitialized",),
         checks=r"__msan_(maybe_)?warning\w*",
         marker=r"__msan_init",
         # MSan reports clean C++ that uses an uninstrumented libstdc++.
@@ -172,6 +190,8 @@ _ROWS = (
         proving=_words(LEAK),
         others=_ALLOCATOR | _SIGNALS,
         clang="leak",
+        has_a_heap=True,
+        counts_suppressions=True,
         marker=r"__lsan_do_leak_check",
         variable="LSAN_OPTIONS",
         suppressions=_words("leak"),
@@ -214,6 +234,8 @@ _ROWS = (
         proving=_words(f"""invalid-read invalid-write invalid-free mismatched-free {LEAK}
             uninit-condition uninit-value syscall-param overlap"""),
         others=_words("invalid-jump fishy-value client-check invalid-mem-pool"),
+        has_a_heap=True,
+        counts_suppressions=True,
         wraps=True,
     ),
     Tool(
@@ -225,6 +247,7 @@ _ROWS = (
         control="unaddressable-access",
         proving=_words(f"unaddressable-access uninitialized-read invalid-heap-argument {LEAK}"),
         others=_words("handle-leak gdi-usage-error"),
+        has_a_heap=True,
         wraps=True,
     ),
 )

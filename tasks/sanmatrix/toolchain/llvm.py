@@ -63,6 +63,11 @@ class Llvm:
     def runtimes(self, pattern: str) -> list[Path]:
         return sorted((self.resource_folder / "lib").glob(f"*/*clang_rt.{pattern}"))
 
+    @property
+    def archer(self) -> Path | None:
+        """conda-forge ships it under a name by which OpenMP does not find it."""
+        return next(iter(sorted(self.prefix.glob("lib/libarcher.so*"))), None)
+
     def require_runtimes(self, sanitizer: Sanitizer) -> None:
         for tool in sanitizer.tools:
             if tool.clang and not self.runtimes(f"{tool.name}*"):

@@ -9,7 +9,7 @@ from typing import Any
 
 from sanmatrix.events import Listener, Note
 from sanmatrix.pins import Pins
-from sanmatrix.toolchain import llvm, runners, rust, rust_std, union, witness
+from sanmatrix.toolchain import llvm, native, runners, rust, rust_std, union
 from sanmatrix.toolchain.store import Store
 
 
@@ -50,7 +50,7 @@ class Toolbox:
 
     @functools.cached_property
     def witness(self) -> Path:
-        return witness.provision(self.llvm, self.store)
+        return native.provision(native.WITNESS, self.llvm, self.store)
 
     def wrapper(self, name: str) -> Path:
         if name not in self._wrappers:

@@ -83,7 +83,7 @@ def test_in_c_it_is_a_note_unless_strict(project):
 
 @pytest.mark.parametrize(
     ("flags", "read", "status"),
-    [("$CXXFLAGS", "d", "passed"), ("$CXXFLAGS", "l", "failed"), ("", "l", "error")],
+    [("$CXXFLAGS", "d", "passed"), ("$CXXFLAGS", "l", "failed"), ("", "l", "failed")],
 )
 def test_a_suite_with_a_shared_library(project, flags, read, status):
     project.write("u.h", "union U { long l; double d; };\nvoid set(U *);\n")

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import globs
+from sanmatrix import files, globs
 from sanmatrix.compile import environment
 from sanmatrix.compile.build import Build, BuildError, files_named
 from sanmatrix.compile.cache import Built
@@ -19,6 +19,7 @@ from sanmatrix.compile.languages.ir import Ir
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.matrix import Compiler, axes, placeholders
+from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.sanitizers.table import Tool
 
 
@@ -71,6 +72,12 @@ class Described:
     @property
     def _env(self) -> dict[str, str]:
         return {**self.compiler.env, **{k: t for v in self._variants for k, t in v.env.items()}}
+
+    @property
+    def _gets_level(self) -> bool:
+        texts = [word for command in self.compiler.build for word in command]
+        used = placeholders.names([*texts, *self._env.values(), *self._flags])
+        return "opt" in used or any("opt" in variant.where for variant in self.compiler.when)
 
     @functools.cached_property
     def _tool_env(self) -> dict[str, str]:
@@ -174,9 +181,12 @@ class Described:
         def make(build: Build) -> Path:
             outputs = self.emit(build, source)
             if self._ir is None:
+                name = files.relative(source, build.cwd)
+                build.units.append(
+                    Unit(name=name, origin=Origin.GENERATED, optimised=self._gets_level)
+                )
                 return outputs[0]
-            # IR that does not load is the compiler's fault, and no rejection of the program.
-            objects = self._ir.compile(build, outputs, judges_source=False)
+            objects = self._ir.compile(build, outputs, of=source)
             return self._config.linker.link(build, objects, whole)
 
         key = None

@@ -12,14 +12,21 @@ from sanmatrix.compile.build import UNLISTED_INPUTS, Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages.base import BuildConfig
 from sanmatrix.compile.linker import Linkage
-from sanmatrix.llvm.attributes import definitions_with
+from sanmatrix.llvm.marking import OFF, Marked, mark
+from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.sanitizers.table import Tool
 
-_OFF = "disable_sanitizer_instrumentation"
 
-
-def _some(names: Sequence[str]) -> str:
-    return f"{len(names)} functions: {', '.join(names[:5])}" + (", ..." if len(names) > 5 else "")
+def unit(name: str, origin: Origin, given: Sequence[str], marked: Marked) -> Unit:
+    return Unit(
+        name=name,
+        origin=origin,
+        language="ir",
+        flags=tuple(given),
+        unmarked=marked.unmarked,
+        optnone=marked.optnone,
+        switched_off=tuple((f"{name}: {function}", OFF) for function in marked.switched_off),
+    )
 
 
 class Ir:
@@ -46,49 +53,32 @@ class Ir:
             environment.clang_key(self._config.env),
         )
 
-    def compile(
-        self, build: Build, modules: Sequence[Path], judges_source: bool = True
-    ) -> list[Path]:
-        """Attribute first, optimise second: the other order loses most bugs and invents races."""
+    def compile(self, build: Build, modules: Sequence[Path], of: Path | None = None) -> list[Path]:
+        """`of` is the source that a described compiler made the modules of."""
         build.depend_on([*modules, *files_named(self._flags, build.cwd)])
-        return [
-            self._one(build, module, f"module{i}", judges_source)
-            for i, module in enumerate(modules)
-        ]
+        return [self._one(build, module, f"module{i}", of) for i, module in enumerate(modules)]
 
-    def _one(self, build: Build, module: Path, stem: str, judges_source: bool) -> Path:
+    def _one(self, build: Build, module: Path, stem: str, of: Path | None) -> Path:
         llvm, tool = self._target.tools.llvm, self._target.sanitizer.instrumenting
-        data = module.read_bytes()
+        name, data = files.relative(of or module, build.cwd), module.read_bytes()
         if (plain := files.as_ir(data)) != data:
             module = build.folder / f"{stem}.utf8.ll"
             module.write_bytes(plain)
-        if data.startswith(files.BITCODE):
-            shown = build.run(
-                [llvm.tool("opt"), "-S", module], judges_source=judges_source, stdout_is_output=True
-            )
-            plain = shown.stdout
-        build.reusable &= not UNLISTED_INPUTS.search(plain)
-        if tool and tool.attribute:
-            # The triple gives a module without a data layout this platform's.
-            triple = flags.folders(self._flags, "--target")[-1:] or [llvm.triple]
-            opt: list[str | Path] = [llvm.tool("opt"), f"-mtriple={triple[0]}", "-S"]
-            printed, marked = build.folder / f"{stem}.read.ll", build.folder / f"{stem}.marked.ll"
-            build.run([*opt, module, "-o", printed], judges_source=judges_source)
-            text = files.read_text(printed)
-            has = definitions_with(tool.attribute, text)
-            if off := [name for name, is_off in definitions_with(_OFF, text).items() if is_off]:
-                build.caveats.append(f"its producer put {_OFF} on {_some(off)}")
-            module = printed
-            if not any(has.values()):
-                force = ["-passes=forceattrs", f"-force-attribute={tool.attribute}"]
-                build.run([*opt, *force, printed, "-o", marked])
-                module = marked
-            elif left := [name for name, marked_already in has.items() if not marked_already]:
-                # The producer chose, and forcing would override its no_sanitize.
-                build.caveats.append(f"its producer left {tool.attribute} off {_some(left)}")
+
+        # IR that does not load is its compiler's fault, and no rejection of the program.
+        def run(*argv: str | Path) -> None:
+            build.run(argv, judges_source=of is None)
+
+        # The triple gives a module without a data layout this platform's.
+        triple = flags.folders(self._flags, "--target")[-1:] or [llvm.triple]
+        opt = functools.partial(run, llvm.tool("opt"), f"-mtriple={triple[0]}")
+        attribute = tool.attribute if tool else None
+        marked = mark(opt, module, attribute, build.folder / f"{stem}.marked.ll")
+        build.reusable &= not files.find_all(marked.path, UNLISTED_INPUTS)
+        origin = Origin.GENERATED if of else Origin.SOURCE
+        build.units.append(unit(name, origin, self._config.own_flags("c"), marked))
         output = build.folder / f"{stem}.o"
-        argv = [llvm.tool("clang"), *self._flags, "-c", "-x", "ir", module, "-o", output]
-        build.run([str(word) for word in argv], judges_source=judges_source)
+        run(llvm.tool("clang"), *self._flags, "-c", "-x", "ir", marked.path, "-o", output)
         return output
 
     def build_object(self, source: Path) -> Built:

@@ -6,11 +6,14 @@ import functools
 import os
 from pathlib import Path
 
+from sanmatrix import files
 from sanmatrix.compile import environment, flags, rustflags
 from sanmatrix.compile.build import Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages.base import BuildConfig
 from sanmatrix.compile.linker import Linkage
+from sanmatrix.records.inventory import Origin, Unit
+from sanmatrix.sanitizers import audit
 from sanmatrix.sanitizers.table import Tool
 
 
@@ -30,6 +33,9 @@ class Rust:
         return [
             *rustflags.with_edition(own),
             *rustflags.of_cell(self._target, self._config.space),
+            # The linker would take a symbol that these define from a Rust runtime, and with it a
+            # second allocator.
+            *rustflags.for_coverage(self._target),
             "--target",
             self._target.platform.rust_target,
         ]
@@ -64,7 +70,18 @@ class Rust:
             # Nor which libraries stand behind -l, in a flag or in the source. Only lld does.
             build.read_depfile(listing)
             build.searched.update(filter(None, build.env.get("LIBRARY_PATH", "").split(os.pathsep)))
-            return build.folder / f"program{self._target.platform.executable_suffix}"
+            program = build.folder / f"program{self._target.platform.executable_suffix}"
+            build.units.append(
+                Unit(
+                    name=files.relative(source, build.cwd),
+                    origin=Origin.SOURCE,
+                    language=self.name,
+                    own_allocator=audit.sets_rusts_allocator(
+                        self._target.tools.llvm.tool("llvm-nm"), program
+                    ),
+                )
+            )
+            return program
 
         return self._config.cache.build(
             [self._key, source, self._config.linker.key(linkage)], self._config.env, make

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import files, globs, locks
-from sanmatrix.compile import environment, rustflags, tags, variables
+from sanmatrix.compile import environment, rustflags, variables
 from sanmatrix.compile.build import Build, BuildError, files_named
 from sanmatrix.compile.cache import BuildCache, Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.manifest import thin_members
 from sanmatrix.compile.runtime import cargo
 from sanmatrix.compile.target import Target
-from sanmatrix.errors import EvidenceError
+from sanmatrix.compile.wrapper import log
+from sanmatrix.compile.wrapper import setup as wrapper_setup
 from sanmatrix.events import Note
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.matrix.settings import RuntimeSettings
@@ -26,8 +27,8 @@ from sanmatrix.workspace import Workspace
 _CXX_SYMBOLS = ("Znw", "Zna", "Zdl", "ZSt", "ZNSt", "ZNKSt", "ZTV", "gxx_personality")
 _CXX_ABI = ("cxa_throw", "cxa_guard")
 
-# Refuses an archive's members by raising, or notes in the build what they leave unchecked.
-Audit = Callable[[Sequence[audit.Member], Build], None]
+# Refuses an archive by raising, or adds its members to the build's units.
+Audit = Callable[[Path, Sequence[audit.Member], Build], None]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Runtime:
     built: Built
     # Whether the archive, and all that it is known to be made from, is still as it was built.
     is_fresh: Callable[[], bool]
+    uninstrumented: Sequence[str]
 
     @property
     def path(self) -> Path:
@@ -57,16 +59,20 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
     values = target.placeholders(root)
     default = target.platform.archive.format(f"{cell.task}_{target.sanitizer.name}")
     asked = placeholders.fill(settings.install_as or default, {**values, "opt": cell.opt})
-    path = root / "build" / "runtime" / cell.name / Path(asked).name
-    work = space.lasting("work", cell.name)
+    name = cell.name + ("+coverage" if target.coverage else "")
+    path, work = root / "build" / "runtime" / name / Path(asked).name, space.lasting("work", name)
     values = {**values, "dir": str(work), "out": str(work / path.name)}
     manifest = settings.manifest and cargo.manifest_at(
         settings.manifest, root, cell.key("manifest")
     )
     cwd, rust = manifest.parent if manifest else root, settings.uses_rust
-    env = space.env | variables.instrumented(cell, target, space, values, cwd if rust else None)
+    wrapper = variables.wrapper_for(cell, target, values)
+    env = space.env | variables.instrumented(
+        cell, target, space, values, wrapper, cwd if rust else None
+    )
     key = [
         repr(settings),
+        [wrapper.config, wrapper_setup.program(target, space)],
         environment.key(env),
         [target.tools.llvm.identity, rust and target.tools.rust.identity],
         [files.file_digest(config) for config in rustflags.cargo_configs(cwd, env) if rust],
@@ -79,8 +85,9 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
         if not (manifest and build.repeated):
             files.fresh_folder(work)
         path.unlink(missing_ok=True)
+        wrapper.install(space)
         build.reusable = bool(manifest or declared)
-        build.depend_on(root / name for name in declared)
+        build.depend_on(root / each for each in declared)
         try:
             if manifest:
                 words = placeholders.fill_words(settings.cargo_args, values)
@@ -90,12 +97,9 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
         finally:
             files.write_atomic(path.with_name("build.log"), build.log)
         archive = _whole(archive, build, target, space)
-        if others := tags.other_cells(target, archive):
-            raise EvidenceError(
-                f"the runtime {cell.task} holds objects that were built for {others}. {tags.CURE}"
-            )
         members = audit.members(target.tools.llvm.tool("llvm-nm"), archive)
-        check(members, build)
+        build.units += log.units(wrapper, space, work)
+        check(archive, members, build)
         if not link and any(member.name.endswith(".rcgu.o") for member in members):
             link = list(target.platform.rust_libraries)
         undefined = (name.lstrip("_") for member in members for name in member.undefined)
@@ -113,7 +117,7 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
         built = cache.build_in_place(path.parent, key, Build(work, cwd, env), make)
         if path.name != asked and files.file_digest(root / asked) != files.file_digest(path):
             _copy(path, root / asked)
-    return Runtime(built, is_fresh)
+    return Runtime(built, is_fresh, settings.uninstrumented)
 
 
 def _copy(source: Path, target: Path) -> Path:

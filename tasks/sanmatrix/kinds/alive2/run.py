@@ -22,6 +22,7 @@ from sanmatrix.kinds.alive2.targets import AFTER, BEFORE
 from sanmatrix.llvm.module import Module
 from sanmatrix.records import Case, Status
 from sanmatrix.records.facts import Pipeline, Proof
+from sanmatrix.records.gaps import GapKind
 
 _ACCEPTED_IN_A_LIST = (Status.VERIFIED, Status.SUPPRESSED, Status.TIMEOUT)
 
@@ -86,10 +87,12 @@ def _work(
                 work[case_id] = Work.done(_missing(file, pair, name))
         if changed := unseen.outside_functions(pair.before, pair.after):
             run.space.not_checked(
-                f"{file}: changed or removed globals: {unseen.listed(changed, '@')}"
+                GapKind.NOT_PROVED,
+                f"changed or removed globals: {unseen.listed(changed, '@')}",
+                file,
             )
         if not defined:
-            run.space.not_checked(f"{file}: it defines no function")
+            run.space.not_checked(GapKind.NOT_PROVED, "it defines no function", file)
     return work
 
 

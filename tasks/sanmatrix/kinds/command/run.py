@@ -4,36 +4,37 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.cases import known
+from sanmatrix.cases.controls import verdict
 from sanmatrix.cell import schedule
 from sanmatrix.cell.request import Request
 from sanmatrix.cell.running import CellRun
-from sanmatrix.compile import variables
 from sanmatrix.compile.build import Build, BuildError
-from sanmatrix.compile.suffixes import SUFFIXES
+from sanmatrix.errors import EvidenceError, ToolError
 from sanmatrix.events import Note
-from sanmatrix.evidence.witness import Witness
-from sanmatrix.harness import controls, runtime, suite
+from sanmatrix.harness import closing, controls, runtime, suite
+from sanmatrix.harness.own_build import OwnBuild, wrong_compiler
 from sanmatrix.harness.trial import attempt
 from sanmatrix.kinds.command import counts
-from sanmatrix.kinds.command.spec import CommandSettings
+from sanmatrix.kinds.command.spec import CommandSettings, PlantedCommand
 from sanmatrix.matrix import placeholders
-from sanmatrix.records import Case, Finding, Shard, Status
+from sanmatrix.records import Case, Shard, Status
 from sanmatrix.records.facts import StepRun
+from sanmatrix.records.gaps import GapKind
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.launch import Expectation, Launch
 from sanmatrix.sanitizers import options
-from sanmatrix.sanitizers.table import TOOLS
 
 Run = CellRun[CommandSettings, Request]
 
 # A build daemon may stay for hours; a test's forgotten child gets this long to report.
 _GRACE = 3
+_NO_TESTS = "its runner says that it ran no tests"
 _LACKS = re.compile(r"Could NOT find|file not found|unable to find library|cannot find -l")
 _OWN_SYSROOT = (
     ". The provisioned clang has its own sysroot: for headers and libraries under /usr, add "
@@ -52,26 +53,49 @@ class _Suite:
         own = {"dir": str(self.work), "shard": str(shard.index), "shards": str(shard.total)}
         self.harness = suite.harness_for(run, linked, own)
         self.values = self.harness.builder.config.values
-        # Cargo reads its configuration from where it starts, which is the root.
-        cargo_folder = run.space.root if self.rust else None
+        self.build = OwnBuild(self.harness, self.values, rust=self.rust, audited=run.settings.audit)
         self.env = {
             "TEST_SHARD": str(shard.index),
             "TEST_TOTAL_SHARDS": str(shard.total),
             "SANMATRIX_DIR": str(self.work),
             "SANMATRIX_SANITIZER": run.target.sanitizer.name,
             **({"SANMATRIX_RUNTIME": str(linked.path)} if linked else {}),
-            **variables.instrumented(run.cell, run.target, run.space, self.values, cargo_folder),
+            **self.build.env,
         }
-        self.witness = Witness(
-            run.target, run.space, self.work, run.settings.audit, with_runtime=linked is not None
-        )
-        self.harness.executor.options |= self.witness.options
+        # The steps in which a sanitized program of the project ran, and whether one ran to its end.
+        self._with_programs: set[str] = set()
+        self._one_ended = False
 
     def control_work(self) -> list[schedule.Work]:
-        builder = self.harness.builder
+        """The controls that are source files."""
+        harness, run = self.harness, self._run
         for name in ["c", *(["rust"] if self.rust else [])]:
-            builder.use(builder.builtin[name])
-        return controls.shipped(self.harness)
+            harness.builder.use(harness.builder.builtin[name])
+        patterns = [each for each in run.settings.controls if isinstance(each, str)]
+        planted = controls.read_own(harness, patterns, run.cell.key("controls"))
+        harness.prepare(planted)
+        return [*controls.shipped(harness), *controls.own(harness, planted)]
+
+    def planted_commands(self) -> Iterator[Case]:
+        """The controls that the project builds itself, of the kinds that this cell can report."""
+        executor, run = self.harness.executor, self._run
+        for index, planted in enumerate(run.settings.controls, 1):
+            if not isinstance(planted, PlantedCommand):
+                continue
+            if planted.finding not in executor.kinds(run.target.sanitizer.tools):
+                continue
+            name, launch = f"control/command-{index}", self._launch(planted.run)
+            expected = Expectation(finding=planted.finding, only_finding=True)
+            try:
+                trial = attempt(executor, name, launch, expected)
+            except ToolError as error:
+                yield Case(id=name, status=Status.ERROR, message=str(error))
+                continue
+            self.harness.inventory.add_control(trial.seen, planted.finding)
+            trial.keep(kept := CaseFiles(self._space.results, name, "controls"))
+            case = trial.case(StepRun(command=tuple(launch.argv), tests=None))
+            replay = kept.replay(executor, launch)
+            yield verdict(replace(case, replay=replay, rerun=run.rerun(), files=kept.name))
 
     def _launch(self, command: Sequence[str]) -> Launch:
         return Launch(
@@ -99,6 +123,8 @@ class _Suite:
                 try:
                     build.run(argv, timeout=launch.timeout)
                 except BuildError as error:
+                    if cure := wrong_compiler(error.log):
+                        raise EvidenceError(f"setup-{number}: {cure}.") from None
                     return Case(
                         id=f"setup-{number}",
                         status=Status.TIMEOUT if error.hung else Status.BUILD_ERROR,
@@ -109,44 +135,31 @@ class _Suite:
                     )
         finally:
             files.write_atomic(space.results / "setup.log", build.log)
+            shutil.rmtree(self.build.wrapper.profiles, ignore_errors=True)
         return None
-
-    def _may_be_false(self, found: Sequence[Finding]) -> str | None:
-        """Why, if all new findings are in C++ that their tool cannot check."""
-        flags = self.harness.builder.config.own_flags("c++")
-        # These flags bring a standard library of the project's own, which may be instrumented.
-        if any(flag.startswith(("-stdlib", "-nostdinc++")) for flag in flags):
-            return None
-        gaps = [
-            TOOLS[finding.tool].gap("c++")
-            if finding.kind in TOOLS[finding.tool].proving
-            and any(
-                SUFFIXES.get(Path(frame.file or "").suffix) == "c++" for frame in finding.frames
-            )
-            else None
-            for finding in found
-            if not finding.known
-        ]
-        return gaps[0] if all(gaps) else None
 
     def step(self, name: str, command: Sequence[str]) -> list[Case]:
         """The step's case. Its accepted findings are a second one, so that it can still pass."""
         space, executor = self._space, self.harness.executor
         kept = CaseFiles(space.results, name)
         streams = (kept.path("stdout"), kept.path("stderr"))
-        launch = replace(self._launch(command), streams=streams)
+        launch = replace(self._launch(command), streams=streams, profiles=self.harness.profiles)
         space.emit(Note(f"{name}: {shlex.join(launch.argv)}"))
         trial = attempt(executor, name, launch, Expectation(), known.entries(self._run.cell))
         seen = trial.seen
-        self.witness.take(launch, seen)
+        own = self.build.evidence.take(name, launch, seen)
+        self._with_programs.update([name] if own else [])
+        self._one_ended |= any(each.ended for each in own) or not self._run.target.witness
         if seen.left_processes:
-            space.not_checked(f"{name} left processes running; they were stopped after {_GRACE} s")
+            what = f"it left processes running; they were stopped after {_GRACE} s"
+            space.not_checked(GapKind.CUT_SHORT, what, name)
         tests = counts.tests_run(line for stream in streams for line in files.lines(stream))
         case = trial.case(StepRun(command=tuple(launch.argv), tests=tests, notes=seen.notes))
-        if case.status is Status.FINDING and (gap := self._may_be_false(case.findings)):
-            message = f"{case.message} may be a false report: {gap}"
-            report = case.findings[0].report
-            case = replace(case, status=Status.ERROR, message=message, detail=report, findings=())
+        if case.status is Status.WRONG_EXIT and (cure := wrong_compiler(case.detail)):
+            case = replace(case, status=Status.ERROR, message=cure)
+        if tests == 0 and case.status is Status.PASSED:
+            space.not_checked(GapKind.NO_TESTS, _NO_TESTS, name)
+            case = replace(case, status=Status.SKIPPED, message=_NO_TESTS)
         if case.status is not Status.PASSED:
             trial.keep(kept)
         case = replace(
@@ -158,11 +171,25 @@ class _Suite:
         )
         fatal = [f for f in case.findings if f.known and f.identity in seen.fatal]
         for finding in fatal:
-            space.not_checked(f"{name}: what follows the known {finding.kind} at {finding.place}")
+            what = f"what follows the known {finding.kind} at {finding.place}"
+            space.not_checked(GapKind.CUT_SHORT, what, name)
         # Such a finding ends its program with exit code 0, which alone shows nothing.
-        shown = seen.finished.ok and not (fatal and self.witness.saw_none_end)
+        shown = seen.finished.ok and (self._one_ended or not fatal)
         accepted = case.status is Status.KNOWN and shown
         return known.apart(case, shlex.join(command)) if accepted else [case]
+
+    def tests_ran(self, cases: Sequence[Case]) -> Iterator[Case]:
+        """A control that fails if a step ran no test, and no other step shows that it ran any."""
+        counts = {c.id: c.facts.tests for c in cases if isinstance(c.facts, StepRun)}
+        unread = {name for name, count in counts.items() if count is None}
+        if any(counts.values()) or unread & self._with_programs:
+            return
+        if 0 in counts.values():
+            message = "the test runner says that it ran no tests"
+            yield Case(id="evidence/tests", status=Status.MISSED, message=message)
+        elif not self._run.target.sanitizer.tools:
+            what = "no summary of a known test runner shows it"
+            self._space.not_checked(GapKind.NO_TESTS, what, "that any test ran")
 
 
 def run(run: Run) -> None:
@@ -183,13 +210,11 @@ def run(run: Run) -> None:
     if shard and shard.total > 1:
         # Each step runs other tests in the other shards.
         every += [f"{name}/other shards" for name in steps]
-    for control in tested.witness.controls():
-        journal.add_control(control)
     journal.settle(known.review(known.entries(run.cell), journal.cases, every, narrowed=False))
-    ran = (case.facts for case in journal.cases)
-    tests = [f.tests for f in ran if isinstance(f, StepRun) and f.tests is not None]
-    if not (tests or run.target.sanitizer.tools):
-        run.space.not_checked("that any test ran: no summary of a known test runner shows it")
-    if tests and not any(tests):
-        message = "the test runner says that it ran no tests"
-        journal.add_control(Case(id="evidence/tests", status=Status.MISSED, message=message))
+    evidence, harness = tested.build.evidence, tested.harness
+    closing.measure_coverage(run, harness, evidence.binaries, [tested.build.wrapper.profiles])
+    for control in evidence.controls(with_runtime=bool(run.settings.runtime)):
+        journal.add_control(control)
+    for control in [*tested.planted_commands(), *tested.tests_ran(journal.cases)]:
+        journal.add_control(control)
+    closing.state_gaps(run, harness)

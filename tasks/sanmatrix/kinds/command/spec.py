@@ -5,14 +5,52 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from sanmatrix import globs
 from sanmatrix.cell.kind import Kind, Tools, Workload, tools_for
 from sanmatrix.cell.request import Request
-from sanmatrix.matrix import Cell, Matrix, placeholders
+from sanmatrix.errors import ConfigError, unknown
+from sanmatrix.matrix import Cell, Matrix, axes, placeholders
 from sanmatrix.matrix.keys import Commands, Words, key
-from sanmatrix.matrix.settings import Settings, calls_rust, environment
+from sanmatrix.matrix.settings import Settings, calls_rust, check_placeholders, environment
+from sanmatrix.sanitizers.table import KINDS
 
 _PLACEHOLDERS = placeholders.CELL | {"dir", "shard", "shards"}
+
+
+_CONTROL = {
+    "type": ["string", "object"],
+    "minLength": 1,
+    "additionalProperties": False,
+    "required": ["run", "finding"],
+    "properties": {
+        "run": {"$ref": "#/$defs/words", "minItems": 1},
+        "finding": {"$ref": "#/$defs/text"},
+    },
+}
+
+
+@dataclass(frozen=True)
+class PlantedCommand:
+    """A control that the project builds itself."""
+
+    run: Words
+    finding: str
+
+
+def _controls(raw: Any, at: str) -> tuple[str | PlantedCommand, ...]:
+    def one(entry: Any, where: str) -> str | PlantedCommand:
+        if isinstance(entry, str):
+            return entry
+        check_placeholders(entry, {"run": _PLACEHOLDERS}, where)
+        if entry["finding"] not in KINDS:
+            raise ConfigError(
+                f"{where}.finding: {unknown('kind of finding', entry['finding'], KINDS)}"
+            )
+        return PlantedCommand(tuple(entry["run"]), entry["finding"])
+
+    return tuple(one(entry, f"{at}[{index}]") for index, entry in enumerate(axes.listed(raw)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +61,7 @@ class CommandSettings(Settings):
     steps: Commands = key((), "commands", placeholders=_PLACEHOLDERS, minItems=1)
     rust: bool | None = key(None, type="boolean")
     audit: Words = key((), "names")
+    controls: tuple[Any, ...] = key((), type=["string", "array"], items=_CONTROL, read=_controls)
 
     def uses_rust(self, root: Path) -> bool:
         if self.rust is None and (root / "Cargo.toml").is_file():
@@ -36,13 +75,16 @@ class Command(Kind):
     shared_keys = (
         *("runtime", "budget", "shards", "memory_mib"),
         *("threads_env", "options", "suppressions", "known"),
+        *("intercept", "coverage", "min_coverage"),
     )
     required_keys = ("steps",)
     shared_options = ("shard",)
 
     def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
         cargo = cell.settings_as(CommandSettings).uses_rust(matrix.root)
-        return tools_for(matrix, cell, (), cargo=cargo)
+        patterns = [each for each in cell.settings.controls if isinstance(each, str)]
+        planted = globs.find(matrix.root, patterns, cell.key("controls"))
+        return tools_for(matrix, cell, planted, cargo=cargo)
 
     def workload(
         self, matrix: Matrix, cell: Cell, files: int, event: str, profile: str

@@ -10,7 +10,7 @@ from sanmatrix.cases import discovery, known
 from sanmatrix.cell import schedule, selection
 from sanmatrix.cell.running import CellRun
 from sanmatrix.cell.schedule import Budget, Work
-from sanmatrix.harness import runtime, suite
+from sanmatrix.harness import closing, runtime, suite
 from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
 
 
@@ -32,6 +32,8 @@ def run(run: CellRun[ProgramsSettings, ProgramsRequest]) -> None:
         work.append(Work(program.id, check, serial=program.expected.serial or program.id in serial))
     budget = Budget(settings.budget and settings.budget * run.target.patience)
     schedule.run_all(journal, request, work, budget)
-    suite.say_what_was_not_checked(run.space, journal.cases, every)
+    suite.say_what_was_not_run(run.space, programs, journal.cases, every)
+    closing.state_gaps(run, harness)
+    closing.measure_coverage(run, harness)
     entries = known.entries(run.cell)
     journal.settle(known.review(entries, journal.cases, every, narrowed=request.narrowed))

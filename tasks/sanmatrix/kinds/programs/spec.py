@@ -27,6 +27,7 @@ class Programs(Kind):
     shared_keys = (
         *("include", "exclude", "sources", "runtime", "controls", "budget", "shards", "memory_mib"),
         *("cwd", "env", "threads_env", "options", "suppressions", "known", "tolerate"),
+        *("coverage", "min_coverage"),
     )
     required_keys = ("include",)
     request = ProgramsRequest

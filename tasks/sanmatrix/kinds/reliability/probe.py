@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 from sanmatrix import files
 from sanmatrix.cases import controls
-from sanmatrix.compile import variables
 from sanmatrix.compile.build import BuildError
 from sanmatrix.compile.cache import Built
 from sanmatrix.errors import ConfigError
-from sanmatrix.evidence.witness import Witness
+from sanmatrix.harness.own_build import OwnBuild
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.harness.trial import Trial, attempt
 from sanmatrix.kinds.reliability import ledger, memory
@@ -56,21 +55,17 @@ class Probe:
 
     def __init__(self, harness: Harness, program: Program | None) -> None:
         self._harness, self._program = harness, program
-        cell, target, space = harness.cell, harness.target, harness.space
+        cell, space = harness.cell, harness.space
         self._settings = settings = cell.settings_as(ReliabilitySettings)
         self.id = program.id if program else "probe"
-        self.witness: Witness | None = None
+        self.own_build: OwnBuild | None = None
         self.command: list[str] = []
         if program is None:
             work = files.fresh_folder(space.lasting("work", cell.name))
             values = {**harness.builder.config.values, "dir": str(work)}
             self.command = placeholders.fill_words(settings.probe, values)
-            cargo_folder = space.root if settings.uses_rust else None
-            self._env = variables.instrumented(cell, target, space, values, cargo_folder)
             self._cwd = space.root / placeholders.fill(settings.cwd or "", values)
-            # We did not build it, so only watching shows that it is sanitized.
-            self.witness = Witness(target, space, work, with_runtime=bool(settings.runtime))
-            harness.executor.options |= self.witness.options
+            self.own_build = OwnBuild(harness, values, rust=settings.uses_rust)
 
     def _launch(self, demand: Demand, env: dict[str, str]) -> tuple[Launch, Built | None]:
         harness, built = self._harness, None
@@ -81,7 +76,12 @@ class Probe:
         else:
             argv, scratch = [*self.command, *args], harness.space.new_scratch()
             launch = Launch(
-                argv=argv, cwd=self._cwd, scratch=scratch, timeout=0, env=self._env, audited=True
+                argv=argv,
+                cwd=self._cwd,
+                scratch=scratch,
+                timeout=0,
+                env=self.own_build.env if self.own_build else {},
+                audited=True,
             )
         limit = round(1.1 * demand.seconds + self._settings.timeout, 3)
         return replace(launch, timeout=limit, env={**launch.env, **env}), built
@@ -101,8 +101,11 @@ class Probe:
             launch = replace(launch, streams=streams, watch=memory.Sampler(samples))
             trial = attempt(harness.executor, self.id, launch, Expectation())
         trial.keep(kept)
-        if self.witness:
-            self.witness.take(launch, trial.seen)
+        if self.own_build and not env:
+            self.own_build.evidence.take(self.id, launch, trial.seen)
+        elif built and not env:
+            harness.inventory.add(built.units)
+            harness.inventory.add_run(self.id, trial.seen)
         book = ledger.read(files.lines(streams[0]), self._settings.fields)
         outcome, reason = decide(trial, book, demand, self._settings.lifecycles)
         facts = ProbeRun(
@@ -113,7 +116,7 @@ class Probe:
         )
         return replace(
             replace(trial, outcome=outcome).case(facts),
-            caveats=harness.gaps(self._program) if self._program else (),
+            caveats=harness.caveats(built) if built else (),
             rerun=rerun,
             replay=replay,
             files=kept.name,

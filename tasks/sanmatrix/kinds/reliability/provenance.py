@@ -25,7 +25,6 @@ _FIXED: dict[str, object] = {
     **dict.fromkeys(("serial", "setup", "steps", "audit", "cargo_args", "build", "link"), ()),
     **dict.fromkeys(("min_passed", "rust", "manifest", "artifact", "install_as", "list")),
     **dict.fromkeys(("passes", "min_verified")),
-    "uninstrumented": (),
     "unroll": 16,
     "memory_mib": 4096,
 }

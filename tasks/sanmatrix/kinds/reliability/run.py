@@ -15,13 +15,14 @@ from sanmatrix.cell.schedule import Work
 from sanmatrix.compile.build import files_named
 from sanmatrix.errors import UnsupportedError, UsageError, unknown
 from sanmatrix.events import Note
-from sanmatrix.harness import controls, runtime, suite
+from sanmatrix.harness import closing, controls, runtime, suite
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.kinds.reliability import memory, spec
 from sanmatrix.kinds.reliability.probe import CONTROL, Demand, Probe
 from sanmatrix.kinds.reliability.provenance import Provenance
 from sanmatrix.records import Case, Finding, Status
 from sanmatrix.records.facts import AskedProfile, Endurance, Measured, Memory, ProbeRun, ProgramRun
+from sanmatrix.records.gaps import GapKind
 from sanmatrix.run.case_files import CaseFiles
 
 Run = CellRun[spec.ReliabilitySettings, spec.ReliabilityRequest]
@@ -60,7 +61,9 @@ def _profile(run: Run) -> AskedProfile:
     lasts = spec.is_endurance(run.matrix, run.cell)
     if not lasts:
         run.space.not_checked(
-            "endurance: only the unsanitized, optimised cell with the largest pool runs for long"
+            GapKind.NOT_MEASURED,
+            "only the unsanitized, optimised cell with the largest pool runs for long",
+            "endurance",
         )
     return AskedProfile(
         name=request.profile,
@@ -153,6 +156,8 @@ def run(run: Run) -> None:
         ]
         schedule.run_all(journal, run.request, [*work, Work(probe.id, run_probe, serial=True)])
         facts = _conclude(run, facts, probe, kept, named.workloads)
+        suite.say_what_was_not_run(space, list(programs.values()), journal.cases, named.programs)
+        closing.state_gaps(run, harness)
         read = [*_Files(run).declared, *map(Path, run.cache.inputs)]
         provenance.check(read, linked, journal.revision)
     finally:
@@ -171,11 +176,11 @@ def _conclude(
         measured = Measured(seconds=probed.measured_seconds, cycles=cycles, rounds=rounds)
         facts = replace(facts, measured=measured, memory=sampled)
         journal.add(_growth(run, sampled, kept))
-    for control in probe.witness.controls() if probe.witness else ():
-        journal.add_control(control)
-    suite.say_what_was_not_checked(run.space, journal.cases, workloads)
+    if probe.own_build:
+        for control in probe.own_build.evidence.controls(with_runtime=bool(run.settings.runtime)):
+            journal.add_control(control)
     if isinstance(probed, ProbeRun) and probed.last.get("acquired") == 0:
-        run.space.not_checked("native resources: the probe acquired none")
+        run.space.not_checked(GapKind.NOT_MEASURED, "the probe acquired none", "native resources")
     if not workloads:
-        run.space.not_checked("workloads: the task has none")
+        run.space.not_checked(GapKind.NOT_MEASURED, "the task has none", "workloads")
     return facts

@@ -10,7 +10,7 @@ from sanmatrix.cell.running import AnyRun
 from sanmatrix.cell.schedule import Work
 from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import EvidenceError
-from sanmatrix.harness import controls, runtime, suite
+from sanmatrix.harness import closing, controls, runtime, suite
 from sanmatrix.records import Case, Status
 
 
@@ -29,5 +29,9 @@ def run(run: AnyRun) -> None:
         instrumented = any(tool.checks for tool in run.target.sanitizer.tools)
         case = replace(case, message=facts["archive"] + (checks if instrumented else ""))
     case = replace(case, seconds=round(time.monotonic() - start, 3))
-    work = controls.shipped(suite.harness_for(run, built)) if built else []
-    schedule.run_all(run.journal, run.request, [*work, Work.done(case)])
+    if built is None:
+        run.journal.add(case)
+        return
+    harness = suite.harness_for(run, built)
+    schedule.run_all(run.journal, run.request, [*controls.shipped(harness), Work.done(case)])
+    closing.state_gaps(run, harness)

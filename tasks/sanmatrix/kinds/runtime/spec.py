@@ -11,6 +11,7 @@ from sanmatrix.matrix.settings import RuntimeSettings
 class Runtime(Kind):
     name = "runtime"
     settings = RuntimeSettings
+    shared_keys = ("intercept",)
     axes = ("sanitizer", "opt", "platform")
     emulated = True
 

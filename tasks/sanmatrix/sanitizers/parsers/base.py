@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from sanmatrix.records import Frame
@@ -40,6 +41,8 @@ class Parsed:
     failures: list[str] = field(default_factory=list)
     # Remarks that fail nothing.
     notes: list[str] = field(default_factory=list)
+    # How often each suppression matched.
+    suppressed: Counter[str] = field(default_factory=Counter)
     _seen: dict[object, Report] = field(default_factory=dict)
 
     def add(self, report: Report) -> Report:
@@ -65,6 +68,7 @@ class Parsed:
         self.reports += other.reports
         self.failures += other.failures
         self.notes += other.notes
+        self.suppressed += other.suppressed
 
 
 def dashed(words: str) -> str:

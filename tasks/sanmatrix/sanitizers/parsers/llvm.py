@@ -44,6 +44,9 @@ _LIMITS = {
     "Too many leaks! Only the first": "LSan's limit on the number of leaks",
     " more leak(s).": "the limit max_leaks",
 }
+_TABLES = {"Suppressions used:": "leak:", "ThreadSanitizer: Matched ": ""}
+_SUPPRESSED = re.compile(r" *(?:count +bytes template|(\d{1,12}) +(?:\d+ )?(.+))")
+_LSANS_OWN = ("*tls_get_addr*", "*pthread_exit*", "*_os_trace*")
 _PID = re.compile(r"==(\d{1,9})==|\(pid=(\d{1,9})\)")
 _ABORTED = re.compile(r"==\d+==ABORTING$|^(?P<msan>Exiting)$")
 _LEAKED_BLOCK = re.compile(r"0x[0-9a-f]+ \(\d+ bytes\)|Objects leaked above")
@@ -120,10 +123,17 @@ class _Parser:
         self._parsed = Parsed()
         self._open: Report | None = None
         self._leak_header: Report | None = None
+        # Within a table of the suppressions that matched, what its rules start with.
+        self._table: str | None = None
         # How many leaks the log has listed, and how many it had at that header.
         self._leaks = self._earlier_leaks = 0
 
     def feed(self, raw: str) -> None:
+        if self._table is not None and (row := _SUPPRESSED.fullmatch(raw.rstrip())):
+            if row[1] and row[2] not in _LSANS_OWN:
+                self._parsed.suppressed[self._table + row[2]] += int(row[1])
+            return
+        self._table = next((prefix for sign, prefix in _TABLES.items() if sign in raw), None)
         if self._open is None and not any(word in raw for word in _TRIGGERS):
             return
         # A report can follow a long line that the program left unfinished.

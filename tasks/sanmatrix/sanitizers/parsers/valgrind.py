@@ -61,6 +61,7 @@ def _report(xml: str) -> Report | None:
 def parse(lines: Iterable[str]) -> Parsed:
     parsed = Parsed()
     block: list[str] | None = None
+    count = "0"
     for line in itertools.chain(lines, ["</error>"]):
         if ("</error>" in line or "<error>" in line) and block is not None:
             report, block = _report("".join(block)), None
@@ -70,6 +71,10 @@ def parse(lines: Iterable[str]) -> Parsed:
             block = []
         if block is not None and len(block) < _MAX_LINES:
             block.append(line)
+        # In <suppcounts>, a count is followed by the name of its suppression.
+        count = _text("count", line) or count
+        if block is None and count.isdigit() and (name := _text("name", line)):
+            parsed.suppressed[name] += int(count)
         if re.match(
             r"(==\d+== )?valgrind: +(Fatal|the 'impossible'|m_|Unrecognised|.*[Gg]iving up)"
             r"|==\d+== FATAL",

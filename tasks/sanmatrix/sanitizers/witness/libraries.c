@@ -35,12 +35,7 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *found) 
   begin_note(&note, "library");
   add_number_field(&note, library->dlpi_addr);
   add_number_field(&note, span.end);
-  if (library->dlpi_name[0] != '/') {
-    long length = syscall(SYS_getcwd, note.bytes + note.size, sizeof note.bytes / 2);
-    note.size += length > 0 ? length - 1 : 0;
-    add(&note, "/");
-  }
-  add_field(&note, library->dlpi_name);
+  add_path_field(&note, library->dlpi_name);
   end_note(&note);
   return 0;
 }

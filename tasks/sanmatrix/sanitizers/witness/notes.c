@@ -72,6 +72,15 @@ void add_number_field(struct text *note, uint64_t number) {
   end_field(note);
 }
 
+void add_path_field(struct text *note, const char *path) {
+  if (*path && *path != '/') {
+    long length = syscall(SYS_getcwd, note->bytes + note->size, sizeof note->bytes / 2);
+    note->size += length > 0 ? length - 1 : 0;
+    add(note, "/");
+  }
+  add_field(note, path);
+}
+
 void begin_note(struct text *note, const char *kind) {
   note->size = 0;
   add_number_field(note, syscall(SYS_getpid));

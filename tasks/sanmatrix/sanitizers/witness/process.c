@@ -2,7 +2,6 @@
 #include "witness.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,11 +10,7 @@ enum { MOST_COPIES = 32 };
 
 WEAK void __unionsan_init(void);
 WEAK void __sanitizer_set_death_callback(void (*callback)(void));
-WEAK const char *__lsan_default_options(void);
 int __cxa_atexit(void (*function)(void *), void *argument, void *library);
-
-/* ASan's shared runtime refuses to start behind us, also where a harness replaced its options. */
-WEAK const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
 
 static int is_sanitized(void) { return __sanitizer_set_report_path || __unionsan_init; }
 
@@ -63,6 +58,7 @@ static void note_start(char **arguments) {
 }
 
 static void at_death(void) {
+  note_field("died", "");
   note_libraries();
   if (__lsan_do_leak_check) note_owned_leaks();
 }
@@ -71,12 +67,7 @@ static void at_death(void) {
  * except that its report is then sure to be written while the leaked blocks can still be read. */
 static void after_destructors(void *unused) {
   (void)unused;
-  const char *options[] = {getenv("ASAN_OPTIONS"), getenv("LSAN_OPTIONS"), __asan_default_options(),
-                           __lsan_default_options ? __lsan_default_options() : NULL};
-  int at_exit = 1;
-  for (size_t i = 0; i < sizeof options / sizeof *options; i++)
-    at_exit &= !contains(options[i], "leak_check_at_exit=");
-  if (at_exit) __lsan_do_leak_check();
+  check_leaks();
   note_owned_leaks();
 }
 
@@ -86,18 +77,15 @@ __attribute__((constructor)) static void at_start(int count, char **arguments) {
   find_folder();
   note_start(arguments);
   note_libraries();
-  if (__sanitizer_set_report_path) {
-    /* A harness may set options of its own and so lose our log_path, and TySan ignores that. */
-    struct text path;
-    in_folder(&path, "logs/report");
-    __sanitizer_set_report_path(path.bytes);
-  }
+  prepare_for_children();
+  if (__sanitizer_set_report_path) watch_sanitizer();
   if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(at_death);
   errno = saved;
 }
 
 __attribute__((destructor)) static void at_end(void) {
   note_libraries();
-  note_field("end", "");
+  /* A process that can open no file any more would die of the question. */
+  if (note_field("end", "")) note_report_path();
   if (__lsan_do_leak_check) __cxa_atexit(after_destructors, NULL, NULL);
 }

@@ -8,12 +8,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define LIBRARY_NAME "libsanmatrix-witness.so"
 #define WEAK __attribute__((weak, visibility("default")))
 #define EXPORTED __attribute__((visibility("default")))
 
 WEAK void __sanitizer_set_report_path(const char *path);
 WEAK int __sanitizer_get_ownership(const volatile void *block);
 WEAK void __lsan_do_leak_check(void);
+WEAK void __asan_init(void);
 
 /* Bytes that are cut off when there is no more room. A NUL always follows them. */
 struct text {
@@ -34,9 +36,14 @@ long open_file(const char *path, int flags);
 void begin_note(struct text *note, const char *kind);
 void add_field(struct text *note, const char *field);
 void add_number_field(struct text *note, uint64_t number);
+void add_path_field(struct text *note, const char *path);
 int end_note(struct text *note);
 int note_field(const char *kind, const char *field);
 
 void find_folder(void);
 void note_libraries(void);
 void note_owned_leaks(void);
+void prepare_for_children(void);
+void watch_sanitizer(void);
+void check_leaks(void);
+void note_report_path(void);

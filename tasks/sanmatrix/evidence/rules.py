@@ -1,0 +1,143 @@
+"""What units show, and what they leave unchecked. Pure: it needs no tool to test."""
+
+from __future__ import annotations
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from sanmatrix.errors import some
+from sanmatrix.records.gaps import GapKind, Unchecked
+from sanmatrix.records.inventory import Origin, Unit
+from sanmatrix.sanitizers.table import TOOLS, Sanitizer, Tool
+
+_IGNORE_LIST = re.compile(r"-fsanitize-(ignore|black)list=.*")
+_CLANG_NAMES = {tool.clang for tool in TOOLS.values()} | {"hwaddress", "kernel-address"}
+_REBUILD = "Build into {dir}, or rebuild everything (make -B)."
+
+
+def is_excused(name: str, patterns: Iterable[str]) -> bool:
+    """Whether `uninstrumented` names it, by its path or by its last part."""
+    names = (name, posixpath.basename(name))
+    return any(fnmatch.fnmatchcase(each, pattern) for each in names for pattern in patterns)
+
+
+def _switching_off(flags: Sequence[str], tool: Tool) -> tuple[str | None, list[str]]:
+    """The flag that switches all of the tool off, if one does, and those that switch off a part."""
+    whole: str | None = None
+    parts: list[str] = []
+    for flag in flags:
+        option, _, value = flag.partition("=")
+        names = set(value.split(","))
+        if option == "-fsanitize" and tool.clang in names:
+            whole, parts = None, [part for part in parts if not part.startswith("-fno-sanitize=")]
+        elif option == "-fno-sanitize" and tool.clang and names & {tool.clang, "all"}:
+            whole = flag
+        elif (
+            # Only UBSan has checks with names of their own.
+            (option == "-fno-sanitize" and tool.name == "ubsan" and names - _CLANG_NAMES)
+            or (tool.clang and _IGNORE_LIST.fullmatch(flag))
+            or (tool.weakened_by and re.fullmatch(tool.weakened_by, flag))
+        ):
+            parts.append(flag)
+    return whole, parts
+
+
+def _concerns(attribute: str, tool: Tool) -> bool:
+    names = set(
+        re.findall(r'(?:"|no_sanitize_|no_(?=address))([a-z][\w-]*?)(?:"|_safety|$)', attribute)
+    )
+    if attribute.startswith("disable_") or "all" in names:
+        return bool(tool.clang)
+    return tool.clang in names or (tool.name == "ubsan" and bool(names - _CLANG_NAMES))
+
+
+def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
+    def unchecked(what: str) -> Unchecked:
+        return Unchecked(GapKind.UNCHECKED_CODE, what, unit.name)
+
+    whole, parts = _switching_off(unit.flags, tool)
+    if unit.language and (gap := tool.gap(unit.language)):
+        yield unchecked(gap)
+    elif whole:
+        yield unchecked(f"built with {whole}, so {tool.title} does not check it")
+    elif tool.checks and unit.tools is not None and tool.name not in unit.tools:
+        yield unchecked(f"built without {tool.title}, which sees no access in there")
+    else:
+        if tool.attribute and unit.unmarked:
+            yield unchecked(f"its producer left {tool.attribute} off {some(unit.unmarked)}")
+        for flag in parts:
+            yield Unchecked(
+                GapKind.WEAKENED, f"{flag} switches a part of {tool.title} off", unit.name
+            )
+        for place, attribute in unit.switched_off:
+            if _concerns(attribute, tool):
+                yield Unchecked(GapKind.WEAKENED, f"{attribute} switches {tool.title} off", place)
+
+
+def _is_idle(unit: Unit, tool: Tool) -> bool:
+    """Whether it was built with the tool, and is known to have got no checks."""
+    has_none = unit.checks is not None and tool.name not in unit.checks
+    return has_none and tool.name in (unit.tools or ())
+
+
+def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
+    if unit.origin is Origin.SYSTEM:
+        return
+    for tool in sanitizer.tools:
+        yield from _of_tool(unit, tool)
+    needed = sanitizer.instrumenting
+    # rustc gives every function the attribute. clang gives it to none that comes as IR.
+    if needed and _is_idle(unit, needed) and not (unit.ran or unit.language):
+        why = f"it touches no memory, or is IR without {needed.attribute}"
+        yield Unchecked(GapKind.UNCHECKED_CODE, f"no checks of {needed.title}: {why}", unit.name)
+    if unit.own_allocator and any(tool.has_a_heap for tool in sanitizer.tools):
+        what = "it has a #[global_allocator], whose blocks the sanitizer may not see"
+        yield Unchecked(GapKind.OWN_ALLOCATOR, what, unit.name)
+    if opt != "O0" and unit.optnone:
+        what = f"{opt} does not reach functions that are marked optnone"
+        yield Unchecked(GapKind.NOT_OPTIMISED, what, unit.name)
+    if opt != "O0" and not unit.optimised:
+        what = f"its compiler's `build` has no {{opt}}, so {opt} does not reach it"
+        yield Unchecked(GapKind.NOT_OPTIMISED, what, unit.name)
+
+
+def vouching(units: Iterable[Unit], tool: Tool, origins: Collection[Origin]) -> Unit | None:
+    """A unit of one of these origins that the tool checks. An unknown origin is never evidence."""
+    for unit in units:
+        shown = unit.checks if tool.checks else unit.tools
+        if (
+            unit.origin in origins
+            and unit.origin is not Origin.UNKNOWN
+            and tool.name in (shown or ())
+        ):
+            return unit
+    return None
+
+
+def left_by_others(unit: Unit, beside: Collection[str] = ()) -> str | None:
+    """What to say of a unit that holds objects of other cells than those `beside` this one."""
+    others = ", ".join(cell for cell in unit.built_for if cell not in beside)
+    return f"holds objects that were built for {others}. {_REBUILD}" if others else None
+
+
+def refusal(members: Sequence[Unit], sanitizer: Sanitizer, excused: Sequence[str]) -> str | None:
+    """Why a runtime with these members must not be used in the cell, if it must not."""
+    own, tool = [unit for unit in members if unit.origin is Origin.RUNTIME], sanitizer.instrumenting
+    if not own:
+        return "the archive holds no code of its own"
+    if tool is None:
+        return None
+    if not vouching(own, tool, [Origin.RUNTIME]):
+        return (
+            f"none of its {len(own)} members has {tool.title} checks. Its build must use CC or the "
+            "Rust flags, and must not reuse objects of another build"
+        )
+    plain = [unit.name for unit in own if tool.name not in (unit.tools or ())]
+    if plain := [name for name in dict.fromkeys(plain) if not is_excused(name, excused)]:
+        return (
+            f"{some(plain)} was compiled without {tool.title}. Build it with CC or, if it is "
+            "assembly, list it in `uninstrumented`"
+        )
+    return None

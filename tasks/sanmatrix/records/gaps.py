@@ -1,0 +1,74 @@
+"""A gap is something that a pass does not cover. This is the table of their kinds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class GapKind(str, Enum):
+    UNCHECKED_CODE = "unchecked-code"
+    OWN_ALLOCATOR = "own-allocator"
+    NO_LEAK_CHECK = "no-leak-check"
+    WEAKENED = "weakened"
+    NOT_OPTIMISED = "not-optimised"
+    SUPPRESSED = "suppressed"
+    OUTPUT_NOT_COMPARED = "output-not-compared"
+    NOT_RUN = "not-run"
+    NO_TESTS = "no-tests"
+    CUT_SHORT = "cut-short"
+    UNWATCHED = "unwatched"
+    NOT_MEASURED = "not-measured"
+    NOT_PROVED = "not-proved"
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+CURES = {
+    GapKind.UNCHECKED_CODE: "Build it with the cell's compiler, or list it in `uninstrumented`.",
+    GapKind.OWN_ALLOCATOR: (
+        "Use the system's allocator in sanitized builds, or annotate yours and show that with a "
+        "control."
+    ),
+    GapKind.NO_LEAK_CHECK: "End by returning from main or by exit, with leak detection on.",
+    GapKind.WEAKENED: "Leave the flag, attribute or hook out of sanitized builds.",
+    GapKind.NOT_OPTIMISED: "Pass {opt} on, and emit IR without optnone.",
+    GapKind.SUPPRESSED: "Mend the bug and remove the rule, or accept it more narrowly in `known`.",
+    GapKind.OUTPUT_NOT_COMPARED: "Rename, move or remove the expectation.",
+    GapKind.NOT_RUN: "Check it in another cell.",
+    GapKind.NO_TESTS: "Let the step run tests, or move it to `setup`.",
+    GapKind.CUT_SHORT: "Let it run to its end.",
+    GapKind.UNWATCHED: "Run the task on Linux too.",
+    GapKind.NOT_MEASURED: "Measure it in a longer run or another cell.",
+    GapKind.NOT_PROVED: "Check it by running the code.",
+}
+
+
+class Level(str, Enum):
+    # It makes its cell an error.
+    DENIED = "denied"
+    SAID = "said"
+    # It is only a remark.
+    ALLOWED = "allowed"
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """A gap as it is found, at one place. The record has those that are alike as one `Gap`."""
+
+    kind: GapKind
+    what: str
+    place: str | None = None
+    # Its level, unless the task gives its kind another.
+    level: Level = Level.SAID
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gap:
+    # A `GapKind`, or a kind of a later release.
+    kind: str
+    message: str
+    level: Level
+    # How many places it stands for.
+    count: int = 1

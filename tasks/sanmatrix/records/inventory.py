@@ -1,0 +1,68 @@
+"""What a cell built and what it ran. `evidence/` turns these facts into evidence and gaps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+
+class Origin(str, Enum):
+    SOURCE = "source"
+    GENERATED = "generated"
+    RUNTIME = "runtime"
+    SYSTEM = "system"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unit:
+    """A compiled file, a member of an archive, a program or library that ran, or a function."""
+
+    name: str
+    origin: Origin
+    # One of the built-in languages, if it is known to be in one.
+    language: str | None = None
+    # What the project and the task gave its compiler, beside the cell's own flags.
+    flags: tuple[str, ...] = ()
+    # The tools that are compiled into it, for a unit that we did not compile ourselves.
+    tools: frozenset[str] | None = None
+    # The tools whose checks it calls, if that was looked at.
+    checks: frozenset[str] | None = None
+    ran: bool = False
+    # The other cells whose objects it holds.
+    built_for: tuple[str, ...] = ()
+    # The functions that lack the sanitizer's attribute, and those that are marked optnone.
+    unmarked: tuple[str, ...] = ()
+    optnone: tuple[str, ...] = ()
+    # Where an attribute switches a sanitizer off, and that attribute.
+    switched_off: tuple[tuple[str, str], ...] = ()
+    # Whether the cell's opt level reached its compiler.
+    optimised: bool = True
+    # Whether it sets Rust's global allocator.
+    own_allocator: bool = False
+
+
+@dataclass(kw_only=True)
+class Process:
+    pid: int
+    program: str = ""
+    argv: tuple[str, ...] = ()
+    sanitized: bool = False
+    # Each library that it had, also those that it closed: the file by its first and last address.
+    libraries: dict[tuple[int, int], str] = field(default_factory=dict)
+    # A copy of its program, for when that is gone.
+    copy: str | None = None
+    # Whether it ran to its end, with its destructors.
+    ended: bool = False
+    # Whether it became another program, or a sanitizer stopped it.
+    replaced: bool = False
+    died: bool = False
+    checked_leaks: bool = False
+    own_malloc: bool = False
+    # The sanitizer options from its own hooks, and those from its environment.
+    hooks: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    # The file that its reports went to at its end; empty for a stream, and None if unknown.
+    log: str | None = None
+    # The leaks of its log, counted from 1, that are direct or belong to a direct one.
+    owned_leaks: set[int] = field(default_factory=set)

@@ -1,0 +1,80 @@
+/* Notes what became of the sanitizer in this process: its heap, its options and its log. */
+#include "witness.h"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+WEAK void *__interceptor_malloc(size_t size);
+WEAK void *__interceptor_trampoline_malloc(size_t size);
+WEAK const char *__sanitizer_get_report_path(void);
+WEAK int __lsan_is_turned_off(void);
+WEAK const char *__lsan_default_options(void);
+WEAK const char *__msan_default_options(void);
+WEAK const char *__tsan_default_options(void);
+WEAK const char *__ubsan_default_options(void);
+
+/* ASan's shared runtime refuses to start behind us, also where a harness replaced its options. */
+WEAK const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
+
+static const struct {
+  const char *variable;
+  const char *(*hook)(void);
+} TOOLS[] = {
+    {"ASAN_OPTIONS", __asan_default_options},   {"LSAN_OPTIONS", __lsan_default_options},
+    {"MSAN_OPTIONS", __msan_default_options},   {"TSAN_OPTIONS", __tsan_default_options},
+    {"UBSAN_OPTIONS", __ubsan_default_options},
+};
+
+static int checks_leaks_at_exit = 1;
+
+static void note_options(const char *kind, const char *options) {
+  if (options && *options) note_field(kind, options);
+  const char *off[] = {"leak_check_at_exit=0", "leak_check_at_exit=f", "leak_check_at_exit=n"};
+  for (size_t i = 0; i < sizeof off / sizeof *off; i++)
+    checks_leaks_at_exit &= !contains(options, off[i]);
+}
+
+static int has_its_own_malloc(void) {
+  if (!__sanitizer_get_ownership || malloc == __interceptor_malloc ||
+      malloc == __interceptor_trampoline_malloc)
+    return 0;
+  /* It may only pass the call on. */
+  void *block = malloc(1);
+  int own = !__sanitizer_get_ownership(block);
+  free(block);
+  return own;
+}
+
+void watch_sanitizer(void) {
+  /* A harness may set options of its own and so lose our log_path, and TySan ignores that. */
+  struct text path;
+  in_folder(&path, "logs/report");
+  __sanitizer_set_report_path(path.bytes);
+  for (size_t i = 0; i < sizeof TOOLS / sizeof *TOOLS; i++) {
+    /* A runtime has the hook of each tool in it. */
+    if (!TOOLS[i].hook || (i == 0 && !__asan_init)) continue;
+    note_options("hook", TOOLS[i].hook());
+    note_options("options", getenv(TOOLS[i].variable));
+  }
+  if (has_its_own_malloc()) note_field("own-malloc", "");
+}
+
+void check_leaks(void) {
+  if (!checks_leaks_at_exit || (__lsan_is_turned_off && __lsan_is_turned_off())) return;
+  note_field("leak-check", "");
+  __lsan_do_leak_check();
+}
+
+void note_report_path(void) {
+  if (!__sanitizer_get_report_path) return;
+  /* Asking opens the log. An empty one would look as if the disk were full. */
+  const char *path = __sanitizer_get_report_path();
+  long log = open_file(path, O_WRONLY);
+  if (log >= 0 && syscall(SYS_lseek, log, 0L, SEEK_END) == 0) syscall(SYS_write, log, "\n", 1L);
+  if (log >= 0) syscall(SYS_close, log);
+  struct text note;
+  begin_note(&note, "log");
+  add_path_field(&note, path);
+  end_note(&note);
+}
