@@ -1,6 +1,7 @@
 # /// script
 # requires-python = ">=3.10"
 # dependencies = [
+#   "bracex>=2.4",
 #   "filelock>=3.16",
 #   "jinja2>=3.1",
 #   "jsonschema>=4.18",
@@ -10,8 +11,10 @@
 #   "platformdirs>=4",
 #   "psutil>=6",
 #   "py-rattler>=0.30,<0.31",
+#   "regex>=2024.4.16",
 #   "requests>=2.32",
 #   "rich>=13.7",
+#   "tap.py>=3.1",
 #   "tomli>=2",
 #   "wcmatch>=10",
 #   "webencodings>=0.5.1",
@@ -91,9 +94,9 @@ def schema(session: nox.Session) -> None:
 
 @nox.session(default=False, reuse_venv=True)
 def bench(session: nox.Session) -> None:
-    """Time sanmatrix against lit. `-- union` or `-- wrapper` gives the cost of that instead."""
+    """Time sanmatrix against lit. `-- union`, `-- wrapper` or `-- rerun` times that instead."""
     _install(session, "bench")
     script, words = "speed.py", session.posargs
-    if words[:1] in (["union"], ["wrapper"]):
+    if words[:1] in (["union"], ["wrapper"], ["rerun"]):
         script, words = f"{words[0]}_cost.py", words[1:]
     session.run("python", f"tests/benchmarks/{script}", *words, env={"PYTHONPATH": "tasks"})

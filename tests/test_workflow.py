@@ -220,3 +220,29 @@ def test_with_a_local_install_both_init_and_the_workflow_say_what_is_missing(
     done = play("plan", "Install sanmatrix", project.root, {}, **env)
     assert done.returncode != 0
     assert "SANMATRIX_REQUIREMENT: set it" in done.stdout
+
+
+def test_ci_gives_each_platform_its_setup_and_every_checkout_its_submodules(project):
+    project.write("t/a.c", CLEAN)
+    project.matrix(
+        """
+        [ci]
+        submodules = true
+        setup.linux = [["touch", "it's $HOME"], ["false"], ["touch", "late"]]
+        setup.osx-arm64 = [["brew", "install", "zlib"]]
+
+        [tasks.t]
+        kind = "programs"
+        include = "t/*.c"
+        platform = ["linux-x86_64", "macos-arm64", "windows-x86_64"]
+        """
+    )
+    linux, macos, windows = json.loads(plan(project.root, "pull_request")["stage1"])
+    assert (macos["setup"], windows["setup"]) == ("brew install zlib", "")
+    context = {f"matrix.{key}": value for key, value in linux.items()}
+    assert fill(JOBS["stage1"]["steps"][0]["with"]["submodules"], context) == "recursive"
+    assert play("stage1", "Set up the runner", project.root, context).returncode == 1
+    assert [(project.root / name).exists() for name in ("it's $HOME", "late")] == [True, False]
+    output = project.root / "output"
+    play("plan", "Ask for submodules", project.root, {}, GITHUB_OUTPUT=str(output))
+    assert output.read_text() == "submodules=recursive\n"

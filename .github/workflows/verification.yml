@@ -61,6 +61,15 @@ jobs:
           python-version: "3.12"
       - name: Install sanmatrix
         run: python -m pip install "${SANMATRIX_REQUIREMENT:?set it at the top of the workflow}"
+      # The plan counts files, which may lie in submodules.
+      - name: Ask for submodules
+        id: checkout
+        run: nox -s plan -- --checkout
+      - uses: actions/checkout@v7
+        if: steps.checkout.outputs.submodules != 'false'
+        with:
+          persist-credentials: false
+          submodules: recursive
       - name: Plan
         id: plan
         env:
@@ -103,11 +112,17 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          submodules: ${{ matrix.submodules }}
       - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install sanmatrix
         run: python -m pip install "${SANMATRIX_REQUIREMENT:?set it at the top of the workflow}"
+      - name: Set up the runner
+        if: matrix.setup != ''
+        env:
+          SETUP: ${{ matrix.setup }}
+        run: bash -ex -c "$SETUP"
       - name: Put Homebrew on PATH
         if: matrix.kind == 'alive2' && runner.os == 'Linux'
         run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"
@@ -168,11 +183,17 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          submodules: ${{ matrix.submodules }}
       - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install sanmatrix
         run: python -m pip install "${SANMATRIX_REQUIREMENT:?set it at the top of the workflow}"
+      - name: Set up the runner
+        if: matrix.setup != ''
+        env:
+          SETUP: ${{ matrix.setup }}
+        run: bash -ex -c "$SETUP"
       - name: Put Homebrew on PATH
         if: matrix.kind == 'alive2' && runner.os == 'Linux'
         run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"
@@ -233,11 +254,17 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          submodules: ${{ matrix.submodules }}
       - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install sanmatrix
         run: python -m pip install "${SANMATRIX_REQUIREMENT:?set it at the top of the workflow}"
+      - name: Set up the runner
+        if: matrix.setup != ''
+        env:
+          SETUP: ${{ matrix.setup }}
+        run: bash -ex -c "$SETUP"
       - name: Put Homebrew on PATH
         if: matrix.kind == 'alive2' && runner.os == 'Linux'
         run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"

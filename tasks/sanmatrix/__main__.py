@@ -110,5 +110,9 @@ def main(words: Sequence[str]) -> int:
     return 0
 
 
+def script() -> int:
+    return main(sys.argv[1:])
+
+
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(script())

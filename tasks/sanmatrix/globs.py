@@ -44,11 +44,26 @@ def _matches(root: Path, pattern: str, hidden: bool) -> list[Path]:
     return [path for path in found if asked or not path.is_relative_to(ours)]
 
 
+def alternatives(pattern: str) -> list[str]:
+    """What `a.{c,h}` stands for."""
+    if "{" not in pattern:
+        return [pattern]
+    import bracex
+
+    try:
+        return bracex.expand(pattern.replace("\\", "/"))
+    except bracex.ExpansionLimitException:
+        raise ConfigError(f'"{pattern}" has too many alternatives. Use a wildcard.') from None
+
+
 def find(root: Path, patterns: Iterable[str], key: str, *, hidden: bool = False) -> list[str]:
     """The sorted ids of the files that match. A pattern that matches nothing is an error."""
     ids: set[str] = set()
     for pattern in patterns:
-        found = _matches(root, pattern, hidden)
+        # A file's name may hold braces itself.
+        found = _matches(root, pattern, hidden) or [
+            path for each in alternatives(pattern) for path in _matches(root, each, hidden)
+        ]
         if not found:
             raise ConfigError(f'{key}: "{pattern}" matches no file under {root}.')
         ids.update(files.relative(path, root) for path in found)

@@ -24,6 +24,8 @@ class Workspace:
     # The inherited environment, less what could weaken the run.
     env: dict[str, str]
     emit: Listener
+    # How many things may run at once.
+    jobs: int = 1
     # Closed when the cell ends.
     cleanup: contextlib.ExitStack
 

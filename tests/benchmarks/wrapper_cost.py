@@ -36,7 +36,9 @@ def environments(root, terminal):
     matrix = load(root / "matrix.toml")
     run = lifecycle.unrecorded(matrix, matrix.cells[0], KINDS["command"].request(), terminal)
     harness = suite.harness_for(run, None, {"dir": str(root / "work")})
-    wrapped = os.environ | OwnBuild(harness, harness.builder.config.values, rust=False).env
+    own = OwnBuild(harness, harness.builder.config.values, rust=False)
+    own.wrapper.install(run.space)
+    wrapped = os.environ | own.env
     return wrapped, wrapped | {"CC": str(run.target.tools.llvm.tool("clang"))}
 
 

@@ -166,3 +166,13 @@ def test_run_exits_1_for_a_finding(bare):
     done = bare.cli("--matrix=matrix.toml", "run", "t", "--", "--jobs", "1")
     assert done.returncode == 1
     assert statuses(bare.record()) == {"t/a.c": "finding"}
+
+
+def test_a_makefile_without_tests_gets_its_build_and_says_what_is_missing(bare, capsys):
+    bare.write("makefile", "CC = gcc\na: a.o\n")
+    bare.write("a.c", CLEAN)
+    assert init(bare).intercept
+    assert "This is a guess." in capsys.readouterr().out
+    record = bare.run("sanitize-asan+ubsan-O0")
+    assert (record.status, (bare.root / "a").exists()) == ("error", True)
+    assert "the command that runs its tests is missing" in why(record)

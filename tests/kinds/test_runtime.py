@@ -113,7 +113,7 @@ def test_a_plain_runtime_is_an_error_except_under_ubsan(archive, sanitizer, stat
     record = archive.run()
     assert record.status == status
     assert archive.run("rt").status == status
-    assert "checks" in why(record) + "".join(record.not_checked)
+    assert "checks" in why(record) or "does not check it" in "".join(record.not_checked)
 
 
 def test_one_plain_member_is_an_error_unless_it_is_declared(archive):
@@ -124,7 +124,9 @@ def test_one_plain_member_is_an_error_unless_it_is_declared(archive):
     archive.matrix(TASKS % (commands + 'uninstrumented = ["extra.o"]'))
     record = archive.run()
     assert record.status == "passed"
-    assert [(gap.message[:8], gap.level) for gap in record.gaps] == [("extra.o:", "allowed")]
+    assert {gap.message[:7]: gap.level for gap in record.gaps} == dict.fromkeys(
+        ("extra.c", "extra.o"), "allowed"
+    )
 
 
 def test_a_runtime_that_does_not_build_fails_its_cell_and_errs_its_users(archive):

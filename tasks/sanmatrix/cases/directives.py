@@ -14,7 +14,7 @@ from sanmatrix.cases.discovery import SIBLINGS
 from sanmatrix.errors import ConfigError, unknown
 from sanmatrix.process import OUTPUT_LIMIT
 from sanmatrix.run.launch import Expectation
-from sanmatrix.sanitizers.table import KINDS
+from sanmatrix.sanitizers.table import kind_of_finding
 
 # Any language's comment mark: punctuation other than a quote, with nothing else before it.
 _LINE = re.compile(
@@ -25,18 +25,10 @@ _ANYWHERE = re.compile(r"[^\w\s\"`][ \t]*sanmatrix[ \t]*:[ \t]*\w", re.IGNORECAS
 _CLOSERS = {"/*": "*/", "(*": "*)", "{-": "-}", "/+": "+/", "<!--": "-->", "*": "*/"}
 
 
-def _exit(text: str) -> int:
+def exit_code(text: str) -> int:
     if not (re.fullmatch(r"[0-9]{1,3}", text) and int(text) < 256):
         raise ValueError(f'"exit" needs a code from 0 to 255, got "{text}".')
     return int(text)
-
-
-def _finding(text: str) -> str:
-    # A misspelt kind is one that no sanitizer reports: the program would be skipped for ever.
-    kind = re.sub(r"[\s_]+", "-", text.lower())
-    if kind not in KINDS:
-        raise ValueError(unknown("kind of finding", text, KINDS))
-    return kind
 
 
 def _timeout(text: str) -> float:
@@ -58,8 +50,8 @@ def _text(text: str) -> str:
 
 
 _SINGLE: dict[str, Any] = {
-    "exit": _exit,
-    "finding": _finding,
+    "exit": exit_code,
+    "finding": kind_of_finding,
     "compile-fail": str,
     "skip": _text,
     "ignore-stderr": _nothing,
@@ -110,7 +102,7 @@ def _misplaced(text: str) -> Iterator[str]:
             yield f"the directive in line {number} follows code. Give it a line of its own"
 
 
-def _expected_output(path: Path, name: str) -> bytes:
+def expected_output(path: Path, name: str) -> bytes:
     # In UTF-16 with CRLF, the file may be four times as long as the output.
     if path.stat().st_size <= 4 * OUTPUT_LIMIT:
         data = path.read_bytes()
@@ -122,14 +114,20 @@ def _expected_output(path: Path, name: str) -> bytes:
     )
 
 
-def read(source: Path, name: str) -> Expectation:
+def text_of(source: Path) -> str:
     data = source.read_bytes()
     # Bitcode has no comments, but may hold any bytes. Other bytes, as of Latin-1, stay as they are.
-    text = (
-        ""
-        if data.startswith(files.BITCODE)
-        else files.as_utf8(data).decode(errors="surrogateescape")
-    )
+    if data.startswith(files.BITCODE):
+        return ""
+    return files.as_utf8(data).decode(errors="surrogateescape")
+
+
+def read(source: Path, name: str) -> Expectation:
+    return Expectation(**stated(source, text_of(source), name))
+
+
+def stated(source: Path, text: str, name: str) -> dict[str, Any]:
+    """The fields of `Expectation` that the program's directives and its siblings set."""
     values = parse(text, name)
     for key, suffix in zip(("stdout", "stdin"), SIBLINGS, strict=True):
         sibling = source.with_name(source.name + suffix)
@@ -139,6 +137,6 @@ def read(source: Path, name: str) -> Expectation:
                     f'{name}: it has both "{key}" lines and {sibling.name}. Keep one.'
                 )
             values[key] = (
-                _expected_output(sibling, name) if key == "stdout" else sibling.read_bytes()
+                expected_output(sibling, name) if key == "stdout" else sibling.read_bytes()
             )
-    return Expectation(**values, caveats=tuple(_misplaced(text)))
+    return {**values, "caveats": tuple(_misplaced(text))}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import os
 
 from sanmatrix import globs
 from sanmatrix.compile.suffixes import HEADERS
@@ -11,6 +12,8 @@ from sanmatrix.matrix import Cell, Matrix
 
 # The files beside a program that hold its expected output and its input.
 SIBLINGS = (".expected", ".stdin")
+# What stands between a step's id and the name of one of its tests.
+OF_STEP = "::"
 
 
 def program_ids(matrix: Matrix, cell: Cell) -> list[str]:
@@ -31,8 +34,7 @@ def program_ids(matrix: Matrix, cell: Cell) -> list[str]:
     return ids
 
 
-def id_matches(case: str, pattern: str) -> bool:
-    """Whether a path, a folder or a glob names the case."""
+def _names(pattern: str, case: str) -> bool:
     pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
     return (
         case == pattern
@@ -40,3 +42,17 @@ def id_matches(case: str, pattern: str) -> bool:
         or fnmatch.fnmatchcase(case, pattern)
         or fnmatch.fnmatchcase(case, pattern.replace("**/", ""))
     )
+
+
+def id_matches(case: str, pattern: str) -> bool:
+    """Whether a path, a folder or a glob names the case. What names a step names its tests."""
+    names = {case, case.partition(OF_STEP)[0]}
+    patterns = {pattern, *globs.alternatives(pattern)}
+    return case == pattern or any(_names(each, name) for each in patterns for name in names)
+
+
+def asked_for(case: str, pattern: str) -> bool:
+    """The same, where a file's or a test's own name will do too."""
+    parts = case.split(OF_STEP)
+    names = [OF_STEP.join(parts[start:]).strip() for start in range(len(parts))]
+    return any(id_matches(name, pattern) for name in (*names, os.path.basename(case)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from sanmatrix.cases.discovery import id_matches
+from sanmatrix.cases.discovery import OF_STEP, id_matches
 from sanmatrix.matrix import Cell, axes
 from sanmatrix.matrix.settings import Known
 from sanmatrix.records import Case, Finding, Status
@@ -59,7 +59,13 @@ def mark(known: Sequence[Known], case: str, findings: Iterable[Finding]) -> tupl
 def apart(step: Case, command: str) -> list[Case]:
     """A step whose findings are all accepted, as a case that passes and one that holds them."""
     passed = replace(step, status=Status.PASSED, message=command, findings=())
-    return [passed, replace(step, id=f"{step.id}/known", seconds=0.0)]
+    return [passed, *([replace(step, id=f"{step.id}/known", seconds=0.0)] if step.findings else [])]
+
+
+def tests_named(known: Sequence[Known], step: str) -> list[str]:
+    """The tests that entries name, which a step that broke off may have had."""
+    named = (entry.case for entry in known if entry.case and OF_STEP in entry.case)
+    return [case for case in named if id_matches(step, case.partition(OF_STEP)[0])]
 
 
 def _name(entry: Known) -> str:

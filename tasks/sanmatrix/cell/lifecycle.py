@@ -65,6 +65,7 @@ def _opened(
                 scratch=scratch,
                 env=environment.for_platform(inherited, PLATFORMS.get(host_name())),
                 emit=journal,
+                jobs=request.jobs,
                 cleanup=stack,
             ),
             journal=journal,

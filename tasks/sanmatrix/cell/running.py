@@ -37,7 +37,7 @@ class CellRun(Generic[Keys, Options]):
 
     @functools.cached_property
     def values(self) -> placeholders.Values:
-        return self.target.placeholders(self.space.root, self.cell.threads)
+        return self.target.placeholders(self.space, self.cell.threads)
 
     @functools.cached_property
     def cache(self) -> BuildCache:

@@ -5,20 +5,17 @@ from __future__ import annotations
 import glob
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sanmatrix import files
-from sanmatrix.cases.discovery import id_matches
+from sanmatrix.cases.discovery import asked_for
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.errors import EvidenceError, UnsupportedError, UsageError
 from sanmatrix.events import Remark
-from sanmatrix.records import Shard, serial
+from sanmatrix.records import Record, Shard, serial
 from sanmatrix.workspace import Workspace
 
-
-def _asked_for(case: str, pattern: str) -> bool:
-    """On the command line, a file's name alone will do too."""
-    return id_matches(case, pattern) or id_matches(os.path.basename(case), pattern)
+NOTHING_FAILED = "--failed: no case failed, is unfinished or is new."
 
 
 def shard_of(ids: Iterable[str], shard: Shard | None) -> list[str]:
@@ -36,31 +33,35 @@ def select(run: AnyRun, ids: Sequence[str]) -> list[str]:
             f"shard {request.shard} is empty: the task has {len(ids)} cases. Use fewer shards."
         )
     for pattern in request.only:
-        if not any(_asked_for(case, pattern) for case in chosen):
+        if not any(asked_for(case, pattern) for case in chosen):
             raise UsageError(f'--only "{pattern}" matches none of the {len(chosen)} cases.')
     if request.only:
-        chosen = [case for case in chosen if any(_asked_for(case, p) for p in request.only)]
+        chosen = [case for case in chosen if any(asked_for(case, p) for p in request.only)]
     if request.failed:
-        settled = _settled(run.space, run.cell.name)
-        chosen = [case for case in chosen if case not in settled]
+        done = settled(earlier(run.space, run.cell.name))
+        chosen = [case for case in chosen if case not in done]
         if not chosen:
-            raise UnsupportedError("--failed: no case failed, is unfinished or is new.")
+            raise UnsupportedError(NOTHING_FAILED)
     return chosen
 
 
-def _settled(space: Workspace, cell: str) -> set[str]:
-    """The cases that the newest full or shard record to hold them had no complaint about."""
+def earlier(space: Workspace, cell: str) -> Iterator[Record]:
+    """The cell's full and shard records, the newest last."""
     results, name = space.root / "build" / "results", glob.escape(cell)
     paths = [path for end in ("", ".shard-*") for path in results.glob(f"{name}{end}/results.json")]
-    settled: set[str] = set()
     for path in sorted(paths, key=os.path.getmtime):
         try:
-            record = serial.from_json(json.loads(path.read_bytes()))
+            yield serial.from_json(json.loads(path.read_bytes()))
         except (ValueError, LookupError, TypeError):
             space.emit(Remark(f"--failed: {files.relative(path, space.root)} is unreadable"))
-            continue
+
+
+def settled(records: Iterable[Record]) -> set[str]:
+    """The cases that the newest record to hold them had no complaint about."""
+    found: set[str] = set()
+    for record in records:
         # With a control that misbehaved, a pass showed nothing.
         trusted = not any(control.is_red for control in record.controls)
-        settled -= {*record.unfinished, *(case.id for case in record.cases)}
-        settled |= {case.id for case in record.cases if trusted and not case.is_red}
-    return settled
+        found -= {*record.unfinished, *(case.id for case in record.cases)}
+        found |= {case.id for case in record.cases if trusted and not case.is_red}
+    return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import math
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -49,10 +50,17 @@ class Job:
     platform: str
     shard: Shard | None
     profile: str | None
+    # As actions/checkout takes it, and as a script for bash.
+    submodules: str
+    setup: str
 
 
 def cells_on(matrix: Matrix, event: str) -> list[Cell]:
     return [cell for cell in matrix.cells if event in cell.settings.on]
+
+
+def submodules(matrix: Matrix) -> str:
+    return "recursive" if matrix.ci.submodules else "false"
 
 
 def profile_for(event: str, chosen: str | None) -> str:
@@ -135,6 +143,8 @@ def _jobs_of(
             platform=cell.platform,
             shard=shard,
             profile=workload.profile,
+            submodules=submodules(matrix),
+            setup="\n".join(map(shlex.join, matrix.ci.setup.get(cell.platform, ()))),
         )
 
 

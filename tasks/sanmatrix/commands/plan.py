@@ -67,9 +67,13 @@ def _outputs(event: str, planned: Sequence[jobs.Job]) -> str:
 
 def _write(path: Path, event: str, planned: Sequence[jobs.Job]) -> None:
     files.write_json(path, {"version": 1, "event": event, "include": list(map(asdict, planned))})
+    _tell_github(_outputs(event, planned))
+
+
+def _tell_github(lines: str) -> None:
     if output := os.environ.get("GITHUB_OUTPUT"):
         with open(output, "ab") as stream:
-            stream.write(_outputs(event, planned).encode())
+            stream.write(lines.encode())
 
 
 def _show(terminal: Terminal, matrix: Matrix, planned: Sequence[jobs.Job]) -> None:
@@ -85,7 +89,12 @@ def main(call: Invocation) -> None:
     parser = Parser("nox -s plan --")
     parser.option("--event", f"one of {', '.join(EVENTS)}")
     parser.option("--profile", "the reliability profile of a manual run; the default is soak")
+    parser.flag("--checkout", "only say whether a checkout needs its submodules")
     options, matrix, terminal = parser.read(call.words), call.matrix, Terminal()
+    if options.checkout:
+        terminal.say(line := f"submodules={jobs.submodules(matrix)}")
+        _tell_github(f"{line}\n")
+        return
     event = options.event
     if event is None:
         raise UsageError(f"--event is needed. Choose from: {', '.join(EVENTS)}.")

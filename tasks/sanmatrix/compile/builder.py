@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent import futures
 from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs
+from sanmatrix.compile import flags
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages.base import BuildConfig, Language
 from sanmatrix.compile.languages.clang import Clang
@@ -83,6 +85,33 @@ class Builder:
             language.set_up()
             language.linkage = self._compile_inputs(language.link, f"{language.at}.link")
 
+    def build(
+        self,
+        language: Language,
+        source: Path,
+        linkage: Linkage,
+        own_flags: Sequence[str] = (),
+        sources: Sequence[str] = (),
+    ) -> Built:
+        """A program, with the flags and the further sources that only it has."""
+        described = language.compiler if isinstance(language, Described) else None
+        # A described compiler takes the files that we cannot link for it.
+        its_own = [
+            name
+            for name in sources
+            if described and (described.emits == "executable" or name.endswith(described.suffixes))
+        ]
+        if linked := [glob.escape(name) for name in sources if name not in its_own]:
+            key = files.relative(source, self._space.root)
+            more = self._compile_inputs([*([] if described else own_flags), *linked], key)
+            linkage = Linkage(
+                objects=(*more.objects, *linkage.objects),
+                libraries=(*more.libraries, *linkage.libraries),
+                cxx=more.cxx or linkage.cxx,
+            )
+        words = [*own_flags, *its_own]
+        return (language.with_flags(words) if words else language).build(source, linkage)
+
     @functools.cached_property
     def shared_functions(self) -> set[str]:
         """The functions that come from what the programs link, and not from a program itself."""
@@ -111,13 +140,15 @@ class Builder:
         )
 
     def _compile_inputs(self, words: Iterable[str], key: str) -> Linkage:
-        """Sources are instrumented like programs; flags and built files go to the linker."""
+        """Sources are instrumented like programs, with the flags. The linker gets all the rest."""
         space = self._space
         sources: list[tuple[Clang | Ir, Path]] = []
         libraries: list[str] = []
-        for word in words:
-            if word.startswith("-"):
+        given: list[str] = []
+        for word, is_flag in flags.apart(words):
+            if is_flag:
                 libraries.append(word)
+                given.append(word)
                 continue
             for path in globs.find_paths(space.root, [word], key):
                 language = self.builtin.get(SUFFIXES.get(path.suffix, ""))
@@ -133,6 +164,8 @@ class Builder:
                     )
         for language, _ in sources:
             self.use(language)
+        if more := flags.without_linker(given):
+            sources = [(language.with_flags(more), path) for language, path in sources]
         with futures.ThreadPoolExecutor(self._jobs) as pool:
             built = list(pool.map(lambda each: each[0].build_object(each[1]), sources))
         self.shared += built

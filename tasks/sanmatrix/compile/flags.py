@@ -26,15 +26,32 @@ def _by_use(flags: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
         before = flag
 
 
+_WITH_VALUE = (
+    *("-l", "-L", "-Xlinker", "-framework", "--sysroot"),
+    *("-I", "-D", "-U", "-isystem", "-iquote", "-include", "-Xclang", "-mllvm"),
+)
+
+
+def apart(words: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """Each word, and whether it is a flag or a flag's value, and so no file to build."""
+    before = ""
+    for word in words:
+        yield word, word.startswith("-") or before in _WITH_VALUE
+        before = word
+
+
 def for_linker(flags: Iterable[str]) -> list[str]:
     """The flags that name libraries or speak to the linker."""
     return [flag for flag, links, _ in _by_use(flags) if links]
 
 
+def without_linker(flags: Iterable[str]) -> list[str]:
+    return [flag for flag, links, everywhere in _by_use(flags) if everywhere or not links]
+
+
 def for_compiler(flags: Iterable[str]) -> list[str]:
     """The flags that any call of clang can take: none that links, and no language's `-std=`."""
-    pairs = _by_use(for_language(flags, "any"))
-    return [flag for flag, links, everywhere in pairs if everywhere or not links]
+    return without_linker(for_language(flags, "any"))
 
 
 def folders(flags: Iterable[str], options: str) -> list[str]:

@@ -63,10 +63,8 @@ class Linker:
         target = self._target
         if not (self._elf_lld and target.sanitizer.has("asan")) or target.emulated:
             return []
-        machine = target.tools.llvm.triple.partition("-")[0]
-        for library in target.tools.llvm.runtimes("asan*.so"):
-            if f"-{machine}." in library.name or library.parent.name.startswith(machine):
-                return ["-shared-libasan", "-Xlinker", "-rpath", "-Xlinker", str(library.parent)]
+        if library := target.shared_runtime:
+            return ["-shared-libasan", "-Xlinker", "-rpath", "-Xlinker", str(library.parent)]
         return []
 
     def link(

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix.compile import flags
-from sanmatrix.matrix import placeholders
-from sanmatrix.records import CellId
+from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.sanitizers.platforms import PLATFORMS, Platform, host_name
 from sanmatrix.sanitizers.table import SANITIZERS, Sanitizer
 from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.toolchain.toolbox import Toolbox
+from sanmatrix.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +26,16 @@ class Target:
     tools: Toolbox
     # Whether the code under test counts the lines that it reaches.
     coverage: bool = False
+    # Whether the task keeps to the headers and libraries that come with the provisioned clang.
+    private: bool = True
 
     @classmethod
-    def of(cls, cell: CellId, tools: Toolbox, *, coverage: bool = False) -> Target:
+    def of(cls, cell: Cell, tools: Toolbox, *, coverage: bool = False) -> Target:
         sanitizer = SANITIZERS[cell.sanitizer or "none"]
         return cls(
             sanitizer=sanitizer,
             coverage=coverage and bool(sanitizer.tools),
+            private=cell.settings.sysroot == "private",
             opt=cell.opt,
             platform=PLATFORMS[cell.platform],
             emulated=cell.platform != host_name(),
@@ -50,11 +53,12 @@ class Target:
         possible = self.sanitizer.tools and self.platform.preloads and not self.emulated
         return self.tools.witness if possible else None
 
-    def placeholders(self, root: Path, threads: int | None = None) -> placeholders.Values:
+    def placeholders(self, space: Workspace, threads: int | None = None) -> placeholders.Values:
         """A tool is provisioned only if its placeholder is used."""
         tools = self.tools
         return {
-            "root": str(root),
+            "root": str(space.root),
+            "jobs": str(space.jobs),
             "sanitizer": self.sanitizer.name,
             "fsanitize": self.sanitizer.fsanitize,
             "opt": [f"-{self.opt}"],
@@ -69,9 +73,25 @@ class Target:
             "rustc": lambda: str(tools.rust.rustc),
         }
 
+    @property
+    def _sysroot(self) -> list[str]:
+        other = self.private or self.emulated or self.platform.system != "linux"
+        return [] if other else self.tools.system_flags
+
+    @property
+    def shared_runtime(self) -> Path | None:
+        """The sanitizer's runtime as an ELF library, if it comes as one."""
+        llvm, name = self.tools.llvm, self.sanitizer.tools[0].name
+        machine = llvm.triple.partition("-")[0]
+        for library in llvm.runtimes(f"{name}*.so"):
+            fits = f"-{machine}." in library.name or library.parent.name.startswith(machine)
+            if fits and "minimal" not in library.name:
+                return library
+        return None
+
     def _shared_flags(self) -> list[str]:
         checks = self.sanitizer.fsanitize
-        machine = self.tools.emulator.flags if self.emulated else []
+        machine = self.tools.emulator.flags if self.emulated else self._sysroot
         return machine + ([f"-fsanitize={checks}"] if checks else [])
 
     @property
@@ -118,6 +138,9 @@ class Target:
         """What is added to `env` for the provisioned tools, with no sanitizer."""
         llvm = self.tools.llvm
         added = {"CC": str(llvm.tool("clang")), "CXX": str(llvm.tool("clang++"))}
+        if self._sysroot:
+            # clang reads this wherever it is called. `#` keeps it quiet, and `^` puts a flag first.
+            added["CCC_OVERRIDE_OPTIONS"] = "#" + " ".join(f"^{flag}" for flag in self._sysroot)
         for name, tool in {"AR": "llvm-ar", "RANLIB": "llvm-ranlib"}.items():
             if path := llvm.find(tool):
                 added[name] = str(path)

@@ -23,7 +23,32 @@ def task_flags(cell: Cell, values: placeholders.Values, language: str) -> list[s
         in_env = shlex.split(cell.settings.env.get(variable, ""))
     except ValueError as error:
         raise ToolError(f"{cell.key('env')}.{variable}: {error}.") from None
-    return placeholders.fill_words([*cell.settings.flags, *in_env], values)
+    # These variables hold the cell's flags already.
+    plain = {**values, **dict.fromkeys(placeholders.FLAGS, "")}
+    filled = filter(None, placeholders.fill_words(in_env, plain))
+    return [*placeholders.fill_words(cell.settings.flags, values), *filled]
+
+
+def _compile_flags(
+    cell: Cell, target: Target, values: placeholders.Values, language: str
+) -> list[str]:
+    own = flags.for_language(task_flags(cell, values, language), language)
+    return [*tags.flags(target), *target.compile_flags(own)]
+
+
+def _link_flags(cell: Cell, target: Target, values: placeholders.Values) -> list[str]:
+    own = task_flags(cell, values, "link")
+    count = len(placeholders.fill_words(cell.settings.flags, values))
+    return [*target.link_flags, *flags.for_linker(own[:count]), *own[count:]]
+
+
+def with_flags(cell: Cell, target: Target, values: placeholders.Values) -> placeholders.Values:
+    """`values`, with `{cflags}` and `{ldflags}`."""
+    return {
+        **values,
+        "cflags": lambda: flags.without_linker(_compile_flags(cell, target, values, "c")),
+        "ldflags": lambda: _link_flags(cell, target, values),
+    }
 
 
 def wrapper_for(cell: Cell, target: Target, values: placeholders.Values) -> Wrapper:
@@ -53,13 +78,10 @@ def instrumented(
     env = target.tool_variables(space.env, rust=cargo_folder is not None)
     # The cc crate passes a --target of its own, with which conda's clang loses its sysroot.
     first = [f"--target={target.tools.llvm.triple}"] if cargo_folder else []
-    first += tags.flags(target)
     for language in ("c", "c++"):
-        own = flags.for_language(task_flags(cell, values, language), language)
-        env[_FLAG_VARIABLES[language]] = shlex.join([*first, *target.compile_flags(own)])
-    own = task_flags(cell, values, "link")
-    count = len(placeholders.fill_words(settings.flags, values))
-    env["LDFLAGS"] = shlex.join([*target.link_flags, *flags.for_linker(own[:count]), *own[count:]])
+        own = _compile_flags(cell, target, values, language)
+        env[_FLAG_VARIABLES[language]] = shlex.join([*first, *own])
+    env["LDFLAGS"] = shlex.join(_link_flags(cell, target, values))
     if cargo_folder is not None:
         words = rustflags.of_project(target, space, cargo_folder)
         words += [*rustflags.of_task(settings, values), *rustflags.of_cell(target, space)]

@@ -43,7 +43,6 @@ class SuiteEvidence:
     ) -> None:
         self._wrapper, self._target, self._space = wrapper, wrapper.target, space
         self._inventory, self._work, self._audited = inventory, work, audited
-        self._began = space.new_scratch().stat().st_mtime
         self._logged = False
         # The project's programs and libraries that ran, each with its file.
         self._ran: dict[Path, Unit] = {}
@@ -150,7 +149,9 @@ class SuiteEvidence:
             # rustc's objects are not the wrapper's, and have the cell's flags.
             if name.endswith((".o", ".obj")) and not re.search(r"\.rcgu\.", name):
                 with contextlib.suppress(OSError):
-                    if os.stat(name).st_mtime >= self._began and not log.PROBE.search(name):
+                    if os.stat(name).st_mtime >= self._wrapper.installed and not log.PROBE.search(
+                        name
+                    ):
                         found.add(Path(name))
         for path in sorted(found):
             if not (path in ours and path.name in compiled) and self._is_the_projects(path, path):

@@ -29,8 +29,12 @@ def state_gaps(run: AnyRun, harness: Harness) -> None:
     found += processes.gaps(passing, target.sanitizer, harness.executor.options)
     found += processes.suppressed(inventory.suppressed, harness.executor.rules, target.sanitizer)
     excused = builder.runtime.uninstrumented if builder.runtime else ()
+    patterns = [*excused, *run.settings.uninstrumented]
+    # What excuses an object excuses its source.
+    sources = {u.name for u in inventory.units if u.output and rules.is_excused(u.output, patterns)}
     for gap in found:
-        if gap.kind is GapKind.UNCHECKED_CODE and rules.is_excused(gap.place or "", excused):
+        named = gap.place in sources or rules.is_excused(gap.place or "", excused)
+        if gap.kind is GapKind.UNCHECKED_CODE and named:
             run.space.emit(replace(gap, level=Level.ALLOWED))
         elif not (gap.kind is GapKind.OWN_ALLOCATOR and inventory.heap_is_annotated):
             run.space.emit(gap)

@@ -97,7 +97,11 @@ def shipped(harness: Harness) -> list[Work]:
 def read_own(harness: Harness, patterns: Sequence[str], key: str) -> list[Program]:
     """The project's own planted bugs."""
     found = globs.find(harness.space.root, patterns, key)
-    programs = [harness.program(case) for case in found if not case.endswith(discovery.SIBLINGS)]
+    programs = [
+        harness.program(case, control=True)
+        for case in found
+        if not case.endswith(discovery.SIBLINGS)
+    ]
     for program in programs:
         if program.expected.finding is None:
             raise ConfigError(f'{key}: {program.id} needs a "sanmatrix: finding KIND" line.')

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from sanmatrix.compile import variables
+from sanmatrix.compile.wrapper import setup as wrapper
 from sanmatrix.evidence.suites import SuiteEvidence
 from sanmatrix.harness.programs import Harness
 from sanmatrix.matrix import placeholders
@@ -18,6 +19,8 @@ _OTHER_COMPILER = re.compile(
 
 
 class OwnBuild:
+    """Its wrapper is still to be installed, unless an earlier build goes on."""
+
     def __init__(
         self,
         harness: Harness,
@@ -31,7 +34,8 @@ class OwnBuild:
         # Cargo reads its configuration from where it starts, which is the root.
         cargo_folder = space.root if rust else None
         self.env = variables.instrumented(cell, target, space, values, self.wrapper, cargo_folder)
-        self.wrapper.install(space)
+        # All that decides how the project is built.
+        self.identity = [self.env, self.wrapper.config, wrapper.program(target, space)]
         work = Path(str(values["dir"]))
         self.evidence = SuiteEvidence(self.wrapper, space, harness.inventory, work, audited)
         harness.executor.options |= self.evidence.options

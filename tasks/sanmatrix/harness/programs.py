@@ -10,17 +10,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.cases import directives, known
+from sanmatrix.cases import diagnostics, directives, known
+from sanmatrix.cases.expectations import Expectations
 from sanmatrix.compile.build import BuildError
 from sanmatrix.compile.builder import Builder
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages.base import Language
 from sanmatrix.compile.linker import Linkage
-from sanmatrix.errors import ConfigError
+from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.evidence import rules
 from sanmatrix.evidence.inventory import Inventory
 from sanmatrix.harness.trial import Trial, attempt
 from sanmatrix.matrix import placeholders
+from sanmatrix.matrix.entries import Expect
 from sanmatrix.records import Case, Finding, Status
 from sanmatrix.records.facts import ProgramRun, Rejection
 from sanmatrix.run.case_files import CaseFiles
@@ -73,16 +75,16 @@ class Harness:
         config = builder.config
         self.cell, self.target, self.space = config.cell, config.target, config.space
         self._known = known.entries(config.cell)
+        self.expectations = Expectations(self.cell, Expect(), self.space.root)
         self.inventory = Inventory()
         self.profiles = config.space.new_scratch()
 
-    def program(self, case: str) -> Program:
+    def program(self, case: str, *, control: bool = False) -> Program:
         """Read a program. Raises `ConfigError` if it has no compiler or a bad directive."""
         source = self.space.root / case
         language = self.builder.language_of(source)
-        return Program(
-            id=case, source=source, language=language, expected=directives.read(source, case)
-        )
+        expected = directives.read(source, case) if control else self.expectations.of(case)
+        return Program(id=case, source=source, language=language, expected=expected)
 
     def skip_reason(self, program: Program) -> str | None:
         if reason := program.expected.skip or self.builder.obstacle(program.language):
@@ -116,9 +118,15 @@ class Harness:
                 self.builder.use(program.language)
 
     def build(self, program: Program) -> Built:
-        return program.built or program.language.build(
-            program.source, program.linkage or self.builder.linkage
-        )
+        if program.built:
+            return program.built
+        expected, builder = program.expected, self.builder
+        flags = placeholders.fill_words(expected.flags, self._values(program))
+        linkage = program.linkage or builder.linkage
+        return builder.build(program.language, program.source, linkage, flags, expected.sources)
+
+    def _values(self, program: Program) -> placeholders.Values:
+        return {**self.builder.config.values, **placeholders.of_a_file(program.source, program.id)}
 
     def check(self, program: Program) -> Case:
         if reason := self.skip_reason(program):
@@ -129,12 +137,21 @@ class Harness:
             built = self.build(program)
         except BuildError as error:
             case = self._not_built(program, error, kept)
+        except ConfigError as error:
+            case = Case(id=program.id, status=Status.ERROR, message=str(error))
         else:
-            if program.expected.compile_fail is None:
-                case = self._run(program, built, kept)
-            else:
+            if program.expected.compile_fail is not None:
                 message = "it compiled, but compile-fail was expected"
                 case = Case(id=program.id, status=Status.MISSED, message=message)
+            elif unsaid := diagnostics.unsaid(program.expected, built.log):
+                kept.write({"build.log": built.log.encode(errors="replace")})
+                # Its run may still show a finding, which is the graver news.
+                case = self._run(program, built, kept)
+                if not case.is_red or case.status in (Status.WRONG_EXIT, Status.WRONG_OUTPUT):
+                    message = f'its compiler did not print "{unsaid}"'
+                    case = replace(case, status=Status.WRONG_OUTPUT, message=message)
+            else:
+                case = self._run(program, built, kept)
         rerun = self.rerun(*program.narrowing)
         return replace(
             case,
@@ -147,9 +164,8 @@ class Harness:
 
     def _not_built(self, program: Program, error: BuildError, kept: CaseFiles) -> Case:
         wanted = program.expected.compile_fail
-        # A diagnostic may quote the directive itself, which holds the wanted text.
-        said = "\n".join(line for line in error.said if "sanmatrix:" not in line)
-        if wanted is not None and error.rejected and wanted in said:
+        unsaid = diagnostics.unsaid(program.expected, error.log)
+        if wanted is not None and error.rejected and not unsaid:
             return Case(
                 id=program.id,
                 status=Status.PASSED,
@@ -158,7 +174,9 @@ class Harness:
             )
         kept.write({"build.log": error.log.encode(errors="replace")})
         message = (
-            f'it was rejected, but not with "{wanted}"' if wanted and error.rejected else str(error)
+            f'it was rejected, but not with "{unsaid}"'
+            if wanted is not None and error.rejected
+            else str(error)
         )
         hints = (hint for sign, hint in _HINTS.items() if sign in error.tail)
         message += "" if program.control else next(hints, "")
@@ -171,19 +189,14 @@ class Harness:
         scratch = self.space.new_scratch()
         work = scratch / "work"
         work.mkdir()
-        values = {
-            **self.builder.config.values,
-            "src": str(program.source),
-            "stem": program.source.stem,
-        }
-        values["dir"] = str(work)
+        values = {**self._values(program), "dir": str(work)}
         cwd = work
         if expected.cwd:
             cwd = program.source.parent / placeholders.fill(expected.cwd, values)
         elif settings.cwd:
             cwd = self.space.root / placeholders.fill(settings.cwd, values)
             # A folder that is named after each program does not exist for a control.
-            if program.control and placeholders.names([settings.cwd]) & {"src", "stem"}:
+            if program.control and placeholders.names([settings.cwd]) & placeholders.OF_A_FILE:
                 cwd = work
         if not cwd.is_dir():
             raise ConfigError(f"{program.id}: its working folder {cwd} does not exist.")
@@ -199,7 +212,10 @@ class Harness:
             profiles=None if program.control else self.profiles,
             options=known.ACCEPTING if expected.finding and not expected.only_finding else {},
             stdin=scratch / "stdin" if expected.stdin is not None else None,
-            reports_on=() if expected.ignore_stderr else ("stderr",),
+            merged=expected.merge_stderr,
+            reports_on=()
+            if expected.ignore_stderr
+            else ("stdout" if expected.merge_stderr else "stderr",),
         )
 
     def _located(self, program: Program, finding: Finding) -> Finding:
@@ -233,11 +249,11 @@ class Harness:
             runs += 1
             try:
                 launch = self.launch(program, [str(built.path)])
-            except ConfigError as error:
+                trial = attempt(
+                    self.executor, program.id, launch, program.expected, self._known, locate
+                )
+            except (ConfigError, ToolError) as error:
                 return Case(id=program.id, status=Status.ERROR, message=str(error))
-            trial = attempt(
-                self.executor, program.id, launch, program.expected, self._known, locate
-            )
             if program.control:
                 self.inventory.add_control(trial.seen, program.expected.finding)
             else:
@@ -261,6 +277,7 @@ class Harness:
                 expected=program.expected.finding,
                 runs=runs,
                 bad_runs=bad_runs,
+                compared=worst.outcome.compared,
             )
         )
         if program.repeat > 1:

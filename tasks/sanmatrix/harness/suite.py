@@ -9,6 +9,7 @@ from sanmatrix.cases import discovery, known, strays
 from sanmatrix.cell import verdict
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.cell.schedule import Work
+from sanmatrix.compile import variables
 from sanmatrix.compile.build import BuildError
 from sanmatrix.compile.builder import Builder
 from sanmatrix.compile.languages.base import BuildConfig
@@ -30,12 +31,15 @@ def builder_for(
 ) -> Builder:
     """`own_build` holds the further placeholders of a project that builds itself."""
     linked = {"runtime": str(runtime.path)} if runtime else {}
+    values = {**run.values, **linked, **(own_build or {})}
+    if own_build is None:
+        values["setup"] = str(run.space.lasting("work", run.cell.name))
     config = BuildConfig(
         cell=run.cell,
         target=run.target,
         space=run.space,
         cache=run.cache,
-        values={**run.values, **linked, **(own_build or {})},
+        values=variables.with_flags(run.cell, run.target, values),
         flags_from_env=own_build is not None,
     )
     return Builder(config, run.matrix.compilers.values(), runtime, run.request.jobs)
@@ -51,6 +55,12 @@ def harness_for(
     defaults = known.run_options(run.cell, under_a_runner=own_build is not None)
     executor = Executor(run.cell, run.target, run.space, defaults, leaks=leaks)
     return Harness(builder_for(run, runtime, own_build), executor, run.rerun)
+
+
+def program_ids(run: AnyRun, harness: Harness) -> list[str]:
+    ids = discovery.program_ids(run.matrix, run.cell)
+    outputs = harness.expectations.outputs_among(ids)
+    return [case for case in ids if case not in outputs]
 
 
 def read(harness: Harness, ids: Sequence[str]) -> tuple[list[Program], list[Case]]:
@@ -87,7 +97,7 @@ def _to_audit(
 ) -> list[Program]:
     """The evidence is of the compiler, so a shard or a narrowed run looks at the whole task too."""
     if run.request.narrowed or run.request.shard:
-        programs = read(harness, discovery.program_ids(run.matrix, run.cell))[0]
+        programs = read(harness, program_ids(run, harness))[0]
     return [program for program in programs if program.language is language]
 
 

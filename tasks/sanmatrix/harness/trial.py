@@ -71,6 +71,10 @@ def attempt(
 ) -> Trial:
     seen = executor.execute(launch)
     seen = replace(seen, findings=known.mark(entries, case, map(locate, seen.findings)))
+    return judge(case, launch, seen, expected)
+
+
+def judge(case: str, launch: Launch, seen: Observation, expected: Expectation) -> Trial:
     outcome = classify(seen, expected)
     return Trial(
         case,

@@ -61,7 +61,7 @@ def _problem(compiler: Compiler, table: Mapping[str, Any]) -> str | None:
         return ".build: this key is required."
     if compiler.build and "emits" not in table:
         return '.emits: this key is required. Choose "executable" or "llvm-ir".'
-    if not used & {"src", "stem"}:
+    if not used & placeholders.OF_A_FILE:
         return ".build: no command is given the program. Use {src}."
     if (compiler.flags or any(v.flags for v in compiler.when)) and "flags" not in used:
         return ".build: flags are set, but no command takes them. Use {flags}."

@@ -56,7 +56,7 @@ class TaskKind:
     @functools.cached_property
     def keys(self) -> dict[str, Key]:
         taken = {"on", "needs", "job_minutes", "timeout", "flags", "rustflags", *self.shared_keys}
-        taken |= {"deny", "allow", "uninstrumented"}
+        taken |= {"deny", "allow", "uninstrumented", "sysroot"}
         taken |= self.settings.__annotations__.keys()
         fields = dataclasses.fields(self.settings)
         return {each.name: each.metadata["key"] for each in fields if each.name in taken}

@@ -16,7 +16,7 @@ from packaging.specifiers import InvalidSpecifier
 
 from sanmatrix import files, validation
 from sanmatrix.errors import ConfigError, unknown
-from sanmatrix.matrix import axes, compilers, expand, placeholders, schema, settings
+from sanmatrix.matrix import axes, ci, compilers, expand, placeholders, schema, settings
 from sanmatrix.matrix.keys import TaskKind
 from sanmatrix.matrix.model import Exclude, Matrix, Override, Task
 from sanmatrix.pins import Alive2Pin, LlvmPin, Pins, RustPin, version_range
@@ -88,6 +88,7 @@ def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
         path=path,
         pins=_pins(data.get("tools", {})),
         cache_mib=int(data.get("cache", {}).get("max_mib", _CACHE_MIB)),
+        ci=ci.read(data.get("ci", {})),
         compilers=compilers.read(data.get("compilers", {})),
         tasks=tasks,
         excludes=tuple(excludes),
@@ -219,7 +220,7 @@ def _pins(tools: Mapping[str, Any]) -> Pins:
     if isinstance(rust.get("fallback"), bool):
         rust["fallback"] = RustPin.fallback if rust["fallback"] else None
     alive2 = dict(tools.get("alive2", {}))
-    allowed = placeholders.TOOL - {"cargo", "rustc"} | {"root", "dir", "out", "version"}
+    allowed = placeholders.TOOL - {"cargo", "rustc", "jobs"} | {"root", "dir", "out", "version"}
     settings.check_placeholders(alive2, {"install": allowed}, "tools.alive2")
     alive2 |= _version(alive2, "llvm", "tools.alive2")
     alive2["install"] = settings.frozen(alive2.get("install", []))

@@ -113,10 +113,18 @@ class Task:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Ci:
+    submodules: bool
+    # The commands that prepare a runner, by platform.
+    setup: Mapping[str, Commands]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Matrix:
     path: Path
     pins: Pins
     cache_mib: int
+    ci: Ci
     compilers: Mapping[str, Compiler]
     tasks: Mapping[str, Task]
     excludes: tuple[Exclude, ...]

@@ -4,18 +4,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 
 from sanmatrix.errors import ConfigError, unknown
 
-Values = Mapping[str, str | list[str] | Callable[[], str]]
+Values = Mapping[str, str | list[str] | Callable[[], str | list[str]]]
 
 # `${name}` is left for a shell, and `{{name}}` is a literal `{name}`.
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
 
 AXIS = frozenset({"root", "sanitizer", "fsanitize", "opt", "platform", "target"})
-TOOL = frozenset({"clang", "clangxx", "llvm", "cargo", "rustc", "python"})
-CELL = AXIS | TOOL | {"threads", "runtime"}
-PROGRAM = CELL | {"src", "stem", "dir"}
+TOOL = frozenset({"clang", "clangxx", "llvm", "cargo", "rustc", "python", "jobs"})
+FLAGS = frozenset({"cflags", "ldflags"})
+# Those two are made from the task's flags, which therefore cannot hold them.
+IN_FLAGS = AXIS | TOOL | {"threads", "runtime"}
+CELL = IN_FLAGS | FLAGS
+OF_A_FILE = frozenset({"src", "stem", "case"})
+PROGRAM = CELL | OF_A_FILE | {"dir"}
+
+
+def of_a_file(source: Path, case: str) -> dict[str, str]:
+    return {"src": str(source), "stem": source.stem, "case": case}
+
+
+def literal(text: str) -> str:
+    """What `fill` makes this very text of."""
+    return re.sub(r"(?<!\$)\{[A-Za-z_]\w*\}", r"{\g<0>}", text)
 
 
 def names(texts: Iterable[str]) -> set[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from sanmatrix import files
 from sanmatrix.matrix.keys import TaskKind
 
-_AXES = {"sanitizer": "names", "opt": "levels", "platform": "names", "threads": "pools"}
+AXES = {"sanitizer": "names", "opt": "levels", "platform": "names", "threads": "pools"}
 
 
 def _of(kind: TaskKind) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def _of(kind: TaskKind) -> dict[str, Any]:
         "required": ["kind", *kind.required_keys],
         "properties": {
             "kind": {"const": kind.name},
-            **{axis: {"$ref": f"#/$defs/{_AXES[axis]}"} for axis in kind.axes},
+            **{axis: {"$ref": f"#/$defs/{AXES[axis]}"} for axis in kind.axes},
             **{name: key.schema for name, key in kind.keys.items()},
         },
     }

@@ -115,8 +115,8 @@ class Settings:
     timeout: float = key(10, "seconds")
     budget: float | None = key(None, "seconds")
     shards: int = key(1, "count", maximum=10_000)
-    flags: Words = key((), "words", placeholders=placeholders.CELL)
-    rustflags: Words = key((), "words", placeholders=placeholders.CELL)
+    flags: Words = key((), "words", placeholders=placeholders.IN_FLAGS)
+    rustflags: Words = key((), "words", placeholders=placeholders.IN_FLAGS)
     sources: Words = key((), "texts")
     runtime: str | None = key(None, "text")
     controls: Words = key((), "texts")
@@ -140,8 +140,12 @@ class Settings:
         items={"$ref": "#/$defs/text"},
         read=_coverage,
     )
+    sysroot: str = key("system", enum=["system", "private"])
     min_coverage: float | None = key(None, type="number", minimum=0, maximum=100)
     tolerate: Words = key((), "tolerated")
+    # The kinds that have these two declare them.
+    setup: Commands = key(())
+    cases: tuple[Any, ...] = key(())
 
     @property
     def measures_coverage(self) -> bool:
@@ -153,7 +157,7 @@ class Settings:
 
 
 _RUNTIME_FLAGS = placeholders.AXIS | placeholders.TOOL
-_RUNTIME = _RUNTIME_FLAGS | {"dir", "out"}
+_RUNTIME = _RUNTIME_FLAGS | placeholders.FLAGS | {"dir", "out"}
 
 
 @dataclass(frozen=True, kw_only=True)

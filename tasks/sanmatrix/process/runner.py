@@ -77,6 +77,7 @@ def run(
     stdin: Path | None = None,
     stdout: Sink | None = None,
     stderr: Sink | None = None,
+    merged: bool = False,
     output_limit: int = OUTPUT_LIMIT,
     memory_limit: int | None = None,
     linger: float = 0.0,
@@ -85,7 +86,8 @@ def run(
     """Run `argv` and return how it ended. Nothing that it started is left running.
 
     Output goes to a sink if one is given. Descendants may go on for `linger` seconds after the
-    child, within the timeout. `watch` is called with the child's id about every 50 ms.
+    child, within the timeout. `watch` is called with the child's id about every 50 ms. If
+    `merged`, stderr counts as stdout.
     """
     words = [os.fspath(word) for word in argv]
     environment = dict(os.environ if env is None else env)
@@ -93,6 +95,7 @@ def run(
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(stdin.open("rb")) if stdin else subprocess.DEVNULL
         pipes = {"stdin": source, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes |= {"stderr": subprocess.STDOUT} if merged else {}
         start = time.monotonic()
         try:
             tree = stack.enter_context(started(words, environment, cwd=cwd, **pipes))
@@ -102,8 +105,8 @@ def run(
                 cause = f"the folder {cwd} does not exist"
             raise ToolError(f"cannot run {words[0]}: {cause}") from error
         out = Stream(tree.process.stdout, stdout, output_limit)
-        err = Stream(tree.process.stderr, stderr, output_limit)
-        pump = stack.enter_context(pumping(tree.process, (out, err)))
+        err = Stream(tree.process.stderr or tree.process.stdout, stderr, output_limit)
+        pump = stack.enter_context(pumping(tree.process, (out,) if merged else (out, err)))
 
         def breach() -> Ending | None:
             if stopping.is_set():

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from sanmatrix.records.coverage import Coverage
-from sanmatrix.records.facts import Endurance, Execution, Facts, ProgramRun, Proof
+from sanmatrix.records.facts import Endurance, Execution, Facts, ProgramRun, Proof, TestRun
 from sanmatrix.records.gaps import Gap, Level
 
 VERSION = 1
@@ -129,6 +129,8 @@ class Finding:
     report: str = ""
     # The sanitizer's runtime or a standard library caught it, not a check in the user's code.
     intercepted: bool = False
+    # The command line of its process, where no case says which that was.
+    command: str | None = None
     # The reason of the `known` entry that accepts it.
     known: str | None = None
 
@@ -176,7 +178,12 @@ class Case:
     @property
     def expected(self) -> str | None:
         """The kind of finding that it asks for."""
-        return self.facts.expected if isinstance(self.facts, ProgramRun) else None
+        return self.facts.expected if isinstance(self.facts, ProgramRun | TestRun) else None
+
+    @property
+    def defers(self) -> bool:
+        """Whether it is a step that is red only for findings that its tests hold."""
+        return self.status is Status.FINDING and all(f.known for f in self.findings)
 
     @property
     def proof(self) -> Proof | None:

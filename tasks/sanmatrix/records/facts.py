@@ -35,6 +35,8 @@ class ProgramRun(Execution):
     expected: str | None = None
     runs: int = 1
     bad_runs: int = 0
+    # Whether its output was compared with an expectation.
+    compared: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,16 @@ class StepRun(Execution):
     command: tuple[str, ...]
     # How many tests its runner says that it ran.
     tests: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestRun(Execution):
+    """One test of a step."""
+
+    runner: str
+    # What its runner needs to run it alone. Empty if that cannot be done.
+    selector: tuple[str, ...] = ()
+    expected: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,8 @@ class Unit:
     origin: Origin
     # One of the built-in languages, if it is known to be in one.
     language: str | None = None
+    # The object that it was compiled into, if the wrapper saw that.
+    output: str = ""
     # What the project and the task gave its compiler, beside the cell's own flags.
     flags: tuple[str, ...] = ()
     # The tools that are compiled into it, for a unit that we did not compile ourselves.
@@ -48,6 +50,15 @@ class Process:
     program: str = ""
     argv: tuple[str, ...] = ()
     sanitized: bool = False
+    # The program that started it, or that it was before.
+    parent: Process | None = field(default=None, repr=False, compare=False)
+    # When it started, in seconds since 1970, with its working folder and the file on its stdin.
+    started: float = 0.0
+    cwd: str = ""
+    stdin: str = ""
+    # The variables in which a runner names its test, at its start and at its death.
+    variables: dict[str, str] = field(default_factory=dict)
+    last_variables: dict[str, str] = field(default_factory=dict)
     # Each library that it had, also those that it closed: the file by its first and last address.
     libraries: dict[tuple[int, int], str] = field(default_factory=dict)
     # A copy of its program, for when that is gone.
@@ -66,3 +77,11 @@ class Process:
     log: str | None = None
     # The leaks of its log, counted from 1, that are direct or belong to a direct one.
     owned_leaks: set[int] = field(default_factory=set)
+
+    @property
+    def lineage(self) -> list[Process]:
+        """Its ancestors, the oldest first, and then itself."""
+        line = [self]
+        while line[-1].parent:
+            line.append(line[-1].parent)
+        return line[::-1]

@@ -15,6 +15,7 @@ Result = TypeVar("Result", Case, Record)
 _OF_A_CASE: dict[str, type[facts.Facts]] = {
     "function": facts.Proof,
     "command": facts.StepRun,
+    "runner": facts.TestRun,
     "reason": facts.ProbeRun,
     "reused": facts.ProgramRun,
     "ran": facts.Rejection,

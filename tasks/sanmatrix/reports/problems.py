@@ -64,6 +64,8 @@ class Problem:
 
     @property
     def detail(self) -> str:
+        if self.finding and self.finding.command:
+            return f"process: {self.finding.command}\n{self.finding.report}"
         return (self.finding.report if self.finding else "") or self.case.detail
 
     @property
@@ -109,7 +111,7 @@ def collect(records: Sequence[Record]) -> list[Problem]:
     for record in records:
         for control, cases in ((False, record.cases), (True, record.controls)):
             for case in cases:
-                if case.is_red and (control or not unexpected(case)):
+                if case.is_red and (control or not (unexpected(case) or case.defers)):
                     others.setdefault((control, case.id, case.status), []).append((record, case))
     return found_in(records) + [
         Problem(fingerprint=files.digest(*key)[:16], hits=hits, control=key[0])

@@ -16,6 +16,7 @@ from rich.text import Text
 from sanmatrix import events, files
 from sanmatrix.errors import some
 from sanmatrix.records import Case, CellStatus, Finding, Record, Status, tally
+from sanmatrix.records.facts import ProgramRun
 from sanmatrix.records.gaps import CURES, Gap, Level
 from sanmatrix.reports import problems, text
 
@@ -160,6 +161,7 @@ class Terminal:
             assert finding is not None
             lines = [f"{finding.line} | {finding.source}"] if finding.source else []
             lines += [finding.message, *(f"in {frame}" for frame in finding.frames[:_FRAMES])]
+            lines += [f"process: {finding.command[:300]}"] if finding.command else []
             if finding.tool == "lsan" and not finding.frames:
                 lines.append("to see where: options = { fast_unwind_on_malloc = 0 }")
             lines.append(f"hit by {text.plural(len(cases), 'case')}: {some(cases, 3)}")
@@ -186,6 +188,8 @@ class Terminal:
                 "yellow" if record.status is CellStatus.SKIPPED else "red",
             )
         parts = [tally(record.cases) or "no case ran"]
+        if runs := [case.facts for case in record.cases if isinstance(case.facts, ProgramRun)]:
+            parts.append(f"output compared in {sum(run.compared for run in runs)}")
         parts += [text.plural(len(found), "distinct bug")] if found else []
         if controls := [c for c in record.controls if c.status is not Status.SKIPPED]:
             parts.append(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sanmatrix import files
 from sanmatrix.process import Ending, Finished
@@ -20,6 +20,8 @@ class Outcome:
     status: Status
     message: str = ""
     detail: str = ""
+    # Whether it got as far as comparing the output.
+    compared: bool = False
 
 
 def classify(seen: Observation, expected: Expectation) -> Outcome:
@@ -34,15 +36,15 @@ def classify(seen: Observation, expected: Expectation) -> Outcome:
     if expected.finding and all(f.kind != expected.finding for f in seen.findings):
         return Outcome(Status.MISSED, f"no {expected.finding} was reported ({done.how})")
     # Only a finding that stopped this very process explains its exit code and its lost output.
-    if not (seen.fatal_to_it or expected.only_finding):
-        outcome = _without_findings(done, expected)
-        if outcome.status is not Status.PASSED:
-            return outcome
+    stopped = seen.fatal_to_it or expected.only_finding
+    outcome = Outcome(Status.PASSED) if stopped else _without_findings(done, expected)
+    if outcome.status is not Status.PASSED:
+        return outcome
     if expected.finding:
-        return Outcome(Status.PASSED, f"{expected.finding} was reported, as expected")
+        return replace(outcome, message=f"{expected.finding} was reported, as expected")
     if seen.findings:
-        return Outcome(Status.KNOWN, seen.findings[0].known or "")
-    return Outcome(Status.PASSED)
+        return replace(outcome, status=Status.KNOWN, message=seen.findings[0].known or "")
+    return outcome
 
 
 def _cut_short(seen: Observation, expected: Expectation) -> Outcome | None:
@@ -67,7 +69,8 @@ def _cut_short(seen: Observation, expected: Expectation) -> Outcome | None:
 
 
 def _without_findings(done: Finished, expected: Expectation) -> Outcome:
-    stderr = "\n".join(done.stderr[-2000:].decode(errors="replace").strip().splitlines()[-10:])
+    said = done.stdout if expected.merge_stderr else done.stderr
+    stderr = "\n".join(said[-2000:].decode(errors="replace").strip().splitlines()[-10:])
     if done.crashed:
         return Outcome(Status.CRASH, done.how, stderr)
     if done.code != expected.exit:
@@ -76,8 +79,10 @@ def _without_findings(done: Finished, expected: Expectation) -> Outcome:
         # The expectation is a file that some editor saved. The output is bytes.
         wanted, got = _lines(files.as_utf8(expected.stdout)), _lines(done.stdout)
         if got != wanted and got != _lines(expected.stdout):
-            return Outcome(Status.WRONG_OUTPUT, "stdout is not as expected", _diff(wanted, got))
-    return Outcome(Status.PASSED)
+            return Outcome(
+                Status.WRONG_OUTPUT, "stdout is not as expected", _diff(wanted, got), True
+            )
+    return Outcome(Status.PASSED, compared=expected.stdout is not None)
 
 
 def _lines(data: bytes) -> list[bytes]:

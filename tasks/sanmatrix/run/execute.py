@@ -16,7 +16,7 @@ from sanmatrix.process import Ending, Finished
 from sanmatrix.records.gaps import GapKind
 from sanmatrix.records.inventory import Process
 from sanmatrix.run import witness
-from sanmatrix.run.launch import Launch, Observation
+from sanmatrix.run.launch import Launch, Observation, Sighting
 from sanmatrix.sanitizers import findings, options, symbols
 from sanmatrix.sanitizers.parsers import llvm
 from sanmatrix.sanitizers.parsers.base import Parsed, Report
@@ -31,6 +31,14 @@ _BESIDE_THE_WITNESS = {"verify_asan_link_order": "0", "report_objects": "1"}
 
 def _kinds(tools: Iterable[Tool]) -> set[str]:
     return {kind for tool in tools for kind in tool.kinds}
+
+
+def _echoed(logged: Sequence[Report], by_pid: Mapping[int, Process]) -> set[str]:
+    """The kinds of report that the output holds only as copies, which a runner may have mangled."""
+    reported = {report.pid for report in logged}
+    if any(p.log == "" or (p.died and p.pid not in reported) for p in by_pid.values()):
+        return set()
+    return {report.kind for report in logged if report.pid in by_pid}
 
 
 class Executor:
@@ -133,6 +141,15 @@ class Executor:
                 if not self._wrapper or rule in self.rules.get(self._target.sanitizer.name, "")
             },
             findings=findings.distinct(finding for _, finding in found),
+            sightings=[
+                Sighting(
+                    finding=finding,
+                    process=by_pid.get(r.pid or 0),
+                    fatal=r.aborted or r.kind in halting,
+                    stacks=tuple(tuple(f.function or "" for f in stack) for stack in r.stacks),
+                )
+                for r, finding in found
+            ],
             failures=tuple(dict.fromkeys(parsed.failures)),
             notes=tuple(dict.fromkeys(parsed.notes)),
             spoke_for=spoke_for,
@@ -155,7 +172,7 @@ class Executor:
     def _run(self, launch: Launch) -> tuple[Finished, float]:
         env = {**self._space.env, **self.environment(launch)}
         if library := self._target.witness:
-            ours = witness.install(library, launch.scratch, copies=launch.audited)
+            ours = witness.install(library, launch.scratch, copies=launch.audited, echo=launch.echo)
             env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {ours}".strip()
         memory_mib = self._cell.settings.memory_mib
         start = last_text = time.monotonic()
@@ -174,6 +191,7 @@ class Executor:
                 stdin=launch.stdin,
                 stdout=take if sinks else None,
                 stderr=sinks[1].write if sinks else None,
+                merged=launch.merged,
                 timeout=launch.timeout,
                 output_limit=launch.output_limit,
                 memory_limit=memory_mib and memory_mib << 20,
@@ -212,7 +230,12 @@ class Executor:
         # A child with an empty environment reports on stderr, and MSVC's ASan may use stdout.
         read = {*launch.reports_on, *(["stdout"] if "continue_on_error" in self.options else [])}
         outputs: Sequence[Path | bytes] = launch.streams or (done.stdout, done.stderr)
+        echoed = _echoed(parsed.reports, by_pid) if launch.echo else set()
         for name, output in zip(("stdout", "stderr"), outputs, strict=True):
             if output and name in read:
-                parsed.extend(llvm.parse_output(files.lines(output)))
+                one = llvm.parse_output(files.lines(output))
+                one.reports = [report for report in one.reports if report.kind not in echoed]
+                if echoed:
+                    one.suppressed.clear()
+                parsed.extend(one)
         return parsed

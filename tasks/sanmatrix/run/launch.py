@@ -29,6 +29,15 @@ class Expectation:
     cwd: str | None = None
     serial: bool = False
     timeout: float | None = None
+    # Whether `stdout` is what it prints on both streams.
+    merge_stderr: bool = False
+    # Lines that its compiler must print.
+    compile_output: str = ""
+    # The lines of its source that state those, and that a diagnostic may quote.
+    quotable: tuple[str, ...] = ()
+    # What its build gets besides the task's settings. The files are absolute.
+    flags: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
     # What looks like an expectation, and is none.
     caveats: tuple[str, ...] = ()
 
@@ -52,6 +61,10 @@ class Launch:
     streams: tuple[Path, Path] | None = None
     # Which of the two may hold reports.
     reports_on: tuple[str, ...] = ("stderr",)
+    # Whether its stderr goes where its stdout does.
+    merged: bool = False
+    # Whether each process repeats its reports on its stderr.
+    echo: bool = False
     # How long descendants may outlive it before they are stopped. None makes that a timeout.
     grace: float | None = None
     # Called with its process id while it runs.
@@ -64,6 +77,18 @@ class Launch:
     @property
     def output_limit(self) -> int:
         return _STREAMED_LIMIT if self.streams else OUTPUT_LIMIT
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sighting:
+    """One report. Several may be of the same bug."""
+
+    finding: Finding
+    process: Process | None
+    # Whether it stopped its process.
+    fatal: bool
+    # The functions of each of its stacks, the innermost first.
+    stacks: tuple[tuple[str, ...], ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +108,7 @@ class Observation:
     # How often each of the task's and the program's suppressions matched.
     suppressed: Mapping[str, int] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    sightings: Sequence[Sighting] = ()
     failures: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     # Seconds from its start to the last text on a stdout that went to a file.

@@ -22,9 +22,11 @@ def place(process: Process, frame: Frame) -> Frame:
     return frame
 
 
-def install(library: Path, folder: Path, *, copies: bool) -> Path:
+def install(library: Path, folder: Path, *, copies: bool, echo: bool) -> Path:
     """Make `folder` one that the witness writes to, and return what to preload for that."""
     (folder / "notes").touch()
+    if echo:
+        (folder / "echo").touch()
     if copies:
         (folder / "copies").mkdir()
     (folder / library.name).symlink_to(library)
@@ -39,25 +41,39 @@ def read(folder: Path) -> list[Process]:
         return []
     every: list[Process] = []
     current: dict[str, Process] = {}
+    # What each forked child is a copy of, until it notes something itself.
+    forked: dict[str, Process | None] = {}
     for note in notes:
         pid, parent, kind, *fields = [*note.split("\0"), "", "", ""]
         if not pid.isdigit():
             continue
+        if kind == "fork":
+            current.pop(pid, None)
+            forked[pid] = current.get(parent) or forked.get(parent)
+            continue
+        before = current.get(pid)
+        origin = forked.pop(pid, None) or current.get(parent) or forked.get(parent)
         if kind == "start":
             program, sanitized, *argv = fields[:-3]
-            if pid in current:
-                current[pid].replaced = True
+            # The number of a process that has ended may be given out again.
+            if before and not (before.ended or before.died):
+                before.replaced, origin = True, before
             current[pid] = Process(
-                pid=int(pid), program=program, sanitized=sanitized == "1", argv=tuple(argv)
+                pid=int(pid),
+                program=program,
+                sanitized=sanitized == "1",
+                argv=tuple(argv),
+                parent=origin,
             )
             every.append(current[pid])
-        elif pid not in current:
+        elif before is None:
             # A forked child is what its parent was.
-            like = current.get(parent) or Process(pid=0)
+            like = origin or Process(pid=0)
             current[pid] = replace(
                 like,
                 pid=int(pid),
                 libraries=dict(like.libraries),
+                last_variables={},
                 ended=False,
                 checked_leaks=False,
                 owned_leaks=set(),
@@ -70,6 +86,12 @@ def read(folder: Path) -> list[Process]:
 def _apply(process: Process, kind: str, fields: list[str]) -> None:
     if kind == "library":
         process.libraries[int(fields[0]), int(fields[1])] = os.path.normpath(fields[2])
+    elif kind == "surroundings":
+        process.started, process.stdin = int(fields[0]) / 1000, fields[2]
+        process.cwd = os.path.normpath(fields[1])
+    elif kind == "variable":
+        name, _, value = fields[0].partition("=")
+        (process.last_variables if process.died else process.variables)[name] = value
     elif kind == "copy":
         process.copy = fields[0]
     elif kind in _FLAGS:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from sanmatrix.errors import unknown
 
 
 def _words(text: str) -> frozenset[str]:
@@ -290,3 +293,11 @@ SANITIZERS = {
     name: Sanitizer(name, tuple(TOOLS[part] for part in name.split("+") if part != "none"))
     for name in ("none", *sorted([*TOOLS, "asan+ubsan"]))
 }
+
+
+def kind_of_finding(text: str) -> str:
+    """Raises `ValueError` for a misspelt kind, whose program would be skipped for ever."""
+    kind = re.sub(r"[\s_]+", "-", text.strip().lower())
+    if kind not in KINDS:
+        raise ValueError(unknown("kind of finding", text, KINDS))
+    return kind

@@ -9,7 +9,7 @@ from typing import Any
 
 from sanmatrix.events import Listener, Note
 from sanmatrix.pins import Pins
-from sanmatrix.toolchain import llvm, native, runners, rust, rust_std, union
+from sanmatrix.toolchain import llvm, native, runners, rust, rust_std, system, union
 from sanmatrix.toolchain.store import Store
 
 
@@ -46,6 +46,12 @@ class Toolbox:
     def union(self) -> union.Union:
         found = union.provision(self.llvm, self.store)
         self.used["union"] = {"build": found.folder.name}
+        return found
+
+    @functools.cached_property
+    def system_flags(self) -> list[str]:
+        found = system.flags(self.llvm, self.store)
+        self.used["llvm"]["sysroot"] = "system" if found else "private"
         return found
 
     @functools.cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -26,6 +27,9 @@ class Language(Protocol):
     def build(self, source: Path, linkage: Linkage) -> Built:
         """Build a program, or raise `BuildError`."""
 
+    def with_flags(self, more: Sequence[str]) -> Language:
+        """The same language, for a program with flags of its own."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class BuildConfig:
@@ -38,17 +42,23 @@ class BuildConfig:
     values: placeholders.Values
     # Whether CFLAGS and its kin in the task's `env` count, as they do for a project's own build.
     flags_from_env: bool = False
+    # Those of one program, or of one compiler's `link`.
+    more_flags: Sequence[str] = ()
 
     def own_flags(self, language: str) -> list[str]:
         """The task's flags for `c`, `c++` or `link`."""
         if self.flags_from_env:
-            return variables.task_flags(self.cell, self.values, language)
-        return placeholders.fill_words(self.cell.settings.flags, self.values)
+            return [*variables.task_flags(self.cell, self.values, language), *self.more_flags]
+        return [*placeholders.fill_words(self.cell.settings.flags, self.values), *self.more_flags]
 
     @functools.cached_property
     def env(self) -> dict[str, str]:
-        """What depends on the program or the pool size is for the run alone."""
-        return self.space.env | {
+        return self.space.env | self.own_env
+
+    @property
+    def own_env(self) -> dict[str, str]:
+        """The task's. What depends on the program or the pool size is for the run alone."""
+        return {
             name: placeholders.fill(value, self.values)
             for name, value in self.cell.settings.env.items()
             if placeholders.names([value]) <= self.values.keys() - {"threads"}

@@ -6,6 +6,7 @@ import functools
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
@@ -33,6 +34,9 @@ class Clang:
 
     def gap(self, tool: Tool) -> str | None:
         return tool.gap(self.name)
+
+    def with_flags(self, more: Sequence[str]) -> Clang:
+        return Clang(replace(self._config, more_flags=more), self.name)
 
     @functools.cached_property
     def _own_flags(self) -> list[str]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import glob
+import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs
-from sanmatrix.compile import environment
+from sanmatrix.compile import environment, flags
 from sanmatrix.compile.build import Build, BuildError, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages import setup
@@ -37,6 +39,7 @@ class Described:
         self._ir = Ir(config) if compiler.emits == "llvm-ir" else None
         self._variants = [v for v in compiler.when if axes.matches(v.where, config.cell)]
         self._space = config.space
+        self._more_flags: Sequence[str] = ()
 
     @property
     def unsupported(self) -> str | None:
@@ -47,6 +50,19 @@ class Described:
 
     def gap(self, tool: Tool) -> str | None:
         return self._ir.gap(tool) if self._ir else None
+
+    def with_flags(self, more: Sequence[str]) -> Described:
+        links = flags.for_linker(more) if self._ir else []
+        words = [word for command in self.compiler.build for word in command]
+        if "flags" not in placeholders.names([*words, *self._env.values()]) and links != list(more):
+            raise ConfigError(
+                f"{self.at}.build: a case has {shlex.join(more)}, but no command takes it. "
+                "Use {flags}."
+            )
+        other = copy.copy(self)
+        other._more_flags = more
+        other.linkage = replace(self.linkage, libraries=(*self.linkage.libraries, *links))
+        return other
 
     def set_up(self) -> None:
         """Build the compiler, once."""
@@ -106,9 +122,12 @@ class Described:
         )
 
     def values_for(self, source: Path, folder: Path, out: Path) -> placeholders.Values:
-        values = {**self.values, "src": str(source), "stem": source.stem, "dir": str(folder)}
-        values["out"] = str(out)
-        return {**values, "flags": placeholders.fill_words(self._flags, values)}
+        own = placeholders.of_a_file(source, files.relative(source, self._space.root))
+        values = {**self.values, **own, "dir": str(folder), "out": str(out)}
+        return {
+            **values,
+            "flags": [*placeholders.fill_words(self._flags, values), *self._more_flags],
+        }
 
     def run_steps(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
@@ -38,6 +39,9 @@ class Ir:
 
     def gap(self, tool: Tool) -> str | None:
         return tool.gap(self.name)
+
+    def with_flags(self, more: Sequence[str]) -> Ir:
+        return Ir(replace(self._config, more_flags=more))
 
     @functools.cached_property
     def _flags(self) -> list[str]:

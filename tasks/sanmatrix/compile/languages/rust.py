@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
@@ -27,9 +29,14 @@ class Rust:
     def gap(self, tool: Tool) -> str | None:
         return tool.gap(self.name)
 
+    def with_flags(self, more: Sequence[str]) -> Rust:
+        return Rust(replace(self._config, more_flags=more))
+
     @functools.cached_property
     def _flags(self) -> list[str]:
         own = rustflags.of_task(self._config.cell.settings, self._config.values)
+        more = self._config.more_flags
+        own += [flag for flag in more if flag not in flags.for_linker(more)]
         return [
             *rustflags.with_edition(own),
             *rustflags.of_cell(self._target, self._config.space),

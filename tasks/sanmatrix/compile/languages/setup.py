@@ -23,7 +23,7 @@ _THIS_PROCESS = secrets.token_hex(8)
 
 def run(compiler: Compiler, at: str, target: Target, space: Workspace, cache: BuildCache) -> Path:
     """Run the commands unless they are known to be done, and return their folder, `{setup}`."""
-    root, values = space.root, target.placeholders(space.root)
+    root, values = space.root, target.placeholders(space)
     used = placeholders.names(word for command in compiler.setup for word in command)
     varies = [
         placeholders.fill(f"{{{name}}}", values)

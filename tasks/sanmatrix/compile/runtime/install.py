@@ -56,12 +56,13 @@ class Runtime:
 def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check: Audit) -> Runtime:
     """The library of a `runtime` cell."""
     settings, root = cell.settings_as(RuntimeSettings), space.root
-    values = target.placeholders(root)
+    values = target.placeholders(space)
     default = target.platform.archive.format(f"{cell.task}_{target.sanitizer.name}")
     asked = placeholders.fill(settings.install_as or default, {**values, "opt": cell.opt})
     name = cell.name + ("+coverage" if target.coverage else "")
     path, work = root / "build" / "runtime" / name / Path(asked).name, space.lasting("work", name)
     values = {**values, "dir": str(work), "out": str(work / path.name)}
+    values = variables.with_flags(cell, target, values)
     manifest = settings.manifest and cargo.manifest_at(
         settings.manifest, root, cell.key("manifest")
     )

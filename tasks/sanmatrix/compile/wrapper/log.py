@@ -40,6 +40,7 @@ class Call:
 
 
 def calls(wrapper: Wrapper) -> list[Call]:
+    """Of those that make the same thing from the same files, the last."""
     found = []
     for record in os.fsdecode(b"\0" + wrapper.calls.read_bytes()).split("\0d")[1:]:
         folder, *words = record.split("\0")
@@ -57,7 +58,7 @@ def calls(wrapper: Wrapper) -> list[Call]:
                     flags=tuple(word[1:] for word in words if word[:1] == "f"),
                 )
             )
-    return found
+    return list({(call.folder, call.inputs, call.output): call for call in found}.values())
 
 
 def units(wrapper: Wrapper, space: Workspace, work: Path) -> Iterator[Unit]:
@@ -83,6 +84,7 @@ def units(wrapper: Wrapper, space: Workspace, work: Path) -> Iterator[Unit]:
                     name=name,
                     origin=Origin.SOURCE if own else Origin.GENERATED,
                     language=language,
+                    output=call.output.name if call.output else f"{path.stem}.o",
                     flags=call.flags,
                     switched_off=()
                     if flags is None

@@ -58,6 +58,11 @@ class Wrapper:
         return self.folder / "modules"
 
     @property
+    def installed(self) -> float:
+        """The file system's time when the build began."""
+        return (self.folder / "config").stat().st_mtime
+
+    @property
     def profiles(self) -> Path:
         """Where a program leaves its coverage if it has lost its environment."""
         return self.folder / "profiles"
@@ -105,7 +110,7 @@ class Wrapper:
         """Write it, with empty logs."""
         built = program(self.target, space)
         files.fresh_folder(self.folder)
-        for log in (self.calls, self.modules):
+        for log in (self.calls, self.modules, self.folder / "config"):
             log.touch()
         if built is None:
             return

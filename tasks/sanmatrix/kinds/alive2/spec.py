@@ -28,6 +28,8 @@ _QUESTIONS_A_FILE = 20
 class Alive2Settings(Settings):
     timeout: float = key(60, "seconds")
     flags: Words = key((), "words", placeholders=_FLAGS)
+    # A suppression's hash must not depend on the headers of the host.
+    sysroot: str = key("private", enum=["system", "private"])
     rustflags: Words = key((), "words", placeholders=_FLAGS)
     list: str | None = key(None, "text")
     unroll: int = key(16, type="integer", minimum=0, maximum=1024)

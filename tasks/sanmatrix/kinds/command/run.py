@@ -1,220 +1,137 @@
-"""Runs the set-up and the steps, and judges each step like a program."""
+"""Runs a `command` cell: its controls, its set-up and its steps."""
 
 from __future__ import annotations
 
-import re
-import shlex
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from sanmatrix import files
-from sanmatrix.cases import known
+from sanmatrix.cases import entries, known
 from sanmatrix.cases.controls import verdict
-from sanmatrix.cell import schedule
-from sanmatrix.cell.request import Request
-from sanmatrix.cell.running import CellRun
-from sanmatrix.compile.build import Build, BuildError
-from sanmatrix.errors import EvidenceError, ToolError
-from sanmatrix.events import Note
-from sanmatrix.harness import closing, controls, runtime, suite
-from sanmatrix.harness.own_build import OwnBuild, wrong_compiler
+from sanmatrix.cell import schedule, selection
+from sanmatrix.errors import ConfigError, EvidenceError, ToolError, UnsupportedError
+from sanmatrix.harness import closing, controls
 from sanmatrix.harness.trial import attempt
-from sanmatrix.kinds.command import counts
-from sanmatrix.kinds.command.spec import CommandSettings, PlantedCommand
-from sanmatrix.matrix import placeholders
-from sanmatrix.records import Case, Shard, Status
-from sanmatrix.records.facts import StepRun
+from sanmatrix.kinds.command.narrowing import Narrowing
+from sanmatrix.kinds.command.project import Project, Run
+from sanmatrix.kinds.command.spec import PlantedCommand
+from sanmatrix.kinds.command.steps import Steps
+from sanmatrix.records import Case, Status
+from sanmatrix.records.facts import StepRun, TestRun
 from sanmatrix.records.gaps import GapKind
 from sanmatrix.run.case_files import CaseFiles
-from sanmatrix.run.launch import Expectation, Launch
-from sanmatrix.sanitizers import options
-
-Run = CellRun[CommandSettings, Request]
-
-# A build daemon may stay for hours; a test's forgotten child gets this long to report.
-_GRACE = 3
-_NO_TESTS = "its runner says that it ran no tests"
-_LACKS = re.compile(r"Could NOT find|file not found|unable to find library|cannot find -l")
-_OWN_SYSROOT = (
-    ". The provisioned clang has its own sysroot: for headers and libraries under /usr, add "
-    'flags = ["--sysroot=/"]'
-)
+from sanmatrix.run.launch import Expectation
 
 
-class _Suite:
-    def __init__(self, run: Run) -> None:
-        self._run, self._space = run, run.space
-        shard = run.request.shard or Shard(1, 1)
-        # A build system keeps the flags of its first run, so the folder starts empty.
-        self.work = files.fresh_folder(run.space.lasting("work", run.space.results.name))
-        self.rust = run.settings.uses_rust(run.space.root)
-        linked = runtime.named_by(run)
-        own = {"dir": str(self.work), "shard": str(shard.index), "shards": str(shard.total)}
-        self.harness = suite.harness_for(run, linked, own)
-        self.values = self.harness.builder.config.values
-        self.build = OwnBuild(self.harness, self.values, rust=self.rust, audited=run.settings.audit)
-        self.env = {
-            "TEST_SHARD": str(shard.index),
-            "TEST_TOTAL_SHARDS": str(shard.total),
-            "SANMATRIX_DIR": str(self.work),
-            "SANMATRIX_SANITIZER": run.target.sanitizer.name,
-            **({"SANMATRIX_RUNTIME": str(linked.path)} if linked else {}),
-            **self.build.env,
-        }
-        # The steps in which a sanitized program of the project ran, and whether one ran to its end.
-        self._with_programs: set[str] = set()
-        self._one_ended = False
+def _control_work(project: Project) -> list[schedule.Work]:
+    """The controls that are source files."""
+    harness, run = project.harness, project.run
+    for name in ["c", *(["rust"] if project.rust else [])]:
+        harness.builder.use(harness.builder.builtin[name])
+    patterns = [each for each in run.settings.controls if isinstance(each, str)]
+    planted = controls.read_own(harness, patterns, run.cell.key("controls"))
+    harness.prepare(planted)
+    return [*controls.shipped(harness), *controls.own(harness, planted)]
 
-    def control_work(self) -> list[schedule.Work]:
-        """The controls that are source files."""
-        harness, run = self.harness, self._run
-        for name in ["c", *(["rust"] if self.rust else [])]:
-            harness.builder.use(harness.builder.builtin[name])
-        patterns = [each for each in run.settings.controls if isinstance(each, str)]
-        planted = controls.read_own(harness, patterns, run.cell.key("controls"))
-        harness.prepare(planted)
-        return [*controls.shipped(harness), *controls.own(harness, planted)]
 
-    def planted_commands(self) -> Iterator[Case]:
-        """The controls that the project builds itself, of the kinds that this cell can report."""
-        executor, run = self.harness.executor, self._run
-        for index, planted in enumerate(run.settings.controls, 1):
-            if not isinstance(planted, PlantedCommand):
-                continue
-            if planted.finding not in executor.kinds(run.target.sanitizer.tools):
-                continue
-            name, launch = f"control/command-{index}", self._launch(planted.run)
-            expected = Expectation(finding=planted.finding, only_finding=True)
-            try:
-                trial = attempt(executor, name, launch, expected)
-            except ToolError as error:
-                yield Case(id=name, status=Status.ERROR, message=str(error))
-                continue
-            self.harness.inventory.add_control(trial.seen, planted.finding)
-            trial.keep(kept := CaseFiles(self._space.results, name, "controls"))
-            case = trial.case(StepRun(command=tuple(launch.argv), tests=None))
-            replay = kept.replay(executor, launch)
-            yield verdict(replace(case, replay=replay, rerun=run.rerun(), files=kept.name))
-
-    def _launch(self, command: Sequence[str]) -> Launch:
-        return Launch(
-            argv=placeholders.fill_words(command, self.values),
-            cwd=self._space.root,
-            scratch=self._space.new_scratch(),
-            timeout=self._run.settings.timeout,
-            env=self.env,
-            reports_on=("stdout", "stderr"),
-            grace=_GRACE,
-            audited=True,
-        )
-
-    def set_up(self) -> Case | None:
-        """Run the set-up, and return the case of a command that failed."""
-        space, launch = self._space, self._launch([])
-        # A generator that the build compiles and runs must not fail it by a leak or a race.
-        quiet = {"detect_leaks": "0", "report_bugs": "0", "log_path": str(launch.scratch / "log")}
-        env = self.harness.executor.environment(launch) | options.environment(quiet, {})
-        build = Build(self.work, space.root, {**space.env, **env})
+def _planted_commands(project: Project) -> Iterator[Case]:
+    """The controls that the project builds itself, of the kinds that this cell can report."""
+    executor, run = project.harness.executor, project.run
+    for index, planted in enumerate(run.settings.controls, 1):
+        if not isinstance(planted, PlantedCommand):
+            continue
+        if planted.finding not in executor.kinds(run.target.sanitizer.tools):
+            continue
+        name, launch = f"control/command-{index}", project.launch(planted.run)
+        expected = Expectation(finding=planted.finding, only_finding=True)
         try:
-            for number, command in enumerate(self._run.settings.setup, 1):
-                argv = placeholders.fill_words(command, self.values)
-                space.emit(Note(f"setup-{number}: {shlex.join(argv)}"))
-                try:
-                    build.run(argv, timeout=launch.timeout)
-                except BuildError as error:
-                    if cure := wrong_compiler(error.log):
-                        raise EvidenceError(f"setup-{number}: {cure}.") from None
-                    return Case(
-                        id=f"setup-{number}",
-                        status=Status.TIMEOUT if error.hung else Status.BUILD_ERROR,
-                        message=str(error) + (_OWN_SYSROOT if _LACKS.search(error.log) else ""),
-                        detail=error.tail,
-                        replay=self._run.rerun(),
-                        rerun=self._run.rerun(),
-                    )
-        finally:
-            files.write_atomic(space.results / "setup.log", build.log)
-            shutil.rmtree(self.build.wrapper.profiles, ignore_errors=True)
-        return None
+            trial = attempt(executor, name, launch, expected)
+        except ToolError as error:
+            yield Case(id=name, status=Status.ERROR, message=str(error))
+            continue
+        project.harness.inventory.add_control(trial.seen, planted.finding)
+        trial.keep(kept := CaseFiles(run.space.results, name, "controls"))
+        case = trial.case(StepRun(command=tuple(launch.argv), tests=None))
+        replay = kept.replay(executor, launch)
+        yield verdict(replace(case, replay=replay, rerun=run.rerun(), files=kept.name))
 
-    def step(self, name: str, command: Sequence[str]) -> list[Case]:
-        """The step's case. Its accepted findings are a second one, so that it can still pass."""
-        space, executor = self._space, self.harness.executor
-        kept = CaseFiles(space.results, name)
-        streams = (kept.path("stdout"), kept.path("stderr"))
-        launch = replace(self._launch(command), streams=streams, profiles=self.harness.profiles)
-        space.emit(Note(f"{name}: {shlex.join(launch.argv)}"))
-        trial = attempt(executor, name, launch, Expectation(), known.entries(self._run.cell))
-        seen = trial.seen
-        own = self.build.evidence.take(name, launch, seen)
-        self._with_programs.update([name] if own else [])
-        self._one_ended |= any(each.ended for each in own) or not self._run.target.witness
-        if seen.left_processes:
-            what = f"it left processes running; they were stopped after {_GRACE} s"
-            space.not_checked(GapKind.CUT_SHORT, what, name)
-        tests = counts.tests_run(line for stream in streams for line in files.lines(stream))
-        case = trial.case(StepRun(command=tuple(launch.argv), tests=tests, notes=seen.notes))
-        if case.status is Status.WRONG_EXIT and (cure := wrong_compiler(case.detail)):
-            case = replace(case, status=Status.ERROR, message=cure)
-        if tests == 0 and case.status is Status.PASSED:
-            space.not_checked(GapKind.NO_TESTS, _NO_TESTS, name)
-            case = replace(case, status=Status.SKIPPED, message=_NO_TESTS)
-        if case.status is not Status.PASSED:
-            trial.keep(kept)
-        case = replace(
-            case,
-            message=case.message or shlex.join(command),
-            replay=kept.replay(executor, launch),
-            rerun=self._run.rerun(),
-            files=kept.name,
-        )
-        fatal = [f for f in case.findings if f.known and f.identity in seen.fatal]
-        for finding in fatal:
-            what = f"what follows the known {finding.kind} at {finding.place}"
-            space.not_checked(GapKind.CUT_SHORT, what, name)
-        # Such a finding ends its program with exit code 0, which alone shows nothing.
-        shown = seen.finished.ok and (self._one_ended or not fatal)
-        accepted = case.status is Status.KNOWN and shown
-        return known.apart(case, shlex.join(command)) if accepted else [case]
 
-    def tests_ran(self, cases: Sequence[Case]) -> Iterator[Case]:
-        """A control that fails if a step ran no test, and no other step shows that it ran any."""
-        counts = {c.id: c.facts.tests for c in cases if isinstance(c.facts, StepRun)}
-        unread = {name for name, count in counts.items() if count is None}
-        if any(counts.values()) or unread & self._with_programs:
-            return
-        if 0 in counts.values():
-            message = "the test runner says that it ran no tests"
-            yield Case(id="evidence/tests", status=Status.MISSED, message=message)
-        elif not self._run.target.sanitizer.tools:
-            what = "no summary of a known test runner shows it"
-            self._space.not_checked(GapKind.NO_TESTS, what, "that any test ran")
+def _tests_ran(run: Run, with_programs: set[str]) -> Iterator[Case]:
+    """A control that fails if a step ran no test, and no other step shows that it ran any."""
+    counts = {c.id: c.facts.tests for c in run.journal.cases if isinstance(c.facts, StepRun)}
+    unread = {name for name, count in counts.items() if count is None}
+    if (
+        any(counts.values())
+        or unread & with_programs
+        or any(c.findings for c in run.journal.cases if c.fails)
+    ):
+        return
+    if 0 in counts.values():
+        message = "the test runner says that it ran no tests"
+        yield Case(id="evidence/tests", status=Status.MISSED, message=message)
+    elif not run.target.sanitizer.tools:
+        what = "no summary of a known test runner shows it"
+        run.space.not_checked(GapKind.NO_TESTS, what, "that any test ran")
+
+
+def _review(run: Run, steps: Steps, names: Sequence[str]) -> None:
+    """Hold the task's `known`, `cases` and `results` to what the steps turned out to have."""
+    cases, shard, narrowed = run.journal.cases, run.request.shard, run.request.narrowed
+    in_parts = shard is not None and shard.total > 1
+    whole = {case.id for case in cases if isinstance(case.facts, StepRun) and case.facts.complete}
+    every = [case.id for case in cases]
+    # Each step runs other tests in the other shards.
+    every += [f"{name}/other shards" for name in names if in_parts]
+    for name in names:
+        if in_parts or name not in whole:
+            every += [
+                case for case in known.tests_named(steps.rules.known, name) if case not in every
+            ]
+    run.journal.settle(known.review(steps.rules.known, cases, every, narrowed=narrowed))
+    if narrowed or any(case.is_red for case in cases):
+        return
+    for pattern in steps.unwritten:
+        raise EvidenceError(f'{run.cell.key("results")}: no step wrote a file "{pattern}".')
+    if not in_parts:
+        tests = [case.id for case in cases if isinstance(case.facts, TestRun)]
+        entries.check(steps.rules.entries, tests, run.cell.file, loosely=True)
 
 
 def run(run: Run) -> None:
-    journal, shard = run.journal, run.request.shard
-    steps = {f"step-{number}": command for number, command in enumerate(run.settings.steps, 1)}
-    tested = _Suite(run)
-    schedule.run_all(journal, run.request, tested.control_work())
-    journal.expect(steps)
-    if broken := tested.set_up():
+    journal, request = run.journal, run.request
+    commands = {f"step-{number}": each for number, each in enumerate(run.settings.steps, 1)}
+    narrowing = None
+    if request.narrowed and commands:
+        narrowing = Narrowing(request, list(selection.earlier(run.space, run.cell.name)))
+        commands = {name: each for name, each in commands.items() if not narrowing.may_skip(name)}
+        if not commands:
+            raise UnsupportedError(selection.NOTHING_FAILED)
+    project = Project(run)
+    schedule.run_all(journal, request, _control_work(project))
+    if broken := project.set_up():
         journal.add(broken)
         return
-    budget = schedule.Budget(run.settings.budget)
-    for name, command in steps.items():
-        for case in tested.step(name, command):
+    if not commands:
+        raise ConfigError(
+            f"{run.cell.key('steps')}: the project builds, but the command that runs its tests is "
+            "missing. Fill it in."
+        )
+    steps, budget = Steps(project, narrowing), schedule.Budget(run.settings.budget)
+    waiting = list(commands)
+    for name, command in commands.items():
+        journal.expect(waiting)
+        cases = steps.run(name, command)
+        waiting.remove(name)
+        journal.expect([*(case.id for case in cases), *waiting])
+        for case in cases:
             journal.add(case)
     journal.fail(budget.overrun())
-    every = [case.id for case in journal.cases]
-    if shard and shard.total > 1:
-        # Each step runs other tests in the other shards.
-        every += [f"{name}/other shards" for name in steps]
-    journal.settle(known.review(known.entries(run.cell), journal.cases, every, narrowed=False))
-    evidence, harness = tested.build.evidence, tested.harness
-    closing.measure_coverage(run, harness, evidence.binaries, [tested.build.wrapper.profiles])
+    if narrowing:
+        narrowing.check()
+    evidence, harness = project.build.evidence, project.harness
+    closing.measure_coverage(run, harness, evidence.binaries, [project.build.wrapper.profiles])
     for control in evidence.controls(with_runtime=bool(run.settings.runtime)):
         journal.add_control(control)
-    for control in [*tested.planted_commands(), *tested.tests_ran(journal.cases)]:
+    for control in [*_planted_commands(project), *_tests_ran(run, steps.with_programs)]:
         journal.add_control(control)
     closing.state_gaps(run, harness)
+    _review(run, steps, list(commands))

@@ -11,7 +11,7 @@ from sanmatrix import globs
 from sanmatrix.cell.kind import Kind, Tools, Workload, tools_for
 from sanmatrix.cell.request import Request
 from sanmatrix.errors import ConfigError, unknown
-from sanmatrix.matrix import Cell, Matrix, axes, placeholders
+from sanmatrix.matrix import Cell, Matrix, axes, entries, placeholders
 from sanmatrix.matrix.keys import Commands, Words, key
 from sanmatrix.matrix.settings import Settings, calls_rust, check_placeholders, environment
 from sanmatrix.sanitizers.table import KINDS
@@ -58,7 +58,11 @@ class CommandSettings(Settings):
     timeout: float = key(3600, "seconds")
     env: Mapping[str, str] = key({}, "env", placeholders=_PLACEHOLDERS, read=environment)
     setup: Commands = key((), "commands", placeholders=_PLACEHOLDERS)
-    steps: Commands = key((), "commands", placeholders=_PLACEHOLDERS, minItems=1)
+    steps: Commands = key((), "commands", placeholders=_PLACEHOLDERS)
+    results: Words = key((), "texts", placeholders=_PLACEHOLDERS)
+    cases: tuple[entries.Entry, ...] = entries.cases_key("finding", "skip", "exit")
+    incremental: bool = key(False, type="boolean")
+    preload: bool = key(False, type="boolean")
     rust: bool | None = key(None, type="boolean")
     audit: Words = key((), "names")
     controls: tuple[Any, ...] = key((), type=["string", "array"], items=_CONTROL, read=_controls)
@@ -78,7 +82,7 @@ class Command(Kind):
         *("intercept", "coverage", "min_coverage"),
     )
     required_keys = ("steps",)
-    shared_options = ("shard",)
+    shared_options = ("shard", "only", "failed")
 
     def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
         cargo = cell.settings_as(CommandSettings).uses_rust(matrix.root)

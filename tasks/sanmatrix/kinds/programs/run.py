@@ -4,23 +4,48 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
+from pathlib import Path
 
-from sanmatrix import globs
-from sanmatrix.cases import discovery, known
+from sanmatrix import files, globs, locks
+from sanmatrix.cases import known
+from sanmatrix.cases.expectations import Expectations
 from sanmatrix.cell import schedule, selection
-from sanmatrix.cell.running import CellRun
+from sanmatrix.cell.running import AnyRun, CellRun
 from sanmatrix.cell.schedule import Budget, Work
-from sanmatrix.harness import closing, runtime, suite
+from sanmatrix.harness import closing, runtime, setup, suite
+from sanmatrix.harness.programs import Harness
 from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
+from sanmatrix.matrix.settings import calls_rust
+from sanmatrix.records import Case
+
+_SETUP_TIMEOUT = 3600
+
+
+def _set_up(run: AnyRun, harness: Harness) -> Case | None:
+    """It makes tools and data, so its compilers have no sanitizer unless it passes `{cflags}`."""
+    space, config = run.space, harness.builder.config
+    folder = Path(str(config.values["setup"]))
+    rust = calls_rust(None, run.settings.setup)
+    env = run.target.tool_variables(space.env, rust=rust) | config.own_env
+    # Cells of the task may write to the same place outside their folders, and read from there.
+    lock = locks.in_project(space.root, f"setup-task-{run.cell.task}")
+    space.cleanup.enter_context(locks.held(lock, f"the set-up of {run.cell.task}", space.emit))
+    files.fresh_folder(folder)
+    return setup.run(run, {**config.values, "dir": str(folder)}, env, _SETUP_TIMEOUT)
 
 
 def run(run: CellRun[ProgramsSettings, ProgramsRequest]) -> None:
     settings, request, journal = run.settings, run.request, run.journal
     journal.demand(settings.min_passed)
-    every = discovery.program_ids(run.matrix, run.cell)
+    harness = suite.harness_for(run, runtime.named_by(run))
+    if settings.setup and (failed := _set_up(run, harness)):
+        journal.add(failed)
+        return
+    harness.expectations = stated = Expectations(run.cell, settings.expect, run.space.root)
+    every = suite.program_ids(run, harness)
+    stated.check(every)
     journal.expect(chosen := selection.select(run, every))
     serial = set(globs.find(run.space.root, settings.serial, run.cell.key("serial")))
-    harness = suite.harness_for(run, runtime.named_by(run))
     programs, broken = suite.read(harness, chosen)
     work = suite.prepare(run, harness, programs)
     if work is None:

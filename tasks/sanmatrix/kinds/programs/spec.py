@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sanmatrix.cell.kind import Kind
 from sanmatrix.cell.request import Request, count, option
-from sanmatrix.matrix.keys import Words, key
-from sanmatrix.matrix.settings import Settings
+from sanmatrix.errors import ConfigError
+from sanmatrix.matrix import Cell, Matrix, entries, placeholders
+from sanmatrix.matrix.keys import Commands, Words, key
+from sanmatrix.matrix.settings import Settings, environment
+
+_PROGRAM = placeholders.PROGRAM | {"setup"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProgramsSettings(Settings):
+    flags: Words = key((), "words", placeholders=placeholders.IN_FLAGS | {"setup"})
+    cwd: str | None = key(None, "text", placeholders=_PROGRAM)
+    env: Mapping[str, str] = key({}, "env", placeholders=_PROGRAM, read=environment)
+    setup: Commands = key((), "commands", placeholders=placeholders.CELL | {"setup", "dir"})
+    expect: entries.Expect = entries.expect_key()
+    cases: tuple[entries.Entry, ...] = entries.cases_key()
     serial: Words = key((), "texts")
     min_passed: int | None = key(None, type="integer", minimum=0)
 
@@ -33,3 +44,12 @@ class Programs(Kind):
     request = ProgramsRequest
     shared_options = ("shard", "only", "failed", "fail_fast")
     emulated = True
+
+    def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:
+        try:
+            return super().files(matrix, cell)
+        except ConfigError:
+            # The set-up may write the programs.
+            if cell.settings.setup:
+                return []
+            raise

@@ -66,6 +66,7 @@ class Probe:
             self.command = placeholders.fill_words(settings.probe, values)
             self._cwd = space.root / placeholders.fill(settings.cwd or "", values)
             self.own_build = OwnBuild(harness, values, rust=settings.uses_rust)
+            self.own_build.wrapper.install(space)
 
     def _launch(self, demand: Demand, env: dict[str, str]) -> tuple[Launch, Built | None]:
         harness, built = self._harness, None

@@ -24,7 +24,7 @@ _FAILURE = re.compile(
     rf"(?<!WARNING: ){_NAME}:? (CHECK failed|failed to (allocate|parse|read|mmap))"
     # A finding has a colon after the tool's name; the runtime's own trouble has none.
     rf"|==\d+==ERROR: {_NAME} "
-    rf"|{_NAME}: out of memory: failed"
+    rf"|{_NAME}: (out of memory: failed|nested bug)"
     rf"|FATAL: {_NAME}|{_NAME} has encountered a fatal error|{_NAME} does not work under"
     rf"|{_NAME}: (ERROR: )?(Flag parsing failed|memory layout is incompatible(?!.*possibly))"
     r"|ASan runtime does not come first|Shadow memory range interleaves"

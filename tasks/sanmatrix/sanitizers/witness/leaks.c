@@ -1,11 +1,8 @@
 /* Tells which "indirect" leaks belong to a direct one. LSan calls a leaked cycle indirect too,
  * and its report does not say who points to whom. The leaked blocks themselves do. */
 #include "witness.h"
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 struct block {
   uintptr_t start;
@@ -16,11 +13,6 @@ struct block {
   int owned;
   struct block *next_to_scan;
 };
-
-static void *map(size_t size, int flags, long file) {
-  long got = syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags | MAP_PRIVATE, file, 0L);
-  return got == -1 ? NULL : (void *)got; // NOLINT(performance-no-int-to-ptr)
-}
 
 static uint64_t number_at(const char *text, unsigned base) {
   uint64_t number = 0;
@@ -89,16 +81,12 @@ static void mark_owned(struct block *blocks, size_t count) {
 
 void note_owned_leaks(void) {
   struct text text;
-  in_folder(&text, "logs/report.");
-  add_number(&text, syscall(SYS_getpid));
-  long file = open_file(text.bytes, O_RDONLY);
-  if (file < 0) return;
-  long size = syscall(SYS_lseek, file, 0L, SEEK_END);
-  const char *log = size > 0 ? map(size, 0, file) : NULL;
-  syscall(SYS_close, file);
+  long size = 0;
+  const char *log = map_log(&size);
+  if (!log) return;
   /* No line that `read_blocks` takes is shorter than `0x(` and its end. */
   struct block *blocks = map(((size / 4) + 1) * sizeof *blocks, MAP_ANONYMOUS | MAP_NORESERVE, -1);
-  size_t count = log && blocks ? read_blocks(log, log + size, blocks) : 0;
+  size_t count = blocks ? read_blocks(log, log + size, blocks) : 0;
   if (!count) return;
   qsort(blocks, count, sizeof *blocks, by_start);
   mark_owned(blocks, count);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { MOST_COPIES = 32 };
@@ -11,6 +12,8 @@ enum { MOST_COPIES = 32 };
 WEAK void __unionsan_init(void);
 WEAK void __sanitizer_set_death_callback(void (*callback)(void));
 int __cxa_atexit(void (*function)(void *), void *argument, void *library);
+WEAK int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
+                           void *library);
 
 static int is_sanitized(void) { return __sanitizer_set_report_path || __unionsan_init; }
 
@@ -57,18 +60,52 @@ static void note_start(char **arguments) {
   if (is_sanitized()) keep_a_copy(program);
 }
 
+/* lit and pytest name the test that they run in a variable. */
+static void note_test(void) {
+  for (char **entry = environ; entry && *entry; entry++)
+    if (starts_with(*entry, "LIT_CURRENT_TESTCASE=") || starts_with(*entry, "PYTEST_CURRENT_TEST="))
+      note_field("variable", *entry);
+}
+
+static void note_surroundings(void) {
+  struct text note;
+  struct timespec now;
+  char input[2048];
+  long size = syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/fd/0", input, sizeof input - 1);
+  input[size > 0 ? size : 0] = 0;
+  syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
+  begin_note(&note, "surroundings");
+  add_number_field(&note, (now.tv_sec * 1000UL) + (now.tv_nsec / 1000000));
+  add_path_field(&note, ".");
+  add_field(&note, input);
+  end_note(&note);
+  note_test();
+}
+
+/* A subshell notes nothing else, and would break the chain from a test to its programs. */
+static void after_fork(void) {
+  int saved = errno;
+  note_field("fork", "");
+  errno = saved;
+}
+
 static void at_death(void) {
   note_field("died", "");
+  note_test();
   note_libraries();
   if (__lsan_do_leak_check) note_owned_leaks();
+  echo_reports();
 }
 
 /* This comes after every destructor. LSan checks only once, so asking it here changes nothing,
  * except that its report is then sure to be written while the leaked blocks can still be read. */
 static void after_destructors(void *unused) {
   (void)unused;
-  check_leaks();
-  note_owned_leaks();
+  if (__lsan_do_leak_check) {
+    check_leaks();
+    note_owned_leaks();
+  }
+  echo_reports();
 }
 
 __attribute__((constructor)) static void at_start(int count, char **arguments) {
@@ -76,6 +113,8 @@ __attribute__((constructor)) static void at_start(int count, char **arguments) {
   int saved = errno;
   find_folder();
   note_start(arguments);
+  note_surroundings();
+  if (__register_atfork) __register_atfork(NULL, NULL, after_fork, NULL);
   note_libraries();
   prepare_for_children();
   if (__sanitizer_set_report_path) watch_sanitizer();
@@ -87,5 +126,5 @@ __attribute__((destructor)) static void at_end(void) {
   note_libraries();
   /* A process that can open no file any more would die of the question. */
   if (note_field("end", "")) note_report_path();
-  if (__lsan_do_leak_check) __cxa_atexit(after_destructors, NULL, NULL);
+  if (__sanitizer_set_report_path) __cxa_atexit(after_destructors, NULL, NULL);
 }

@@ -31,6 +31,9 @@ int contains(const char *text, const char *part);
 /* The path of `name` in the launch's folder. */
 void in_folder(struct text *path, const char *name);
 long open_file(const char *path, int flags);
+/* The log of this process, mapped into memory. NULL if it has none. */
+const char *map_log(long *size);
+void *map(size_t size, int flags, long file);
 
 /* A note is a kind and fields. It is appended whole to the file that all processes share. */
 void begin_note(struct text *note, const char *kind);
@@ -47,3 +50,4 @@ void prepare_for_children(void);
 void watch_sanitizer(void);
 void check_leaks(void);
 void note_report_path(void);
+void echo_reports(void);

@@ -53,7 +53,7 @@ def test_cmake_passes_and_then_finds_the_overflow_that_its_test_swallowed(cmake)
     (cmake.root / "overflow_exits_zero.c").replace(cmake.root / "demo.c")
     record = cmake.run("suite-asan+ubsan-O0")
     assert record.status == "failed"
-    assert record.cases[0].findings[0].place == "demo.c:5"
+    assert case(record, "step-1::demo").findings[0].place == "demo.c:5"
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_cargo(project, test, status):
     project.matrix(documented("cargo"))
     record = project.run("suite-asan-O0")
     assert record.status == status, why(record)
-    kinds = [finding.kind for finding in record.cases[0].findings]
+    kinds = [finding.kind for each in record.cases for finding in each.findings]
     assert kinds == (["heap-use-after-free"] if status == "failed" else [])
     assert not (project.root / "target").exists()
     assert [gap.kind for gap in record.gaps] == (["no-tests"] if status == "error" else [])
@@ -251,7 +251,7 @@ def test_a_probe_that_cmake_runs_while_it_configures_is_no_evidence(cmake):
         documented("cmake").replace("setup = [", "steps = [").replace("]]\nsteps = [", "], ")
     )
     record = cmake.run("suite-asan+ubsan-O0")
-    assert (record.status, len(record.cases)) == ("error", 3)
+    assert (record.status, len(record.cases)) == ("error", 4)
     assert "no program that ran has checks" in why(record)
 
 
@@ -274,9 +274,11 @@ def test_unions_in_cmakes_precompiled_header_are_checked_and_the_librarys_are_no
     assert record.status == status, why(record)
 
 
-def test_a_library_that_cmake_cannot_find_points_to_the_sysroot(cmake):
+def test_a_library_that_cmake_cannot_find_is_an_error(cmake):
     cmake.write("CMakeLists.txt", CMAKE % "find_package(ZLIB 99 REQUIRED)")
-    assert "--sysroot=/" in cmake.run("suite-tsan-O0").cases[0].message
+    record = cmake.run("suite-tsan-O0")
+    assert (record.status, statuses(record)) == ("error", {"setup-1": "error"})
+    assert "Could NOT find ZLIB" in why(record)
 
 
 @pytest.mark.parametrize("sanitizer", ["asan", "ubsan"])
@@ -291,7 +293,7 @@ def test_a_part_from_another_compiler_is_named(project, sanitizer, part, how):
         shell(project, RUN, setup, more=f'sanitizer = "{sanitizer}"')
         record = project.run()
         assert record.status == "passed", why(record)
-        assert [gap[:5] for gap in record.not_checked] == (["part."] if named else [])
+        assert ["part." in gap.partition(":")[0] for gap in record.not_checked] == [True] * named
 
 
 def test_msan_cannot_fail_cxx_on_a_plain_standard_library(project):

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from sanmatrix import files
 from sanmatrix.compile.suffixes import HEADERS, SUFFIXES
 
-_NOT_THE_PROJECT = re.compile(r"\..*|build|target|node_modules|CMakeFiles|site-packages")
+_NOT_THE_PROJECT = re.compile(r"\..*|build|target|node_modules|CMakeFiles|site-packages|venv")
 _TEST = re.compile(r"(?<![a-z])(unit)?(test(s|suite|ing)?|specs?|checks?)(?![a-z])|(^|/)t/", re.I)
 _ASIDE = re.compile(r"(^|/)(examples?|samples?|demos?|bench\w*|fuzz\w*|docs?|tools)/", re.I)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
@@ -39,12 +39,17 @@ def read(path: Path) -> str:
         return ""
 
 
-def _code_files(root: Path) -> Iterator[PurePosixPath]:
+def _files(root: Path) -> Iterator[PurePosixPath]:
     for folder, inner, names in os.walk(root):
         inner[:] = [name for name in inner if not _NOT_THE_PROJECT.fullmatch(name)]
         for path in (Path(folder, name) for name in names if not name.startswith(".")):
-            if path.suffix in (*SUFFIXES, *HEADERS):
-                yield PurePosixPath(path.relative_to(root).as_posix())
+            yield PurePosixPath(path.relative_to(root).as_posix())
+
+
+def texts_named(root: Path, pattern: str) -> Texts:
+    """The project's files whose names match, in any folder."""
+    found = (path for path in sorted(_files(root)) if re.fullmatch(pattern, path.name))
+    return {path: read(root / path) for path in found}
 
 
 def _has_main(path: PurePosixPath, text: str) -> bool:
@@ -76,9 +81,10 @@ def _includes(texts: Texts) -> Iterator[tuple[PurePosixPath, PurePosixPath | Non
 
 
 def survey(root: Path) -> Survey:
-    texts = {path: text for path in sorted(_code_files(root)) if (text := read(root / path))}
+    code = (path for path in sorted(_files(root)) if path.suffix in (*SUFFIXES, *HEADERS))
+    texts = {path: text for path in code if (text := read(root / path))}
     mains = [path for path, text in texts.items() if _has_main(path, text)]
-    programs = [path for path in mains if _TEST.search(str(path))] or mains
+    tests = [path for path in mains if _TEST.search(str(path))]
     includes = list(_includes(texts))
     not_library = {*mains, *(path for path, _ in includes)}
     sources = [
@@ -89,7 +95,7 @@ def survey(root: Path) -> Survey:
         and not _ASIDE.search(str(path))
     ]
     return Survey(
-        programs=programs,
+        programs=tests or mains,
         sources=sources,
         header_folders=sorted({folder for _, folder in includes if folder}),
         needs_libm=any("<math.h>" in text for text in texts.values()),

@@ -1,0 +1,116 @@
+"""What is expected of a program: by the task's patterns, by its directives, and by `cases`."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sanmatrix import globs
+from sanmatrix.cases import directives, entries
+from sanmatrix.errors import ConfigError
+from sanmatrix.matrix import Cell, placeholders
+from sanmatrix.matrix.entries import Expect, compiled
+from sanmatrix.run.launch import Expectation
+
+
+def _captured(found: Any) -> list[str]:
+    """All that the groups of a match took, in the order of the text."""
+    spans = sorted(
+        span for group in range(1, len(found.groups()) + 1) for span in found.spans(group)
+    )
+    return [found.string[start:end] for start, end in spans]
+
+
+def _as_lines(found: Any) -> str:
+    """A line for each capture. A block brings its own line ends, and may have none."""
+    parts = _captured(found)
+    if parts == [""] and "\n" in found[0].strip("\n"):
+        return ""
+    return "".join(part if part.endswith("\n") else f"{part}\n" for part in parts)
+
+
+def _line_of(found: Any) -> str:
+    text: str = found.string
+    start = text.rfind("\n", 0, found.start()) + 1
+    return text[start:].partition("\n")[0].strip()
+
+
+def _value(name: str, matches: Sequence[Any], folder: Path) -> Any:
+    if name == "skip":
+        return " ".join(matches[0][0].split())
+    text = "".join(map(_as_lines, matches))
+    if name == "exit":
+        return directives.exit_code(_as_lines(matches[-1]).strip())
+    if name in ("args", "flags"):
+        return tuple(placeholders.literal(word) for word in shlex.split(text))
+    if name == "sources":
+        return tuple(str(folder / word) for word in shlex.split(text))
+    return text.encode(errors="surrogateescape") if name in ("stdout", "stdin") else text.strip()
+
+
+def _by_patterns(expect: Expect, source: Path, text: str, case: str) -> dict[str, Any]:
+    values: dict[str, Any] = {"merge_stderr": expect.merge_stderr, "quotable": ()}
+    for name, pattern in expect.patterns.items():
+        if not (matches := list(compiled(pattern).finditer(text))):
+            continue
+        try:
+            values[name] = _value(name, matches, source.parent)
+        except ValueError as error:
+            raise ConfigError(f"{case}: by the pattern expect.{name}: {error}") from None
+        if name.startswith("compile_"):
+            stating = (m for m in matches if _line_of(m) not in _as_lines(m))
+            values["quotable"] += tuple(map(_line_of, stating))
+    return values
+
+
+class Expectations:
+    def __init__(self, cell: Cell, expect: Expect, root: Path) -> None:
+        self._cell, self._expect, self._root = cell, expect, root
+        self._entries = entries.of(cell)
+
+    def _file(self, template: str, case: str) -> Path:
+        source = self._root / case
+        values = {"root": str(self._root), **placeholders.of_a_file(source, case)}
+        return source.parent / placeholders.fill(template, values)
+
+    def of(self, case: str) -> Expectation:
+        source, expect = self._root / case, self._expect
+        text = directives.text_of(source)
+        own = _by_patterns(expect, source, text, case)
+        if expect.stdout_file and (file := self._file(expect.stdout_file, case)).is_file():
+            if "stdout" in own:
+                raise ConfigError(
+                    f"{case}: it matches expect.stdout and has {file.name}. Keep one."
+                )
+            own["stdout"] = directives.expected_output(file, case)
+        given = entries.settings_for(self._entries, case)
+        if "stdout_file" in given:
+            file = self._file(given.pop("stdout_file"), case)
+            given["stdout"] = directives.expected_output(file, case)
+        if "sources" in given:
+            found = globs.find_paths(self._root, given["sources"], self._cell.key("cases"))
+            given["sources"] = tuple(map(str, found))
+        return Expectation(**entries.combined(own, directives.stated(source, text, case), given))
+
+    def outputs_among(self, ids: Sequence[str]) -> set[str]:
+        """Those of the files that hold what another must print."""
+        template = self._expect.stdout_file
+        named = {self._file(template, case) for case in ids} if template else set()
+        return {case for case in ids if self._root / case in named}
+
+    def check(self, ids: Sequence[str]) -> None:
+        """Raise if a key that should compare output applies to none of the task's programs."""
+        expect, root, cell = self._expect, self._root, self._cell
+        entries.check(self._entries, ids, cell.file)
+        if expect.stdout_file and not any(self._file(expect.stdout_file, c).is_file() for c in ids):
+            raise ConfigError(
+                f'{cell.key("expect")}.stdout_file: no program has a "{expect.stdout_file}".'
+            )
+        if pattern := expect.patterns.get("stdout"):
+            texts = (directives.text_of(root / case) for case in ids if (root / case).is_file())
+            if not any(map(compiled(pattern).search, texts)):
+                raise ConfigError(
+                    f"{cell.key('expect')}.stdout: the pattern matches in no program."
+                )

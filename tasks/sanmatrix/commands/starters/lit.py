@@ -1,0 +1,25 @@
+"""A lit suite that no build system configures."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from sanmatrix.commands.starters import make, survey
+from sanmatrix.commands.starters.task import INTERCEPT, Task, commands, folder
+
+
+def propose(root: Path) -> Task | None:
+    configs = survey.texts_named(root, r"lit\.cfg(\.py)?")
+    makefile = make.text_in(root)
+    if not configs or make.test_target(makefile):
+        return None
+    folders = sorted({folder(path.parent) for path in configs})
+    steps = [["lit", "-v", "-j{jobs}", *folders]]
+    toml = commands([make.BUILD], steps, make.WHY) if makefile else commands([], steps)
+    takes_ours = any("CC" in text for text in configs.values())
+    guess = "If the tests run a tool that must be built first, fill in `setup`."
+    return Task(
+        found="a lit suite",
+        toml=toml + INTERCEPT,
+        guess="" if makefile or takes_ours else guess,
+    )

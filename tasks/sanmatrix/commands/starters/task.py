@@ -1,0 +1,69 @@
+"""A task that `init` may write, and the pieces of its TOML."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sanmatrix.matrix import placeholders
+
+_COMMAND = """\
+# The commands get the cell's compilers and flags in CC, CXX, CFLAGS, CXXFLAGS, LDFLAGS and
+# Cargo's variables. {dir} is a build folder of the cell's own. A report from any process that
+# `steps` starts fails the cell, even if the tests pass.
+kind = "command"
+"""
+INCREMENTAL = "incremental = true  # {dir} is kept between runs\n"
+INTERCEPT = """\
+# The project names its own compiler, so the cell's is put first on PATH under these names.
+intercept = ["gcc", "cc", "clang"]
+"""
+NO_TESTS = "The test command is missing: fill in `steps`."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    found: str
+    toml: str
+    sanitizer: str = "asan+ubsan"
+    # What is not known, and which key the user must check or fill in for that.
+    guess: str = ""
+    has_tests: bool = True
+
+
+def string(text: str) -> str:
+    # JSON's escapes are TOML's too, but JSON leaves DEL as it is.
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _listed(key: str, items: Sequence[str]) -> str:
+    line = f"{key} = [{', '.join(items)}]\n"
+    tall = "".join([f"{key} = [\n", *(f"  {item},\n" for item in items), "]\n"])
+    return line if len(line) <= 100 else tall
+
+
+def array(key: str, items: Sequence[str]) -> str:
+    return _listed(key, list(map(string, items)))
+
+
+def word(text: object) -> str:
+    """A name from the project, as a word of a command."""
+    return placeholders.literal(str(text))
+
+
+def folder(path: object) -> str:
+    return word(f"./{path}" if str(path).startswith("-") else path)
+
+
+def commands(setup: Sequence[Sequence[str]], steps: Sequence[Sequence[str]], why: str = "") -> str:
+    """The start of a `command` task. `why` is a comment on its commands."""
+    lists = {"setup": setup, "steps": steps} if setup else {"steps": steps}
+    return (
+        _COMMAND
+        + why
+        + "".join(
+            _listed(key, [f"[{', '.join(map(string, words))}]" for words in some])
+            for key, some in lists.items()
+        )
+    )

@@ -1,0 +1,69 @@
+"""Automake's `make check`, which leaves a `.trs` file for each test."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, only
+from sanmatrix.matrix.keys import Words
+from sanmatrix.records import Status
+from sanmatrix.records.inventory import Process
+from sanmatrix.run.launch import Sighting
+
+_SUMMARY = re.compile(r"# TOTAL: \d")
+_RESULT = re.compile(r"^[ \t]*:test-result:[ \t]*(\w+)", re.MULTILINE)
+
+
+def _result_file(process: Process) -> str | None:
+    """The file that a test's driver is told to write."""
+    if "--trs-file" not in process.argv[:-1]:
+        return None
+    return os.path.normpath(Path(process.cwd, process.argv[process.argv.index("--trs-file") + 1]))
+
+
+class Automake(Runner):
+    name = "automake"
+
+    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+        folders = {words[0] for words in selectors}
+        if call.calls("make") and len(folders) == 1:
+            variables = [word for word in call.argv[1:] if re.match(r"\w+=", word)]
+            logs = " ".join(words[1] for words in selectors)
+            # Unlike `check`, this target stays out of the folders below.
+            call.argv[1:] = ["-C", folders.pop(), "check-am", *variables, f"TEST_LOGS={logs}"]
+
+    def tests(self, ran: Ran) -> list[Test]:
+        if not any(ran.matches(_SUMMARY)):
+            return []
+        root, work = ran.call.root, ran.call.work
+        drivers = {file: each for each in ran.seen.processes if (file := _result_file(each))}
+        found = {n for top in (work, root) for n in files.walk(top, root) if n.endswith(".trs")}
+        tests = []
+        for path in filter(ran.wrote, map(Path, sorted(found))):
+            results, log = set(_RESULT.findall(files.read_text(path))), path.with_suffix(".log")
+            failed = not results or results - {"PASS", "XFAIL", "SKIP"}
+            skipped = Status.SKIPPED if results == {"SKIP"} else Status.PASSED
+            driver = drivers.get(os.path.realpath(path))
+            top = work if path.is_relative_to(work) else root
+            tests.append(
+                Test(
+                    runner=self.name,
+                    name=files.relative(path.with_suffix(""), top),
+                    status=Status.FAILED if failed else skipped,
+                    seconds=max(path.stat().st_mtime - driver.started, 0) if driver else 0.0,
+                    message=" ".join(sorted(results - {"PASS", "FAIL"})),
+                    output=files.read_text(log) if failed and log.is_file() else "",
+                    selector=(driver.cwd, files.relative(log, Path(driver.cwd))) if driver else (),
+                )
+            )
+        return tests
+
+    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
+        lineage = sighting.process.lineage if sighting.process else []
+        file = next(filter(None, map(_result_file, lineage)), None)
+        log = file and Path(file).with_suffix(".log")
+        return only({test.name for test in tests if test.selector and Path(*test.selector) == log})

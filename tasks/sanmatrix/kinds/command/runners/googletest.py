@@ -1,0 +1,71 @@
+"""GoogleTest."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+from sanmatrix.kinds.command.runners import formats
+from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, only
+from sanmatrix.matrix.keys import Words
+from sanmatrix.records import Status
+from sanmatrix.run.launch import Sighting
+
+_LINE = re.compile(r".*?\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[\w/]+)(?:.*\((\d+) ms\))?$")
+_BODY = re.compile(r"(\w+)_Test(?:<.*>)?::TestBody\(")
+_STATUSES = {"OK": Status.PASSED, "SKIPPED": Status.SKIPPED, "FAILED": Status.FAILED}
+
+
+def _class_of(name: str) -> str:
+    """`Instance/Suite/0.Name/1` is run by the class `Suite_Name_Test`."""
+    suite, _, test = name.partition(".")
+    return f"{re.sub(r'/[0-9]+$', '', suite).rpartition('/')[2]}_{test.partition('/')[0]}"
+
+
+class GoogleTest(Runner):
+    name = "googletest"
+    isolates = False
+
+    def prepare(self, call: Invocation) -> None:
+        if "GTEST_OUTPUT" not in call.environment:
+            call.env["GTEST_OUTPUT"] = f"xml:{call.reports / 'googletest'}{os.sep}"
+
+    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+        call.env["GTEST_FILTER"] = ":".join(words[0] for words in selectors)
+
+    def tests(self, ran: Ran) -> list[Test]:
+        reports = sorted((ran.call.reports / "googletest").glob("*.xml"))
+        # Programs with one name that run at once may tear a report. Their lines remain.
+        whole = [path for path in reports if path.read_bytes().count(b"</testsuites>") == 1]
+        reported = [test for path in whole for test in formats.junit(path, self.name)]
+        # A program that is stopped writes no report.
+        printed: list[Test] = []
+        running: dict[str, None] = {}
+        for line in ran.matches(_LINE):
+            if line[1] == "RUN":
+                running[line[2]] = None
+            elif line[3]:
+                running.pop(line[2], None)
+                printed.append(self._test(line[2], _STATUSES[line[1]], int(line[3]) / 1000))
+        known = {test.name for test in reported}
+        printed += [self._test(name, Status.CRASH, 0) for name in running if name not in known]
+        return reported + [t for t in printed if t.name not in known or t.status.is_failure]
+
+    def _test(self, name: str, status: Status, seconds: float) -> Test:
+        message = "it started, and did not end" if status is Status.CRASH else ""
+        return Test(
+            runner=self.name,
+            name=name,
+            status=status,
+            seconds=seconds,
+            message=message,
+            selector=(name,),
+        )
+
+    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
+        bodies = (_BODY.search(function) for stack in sighting.stacks for function in stack)
+        body = next(filter(None, bodies), None)
+        found = [test for test in tests if body is None or _class_of(test.name) == body[1]]
+        stopped = {test.name for test in found if sighting.fatal and test.status is Status.CRASH}
+        return only(stopped or {test.name for test in found if body})

@@ -1,0 +1,93 @@
+"""`cargo test`, whose programs are run by Rust's libtest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test
+from sanmatrix.matrix.keys import Words
+from sanmatrix.records import Status
+from sanmatrix.run.launch import Sighting
+
+_LINE = re.compile(
+    r"test (.+?)(?: - (?:should panic|compile fail|compile))? \.\.\. (ok|FAILED|ignored)"
+    r"(?:, (.*?))?(?: <([\d.]+)s>)?$"
+)
+_OUTPUT = re.compile(r"---- (.+) stdout ----$")
+_STATUSES = {"ok": Status.PASSED, "FAILED": Status.FAILED, "ignored": Status.SKIPPED}
+# `#[test]` wraps the function in a closure, which libtest calls through this function.
+_ENTRY = re.compile(r"test::__rust_begin_short_backtrace")
+_CLOSURE = re.compile(r"(?!core::)\w+::([\w:#]+)::\{(?:\{closure\}|closure#0)\}")
+
+
+def _takes_options(call: Invocation) -> bool:
+    """A program with a harness of its own would refuse libtest's."""
+    if not call.calls("cargo", "test"):
+        return False
+    manifests = (Path(n) for n in files.walk(call.root, call.root) if n.endswith("Cargo.toml"))
+    own = "".join(map(files.read_text, manifests))
+    # `cargo test` runs benchmarks only if it is asked to.
+    if not {"--all-targets", "--benches", "--bench"} & {*call.argv}:
+        own = re.sub(r"\[\[bench\]\][^\[]*", "", own)
+    return not re.search(r"harness\s*=\s*false", own)
+
+
+def _pass_on(call: Invocation, words: Sequence[str]) -> None:
+    call.argv += [*([] if "--" in call.argv else ["--"]), *words]
+
+
+class Libtest(Runner):
+    name = "libtest"
+    isolates = False
+
+    def prepare(self, call: Invocation) -> None:
+        if "--" not in call.argv and _takes_options(call):
+            _pass_on(call, ["-Zunstable-options", "--report-time"])
+
+    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+        if _takes_options(call):
+            exact = [] if "--exact" in call.argv else ["--exact"]
+            _pass_on(call, [*exact, *(words[0] for words in selectors)])
+
+    def tests(self, ran: Ran) -> list[Test]:
+        lines = list(ran.matches(_LINE))
+        outputs: dict[str, list[str]] = {}
+        open_output: list[str] = []
+        for text in ran.lines() if any(line[2] == "FAILED" for line in lines) else ():
+            if (head := _OUTPUT.match(text)) or text == "failures:":
+                open_output = outputs.setdefault(head[1], []) if head else []
+            elif len(open_output) < 1000:
+                open_output.append(text)
+        tests = [
+            Test(
+                runner=self.name,
+                name=line[1],
+                status=_STATUSES[line[2]],
+                seconds=float(line[4] or 0),
+                message=line[3] or "",
+                output="\n".join(outputs.get(line[1], ())),
+                # rustdoc splits its arguments at the spaces in the name of an example.
+                selector=() if " " in line[1] else (line[1],),
+            )
+            for line in lines
+        ]
+        # libtest prints nothing for a test that stops its program.
+        owners = {self.owner(each, ()) for each in ran.seen.sightings if each.fatal}
+        stopped = sorted(filter(None, owners - {test.name for test in tests}))
+        return tests + [
+            Test(runner=self.name, name=name, status=Status.CRASH, selector=(name,))
+            for name in stopped
+        ]
+
+    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
+        names = {test.name for test in tests}
+        for stack in sighting.stacks:
+            entry = next((at for at, function in enumerate(stack) if _ENTRY.match(function)), None)
+            # An allocation's stack may be cut off before the entry.
+            for function in reversed(stack[:entry]):
+                if (found := _CLOSURE.match(function)) and (entry or found[1] in names):
+                    return found[1]
+        return None

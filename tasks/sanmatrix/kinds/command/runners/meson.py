@@ -1,0 +1,53 @@
+"""`meson test`, which always writes a log in JSON."""
+
+from __future__ import annotations
+
+import collections
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test
+from sanmatrix.matrix.keys import Words
+from sanmatrix.records import Status
+
+_LOG = re.compile(r"Full log written to (.+)\.txt$")
+_STATUSES = {
+    **dict.fromkeys(("OK", "EXPECTEDFAIL"), Status.PASSED),
+    **dict.fromkeys(("SKIP", "IGNORED"), Status.SKIPPED),
+    "TIMEOUT": Status.TIMEOUT,
+}
+
+
+class Meson(Runner):
+    name = "meson"
+
+    def is_step(self, call: Invocation) -> bool:
+        return call.calls("meson", "test") and not any("--maxfail" in word for word in call.argv)
+
+    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+        if call.calls("meson", "test"):
+            call.argv += [words[0] for words in selectors]
+
+    def tests(self, ran: Ran) -> list[Test]:
+        tests = []
+        for log in filter(ran.wrote, {Path(f"{line[1]}.json") for line in ran.matches(_LOG)}):
+            defined = log.parents[1] / "meson-info" / "intro-tests.json"
+            names = collections.Counter(each["name"] for each in json.loads(defined.read_bytes()))
+            for entry in map(json.loads, log.read_bytes().splitlines()):
+                # The log puts the project and the suites first, in each release another way.
+                own = max(filter(entry["name"].endswith, names), key=len, default=entry["name"])
+                tests.append(
+                    Test(
+                        runner=self.name,
+                        name=own if names[own] == 1 else entry["name"],
+                        status=_STATUSES.get(entry["result"], Status.FAILED),
+                        seconds=entry["duration"],
+                        message="" if entry["result"] in ("OK", "FAIL") else entry["result"],
+                        output=(entry.get("stdout") or "") + entry.get("stderr", ""),
+                        selector=(own,) if re.fullmatch(r"[^-:*?[][^:*?[]*", own) else (),
+                        command=tuple(entry["command"] or ()),
+                    )
+                )
+        return tests

@@ -1,0 +1,62 @@
+"""cargo-nextest."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+
+from sanmatrix.kinds.command.runners import formats
+from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, only
+from sanmatrix.matrix.keys import Words
+from sanmatrix.records import Status
+from sanmatrix.run.launch import Sighting
+
+_LINE = re.compile(
+    r" +(?:TRY \d+ )?(PASS|LEAK|FAIL|TIMEOUT|ABORT|SIG[A-Z]+) \[ *([\d.]+)s\] "
+    r"(?:\(.*?\) )?\S+ (\S+)$"
+)
+_STATUSES = {"PASS": Status.PASSED, "LEAK": Status.PASSED, "TIMEOUT": Status.TIMEOUT}
+
+
+def _is_called(call: Invocation) -> bool:
+    return call.calls("cargo", "nextest", "run")
+
+
+class Nextest(Runner):
+    name = "nextest"
+
+    def is_step(self, call: Invocation) -> bool:
+        return _is_called(call) and "--no-fail-fast" in call.argv
+
+    def prepare(self, call: Invocation) -> None:
+        if _is_called(call):
+            path = json.dumps(str(call.reports / "nextest.xml"), ensure_ascii=False)
+            config = call.reports / "nextest.toml"
+            config.write_text(f"[profile.default.junit]\npath = {path}\n", encoding="utf-8")
+            call.argv[3:3] = ["--tool-config-file", f"sanmatrix:{config}"]
+
+    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+        if _is_called(call):
+            call.argv[3:3] = ["-E", " | ".join(f"test(={words[0]})" for words in selectors)]
+
+    def tests(self, ran: Ran) -> list[Test]:
+        if ran.wrote(report := ran.call.reports / "nextest.xml"):
+            return formats.junit(report, self.name, lambda attributes: attributes["name"])
+        # A project may send that report elsewhere, or call nextest from a script.
+        return [
+            Test(
+                runner=self.name,
+                name=line[3],
+                status=_STATUSES.get(line[1], Status.FAILED),
+                seconds=float(line[2]),
+                selector=(line[3],),
+            )
+            for line in ran.matches(_LINE)
+            if "TRY " not in line[0] or line[1] == "PASS"
+        ]
+
+    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
+        lineage = sighting.process.lineage if sighting.process else []
+        words = next((process.argv for process in lineage if "--exact" in process.argv), ())
+        return only({test.name for test in tests} & {*words[1:]})
