@@ -22,7 +22,9 @@
 # ///
 """The sessions of matrix.toml, and those for working on sanmatrix itself."""
 
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nox
@@ -50,9 +52,12 @@ def tests(session: nox.Session) -> None:
 @nox.session(default=False, reuse_venv=True)
 def lint(session: nox.Session) -> None:
     """Check all Python, the workflows, and C and C++."""
+    from sanmatrix.llvm import building
+    from sanmatrix.pins import Pins
     from sanmatrix.reports.terminal import Terminal
     from sanmatrix.toolchain import conda
     from sanmatrix.toolchain.store import Store
+    from sanmatrix.toolchain.toolbox import Toolbox
 
     _install(session, "lint", package=False)
     session.run("ruff", "check", ".")
@@ -64,15 +69,22 @@ def lint(session: nox.Session) -> None:
         tools / "actionlint", "-shellcheck", tools / "shellcheck", *workflows, external=True
     )
     session.run("zizmor", "--offline", "--strict-collection", *workflows)
-    specs = [f"{name} ==21.1.8" for name in ("clang", "clang-format", "clang-tools")]
+    specs = [f"{name} ==21.1.8" for name in ("clang", "clangxx", "clang-format", "clang-tools")]
     tools = conda.bin_folder(conda.environment(Store(Terminal()), "tidy", "clang-tidy", specs))
     older = Path(".ci/unchecked-c").read_text().splitlines()
     found = (path for top in ("corpus", "tasks", "tests") for path in Path(top).rglob("*"))
     code = [p for p in found if p.suffix in (".c", ".cpp", ".h") and p.as_posix() not in older]
     session.run(tools / "clang-format", "--dry-run", "--Werror", *code, external=True)
-    units = [path for path in code if path.suffix != ".h"]
-    flags = ["-w", "-Icorpus/runtime/include"]
-    session.run(tools / "clang-tidy", "--quiet", *units, "--", *flags, external=True)
+    box = Toolbox(Pins(), Terminal())
+    flags = ["-w", "-Icorpus/runtime/include", "-DNDEBUG"]
+    flags += [f"-isystem{building.headers('llvm', box.llvm, box.store)}"]
+    flags += [f"-idirafter{box.llvm.resource_folder / 'include'}"]
+
+    def tidy(path: Path) -> None:
+        session.run(tools / "clang-tidy", "--quiet", path, "--", *flags, external=True, silent=True)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(tidy, [path for path in code if path.suffix != ".h"]))
 
 
 @nox.session(default=False, reuse_venv=True)
@@ -94,9 +106,9 @@ def schema(session: nox.Session) -> None:
 
 @nox.session(default=False, reuse_venv=True)
 def bench(session: nox.Session) -> None:
-    """Time sanmatrix against lit. `-- union`, `-- wrapper` or `-- rerun` times that instead."""
+    """Time sanmatrix against lit. `-- union`, `wrapper`, `rerun` or `ir` times that instead."""
     _install(session, "bench")
     script, words = "speed.py", session.posargs
-    if words[:1] in (["union"], ["wrapper"], ["rerun"]):
+    if words[:1] in (["union"], ["wrapper"], ["rerun"], ["ir"]):
         script, words = f"{words[0]}_cost.py", words[1:]
     session.run("python", f"tests/benchmarks/{script}", *words, env={"PYTHONPATH": "tasks"})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sanmatrix import files
@@ -28,6 +28,8 @@ class Workspace:
     jobs: int = 1
     # Closed when the cell ends.
     cleanup: contextlib.ExitStack
+    # The locks that are held until then.
+    held: set[Path] = field(default_factory=set)
 
     def new_scratch(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))

@@ -35,6 +35,8 @@ class Tools:
     alive2: bool = False
     # The compiler wrapper, for a project's own build.
     wrapper: bool = False
+    # Our plugin for `opt`.
+    ir: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,10 +104,12 @@ def tools_for(
     checks_rust = not checkers or any("rust" in tool.languages for tool in checkers)
     runtime = matrix.tasks[cell.settings.runtime].settings if cell.settings.runtime else None
     std = bool(cargo) or (isinstance(runtime, RuntimeSettings) and runtime.uses_rust)
-    plain = False
+    plain = ir = False
     for name in sources:
         if compiler := compiler_for(name, matrix.compilers.values()):
             plain |= compiler.uses_rust
+            ir |= compiler.emits == "llvm-ir"
         else:
             std |= checks_rust and SUFFIXES.get(PurePath(name).suffix) == "rust"
-    return Tools(rust=plain or std, rust_std=std, wrapper=bool(runtime) or cargo is not None)
+            ir |= SUFFIXES.get(PurePath(name).suffix) == "ir"
+    return Tools(rust=plain or std, rust_std=std, ir=ir, wrapper=bool(runtime) or cargo is not None)

@@ -16,6 +16,7 @@ from sanmatrix.compile.cache import BuildCache
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper import setup as wrapper
 from sanmatrix.events import Remark
+from sanmatrix.llvm import union
 from sanmatrix.matrix import Cell, Matrix, Settings, placeholders
 from sanmatrix.toolchain import alive2
 from sanmatrix.workspace import Workspace
@@ -68,8 +69,10 @@ class CellRun(Generic[Keys, Options]):
         return [
             target.witness,
             wrapper.program(target, self.space) if needed.wrapper else None,
+            target.plugin if needed.ir or needed.wrapper else None,
+            target.link_flags,
             tools.emulator if target.emulated else None,
-            tools.union if target.sanitizer.has("union") else None,
+            union.of(tools) if target.sanitizer.has("union") else None,
             *(tools.wrapper(tool.name) for tool in target.sanitizer.tools if tool.wraps),
             tools.rust if needed.rust else None,
             rustflags.sysroot(target, self.space.env) if needed.rust_std else None,

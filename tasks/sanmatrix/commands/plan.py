@@ -32,8 +32,11 @@ def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
     installers += (
         sorted((files.PACKAGE / "sanitizers" / "union").iterdir()) if sanitizer.has("union") else []
     )
+    installers += sorted((files.PACKAGE / "llvm").glob("*/*.[ch]*"))
     tools: dict[str, object] = {"llvm": [pins.llvm, *map(files.file_digest, installers)]}
     tools |= {tool.name: None for tool in sanitizer.tools if not tool.clang}
+    # Whether the plugin for IR is among them.
+    tools["llvm"] = [tools["llvm"], bool(sanitizer.tools) and (needed.ir or needed.wrapper)]
     if needed.rust:
         std = needed.rust_std and sanitizer.rust
         tools[f"rust-{std}" if std and pins.rust.build_std else "rust"] = pins.rust

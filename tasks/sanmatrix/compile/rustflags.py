@@ -43,6 +43,7 @@ def of_cell(target: Target, space: Workspace) -> list[str]:
     tools, sanitizer = target.tools, target.sanitizer.rust
     words = [f"-Copt-level={target.opt[1:]}", "-Cdebuginfo=1", "-Cstrip=none"]
     words += ["-Cforce-frame-pointers=yes", *([f"-Zsanitizer={sanitizer}"] if sanitizer else [])]
+    words += ["-Zub-checks=yes"] if target.sanitizer.has("ubsan") else []
     if folder := sysroot(target, space.env):
         words += ["--sysroot", str(folder)]
     if sanitizer:

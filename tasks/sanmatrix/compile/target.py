@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix.compile import flags
+from sanmatrix.llvm import plugins, union
+from sanmatrix.llvm.preparing import Recipe
 from sanmatrix.matrix import Cell, placeholders
+from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.platforms import PLATFORMS, Platform, host_name
 from sanmatrix.sanitizers.table import SANITIZERS, Sanitizer
 from sanmatrix.sanitizers.wrappers import WRAPPERS
@@ -101,8 +104,8 @@ class Target:
 
     @property
     def first_flags(self) -> list[str]:
-        union = self.tools.union.compile_flags if self.sanitizer.has("union") else ()
-        return [*self._shared_flags(), *self.platform.compile_flags, *union]
+        plugin = union.of(self.tools).compile_flags if self.sanitizer.has("union") else ()
+        return [*self._shared_flags(), *self.platform.compile_flags, *plugin]
 
     @property
     def debug_flags(self) -> list[str]:
@@ -114,6 +117,23 @@ class Target:
         """The task's `own` flags may narrow the sanitizer, but the opt level is the cell's."""
         # One list serves compiling and linking, and must do so under -Werror.
         return [*self.first_flags, *self.debug_flags, "-Qunused-arguments", *own, f"-{self.opt}"]
+
+    @property
+    def plugin(self) -> plugins.Plugin:
+        """Without a sanitizer, IR is compiled as it is."""
+        return plugins.for_ir(self.tools) if self.sanitizer.tools else plugins.Plugin(None)
+
+    def recipe(self, own: Sequence[str]) -> Recipe:
+        """What is done to IR before clang gets it with the task's `own` flags."""
+        tool = self.sanitizer.instrumenting
+        return Recipe(
+            opt=str(self.tools.llvm.find("opt") or self.tools.llvm.prefix / "bin" / "opt"),
+            triple=[self.triple, *flags.folders(own, "--target")][-1],
+            plugin=str(self.plugin.path or ""),
+            attribute=(tool and tool.attribute) or "",
+            checks=self.sanitizer.has("ubsan"),
+            halting=sorted(options.halting({}, own)),
+        )
 
     def coverage_flags(self, profiles: Path | None = None) -> list[str]:
         """For the code under test. `profiles` is where counts go if no variable says so."""
@@ -128,11 +148,14 @@ class Target:
 
     @property
     def link_flags(self) -> list[str]:
-        union = self.tools.union.link_flags if self.sanitizer.has("union") else []
+        ours = union.of(self.tools).link_flags if self.sanitizer.has("union") else []
+        if self.sanitizer.has("ubsan"):
+            machine = self.tools.emulator.flags if self.emulated else []
+            ours.append(f"-Wl,{plugins.ir_runtime(self.tools, machine)}")
         counts = ["-fprofile-instr-generate"] if self.coverage else []
         lld = ["-fuse-ld=lld"] if self.uses_lld else []
         platform = [*self.platform.debug_flags, *self.platform.c_runtime_flags]
-        return [*self._shared_flags(), *platform, "-Qunused-arguments", *lld, *union, *counts]
+        return [*self._shared_flags(), *platform, "-Qunused-arguments", *lld, *ours, *counts]
 
     def tool_variables(self, env: Mapping[str, str], *, rust: bool) -> dict[str, str]:
         """What is added to `env` for the provisioned tools, with no sanitizer."""

@@ -60,6 +60,8 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
     whole, parts = _switching_off(unit.flags, tool)
     if unit.language and (gap := tool.gap(unit.language)):
         yield unchecked(gap)
+    elif unit.unread and tool.name == "ubsan":
+        yield unchecked(f"UBSan needs our plugin to check LLVM IR: {unit.unread}")
     elif whole:
         yield unchecked(f"built with {whole}, so {tool.title} does not check it")
     elif tool.checks and unit.tools is not None and tool.name not in unit.tools:

@@ -154,13 +154,15 @@ class Harness:
                 case = self._run(program, built, kept)
         rerun = self.rerun(*program.narrowing)
         return replace(
-            case,
+            case if program.control else self.settled(case),
             seconds=round(time.monotonic() - start, 3),
-            tolerated=not program.control and case.status.value in self.cell.settings.tolerate,
             rerun=rerun,
             replay=case.replay or rerun,
             files=kept.if_any,
         )
+
+    def settled(self, case: Case) -> Case:
+        return replace(case, tolerated=case.status.value in self.cell.settings.tolerate)
 
     def _not_built(self, program: Program, error: BuildError, kept: CaseFiles) -> Case:
         wanted = program.expected.compile_fail
@@ -220,23 +222,32 @@ class Harness:
 
     def _located(self, program: Program, finding: Finding) -> Finding:
         """Without debug information, the bugs in every program's `main` would look like one."""
-        if finding.file or finding.function in self.builder.shared_functions:
+        own = next((frame for frame in finding.frames if not frame.inlined), None)
+        in_ir = own is not None and own.in_ir and not own.unit
+        function = own.function if own else finding.function
+        if (finding.file and not in_ir) or function in self.builder.shared_functions:
             return finding
-        narrower = files.digest(finding.identity, program.id)[:16]
+        narrower, file = files.digest(finding.identity, program.id)[:16], finding.file or program.id
         if finding.likeness:
-            return replace(finding, file=program.id, likeness=narrower)
-        return replace(finding, file=program.id, fingerprint=narrower)
+            return replace(finding, file=file, likeness=narrower)
+        return replace(finding, file=file, fingerprint=narrower)
+
+    def _kept_folders(self, built: Built, kept: CaseFiles) -> tuple[str, str]:
+        root = self.space.root
+        return files.relative(built.path.parent, root), files.relative(
+            kept.folder / "program", root
+        )
 
     def _in_kept_files(self, finding: Finding, built: Built, kept: CaseFiles) -> Finding:
         """A file that the compiler generated is gone after the cell, but for its kept copy."""
-        made = files.relative(built.path.parent, self.space.root)
-        copy = files.relative(kept.folder / "program", self.space.root)
+        made, copy = self._kept_folders(built, kept)
 
         def moved(file: str | None) -> str | None:
             return copy + file.removeprefix(made) if file and file.startswith(f"{made}/") else file
 
         frames = tuple(replace(frame, file=moved(frame.file)) for frame in finding.frames)
-        return replace(finding, file=moved(finding.file), frames=frames)
+        message = finding.message.replace(f"{made}/", f"{copy}/")
+        return replace(finding, file=moved(finding.file), frames=frames, message=message)
 
     def _run(self, program: Program, built: Built, kept: CaseFiles) -> Case:
         worst: Trial | None = None
@@ -285,6 +296,7 @@ class Harness:
             case = replace(case, message=f"{case.message} ({count})" if case.message else count)
         return replace(
             case,
+            message=case.message.replace(*self._kept_folders(built, kept)),
             findings=tuple(self._in_kept_files(f, built, kept) for f in found) if replay else found,
             caveats=(*self.caveats(built), *program.expected.caveats),
             replay=replay,

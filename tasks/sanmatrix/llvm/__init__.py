@@ -1,1 +1,1 @@
-"""Reads LLVM IR."""
+"""Reads and changes IR through LLVM itself, and builds our plugins for that."""

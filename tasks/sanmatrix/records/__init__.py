@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
@@ -104,6 +104,11 @@ class Frame:
     column: int | None = None
     module: str | None = None
     offset: str | None = None
+    # Whether its line is one that sanmatrix gave to IR, and whether its code is in the next frame.
+    in_ir: bool = False
+    inlined: bool = False
+    # For such a frame in a local function, the file that the symbol table has that under.
+    unit: str | None = None
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file or self.module
@@ -179,6 +184,11 @@ class Case:
     def expected(self) -> str | None:
         """The kind of finding that it asks for."""
         return self.facts.expected if isinstance(self.facts, ProgramRun | TestRun) else None
+
+    def compared(self) -> Case:
+        """The same, for a program whose output has been compared."""
+        assert isinstance(self.facts, ProgramRun)
+        return replace(self, facts=replace(self.facts, compared=True))
 
     @property
     def defers(self) -> bool:

@@ -52,7 +52,7 @@ class CaseFiles:
             shutil.copytree(
                 built.path.parent,
                 kept,
-                ignore=shutil.ignore_patterns("*.o", "program.d", "link.d"),
+                ignore=shutil.ignore_patterns("*.o", "program.d", "link.d", "*.prepared.ll*"),
                 copy_function=lambda source, to: files.link_or_copy(Path(source), Path(to)),
                 dirs_exist_ok=True,
             )

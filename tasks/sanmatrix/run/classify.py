@@ -90,7 +90,13 @@ def _lines(data: bytes) -> list[bytes]:
     return data.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n") if data else []
 
 
-def _diff(wanted: list[bytes], got: list[bytes]) -> str:
+def difference(wanted: bytes, got: bytes, names: tuple[str, str]) -> str:
+    return _diff(wanted.split(b"\n"), got.split(b"\n"), names)
+
+
+def _diff(
+    wanted: list[bytes], got: list[bytes], names: tuple[str, str] = ("expected", "actual")
+) -> str:
     # difflib is quadratic, so it gets only a window around the first difference.
     first = next(i for i, (a, b) in enumerate(itertools.zip_longest(wanted, got)) if a != b)
     start = max(first - 3, 0)
@@ -98,7 +104,7 @@ def _diff(wanted: list[bytes], got: list[bytes]) -> str:
     def window(lines: list[bytes]) -> list[str]:
         return [line[:300].decode(errors="backslashreplace") for line in lines[start : start + 200]]
 
-    diff = difflib.unified_diff(window(wanted), window(got), "expected", "actual", lineterm="")
+    diff = difflib.unified_diff(window(wanted), window(got), *names, lineterm="")
     body = [line for line in itertools.islice(diff, _DIFF_LINES) if not line.startswith("@@")]
     blank = b"".join(wanted).split() == b"".join(got).split()
     only = ", only in white space or empty lines" if blank else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from sanmatrix.records.inventory import Process
 from sanmatrix.run import witness
 from sanmatrix.run.launch import Launch, Observation, Sighting
 from sanmatrix.sanitizers import findings, options, symbols
-from sanmatrix.sanitizers.parsers import llvm
+from sanmatrix.sanitizers.parsers import llvm, rust
 from sanmatrix.sanitizers.parsers.base import Parsed, Report
 from sanmatrix.sanitizers.table import FATAL, LEAK, Tool
 from sanmatrix.sanitizers.wrappers import WRAPPERS
@@ -119,6 +120,7 @@ class Executor:
         by_pid = {each.pid: each for each in processes}
         parsed = self._read(launch, done, by_pid)
         self._symbolize(parsed.reports, by_pid)
+        self._add_units(parsed.reports, by_pid, launch)
         found = [(r, findings.to_finding(r, self._space.root)) for r in parsed.reports]
         halting = FATAL | options.halting(self.options, self._cell.settings.flags)
         fatal = [
@@ -145,6 +147,7 @@ class Executor:
                 Sighting(
                     finding=finding,
                     process=by_pid.get(r.pid or 0),
+                    thread=r.thread,
                     fatal=r.aborted or r.kind in halting,
                     stacks=tuple(tuple(f.function or "" for f in stack) for stack in r.stacks),
                 )
@@ -168,6 +171,18 @@ class Executor:
                 bare.append(report)
         if self._symbolizer:
             symbols.complete(bare, self._symbolizer)
+
+    def _add_units(
+        self, reports: Sequence[Report], by_pid: Mapping[int, Process], launch: Launch
+    ) -> None:
+        by_program: dict[str, list[Report]] = {}
+        for report in reports:
+            inside = by_pid.get(report.pid or 0)
+            by_program.setdefault(
+                (inside.copy or inside.program) if inside else launch.argv[0], []
+            ).append(report)
+        for program, own in by_program.items():
+            symbols.add_units(own, self._target.tools.llvm.prefix / "bin" / "llvm-readobj", program)
 
     def _run(self, launch: Launch) -> tuple[Finished, float]:
         env = {**self._space.env, **self.environment(launch)}
@@ -238,4 +253,14 @@ class Executor:
                 if echoed:
                     one.suppressed.clear()
                 parsed.extend(one)
+                if self._target.sanitizer.has("ubsan"):
+                    parsed.extend(_panics(done, output))
         return parsed
+
+
+def _panics(done: Finished, output: Path | bytes) -> Parsed:
+    parsed = rust.parse(files.lines(output))
+    # Such a panic aborts its whole process, whichever thread it names.
+    for report in parsed.reports[-1:] if done.code == -signal.SIGABRT else ():
+        report.pid = done.pid
+    return parsed

@@ -87,6 +87,7 @@ class Sighting:
     process: Process | None
     # Whether it stopped its process.
     fatal: bool
+    thread: str | None = None
     # The functions of each of its stacks, the innermost first.
     stacks: tuple[tuple[str, ...], ...]
 

@@ -69,6 +69,14 @@ def _lines_up_to(frame: Frame, root: Path) -> list[str]:
     if not (frame.file and frame.line):
         return []
     try:
+        if frame.in_ir:
+            # Unlike C, it may have been saved as UTF-16.
+            lines = files.read_text(root / frame.file).split("\n")
+            return (
+                [line.strip()[:200] for line in lines[: frame.line]]
+                if lines[frame.line - 1 :]
+                else []
+            )
         with (root / frame.file).open(encoding="utf-8-sig", errors="replace") as stream:
             lines = [line.strip()[:200] for line in itertools.islice(stream, frame.line)]
     except (OSError, ValueError):
@@ -109,13 +117,32 @@ def _identity(frames: list[Frame], root: Path, depth: int) -> list[object]:
     return [_portable(top.file), _source_line(top, root), *names[:depth]]
 
 
-def to_finding(report: Report, root: Path) -> Finding:
-    stacks = [_user_frames(stack, root) for stack in report.stacks]
+def _without_ir_lines(stack: Iterable[Frame]) -> list[Frame]:
+    """A stack as it would be without the lines that we add to IR, which fingerprints leave out."""
+    kept = (frame for frame in stack if not frame.inlined)
+    return [
+        Frame(function=frame.function, file=frame.unit) if frame.in_ir else frame for frame in kept
+    ]
+
+
+def _instruction(frame: Frame, root: Path) -> list[object]:
+    """An instruction by its text and its function's, but for the numbers that edits change."""
+    lines = [re.sub(r"[%!#]\d+|\s*;.*", "", line) for line in _lines_up_to(frame, root)]
+    start = max((at for at, line in enumerate(lines) if line.startswith("define ")), default=0)
+    return [lines[start], lines[-1], lines[start:].count(lines[-1])] if lines else [frame.line]
+
+
+def _own_frames(stacks: Iterable[list[Frame]], kind: str) -> list[Frame]:
     frames = next((stack for stack in stacks if stack), [])
-    if report.kind == LEAK:
-        beyond = itertools.dropwhile(lambda f: _ALLOCATOR.search(f.function or ""), frames)
-        frames = list(beyond) or frames
-    top = frames[0] if frames else Frame()
+    beyond = itertools.dropwhile(lambda frame: _ALLOCATOR.search(frame.function or ""), frames)
+    return (list(beyond) or frames) if kind == LEAK else frames
+
+
+def to_finding(report: Report, root: Path) -> Finding:
+    shown = _own_frames((_user_frames(stack, root) for stack in report.stacks), report.kind)
+    stacks = [_user_frames(_without_ir_lines(stack), root) for stack in report.stacks]
+    frames = _own_frames(stacks, report.kind)
+    top = shown[0] if shown else Frame()
     identity: object
     if report.place:
         place = _rooted(report.place, root)
@@ -124,7 +151,10 @@ def to_finding(report: Report, root: Path) -> Finding:
         if top.file and top.line == place.line and (place.file or "").endswith(Path(top.file).name):
             place = replace(place, file=top.file)
         top = replace(place, function=top.function)
-        identity = _place(top, root)
+        identity = _instruction(top, root) if top.in_ir else _place(top, root)
+        if report.kind == "memcpy-param-overlap":
+            # It is one bug, whether ASan or UBSan reports it.
+            identity = _identity(frames, root, _HASHED_FRAMES)
     elif report.kind.startswith(("data-race", "lock-order")):
         # Either of the two accesses can come first.
         identity = sorted(repr(_identity(stack, root, 1)) for stack in stacks[:2])
@@ -147,14 +177,14 @@ def to_finding(report: Report, root: Path) -> Finding:
     return Finding(
         tool=report.tool,
         kind=report.kind,
-        message=report.message[:400],
+        message=report.message.replace(f"{root}/", "")[:400],
         file=top.file,
         line=top.line,
         column=top.column,
         function=top.function,
         fingerprint=digest if placed else "",
         likeness=None if placed else digest,
-        frames=tuple(frames[:_SHOWN_FRAMES]),
+        frames=tuple(shown[:_SHOWN_FRAMES]),
         source=_source_line(top, root),
         report="\n".join(report.lines).strip(),
         intercepted=any(is_tool_frame(stack[0]) for stack in report.stacks[:1] if stack),

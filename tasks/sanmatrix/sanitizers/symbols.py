@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import process
+from sanmatrix import files, process
 from sanmatrix.records import Frame
 from sanmatrix.sanitizers.parsers.base import Report
-from sanmatrix.sanitizers.parsers.frames import function_name
+from sanmatrix.sanitizers.parsers.frames import at, function_name
 
 _AT_ONCE = 1000
 
@@ -27,13 +28,15 @@ def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[F
             answers = []
         located += [
             [
-                Frame(
+                replace(
+                    place := at(
+                        symbol["FileName"], symbol["Line"] or None, symbol["Column"] or None
+                    ),
+                    file=place.file or None,
                     function=function_name(symbol["FunctionName"]),
-                    file=symbol["FileName"] or None,
-                    line=symbol["Line"] or None,
-                    column=symbol["Column"] or None,
                     module=module,
                     offset=offset,
+                    inlined=place.in_ir and symbol is not symbols[-1],
                 )
                 for symbol in symbols
             ]
@@ -55,3 +58,19 @@ def complete(reports: Iterable[Report], symbolizer: Path) -> None:
         known.update(zip(frames, found, strict=True))
     for stack in stacks:
         stack[:] = [full for frame in stack for full in known.get(frame) or [frame]]
+
+
+def add_units(reports: Iterable[Report], readobj: Path, program: str) -> None:
+    """Without our lines, a local function in IR had its unit for a file. Fingerprints hold that."""
+    stacks = [s for report in reports for s in report.stacks if any(frame.in_ir for frame in s)]
+    if not stacks:
+        return
+    argv = [str(readobj), "--elf-output-style=GNU", "--symbols", "--demangle", program]
+    units: dict[str | None, str] = {}
+    unit = ""
+    for line in files.lines(process.run(argv, timeout=120, output_limit=1 << 30).stdout):
+        if len(words := line.rstrip("\r\n").split(None, 7)) == 8 and words[4] == "LOCAL":
+            unit = words[7] if words[3] == "FILE" else unit
+            units.setdefault(function_name(words[7]), unit)
+    for stack in stacks:
+        stack[:] = [replace(f, unit=units.get(f.function)) if f.in_ir else f for f in stack]

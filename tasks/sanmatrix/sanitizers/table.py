@@ -38,7 +38,8 @@ _UBSAN = _words("""
     local-out-of-bounds misaligned-pointer-use missing-return non-positive-vla-index
     null-pointer-use nullptr-after-nonzero-offset nullptr-with-nonzero-offset nullptr-with-offset
     out-of-bounds-index pointer-overflow signed-integer-overflow undefined-behavior
-    unreachable-call unsigned-integer-overflow""")
+    unreachable-call unsigned-integer-overflow
+    different-signs inexact-result invalid-null-load overlapping-bits value-out-of-range""")
 _TSAN_INTERCEPTED = _words("""
     thread-leak lock-order-inversion destroy-of-a-locked-mutex double-lock-of-a-mutex
     unlock-of-an-unlocked-mutex use-of-an-invalid-mutex read-lock-of-a-write-locked-mutex
@@ -127,12 +128,12 @@ _ROWS = (
         absent={"windows": "with MSVC's libraries, Windows has ASan only"},
         control="signed-integer-overflow",
         proving=_UBSAN,
-        others=_SIGNALS,
+        others=_SIGNALS | {"memcpy-param-overlap"},
         clang="undefined",
         weakened_by=r"-fwrapv(-pointer)?|-fno-strict-overflow",
-        checks=r"__ubsan_handle_\w+",
+        # The last are rustc's.
+        checks=r"__ubsan_handle_\w+|\S*(precondition_check|panic_(misaligned|null)_pointer_deref)\S*",
         marker=r"__ubsan_handle_\w+",
-        languages=_words("c c++"),
         variable="UBSAN_OPTIONS",
         suppressions=_words("""undefined null nullability-assign nullability-arg nullability-return
             pointer-overflow alignment object-size signed-integer-overflow unsigned-integer-overflow

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from sanmatrix.events import Listener, Note
 from sanmatrix.pins import Pins
-from sanmatrix.toolchain import llvm, native, runners, rust, rust_std, system, union
+from sanmatrix.toolchain import llvm, native, runners, rust, rust_std, system
 from sanmatrix.toolchain.store import Store
+
+Made = TypeVar("Made")
 
 
 class Toolbox:
@@ -19,6 +22,8 @@ class Toolbox:
         self.store = Store(emit)
         # What the record says of each tool.
         self.used: dict[str, dict[str, Any]] = {}
+        self._made: dict[object, object] = {}
+        self._making = threading.RLock()
         self._wrappers: dict[str, Path] = {}
         self._sysroots: dict[tuple[str, str | None], Path] = {}
 
@@ -42,11 +47,12 @@ class Toolbox:
         self.used["qemu"] = {"version": found.version}
         return found
 
-    @functools.cached_property
-    def union(self) -> union.Union:
-        found = union.provision(self.llvm, self.store)
-        self.used["union"] = {"build": found.folder.name}
-        return found
+    def once(self, name: object, provision: Callable[[], Made]) -> Made:
+        """A tool that a room above this one makes. Workers may ask for it at once."""
+        with self._making:
+            if name not in self._made:
+                self._made[name] = provision()
+        return cast(Made, self._made[name])
 
     @functools.cached_property
     def system_flags(self) -> list[str]:

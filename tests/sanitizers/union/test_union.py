@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from sanitizers.union import cases
+from sanmatrix.llvm.union import of as union_of
 from support import statuses, why
 
 EXAMPLE = """\
@@ -104,7 +105,7 @@ def build(project, tools):
 
     def compile_c(name, text, *flags):
         source, output = project.write(f"{name}.c", text), project.root / name
-        union = [*tools.union.compile_flags, *tools.union.link_flags]
+        union = [*union_of(tools).compile_flags, *union_of(tools).link_flags]
         argv = [tools.llvm.tool("clang"), "-g", "-fPIC", *union, source, *flags, "-o", output]
         subprocess.run(argv, check=True)
         return output

@@ -13,20 +13,24 @@ from sanmatrix.compile.build import UNLISTED_INPUTS, Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.languages.base import BuildConfig
 from sanmatrix.compile.linker import Linkage
-from sanmatrix.llvm.marking import OFF, Marked, mark
+from sanmatrix.compile.target import Target
+from sanmatrix.llvm.preparing import Prepared, is_bitcode, prepare
 from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.sanitizers.table import Tool
 
+_OFF = "disable_sanitizer_instrumentation"
 
-def unit(name: str, origin: Origin, given: Sequence[str], marked: Marked) -> Unit:
+
+def unit(target: Target, name: str, origin: Origin, given: Sequence[str], facts: Prepared) -> Unit:
     return Unit(
         name=name,
         origin=origin,
         language="ir",
         flags=tuple(given),
-        unmarked=marked.unmarked,
-        optnone=marked.optnone,
-        switched_off=tuple((f"{name}: {function}", OFF) for function in marked.switched_off),
+        unmarked=tuple(facts.unmarked),
+        optnone=tuple(facts.optnone),
+        switched_off=tuple((f"{name}: {function}", _OFF) for function in facts.switched_off),
+        unread=target.plugin.lack,
     )
 
 
@@ -38,6 +42,8 @@ class Ir:
         self._target = config.target
 
     def gap(self, tool: Tool) -> str | None:
+        if tool.name == "ubsan" and (lack := self._target.plugin.lack):
+            return f"UBSan needs our plugin to check LLVM IR: {lack}"
         return tool.gap(self.name)
 
     def with_flags(self, more: Sequence[str]) -> Ir:
@@ -53,6 +59,7 @@ class Ir:
         return (
             self.name,
             self._flags,
+            self._target.plugin,
             self._target.tools.llvm.identity,
             environment.clang_key(self._config.env),
         )
@@ -63,26 +70,24 @@ class Ir:
         return [self._one(build, module, f"module{i}", of) for i, module in enumerate(modules)]
 
     def _one(self, build: Build, module: Path, stem: str, of: Path | None) -> Path:
-        llvm, tool = self._target.tools.llvm, self._target.sanitizer.instrumenting
+        target, own = self._target, self._config.own_flags("c")
         name, data = files.relative(of or module, build.cwd), module.read_bytes()
+        shown = build.folder / f"{module.stem}.{stem}.ll" if is_bitcode(data) else module
         if (plain := files.as_ir(data)) != data:
             module = build.folder / f"{stem}.utf8.ll"
             module.write_bytes(plain)
 
         # IR that does not load is its compiler's fault, and no rejection of the program.
-        def run(*argv: str | Path) -> None:
+        def run(argv: Sequence[str | Path]) -> None:
             build.run(argv, judges_source=of is None)
 
-        # The triple gives a module without a data layout this platform's.
-        triple = flags.folders(self._flags, "--target")[-1:] or [llvm.triple]
-        opt = functools.partial(run, llvm.tool("opt"), f"-mtriple={triple[0]}")
-        attribute = tool.attribute if tool else None
-        marked = mark(opt, module, attribute, build.folder / f"{stem}.marked.ll")
-        build.reusable &= not files.find_all(marked.path, UNLISTED_INPUTS)
-        origin = Origin.GENERATED if of else Origin.SOURCE
-        build.units.append(unit(name, origin, self._config.own_flags("c"), marked))
-        output = build.folder / f"{stem}.o"
-        run(llvm.tool("clang"), *self._flags, "-c", "-x", "ir", marked.path, "-o", output)
+        ready, output = build.folder / f"{stem}.prepared.ll", build.folder / f"{stem}.o"
+        facts = prepare(run, target.recipe(own), module, shown, ready, own)
+        build.reusable &= not files.find_all(ready, UNLISTED_INPUTS)
+        build.units.append(
+            unit(target, name, Origin.GENERATED if of else Origin.SOURCE, own, facts)
+        )
+        run([target.tools.llvm.tool("clang"), *self._flags, "-c", "-x", "ir", ready, "-o", output])
         return output
 
     def build_object(self, source: Path) -> Built:

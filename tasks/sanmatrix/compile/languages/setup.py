@@ -54,11 +54,14 @@ def run(compiler: Compiler, at: str, target: Target, space: Workspace, cache: Bu
 
     with contextlib.ExitStack() as stack:
         lock = locks.in_project(root, f"setup-{compiler.name}")
-        stack.enter_context(locks.held(lock, f"the set-up of {compiler.name}", space.emit))
+        # A cell that compares two levels sets the compiler up for each.
+        if lock not in space.held:
+            stack.enter_context(locks.held(lock, f"the set-up of {compiler.name}", space.emit))
         # One stamp for all variants: they may write to the same place outside their folders.
         stamps = root / "build" / "setup" / f"{compiler.name}.stamps"
         cache.build_in_place(stamps, key, Build(folder, root, env), make)
         if varies or not compiler.setup_inputs:
             # Another cell would run the commands again, and rewrite the compiler under this one.
             space.cleanup.push(stack.pop_all())
+            space.held.add(lock)
     return folder

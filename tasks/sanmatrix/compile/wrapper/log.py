@@ -14,7 +14,7 @@ from sanmatrix.compile import opt_outs
 from sanmatrix.compile.languages import ir
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.wrapper.setup import Wrapper
-from sanmatrix.llvm.marking import Marked
+from sanmatrix.llvm.preparing import Prepared
 from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.workspace import Workspace
 
@@ -64,7 +64,7 @@ def calls(wrapper: Wrapper) -> list[Call]:
 def units(wrapper: Wrapper, space: Workspace, work: Path) -> Iterator[Unit]:
     """One for each source or module that it compiled. What lies in `work` is generated."""
     marked = {
-        path: Marked(Path(path), *map(tuple, lists))
+        path: Prepared(*lists)
         for path, *lists in map(json.loads, wrapper.modules.read_bytes().splitlines())
     }
     suspects = opt_outs.Suspects(space.root)
@@ -72,7 +72,7 @@ def units(wrapper: Wrapper, space: Workspace, work: Path) -> Iterator[Unit]:
         for path in call.inputs:
             name, language = files.relative(path, space.root), SUFFIXES.get(path.suffix)
             if str(path) in marked:
-                yield ir.unit(name, Origin.GENERATED, call.flags, marked[str(path)])
+                yield ir.unit(wrapper.target, name, Origin.GENERATED, call.flags, marked[str(path)])
             elif language in ("c", "c++"):
                 own = path.is_relative_to(space.root) and not path.is_relative_to(work)
                 flags = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from collections.abc import Sequence
@@ -54,7 +55,7 @@ class Wrapper:
 
     @property
     def modules(self) -> Path:
-        """The log of the IR that it marked."""
+        """The log of the IR that it prepared."""
         return self.folder / "modules"
 
     @property
@@ -84,9 +85,8 @@ class Wrapper:
     def config(self) -> dict[str, Sequence[str | Path]]:
         """Lists of words, each by the letter that main.c knows it by."""
         target, llvm = self.target, self.target.tools.llvm
-        tool = target.sanitizer.instrumenting
         helper = [sys.executable, "-I", "-S", "-B", str(Path(__file__).with_name("with_ir.py"))]
-        helper += [str(self.modules), str(llvm.prefix / "bin" / "opt"), target.triple]
+        helper += [str(self.folder), json.dumps(target.recipe(self.own_flags))]
         plain_link = [flag for flag in target.link_flags if not flag.startswith(("-Wl,", "-Q"))]
         undefined = target.sanitizer.tools and target.platform.system == "linux"
         return {
@@ -103,7 +103,7 @@ class Wrapper:
             "l": [flag for flag in target.link_flags if flag.startswith("-Wl,")],
             "s": ["-Wl,-z,undefs"] if undefined else [],
             # What it becomes if an input is IR.
-            "p": [*helper, (tool and tool.attribute) or ""],
+            "p": helper,
         }
 
     def install(self, space: Workspace) -> None:

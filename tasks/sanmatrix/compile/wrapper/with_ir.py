@@ -1,10 +1,11 @@
-"""What the wrapper becomes when it is given IR: marks each module, and then runs clang.
+"""What the wrapper becomes when it is given IR: prepares each module, and then runs clang.
 
-with_ir.py LOG OPT TRIPLE ATTRIBUTE MODULE... -- CLANG WORD...
+with_ir.py FOLDER RECIPE MODULE... -- CLANG WORD...
 """
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import subprocess
@@ -14,29 +15,38 @@ from pathlib import Path
 
 
 def main(words: list[str]) -> int:
-    from sanmatrix.llvm.marking import mark
+    from sanmatrix.llvm.preparing import Recipe, is_bitcode, prepare
 
     split = words.index("--")
-    (log, opt, triple, attribute, *modules), command = words[:split], words[split + 1 :]
-
-    def run_opt(*more: str) -> None:
-        subprocess.run([opt, f"-mtriple={triple}", *more], check=True)
-
+    (folder, recipe, *modules), command = words[:split], words[split + 1 :]
     with tempfile.TemporaryDirectory() as scratch:
-        for index, module in enumerate(dict.fromkeys(modules)):
+        for index, name in enumerate(dict.fromkeys(modules)):
+            data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+            # A harness may overwrite or delete its IR, so frames name a copy.
+            kept = Path(
+                folder, "ir", hashlib.sha256(data).hexdigest()[:16], f"{Path(name).stem}.ll"
+            )
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            if not is_bitcode(data):
+                kept.write_bytes(data)
             # Clang names its output after its input, and takes text under either suffix.
-            to = Path(scratch, str(index), os.path.basename(module))
+            to = Path(scratch, str(index), os.path.basename(name))
             to.parent.mkdir()
+            module = Path(scratch, "stdin") if name == "-" else Path(name)
+            if name == "-":
+                module.write_bytes(data)
             try:
-                marked = mark(run_opt, Path(module), attribute or None, to)
+                facts = prepare(
+                    subprocess.check_call, Recipe(*json.loads(recipe)), module, kept, to, command
+                )
             except subprocess.CalledProcessError as error:
                 return error.returncode
             command = [
-                str(to) if word == module and before != "-o" else word
+                str(to) if word == name and before != "-o" else word
                 for before, word in zip(["", *command], command, strict=False)
             ]
-            with open(log, "ab", buffering=0) as stream:
-                stream.write(json.dumps([os.path.abspath(module), *marked[1:]]).encode() + b"\n")
+            with open(Path(folder, "modules"), "ab", buffering=0) as stream:
+                stream.write(json.dumps([os.path.abspath(name), *facts]).encode() + b"\n")
         return subprocess.run(command).returncode
 
 

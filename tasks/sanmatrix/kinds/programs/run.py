@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from sanmatrix.cases.expectations import Expectations
 from sanmatrix.cell import schedule, selection
 from sanmatrix.cell.running import AnyRun, CellRun
 from sanmatrix.cell.schedule import Budget, Work
-from sanmatrix.harness import closing, runtime, setup, suite
-from sanmatrix.harness.programs import Harness
+from sanmatrix.compile.build import BuildError
+from sanmatrix.errors import EvidenceError
+from sanmatrix.harness import closing, levels, runtime, setup, suite
+from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
 from sanmatrix.matrix.settings import calls_rust
 from sanmatrix.records import Case
@@ -34,6 +37,25 @@ def _set_up(run: AnyRun, harness: Harness) -> Case | None:
     return setup.run(run, {**config.values, "dir": str(folder)}, env, _SETUP_TIMEOUT)
 
 
+def _at_the_other_level(
+    run: CellRun[ProgramsSettings, ProgramsRequest], harness: Harness, programs: Sequence[Program]
+) -> Harness | None:
+    """It links this cell's runtime, so only the programs and their `sources` are at that level."""
+    level = run.settings.same_output_as
+    if level is None or level == run.cell.opt:
+        return None
+    other = replace(run, cell=replace(run.cell, opt=level), target=replace(run.target, opt=level))
+    builder = suite.builder_for(other, harness.builder.runtime)
+    try:
+        builder.compile_sources()
+        for program in programs:
+            if harness.skip_reason(program) is None:
+                builder.use(builder.language_of(program.source))
+    except BuildError as error:
+        raise EvidenceError(f"what the programs link does not build at {level}: {error}") from None
+    return Harness(builder, harness.executor, run.rerun)
+
+
 def run(run: CellRun[ProgramsSettings, ProgramsRequest]) -> None:
     settings, request, journal = run.settings, run.request, run.journal
     journal.demand(settings.min_passed)
@@ -51,9 +73,12 @@ def run(run: CellRun[ProgramsSettings, ProgramsRequest]) -> None:
     if work is None:
         return
     work += [Work.done(case) for case in broken]
+    reference = _at_the_other_level(run, harness, programs)
     for program in programs:
         asked = replace(program, repeat=request.repeat, narrowing=("--only", program.id))
         check = functools.partial(harness.check, asked)
+        if reference:
+            check = functools.partial(levels.check, harness, reference, asked)
         work.append(Work(program.id, check, serial=program.expected.serial or program.id in serial))
     budget = Budget(settings.budget and settings.budget * run.target.patience)
     schedule.run_all(journal, request, work, budget)

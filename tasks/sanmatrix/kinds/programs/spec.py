@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sanmatrix.cell.kind import Kind
 from sanmatrix.cell.request import Request, count, option
 from sanmatrix.errors import ConfigError
-from sanmatrix.matrix import Cell, Matrix, entries, placeholders
+from sanmatrix.matrix import Cell, Matrix, axes, entries, placeholders
 from sanmatrix.matrix.keys import Commands, Words, key
 from sanmatrix.matrix.settings import Settings, environment
 
@@ -23,6 +23,9 @@ class ProgramsSettings(Settings):
     setup: Commands = key((), "commands", placeholders=placeholders.CELL | {"setup", "dir"})
     expect: entries.Expect = entries.expect_key()
     cases: tuple[entries.Entry, ...] = entries.cases_key()
+    same_output_as: str | None = key(
+        None, type=["string", "integer"], read=lambda raw, at: axes.read("opt", raw, at)[0]
+    )
     serial: Words = key((), "texts")
     min_passed: int | None = key(None, type="integer", minimum=0)
 

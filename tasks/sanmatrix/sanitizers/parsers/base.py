@@ -24,6 +24,8 @@ class Report:
     place: Frame | None = None
     lines: list[str] = field(default_factory=list)
     pid: int | None = None
+    # The name of its thread, where the report gives one.
+    thread: str | None = None
     # Whether the tool said that it stopped the process for it.
     aborted: bool = False
     # For a leak that LSan calls indirect, its number among the leaks of its log, from 1.

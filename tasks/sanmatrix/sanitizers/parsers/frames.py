@@ -12,6 +12,8 @@ _MODULE = re.compile(r"(?:^|\s)\((?:<unknown module>|(.+?)(?::(?:arm64e?|x86_64h
 _POSITION = re.compile(r"(?::(\d{1,9})(?::(\d{1,9}))?|\((\d{1,9})(?:,(\d{1,9}))?\))$")
 # A function's name and a path may both hold spaces, so an absolute path is found by its start.
 _ABSOLUTE = re.compile(r"(?:^|\s)(/|[A-Za-z]:[\\/]|\\\\)")
+# llvm/plugin/places.cpp puts this into the path of each line that it adds.
+OF_IR = "/./././"
 _RUST_SUFFIX = re.compile(r"(::h[0-9a-f]{16})?( ?\(?\.llvm\.\d+\)?)?$")
 
 
@@ -19,9 +21,18 @@ def parse_place(text: str) -> Frame:
     """`file:line:column`, where the file may hold colons."""
     found = _POSITION.search(text)
     if not found:
-        return Frame(file=text)
+        return at(text, None, None)
     line, column = (found[1], found[2]) if found[1] else (found[3], found[4])
-    return Frame(file=text[: found.start()], line=int(line), column=int(column) if column else None)
+    return at(text[: found.start()], int(line), int(column) if column else None)
+
+
+def at(file: str, line: int | None, column: int | None) -> Frame:
+    in_ir = OF_IR in file
+    return Frame(file=file.replace(OF_IR, "/"), line=line, column=column, in_ir=in_ir)
+
+
+def address_of(line: str) -> str | None:
+    return found[2] if (found := _FRAME.match(line)) else None
 
 
 def function_name(text: str) -> str | None:
@@ -55,6 +66,7 @@ def parse_frame(line: str) -> tuple[int, Frame] | None:
         column=place.column,
         module=module,
         offset=offset,
+        in_ir=place.in_ir,
     )
 
 

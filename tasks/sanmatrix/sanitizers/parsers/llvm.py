@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from sanmatrix.sanitizers.parsers.base import Parsed, Report, dashed
-from sanmatrix.sanitizers.parsers.frames import parse_frame, parse_place
+from sanmatrix.sanitizers.parsers.frames import OF_IR, address_of, parse_frame, parse_place
 from sanmatrix.sanitizers.table import LEAK, TOOLS
 
 _NAMES = {tool.reports_as: tool.name for tool in TOOLS.values() if tool.reports_as}
@@ -123,6 +124,7 @@ class _Parser:
         self._parsed = Parsed()
         self._open: Report | None = None
         self._leak_header: Report | None = None
+        self._address: str | None = None
         # Within a table of the suppressions that matched, what its rules start with.
         self._table: str | None = None
         # How many leaks the log has listed, and how many it had at that header.
@@ -177,6 +179,7 @@ class _Parser:
 
     def _runtime_error(self, where: str, level: str, text: str, line: str) -> None:
         self._open = None
+        text, line = text.replace(OF_IR, "/"), line.replace(OF_IR, "/")
         if level == "note":
             self._parsed.notes.append(f"{where}: {text}")
             return
@@ -210,14 +213,19 @@ class _Parser:
             return
         if kind in TOOLS[tool].kinds and (tool == "ubsan" or report.kind not in TOOLS[tool].kinds):
             report.kind = report.kind if kind == "undefined-behavior" else kind
-        report.lines.append(line[:400])
+        report.lines.append(line.replace(OF_IR, "/")[:400])
 
     def _continue(self, report: Report, line: str) -> None:
-        report.quote(line)
+        report.quote(line.replace(OF_IR, "/"))
         if numbered := parse_frame(line):
             number, frame = numbered
             if number == 0 or not report.stacks:
                 report.stacks.append([])
+            # An inlined frame has the address of the next, or in TSan's format its offset.
+            stack, address = report.stacks[-1], address_of(line) or frame.offset
+            if stack and stack[-1].in_ir and address and address == self._address:
+                stack[-1] = replace(stack[-1], inlined=True)
+            self._address = address
             if len(report.stacks) <= 4 and len(report.stacks[-1]) < 64:
                 report.stacks[-1].append(frame)
             del report.stacks[5:]

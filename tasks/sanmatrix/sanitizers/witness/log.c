@@ -1,4 +1,5 @@
-/* Reads the sanitizer's log of this process, and repeats it on stderr for a test that looks there. */
+/* Reads the sanitizer's log of this process, and repeats it on stderr for a test that looks there.
+ */
 #include "witness.h"
 #include <fcntl.h>
 #include <sys/mman.h>

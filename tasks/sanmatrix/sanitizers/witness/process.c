@@ -97,6 +97,9 @@ static void at_death(void) {
   echo_reports();
 }
 
+/* The checks in IR stop a program by themselves. */
+EXPORTED void __sanmatrix_died(void) { at_death(); }
+
 /* This comes after every destructor. LSan checks only once, so asking it here changes nothing,
  * except that its report is then sure to be written while the leaked blocks can still be read. */
 static void after_destructors(void *unused) {

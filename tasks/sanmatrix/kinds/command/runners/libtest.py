@@ -16,6 +16,7 @@ _LINE = re.compile(
     r"test (.+?)(?: - (?:should panic|compile fail|compile))? \.\.\. (ok|FAILED|ignored)"
     r"(?:, (.*?))?(?: <([\d.]+)s>)?$"
 )
+_START = re.compile(r"running \d+ tests?$")
 _OUTPUT = re.compile(r"---- (.+) stdout ----$")
 _STATUSES = {"ok": Status.PASSED, "FAILED": Status.FAILED, "ignored": Status.SKIPPED}
 # `#[test]` wraps the function in a closure, which libtest calls through this function.
@@ -53,6 +54,8 @@ class Libtest(Runner):
             _pass_on(call, [*exact, *(words[0] for words in selectors)])
 
     def tests(self, ran: Ran) -> list[Test]:
+        if not any(ran.matches(_START)):
+            return []
         lines = list(ran.matches(_LINE))
         outputs: dict[str, list[str]] = {}
         open_output: list[str] = []
@@ -84,6 +87,9 @@ class Libtest(Runner):
 
     def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
         names = {test.name for test in tests}
+        # libtest names each thread after its test.
+        if sighting.thread and sighting.thread not in ("main", "<unnamed>"):
+            return sighting.thread
         for stack in sighting.stacks:
             entry = next((at for at, function in enumerate(stack) if _ENTRY.match(function)), None)
             # An allocation's stack may be cut off before the entry.

@@ -1,0 +1,72 @@
+"""Holds a program to what it does at another opt level."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import replace
+
+from sanmatrix.compile.build import BuildError
+from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.process import Ending, Finished
+from sanmatrix.records import Case, Status
+from sanmatrix.records.gaps import GapKind
+from sanmatrix.run.classify import difference
+
+# How often each side must do the same before a difference between them counts.
+_RUNS = 5
+
+Behaviour = tuple[Ending, int, bytes]
+
+
+def _behaviour(done: Finished) -> Behaviour:
+    return done.ending, done.code, done.stdout
+
+
+def _run(harness: Harness, program: Program) -> Finished:
+    launch = harness.launch(program, [str(harness.build(program).path)])
+    # A program may print where it is or how it was called, and that is no doing of the optimiser.
+    own = [(launch.argv[0], "{program}"), (str(launch.scratch), "{scratch}")]
+    done = harness.executor.execute(replace(launch, profiles=None)).finished
+    shutil.rmtree(launch.scratch, ignore_errors=True)
+    for text, name in own:
+        done = replace(
+            done, stdout=done.stdout.replace(text.encode(errors="replace"), name.encode())
+        )
+    return done
+
+
+def check(harness: Harness, reference: Harness, program: Program) -> Case:
+    """The program's case. `reference` builds at the other level."""
+    case = harness.check(program)
+    expected, level = program.expected, reference.target.opt
+    if case.status is not Status.PASSED or expected.finding or expected.compile_fail is not None:
+        return case
+    other = replace(program, language=reference.builder.language_of(program.source))
+
+    def not_compared(why: str) -> Case:
+        harness.space.not_checked(GapKind.OUTPUT_NOT_COMPARED, why, program.id)
+        return case
+
+    try:
+        sides = [
+            (h, replace(p, built=h.build(p))) for h, p in ((harness, program), (reference, other))
+        ]
+    except BuildError as error:
+        message = f"it does not build at {level}: {error}"
+        return harness.settled(
+            replace(case, status=Status.BUILD_ERROR, message=message, detail=error.tail)
+        )
+    first = ours, theirs = [_run(*side) for side in sides]
+    if theirs.ending is not Ending.EXITED:
+        return not_compared(f"at {level} it reaches a limit: {theirs.ending.value}")
+    if _behaviour(ours) == _behaviour(theirs):
+        return case.compared()
+    for _ in range(_RUNS - 1):
+        if [_behaviour(_run(*side)) for side in sides] != list(map(_behaviour, first)):
+            return not_compared(f"it differs from itself between runs, so {level} is no measure")
+    message, detail = f"{ours.how}, but {theirs.how} at {level}", ""
+    if ours.stdout != theirs.stdout:
+        message = message if ours.code != theirs.code else f"stdout is not as at {level}"
+        detail = difference(theirs.stdout, ours.stdout, (level, harness.target.opt))
+    wrong = replace(case, status=Status.WRONG_OUTPUT, message=message, detail=detail)
+    return harness.settled(wrong.compared())

@@ -1,0 +1,65 @@
+"""Compiles a plugin from the sources in the package. It needs LLVM's headers, and no library."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Sequence
+from concurrent import futures
+from pathlib import Path
+
+from sanmatrix import files, process
+from sanmatrix.errors import ToolError
+from sanmatrix.toolchain import conda
+from sanmatrix.toolchain.llvm import Llvm
+from sanmatrix.toolchain.store import Store
+
+# The folders of each project's headers, and one that shows that they are all there.
+_HEADERS = {"llvm": "llvm/IR", "clang": "clang/AST"}
+
+
+def headers(project: str, llvm: Llvm, store: Store) -> Path:
+    """The include folder of `llvm` or `clang`."""
+    if (llvm.prefix / "include" / _HEADERS[project]).is_dir():
+        return llvm.prefix / "include"
+    if llvm.source != "conda-forge":
+        raise ToolError(
+            f"{llvm.prefix / 'include'} lacks the headers of {project}. Install them (on Debian, "
+            f"llvm-{llvm.major}-dev and libclang-{llvm.major}-dev), or unset SANMATRIX_LLVM"
+        )
+    title = f"the headers of {project} {llvm.version}"
+
+    def install(folder: Path) -> None:
+        # The rest is static libraries. A plugin finds its symbols in the tool that loads it.
+        conda.install(store, folder / "packages", title, [f"{project}dev =={llvm.version}"])
+        for name in (project, f"{project}-c"):
+            (folder / "packages" / "include" / name).rename(folder / name)
+        shutil.rmtree(folder / "packages")
+
+    return store.ensure(f"headers-{project}-{llvm.version}", title, install)
+
+
+def name_for(name: str, llvm: Llvm, sources: Path, *more: object) -> str:
+    """The name of its install, which changes with LLVM and with the sources."""
+    made_of = [files.file_digest(path) for path in sorted(sources.glob("*.[ch]*"))]
+    return f"{name}-{files.digest(llvm.identity, made_of, more)[:12]}"
+
+
+def run(title: str, argv: Sequence[str | Path], cwd: Path | None = None) -> None:
+    done = process.run(argv, cwd=cwd, timeout=1800)
+    if not done.ok:
+        raise ToolError(f"cannot build {title} with {argv[0]}:\n{done.tail(25)}")
+
+
+def plugin(
+    title: str, sources: Path, output: Path, projects: Sequence[str], llvm: Llvm, store: Store
+) -> None:
+    cxx: list[str | Path] = [llvm.tool("clang++"), "-std=c++17", "-fPIC", "-fno-rtti", "-DNDEBUG"]
+    cxx += [f"-isystem{headers(project, llvm, store)}" for project in projects]
+    objects = {output.with_name(f"{each.stem}.o"): each for each in sorted(sources.glob("*.cpp"))}
+    with futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda made: run(title, [*cxx, "-c", objects[made], "-o", made]), objects))
+    late = ["-Wl,-undefined,dynamic_lookup"] if "apple" in llvm.triple else []
+    run(title, [cxx[0], "-shared", *late, *objects, "-o", output])
+    for made in objects:
+        made.unlink()

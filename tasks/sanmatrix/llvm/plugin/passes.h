@@ -1,0 +1,31 @@
+// What the plugin does to a module. plugin.cpp makes passes of `opt` from these.
+#pragma once
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/JSON.h"
+
+namespace sanmatrix {
+using namespace llvm;
+
+// A name may hold any bytes, and JSON may not.
+inline std::string textOf(StringRef Bytes) {
+  return json::isUTF8(Bytes) ? Bytes.str() : json::fixUTF8(Bytes);
+}
+
+// Gives each instruction a line: that of the module's debug information, or else its own in
+// `Text`, which frames then call `Shown`.
+void givePlaces(Module &M, StringRef Text, StringRef Shown);
+
+// Gives functions the sanitizer's attribute, and returns those that it does not reach.
+json::Object mark(Module &M, StringRef Attribute);
+
+struct CheckOptions {
+  // Checks by their names in -fno-sanitize, and the kinds of finding that stop a program.
+  ArrayRef<std::string> Skipped, Halting;
+};
+
+// Adds the checks for undefined behaviour. Every instruction must have a line.
+void addChecks(Module &M, const CheckOptions &Options);
+
+} // namespace sanmatrix

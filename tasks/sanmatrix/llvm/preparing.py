@@ -1,0 +1,89 @@
+"""Gets a module ready for clang: the sanitizer's attribute, UBSan's checks, and a line for all.
+
+The compiler wrapper loads this for each module, so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_SWITCH = re.compile(r"-f(no-)?sanitize=(.*)")
+
+
+class Recipe(NamedTuple):
+    """What a cell does to each module. An empty text stands for none."""
+
+    opt: str
+    triple: str
+    plugin: str
+    attribute: str
+    checks: bool
+    # The kinds of finding that stop a program.
+    halting: Sequence[str]
+
+
+class Prepared(NamedTuple):
+    # The functions that their producer left without the attribute, or gave one of the others.
+    unmarked: Sequence[str] = ()
+    switched_off: Sequence[str] = ()
+    optnone: Sequence[str] = ()
+
+
+def is_bitcode(data: bytes) -> bool:
+    return data.startswith(_BITCODE)
+
+
+def _skipped(flags: Sequence[str]) -> set[str]:
+    skipped: set[str] = set()
+    for found in filter(None, map(_SWITCH.fullmatch, flags)):
+        names = set(found[2].split(","))
+        skipped = (
+            skipped | names if found[1] else set() if "undefined" in names else skipped - names
+        )
+    return skipped
+
+
+def prepare(
+    run: Callable[[list[str]], object],
+    recipe: Recipe,
+    module: Path,
+    shown: Path,
+    to: Path,
+    flags: Sequence[str],
+) -> Prepared:
+    """Write the module to `to`, as text. Frames will name `shown`, which is written for bitcode.
+
+    This comes before optimisation: the other order loses most bugs and invents races.
+    """
+    # The triple gives a module without a data layout this platform's.
+    opt, data = [recipe.opt, f"-mtriple={recipe.triple}", "-S", "-o", str(to)], module.read_bytes()
+    if not recipe.plugin:
+        run([*opt, str(module)])
+        # Without LLVM's help, all that shows the producer's own choice is its attribute groups.
+        group = rb"(?m)^attributes #.*\b%s\b" % recipe.attribute.encode()
+        if recipe.attribute and not re.search(group, to.read_bytes()):
+            run([*opt, "-passes=forceattrs", f"-force-attribute={recipe.attribute}", str(to)])
+        return Prepared()
+    answer, skipped = to.with_name(f"{to.name}.json"), _skipped(flags)
+    opt += [f"-load-pass-plugin={recipe.plugin}", "-passes=sanmatrix-prepare", "-disable-verify"]
+    # Reading would drop debug information that has no version. The second flag allows only text.
+    opt += [
+        "-disable-auto-upgrade-debug-info",
+        *["-disable-upgrade-debug-info"] * (not is_bitcode(data)),
+    ]
+    options = {
+        "answer": answer,
+        "text": "" if is_bitcode(data) else module,
+        "shown": shown,
+        "attribute": recipe.attribute,
+        "checks": recipe.checks and not skipped & {"undefined", "all"},
+        "skip": ",".join(sorted(skipped)),
+        "halt": ",".join(recipe.halting),
+    }
+    run([*opt, *(f"-sanmatrix-{name}={value}" for name, value in options.items()), str(module)])
+    return Prepared(**json.loads(answer.read_bytes()))

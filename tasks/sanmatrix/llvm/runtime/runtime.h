@@ -1,0 +1,22 @@
+/* What the checks in IR call. It reports through UBSan's own runtime, and reads UBSan's options. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+/* plugin/sites.cpp lays one out for each check. */
+struct site {
+  /* `!` if it halts, then the kind, the check's name and the message, each ended by a NUL. For a
+   * place where poison is used, only the words that say how. */
+  const char *words;
+  const char *file;
+  uint32_t line, column;
+  uint64_t reported;
+  /* The low and the high half of two operands. */
+  uint64_t operands[4];
+};
+
+/* Copies the value that UBSAN_OPTIONS gives an option, or else `unset`. */
+void __ubsan_ir_option(const char *name, const char *unset, char *value, size_t size);
+int __ubsan_ir_is_on(const char *name, const char *unset);
+/* Whether a rule for the check names the file, or the function or module at `address`. */
+int __ubsan_ir_is_suppressed(const char *check, const char *file, void *address);
