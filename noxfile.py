@@ -106,9 +106,9 @@ def schema(session: nox.Session) -> None:
 
 @nox.session(default=False, reuse_venv=True)
 def bench(session: nox.Session) -> None:
-    """Time sanmatrix against lit. `-- union`, `wrapper`, `rerun` or `ir` times that instead."""
+    """Time us against lit. `-- union`, `wrapper`, `rerun`, `ir` or `proofs` times that instead."""
     _install(session, "bench")
     script, words = "speed.py", session.posargs
-    if words[:1] in (["union"], ["wrapper"], ["rerun"], ["ir"]):
+    if words[:1] in (["union"], ["wrapper"], ["rerun"], ["ir"], ["proofs"]):
         script, words = f"{words[0]}_cost.py", words[1:]
     session.run("python", f"tests/benchmarks/{script}", *words, env={"PYTHONPATH": "tasks"})

@@ -13,7 +13,7 @@ from sanmatrix.commands.arguments import parser_for
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.kinds.alive2 import suppressions
 from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.llvm.module import Module
+from sanmatrix.llvm.tool import IrTool
 from sanmatrix.records import serial
 from sanmatrix.sanitizers.findings import to_finding
 from sanmatrix.sanitizers.parsers import drmemory, llvm
@@ -127,13 +127,14 @@ def test_a_fingerprint_in_a_known_entry_still_matches(project):
     assert project.run().cases[0].status == "known"
 
 
-def test_a_suppressions_hash_still_matches():
+def test_a_suppressions_hash_still_matches(tools, tmp_path):
     (entry,) = suppressions.load([STORED / "suppressions.json"], DATA / "alive2").values()
+    tool = IrTool(tools, tmp_path)
     before, after = (
-        Module((DATA / f"alive2/one_right_one_wrong.{side}opt.ll").read_text())
+        tool.read((DATA / f"alive2/one_right_one_wrong.{side}opt.ll").read_text())
         for side in ("pre", "post")
     )
-    pair = Pair(before=before, after=after, ours=False)
+    pair = Pair(before, after, tool)
     assert suppressions.output_hash("Value mismatch", pair, "g") == entry["alive2_output_hash"]
 
 

@@ -65,3 +65,13 @@ def test_a_baseline_must_exist_but_its_failures_are_not_ours(desk):
     assert not desk.passes("--baseline", "build/old")
     desk.add(desk.bug(), into="../old/t")
     assert desk.passes("--baseline", "build/old")
+
+
+def test_a_lost_proof_is_red_only_with_fail_on_regression(desk):
+    desk.add(desk.case("verified", "f"), desk.case("verified", "g"), cell=PROOFS, into="../old/p")
+    desk.add(desk.case("verified", "f"), desk.case("verified", "g"), cell=PROOFS)
+    assert desk.passes("--baseline", "build/old", "--fail-on-regression")
+    desk.add(desk.case("verified", "f"), desk.case("partial", "g"), cell=PROOFS)
+    assert desk.passes("--baseline", "build/old")
+    assert not desk.passes("--baseline", "build/old", "--fail-on-regression")
+    assert "lost proof: g in" in desk.said

@@ -16,7 +16,7 @@ from sanmatrix.compile.cache import BuildCache
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper import setup as wrapper
 from sanmatrix.events import Remark
-from sanmatrix.llvm import union
+from sanmatrix.llvm import plugins, union
 from sanmatrix.matrix import Cell, Matrix, Settings, placeholders
 from sanmatrix.toolchain import alive2
 from sanmatrix.workspace import Workspace
@@ -77,6 +77,7 @@ class CellRun(Generic[Keys, Options]):
             tools.rust if needed.rust else None,
             rustflags.sysroot(target, self.space.env) if needed.rust_std else None,
             self.alive2 if needed.alive2 else None,
+            plugins.for_proofs(tools) if needed.alive2 else None,
         ]
 
     def rerun(self, *words: str) -> str:

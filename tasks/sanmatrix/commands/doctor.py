@@ -69,7 +69,9 @@ def _alive2(run: CellRun[Any, Any]) -> Row:
         tool = run.alive2
     except ToolError as error:
         return "missing", str(error)
-    schedule.run_all(run.journal, run.request, proofs.Proofs(run).control_work())
+    schedule.run_all(
+        run.journal, run.request, proofs.Proofs(run, proofs.optimiser_of(run).tool).control_work()
+    )
     state, said = _verdict(run)
     return state, f"{tool.version} on LLVM {tool.llvm} ({tool.source}); {said}"
 

@@ -10,8 +10,19 @@ from pathlib import Path
 from sanmatrix import files
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
-from sanmatrix.errors import EvidenceError, ToolError, some
-from sanmatrix.reports import expected, gate, html, junit, lcov, markdown, reading, sarif, text
+from sanmatrix.errors import EvidenceError, ToolError, UsageError, some
+from sanmatrix.reports import (
+    baseline,
+    expected,
+    gate,
+    html,
+    junit,
+    lcov,
+    markdown,
+    reading,
+    sarif,
+    text,
+)
 from sanmatrix.reports.overview import Overview, clip
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import host_name
@@ -26,6 +37,7 @@ def _options(call: Invocation) -> argparse.Namespace:
     parser.add_argument("folders", nargs="*", metavar="FOLDER", help="default: build/results")
     parser.option("--plan", "fail unless every job of this plan has a record", metavar="FILE")
     parser.option("--baseline", "show what changed since these records", metavar="FOLDER")
+    parser.flag("--fail-on-regression", "with --baseline, fail for a lost proof or a new finding")
     parser.flag("--release", "fail unless a soak qualifies each platform")
     return parser.read(call.words)
 
@@ -38,6 +50,8 @@ def _overview(call: Invocation, options: argparse.Namespace) -> Overview:
     found = reading.read(folders, call.cwd)
     verdict = gate.judge(found, plan, release=options.release, matrix=matrix.cells)
     if options.baseline is None:
+        if options.fail_on_regression:
+            raise UsageError("--fail-on-regression needs --baseline.")
         return Overview(verdict)
     folder = call.path(options.baseline)
     before = reading.read([folder], call.cwd)
@@ -45,7 +59,12 @@ def _overview(call: Invocation, options: argparse.Namespace) -> Overview:
     if not folder.exists():
         return Overview(replace(verdict, faults=[*verdict.faults, *said]))
     said += [] if before.records else ["the baseline holds no record, so nothing was compared"]
-    return Overview(replace(verdict, notes=[*verdict.notes, *said]), before.records)
+    if not options.fail_on_regression:
+        return Overview(replace(verdict, notes=[*verdict.notes, *said]), before.records)
+    changes = baseline.compare(before.records, found.records)
+    said += [f"lost proof: {line}" for line in changes.lost]
+    said += [f"new finding: {line}" for line in changes.new]
+    return Overview(replace(verdict, faults=[*verdict.faults, *said]), before.records)
 
 
 def _append_summary(overview: Overview, path: Path) -> None:

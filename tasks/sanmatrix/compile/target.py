@@ -77,7 +77,7 @@ class Target:
         }
 
     @property
-    def _sysroot(self) -> list[str]:
+    def sysroot_flags(self) -> list[str]:
         other = self.private or self.emulated or self.platform.system != "linux"
         return [] if other else self.tools.system_flags
 
@@ -94,7 +94,7 @@ class Target:
 
     def _shared_flags(self) -> list[str]:
         checks = self.sanitizer.fsanitize
-        machine = self.tools.emulator.flags if self.emulated else self._sysroot
+        machine = self.tools.emulator.flags if self.emulated else self.sysroot_flags
         return machine + ([f"-fsanitize={checks}"] if checks else [])
 
     @property
@@ -161,9 +161,11 @@ class Target:
         """What is added to `env` for the provisioned tools, with no sanitizer."""
         llvm = self.tools.llvm
         added = {"CC": str(llvm.tool("clang")), "CXX": str(llvm.tool("clang++"))}
-        if self._sysroot:
+        if self.sysroot_flags:
             # clang reads this wherever it is called. `#` keeps it quiet, and `^` puts a flag first.
-            added["CCC_OVERRIDE_OPTIONS"] = "#" + " ".join(f"^{flag}" for flag in self._sysroot)
+            added["CCC_OVERRIDE_OPTIONS"] = "#" + " ".join(
+                f"^{flag}" for flag in self.sysroot_flags
+            )
         for name, tool in {"AR": "llvm-ar", "RANLIB": "llvm-ranlib"}.items():
             if path := llvm.find(tool):
                 added[name] = str(path)

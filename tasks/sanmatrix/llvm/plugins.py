@@ -1,4 +1,4 @@
-"""Our plugin for `opt`, from `plugin/`, and the runtime of its checks, from `runtime/`."""
+"""Our plugins for `opt` and the C that goes with each: for checks in IR, and for proofs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from sanmatrix.llvm import building
 from sanmatrix.toolchain.toolbox import Toolbox
 
 SOURCES = Path(__file__).with_name("plugin")
-_RUNTIME = Path(__file__).with_name("runtime")
 _TITLE = "the plugin for LLVM IR"
 
 
@@ -45,18 +44,42 @@ def for_ir(tools: Toolbox) -> Plugin:
     return tools.once("ir-plugin", lambda: _provision(tools))
 
 
-def ir_runtime(tools: Toolbox, machine: Sequence[str]) -> Path:
-    """An archive, so that only a program with checks in IR gets its code."""
-    llvm, title = tools.llvm, "the runtime of the checks in IR"
+def for_proofs(tools: Toolbox) -> Path:
+    llvm, store, title = tools.llvm, tools.store, "the plugin for proofs"
+    sources = SOURCES.with_name("proofs")
 
     def build(folder: Path) -> None:
-        # A report's stack must lead through these functions to the check.
-        argv: list[str | Path] = [llvm.tool("clang"), *machine, "-O0", "-fno-omit-frame-pointer"]
-        argv += ["-fPIC", "-fvisibility=hidden", "-c", *sorted(_RUNTIME.glob("*.c"))]
-        building.run(title, argv, folder)
-        building.run(
-            title, [llvm.tool("llvm-ar"), "rcs", "libubsan_ir.a", *folder.glob("*.o")], folder
+        building.plugin(title, sources, folder / "proofs.so", ["llvm"], llvm, store)
+
+    if lack := for_ir(tools).lack:
+        raise ToolError(f"proofs need our plugins for opt: {lack}.")
+    name = building.name_for("proof-plugin", llvm, sources, for_ir(tools).path)
+    return tools.once(name, lambda: store.ensure(name, title, build)) / "proofs.so"
+
+
+def _archive(tools: Toolbox, room: str, title: str, flags: Sequence[str]) -> Path:
+    llvm, sources = tools.llvm, SOURCES.with_name(room)
+
+    def build(folder: Path) -> None:
+        argv: list[str | Path] = [llvm.tool("clang"), *flags, "-fPIC", "-c"]
+        building.run(title, [*argv, *sorted(sources.glob("*.c"))], folder)
+        building.run(title, [llvm.tool("llvm-ar"), "rcs", "lib.a", *folder.glob("*.o")], folder)
+
+    def install() -> Path:
+        return tools.store.ensure(
+            building.name_for(f"ir-{room}", llvm, sources, flags), title, build
         )
 
-    name = building.name_for("ir-runtime", llvm, _RUNTIME, machine)
-    return tools.once(name, lambda: tools.store.ensure(name, title, build)) / "libubsan_ir.a"
+    return tools.once((room, *flags), install) / "lib.a"
+
+
+def ir_runtime(tools: Toolbox, machine: Sequence[str]) -> Path:
+    """An archive, so that only a program with checks in IR gets its code."""
+    # A report's stack must lead through its functions to the check.
+    flags = [*machine, "-O0", "-fno-omit-frame-pointer", "-fvisibility=hidden"]
+    return _archive(tools, "runtime", "the runtime of the checks in IR", flags)
+
+
+def driver(tools: Toolbox) -> Path:
+    """The `main` that calls a function on many inputs."""
+    return _archive(tools, "driver", "the driver for running both sides", ["-O2"])

@@ -76,6 +76,13 @@ class Proof(Facts):
     reused: bool = False
     timed_out: bool = False
     guilty_pass: str | None = None
+    # If it was proved pass by pass: its steps, those proved, and the others within the function.
+    steps: int | None = None
+    steps_proved: int | None = None
+    local_steps_left: int | None = None
+    # On how many inputs both sides agreed, or why they were not run.
+    agreed: int = 0
+    not_run: str | None = None
     alive2_output: str = ""
     alive2_output_hash: str | None = None
     suppression_category: str | None = None

@@ -6,11 +6,13 @@ With RECORD_FROM set to the real one, it asks that and adds the answer to the re
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 RECORDING = Path(__file__).parents[2] / "data" / "alive2" / "cell_answers.jsonl"
+KEPT = r"Summary|ERROR|WARNING|  \d+ \w|.*LLVM|Transformation"
 GAVE_UP = """ERROR: Timeout
 Summary:
   0 correct transformations
@@ -44,7 +46,7 @@ def main(words):
         keep(asked, 0, GAVE_UP)
         done = subprocess.run([real, *words], capture_output=True, text=True)
         lines = done.stdout.splitlines(keepends=True)
-        kept = lines[:3] if words == ["--help"] else [x for x in lines if not x.startswith("  %")]
+        kept = lines[:3] if words == ["--help"] else [x for x in lines if re.match(KEPT, x)]
         keep(asked, done.returncode, "".join(kept))
     answers = {key: rest for key, *rest in map(json.loads, RECORDING.read_text().splitlines())}
     if asked not in answers:

@@ -12,6 +12,8 @@ if __name__ == "__main__":
     os.environ["SANMATRIX_RECORD_ANSWERS"] = "1"
     os.environ["RECORD_FROM"] = os.environ["ALIVE_TV"]
     RECORDING.write_text("")
+    for path in RECORDING.with_name("answers").iterdir():
+        path.unlink()
     code = pytest.main([str(Path(__file__).parent), *sys.argv[1:]])
     last = {json.loads(line)[0]: line for line in RECORDING.read_text().splitlines(keepends=True)}
     RECORDING.write_text("".join(sorted(last.values())))

@@ -15,7 +15,7 @@ from sanmatrix import files
 from sanmatrix.errors import ConfigError
 from sanmatrix.kinds.alive2 import export, suppressions, targets
 from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.llvm.module import Module
+from sanmatrix.llvm.tool import IrTool
 from sanmatrix.records import Case, CellId, Record, Status
 from support import DATA, HOST, case, documented, sources_of, statuses, why
 
@@ -243,13 +243,37 @@ def test_bad_suppressions(project, entries, message):
         suppressions.load([project.write("s.json", json.dumps(entries))], project.root)
 
 
-def test_the_hash_follows_the_function_and_the_error_but_not_its_neighbours():
-    def hashed(kind="Value mismatch", value=1, group=0, attribute="nounwind", limit=9):
-        text = f"define i8 @f() #{group} {{\n  load i8, ptr @g, !range !{group}\n  ret i8 {value}\n}}\n"
-        text += f"attributes #{group} = {{ {attribute} }}\n!{group} = !{{i8 0, i8 {limit}}}\n"
-        return suppressions.output_hash(
-            kind, Pair(before=Module(text), after=Module(text), ours=False), "f"
+def test_the_hash_follows_the_function_and_the_error_but_not_its_neighbours(tools, tmp_path):
+    def hashed(kind="Value mismatch", value=1, before="", attribute="nounwind", limit=9):
+        load = "define i8 @%s(ptr %%p) %s {\n  load i8, ptr %%p, !range !{i8 0, i8 %d}\n  ret i8 %d\n}\n"
+        text = (load % (before, "cold", 3, 0) if before else "") + load % (
+            "f",
+            attribute,
+            limit,
+            value,
         )
+        module = (tool := IrTool(tools, tmp_path)).read(text)
+        return suppressions.output_hash(kind, Pair(module, module, tool), "f")
 
-    assert hashed() == hashed(group=4) != hashed(limit=8)
+    assert hashed() == hashed(before="neighbour") != hashed(limit=8)
     assert len({hashed(), hashed("other"), hashed(value=2), hashed(attribute="willreturn")}) == 4
+
+
+@with_alive_tv
+def test_a_difference_in_running_fails_with_a_replay_unless_that_is_switched_off(project):
+    task(project, 'include = "more/run.preopt.ll"')
+    failed = project.run("t", "--function", "memory").cases[0]
+    assert (failed.status, failed.message) == ("failed", "when it is run, it differs in memory")
+    with os.popen(failed.replay) as again:
+        source, target = (line for line in again if " returns " in line)
+    assert source != target
+    agreeing = project.run("t", "--function", "overflows").cases[0]
+    assert (agreeing.status, agreeing.facts.agreed > 0) == ("unsupported", True)
+    task(project, 'include = "more/run.preopt.ll"\nrun_both = false')
+    assert project.run("t", "--function", "memory").cases[0].status == "unsupported"
+
+
+@with_alive_tv
+def test_an_mllvm_flag_reaches_the_optimiser(project):
+    task(project, 'include = "real_miscompile.ll"\nflags = ["-mllvm", "-opt-bisect-limit=0"]')
+    assert list(statuses(project.run()).values()) == ["verified"]

@@ -5,16 +5,18 @@ Both ways use the real `opt`. record_answers.py writes the recording again.
 
 import json
 import os
+import re
 import shutil
 
 import pytest
 
 from sanmatrix import files, process
 from sanmatrix.kinds.alive2 import alive_tv
+from sanmatrix.kinds.alive2.comparing import Comparer
 from sanmatrix.kinds.alive2.proofs import optimiser_of
 from sanmatrix.kinds.alive2.prover import Prover
 from sanmatrix.process import Ending, Finished
-from support import DATA, sources_of
+from support import DATA, HOST, sources_of
 
 ALIVE_TV = os.environ.get("ALIVE_TV") or shutil.which("alive-tv")
 RECORDING = DATA / "alive2" / "answers"
@@ -30,12 +32,13 @@ VERDICTS = [
     ("loop_of_ten.preopt.ll", "f", "verified", ""),
     ("harmless_error_line.preopt.ll", "f", "verified", ""),
     ("source_always_ub.preopt.ll", "f", "vacuous", "always undefined"),
-    ("source_mostly_ub.preopt.ll", "f", "partial", "never checked"),
+    ("source_mostly_ub.preopt.ll", "f", "failed", "Value mismatch"),
+    ("more/undefined_branch.ll", "f", "partial", "never checked"),
     ("target_hangs.preopt.ll", "f", "partial", "bound of 16"),
     ("initialiser_changed.preopt.ll", "f", "partial", "initialisers were not compared: @T"),
     ("unnamed_functions.preopt.ll", "0", "verified", ""),
     ("unnamed_functions.preopt.ll", "1", "failed", ""),
-    ("callee_gets_inlined.ll", "f", "partial", "in isolation"),
+    ("callee_gets_inlined.ll", "f", "partial", "inter-procedural steps were not proved"),
     ("invoke.preopt.ll", "f", "unsupported", "invoke"),
     ("return_type_changed.preopt.ll", "f", "unsupported", "type check"),
     ("hard_for_the_solver.preopt.ll", "f", "timeout", ""),
@@ -51,16 +54,16 @@ VERDICTS = [
     ("more/noalias.ll", "f", "partial", "stripped of noalias"),
     ("more/relies_on_noalias.preopt.ll", "f", "unsupported", "perhaps falsely"),
     ("more/merged.preopt.ll", "f", "failed", ""),
-    ("more/tail_recursion.ll", "f", "unsupported", "calls itself"),
-    ("more/initializes.ll", "f", "partial", "initializes"),
+    ("more/tail_recursion.ll", "f", "partial", "TailCallElimPass"),
+    ("more/initializes.ll", "f", "partial", "FunctionAttrs"),
     ("more/always_undef.ll", "f", "vacuous", "undef"),
     ("more/label_in_a_string.ll", "f", "verified", ""),
     ("more/wrong_convention.preopt.ll", "f", "partial", "wrong convention: @g"),
     ("more/wrong_convention.preopt.ll", "hidden", "partial", "linkage"),
     ("more/wrong_convention.preopt.ll", "lost", "failed", "other modules may call it"),
-    ("more/inlined_away.ll", "f", "inlined", "by itself it is verified"),
+    ("more/inlined_away.ll", "f", "inlined", "steps were proved"),
     ("more/miscompiled_helper.ll", "f", "failed", "InstCombine"),
-    ("more/range_of_a_callee.ll", "f", "partial", "in isolation: as it ships, it fails after Corr"),
+    ("more/range_of_a_callee.ll", "f", "partial", "inter-procedural"),
     ("more/struct_copy.ll", "f", "partial", "integer copies"),
     ("more/struct_copy.ll", "g", "failed", "InstCombine"),
     ("more/byte_order.preopt.ll", "f", "partial", "data layout"),
@@ -74,6 +77,20 @@ VERDICTS = [
     ("more/unseen.preopt.ll", "same", "partial", "gained: a noalias result"),
     ("more/unseen.preopt.ll", "reloads", "partial", "gained: !invariant.load"),
     ("more/unseen.preopt.ll", "helper", "failed", "still used"),
+    ("more/escaping.preopt.ll", "sent", "failed", ""),
+    ("more/escaping.preopt.ll", "right", "verified", ""),
+    ("more/escaping.preopt.ll", "filled", "failed", ""),
+    ("more/escaping.preopt.ll", "only_read", "verified", ""),
+    ("more/escaping.preopt.ll", "perhaps_set", "failed", ""),
+    ("more/escaping.preopt.ll", "copied", "failed", ""),
+    ("more/escaping.preopt.ll", "kept", "partial", "a callee may keep its address"),
+    ("more/escaping.preopt.ll", "wiped", "partial", "volatile"),
+    ("more/escaping.preopt.ll", "aligned", "partial", "align 8 on a parameter"),
+    ("more/run.preopt.ll", "quoted", "failed", ""),
+    ("more/inlined_miscompile.ll", "f", "failed", "InstCombine"),
+    ("more/queue.c", "f", "partial", "inter-procedural"),
+    ("more/queue.c", "fetched", "verified", ""),
+    ("more/queue.c", "quarter", "partial", "InlinerPass"),
 ]
 
 
@@ -86,13 +103,14 @@ class Tape:
 
     def run(self, argv, cwd, **limits):
         words = [word for word in argv[1:] if not word.startswith("--smt-to")]
-        question = files.digest(words, [(cwd / name).read_text() for name in argv[-2:]])[:12]
+        texts = [(cwd / name).read_text() for name in argv[-2:]]
+        question = files.digest(words, texts)[:12]
         if self.live:
             done = process.run(argv, cwd=cwd, **limits)
             # The echo of the IR is long, and says nothing that the verdict needs.
             said = done.stdout.decode().split("\n")
-            kept = [line for line in said if not line.startswith(("  %", "  br ", "  assume"))]
-            self.answers[question] = [done.code, done.ending.value, "\n".join(kept)]
+            kept = [line for line in said if re.match(r"Summary|ERROR|WARNING|  \d+ \w", line)]
+            self.answers[question] = [done.code, done.ending.value, "\n".join([*kept, ""])]
             return done
         assert question in self.answers, "a new question: run record_answers.py"
         code, ending, output = self.answers[question]
@@ -108,17 +126,23 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
     if recording and not live:
         pytest.skip("the answers are being recorded")
     project.copy("alive2")
+    (project.root / "more/queue.c.in").rename(project.root / "more/queue.c")
     project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"')
     tape = Tape(RECORDING / f"{files.slug(f'{file} {function}')}.json", live)
     monkeypatch.setattr(alive_tv, "process", tape)
+    if file.endswith(".c") and not live and HOST != "linux-x86_64":
+        pytest.skip("the answers are to another platform's IR")
     with project.opened() as run:
-        optimiser = optimiser_of(run)
         pair = sources_of(run).pair(file)
         alive = alive_tv.AliveTv(
             path=ALIVE_TV or "alive-tv", scratch=run.space.scratch, memory_mib=4096
         )
         seconds = 2 if status == "timeout" else 120
-        prover = Prover(tool=alive, optimiser=optimiser, seconds=seconds, unroll=16)
+        prover = Prover(
+            comparer=Comparer(tool=alive, ir=optimiser_of(run).tool, unroll=16),
+            runner=None,
+            seconds=seconds,
+        )
         verdict = prover.prove(pair, function, run.space.scratch)
     if recording:
         files.write_json(tape.path, tape.answers)

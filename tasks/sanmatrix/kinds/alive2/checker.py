@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import time
 from dataclasses import dataclass, replace
 
-from sanmatrix.kinds.alive2 import probes, unseen
+from sanmatrix.kinds.alive2 import unseen
 from sanmatrix.kinds.alive2.alive_tv import AliveTv, Answer, Said
-from sanmatrix.llvm.flow import Flow
 from sanmatrix.llvm.module import Module
+from sanmatrix.llvm.tool import IrTool, Probe, Sides
 from sanmatrix.records import Status
 
 NO_UNDEF = "undef inputs were left out, after a timeout"
@@ -35,6 +34,11 @@ class Result:
     # How alive-tv was asked, for asking again.
     unroll: int = 0
     undef: bool = True
+    # Whether some runs go round a loop more often than the bound.
+    loops_cut: bool = False
+    # What was stripped from both sides, if the target is wrong without that.
+    relies_on: str = ""
+    sides: Sides = ("", "")
 
     def weakened(self, *caveats: str) -> Result:
         if not caveats or self.status not in (Status.VERIFIED, Status.PARTIAL):
@@ -58,33 +62,47 @@ def bounds(limit: int) -> list[int]:
 
 class Checker:
     def __init__(
-        self, tool: AliveTv, before: Module, after: Module, name: str, clock: Clock
+        self, tool: AliveTv, ir: IrTool, sides: tuple[Module, Module], name: str, clock: Clock
     ) -> None:
-        self._tool, self._name, self._clock = tool, name, clock
-        self._sides = (before, after)
-        self._flows = [Flow(side.functions[name]) for side in self._sides]
+        self._tool, self._ir, self._name, self._clock = tool, ir, name, clock
+        self._sides = (self._unrollable(sides[0]), self._unrollable(sides[1]))
         self._undef = True
         self._unroll = 0
         self._timed_out = False
 
-    def check(self, limit: int) -> Result:
-        result = self._check(limit)
-        return replace(result, timed_out=self._timed_out and result.status is not Status.VERIFIED)
+    def _unrollable(self, side: Module) -> Module:
+        """Alive2's unroller mixes up values that leave an inner loop, unless they are in memory."""
+        if not side.function.nested:
+            return side
+        return self._ir.read(
+            self._ir.changed(side.text, ["-passes=reg2mem"])[0], function=self._name
+        )
+
+    def check(self, limit: int, *, coverage: bool = True) -> Result:
+        """Without `coverage`, the source is taken to be defined wherever that matters."""
+        result = self._check(limit, coverage)
+        timed_out = self._timed_out and result.status is not Status.VERIFIED
+        sides = (self._sides[0].text, self._sides[1].text)
+        return replace(result, timed_out=timed_out, sides=sides)
 
     def _ask(
-        self, sides: probes.Probe, seconds: float, unroll: int, undef: bool, quiet: bool = False
+        self, sides: Sides, seconds: float, unroll: int, undef: bool, quiet: bool = False
     ) -> Answer:
         answer = self._tool.ask(sides, self._name, seconds, unroll, undef, quiet=quiet)
         self._timed_out |= answer.said is Said.TIMEOUT
         return answer
 
-    def _check(self, limit: int) -> Result:
-        if any(flow.latches for flow in self._flows):
+    def _check(self, limit: int, coverage: bool) -> Result:
+        if any(side.function.loops for side in self._sides):
             answer, gaps = self._with_loops(limit)
         else:
             answer, gaps = self._prove(1), []
         result = Result(
-            status=Status.VERIFIED, output=answer.output, unroll=self._unroll, undef=self._undef
+            status=Status.VERIFIED,
+            output=answer.output,
+            unroll=self._unroll,
+            undef=self._undef,
+            loops_cut=bool(gaps),
         )
         if answer.said is Said.CUT_OFF and gaps:
             return result.weakened(*gaps)
@@ -95,10 +113,9 @@ class Checker:
                 reason=answer.reason,
                 untranslatable=answer.said is Said.UNTRANSLATABLE,
             )
-        if emptiness := self._emptiness(answer, gaps):
+        if coverage and (emptiness := self._emptiness(answer, gaps)):
             return replace(result, status=Status.VACUOUS, reason=emptiness)
-        gaps += self._unchecked_blocks()
-        gaps += unseen.in_function(*self._sides, self._name)
+        gaps += self._unchecked_blocks() if coverage else []
         return result.weakened(*gaps, *([] if self._undef else [NO_UNDEF]))
 
     def _prove(self, share: float) -> Answer:
@@ -113,17 +130,14 @@ class Checker:
         return answer
 
     def _takes_undef(self) -> bool:
-        header = self._sides[0].functions[self._name].header
-        parameters = re.findall(
-            r'([^,(]*(?:\([^()]*\)[^,()]*)*) %(?:"[^"]*"|[-\w$.]+)(?=[,)])', header
-        )
-        return any("noundef" not in parameter for parameter in parameters)
+        return any("noundef" not in each for each in self._sides[0].function.parameters)
 
     def _probe(
-        self, probe: probes.Probe, *, unroll: int | None = None, undef: bool = False
+        self, side: Module, question: Probe, number: int = 0, *, undef: bool = False
     ) -> bool | None:
         """Whether there is such a run as the probe asks about; None if that stays unknown."""
-        unroll = self._unroll if unroll is None else unroll
+        unroll = number + 2 if question == "exceeds" else self._unroll
+        probe = self._ir.probe(side.text, self._name, question, number)
         answer = self._ask(probe, self._clock.left / 2, unroll, undef, quiet=True)
         # A run through a call that alive-tv only approximates exists in the model of the proof too.
         if answer.said is Said.WRONG or answer.reason.startswith("Couldn't prove"):
@@ -154,53 +168,48 @@ class Checker:
         return answer, [f"loops were checked only up to the unroll bound of {bound}"]
 
     def _covered(self, bound: int) -> bool:
-        for side, flow in zip(self._sides, self._flows, strict=True):
-            if not flow.reducible:
-                return False
-            if flow.latches:
-                probe = probes.exceeds(side, self._name, flow, bound)
-                if self._probe(probe, unroll=bound + 2, undef=self._undef) is not False:
-                    return False
-        return True
+        return all(
+            side.function.reducible
+            and self._probe(side, "exceeds", bound, undef=self._undef) is False
+            for side in self._sides
+            if side.function.loops
+        )
 
     def _emptiness(self, answer: Answer, gaps: list[str]) -> str | None:
         """Why any target at all would have been called correct, if that is so."""
         if answer.always_ub:
             return "the source is always undefined behaviour"
-        probe = probes.returns_a_value(self._sides[0], self._name)
-        found = self._probe(probe) if probe else True
+        source = self._sides[0]
+        found = self._probe(source, "returns") if source.function.returns else True
         if found is None:
             gaps.append("it was not shown that the source ever returns a defined value")
         return "the source always returns poison or undef" if found is False else None
 
     def _unchecked_blocks(self) -> list[str]:
         """Source blocks that runs come to, but only runs that alive-tv takes for undefined."""
-        source, flow = self._sides[0], self._flows[0]
-        checked: list[str] = []
+        source = self._sides[0]
+        checked: set[int | None] = {None}
         missed: list[str] = []
         unknown: list[str] = []
-        for block in reversed(source.functions[self._name].blocks):
-            # A bare `unreachable` is the author's own statement that no run comes here.
-            if block.label not in flow.reachable or block.lines[0].strip() == "unreachable":
+        for number, block in reversed(list(enumerate(source.function.blocks))):
+            if not block.live or number in checked:
                 continue
-            if any(flow.dominates(block.label, other) for other in checked):
-                continue
-            passed = self._probe(probes.passes_through(source, self._name, block.label))
-            if passed:
-                checked.append(block.label)
+            if passed := self._probe(source, "passes", number):
+                # A run through a block goes through all that dominate it.
+                at: int | None = number
+                while at is not None and at not in checked:
+                    checked.add(at)
+                    at = source.function.blocks[at].dominator
             elif passed is None:
                 unknown.append(block.label)
-            elif (
-                self._probe(probes.reaches(source, self._name, block.label), undef=self._undef)
-                is not False
-            ):
+            elif self._probe(source, "reaches", number, undef=self._undef) is not False:
                 missed.append(block.label)
         gaps = {
             "never checked, as every run through them is undefined or cut off": missed,
             "not shown to be checked": unknown,
         }
         return [
-            f"blocks {text}: {unseen.listed(labels[::-1], '%')}"
+            f"blocks {text}: {unseen.listed(labels[::-1])}"
             for text, labels in gaps.items()
             if labels
         ]

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import re
 import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Collection
 from pathlib import Path
 
 from sanmatrix import files, locks
@@ -19,21 +18,54 @@ from sanmatrix.errors import ConfigError
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.targets import AFTER, BEFORE
 from sanmatrix.llvm.module import Module
+from sanmatrix.llvm.portable import portable
+from sanmatrix.llvm.tool import IrError, IrTool, Step
 from sanmatrix.matrix import placeholders
 from sanmatrix.matrix.model import Capture
 
 
-@dataclass(frozen=True, kw_only=True)
 class Pair:
-    before: Module
-    after: Module
-    # We ran the optimiser, and so can run it again.
-    ours: bool
-    caveats: tuple[str, ...] = ()
+    """One file before and after optimisation. Its functions are cut out once for all workers."""
 
-    @functools.cached_property
-    def digest(self) -> str:
-        return files.digest(self.before.text, self.after.text, self.ours)
+    def __init__(
+        self, before: Module, after: Module, tool: IrTool, optimiser: Optimiser | None = None
+    ) -> None:
+        self.before, self.after, self._tool = before, after, tool
+        # None unless we ran it, and so can run it again.
+        self.optimiser = optimiser
+        # The functions that will be asked for.
+        self.wanted: Collection[str] = before.functions
+        self._lock = threading.Lock()
+        self._cuts: list[dict[str, str]] = []
+        self._steps: dict[str, list[Step]] = {}
+
+    def cuts(self, name: str) -> tuple[str, str | None]:
+        """The second is None if the function is gone."""
+        with self._lock:
+            sides = (self.before, self.after)
+            self._cuts = self._cuts or [self._tool.cuts(side.text, self.wanted) for side in sides]
+        return self._cuts[0][name], self._cuts[1].get(name)
+
+    def steps(self, name: str) -> list[Step]:
+        """What the real pipeline did to it. The first holds it as it was."""
+        assert self.optimiser is not None
+        with self._lock:
+            if not self._steps:
+                for step in self._tool.trace(self.before.text, self.optimiser.words, self.wanted):
+                    self._steps.setdefault(step.function, []).append(step)
+        return self._steps.get(name, [])
+
+    def digest(self, name: str) -> str:
+        """Of all that a verdict on the function depends on, callees included, and of no more."""
+        if name not in self.after.functions:
+            return files.digest(self.before.text, self.after.text)
+        used = [
+            (each, symbol.content if symbol.start is None else portable(side, each))
+            for side in (self.before, self.after)
+            for each in sorted(side.reachable(name))
+            for symbol in [side.symbols[each]]
+        ]
+        return files.digest(self.cuts(name), used, self.optimiser and self.optimiser.words)
 
 
 class Sources:
@@ -69,25 +101,25 @@ class Sources:
             path = self._front_end(language.name, build, path)
         return self._optimised(path)
 
-    def _read(self, path: Path) -> Module:
+    def _read(self, path: Path, *, aliases: bool = False) -> Module:
         try:
-            return self._optimiser.read(files.as_ir(path.read_bytes()))
-        except BuildError as error:
-            log = error.log.replace("in.ll", path.name)
+            return self._optimiser.tool.read(files.as_ir(path.read_bytes()), aliases=aliases)
+        except IrError as error:
             version = self._tools.llvm.version
             raise ConfigError(
                 f"LLVM {version} cannot read {path.name}: it is broken, or from a newer LLVM.\n"
-                + BuildError("", log).tail
+                + str(error).replace("in.ll", path.name)
             ) from None
 
     def _given(self, before: Path, after: Path) -> Pair:
-        return Pair(
-            before=self._read(before), after=self._read(after).without_aliases(), ours=False
-        )
+        return Pair(self._read(before), self._read(after, aliases=True), self._optimiser.tool)
 
     def _optimised(self, path: Path) -> Pair:
-        before = self._read(path)
-        return Pair(before=before, after=self._optimiser.run(before).without_aliases(), ours=True)
+        before, optimiser = self._read(path), self._optimiser
+        try:
+            return Pair(before, optimiser.run(before), optimiser.tool, optimiser)
+        except IrError as error:
+            raise BuildError("opt failed on it", str(error)) from None
 
     def _front_end(self, language: str, build: Build, source: Path) -> Path:
         """Unoptimised IR is not -O0 IR: it is what the optimiser would be given."""
@@ -110,6 +142,7 @@ class Sources:
             tool = tools.llvm.tool("clang++" if language == "c++" else "clang")
             # alive-tv cannot translate !tbaa.
             words = ["-fno-strict-aliasing", "-fno-discard-value-names", "-Qunused-arguments"]
+            words += self._config.target.sysroot_flags
             words += flags.for_language(self._config.own_flags(language), language)
             words += [f"-O{self._level}", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
         self.flags[language] = words

@@ -13,63 +13,57 @@ from pathlib import Path
 import msgspec
 
 from sanmatrix import files
-from sanmatrix.cases import controls
 from sanmatrix.cell.running import CellRun
 from sanmatrix.cell.schedule import Work
-from sanmatrix.compile.build import Build, BuildError
-from sanmatrix.kinds.alive2 import suppressions
+from sanmatrix.compile.build import Build
+from sanmatrix.events import Remark
+from sanmatrix.kinds.alive2 import controls, suppressions
 from sanmatrix.kinds.alive2.alive_tv import AliveTv
 from sanmatrix.kinds.alive2.checker import Result
-from sanmatrix.kinds.alive2.optimiser import Optimiser
+from sanmatrix.kinds.alive2.comparing import Comparer
+from sanmatrix.kinds.alive2.optimiser import Optimiser, options_in
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.kinds.alive2.prover import Conclusion, Prover
+from sanmatrix.kinds.alive2.running import Ran, Runner
 from sanmatrix.kinds.alive2.spec import Alive2Request, Alive2Settings
-from sanmatrix.llvm.module import Module
+from sanmatrix.llvm import plugins
+from sanmatrix.llvm.tool import IrError, IrTool
+from sanmatrix.matrix import placeholders
 from sanmatrix.records import Case, Status
 from sanmatrix.records.facts import Proof
 from sanmatrix.run.case_files import CaseFiles
 
 Run = CellRun[Alive2Settings, Alive2Request]
 
-_CONTROL = "define i32 @double(i32 %x) {{\n  %twice = {} i32 %x, {}\n  ret i32 %twice\n}}\n"
-_CONTROL_SECONDS = 60
-
 
 def optimiser_of(run: Run) -> Optimiser:
-    passes = run.request.passes or run.settings.passes or f"default<{run.cell.opt}>"
-    return Optimiser(run.target.tools.llvm, run.space, passes)
+    settings = run.settings
+    passes = run.request.passes or settings.passes or f"default<{run.cell.opt}>"
+    flags = (placeholders.fill_words(w, run.values) for w in (settings.flags, settings.rustflags))
+    return Optimiser(IrTool(run.target.tools, run.space.scratch), passes, options_in(*flags))
 
 
 class Proofs:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, ir: IrTool) -> None:
         self._run, settings = run, run.settings
         self._cache, self._space = run.cache, run.space
+        tool = AliveTv(
+            path=run.alive2.path, scratch=run.space.scratch, memory_mib=settings.memory_mib
+        )
+        comparer = Comparer(tool=tool, ir=ir, unroll=settings.unroll)
+        if not controls.takes_lifetimes(comparer):
+            run.space.emit(
+                Remark("this alive-tv cannot read lifetime markers, so they are left out")
+            )
+            comparer = replace(comparer, lifetimes=False)
         self.prover = Prover(
-            tool=AliveTv(
-                path=run.alive2.path, scratch=run.space.scratch, memory_mib=settings.memory_mib
-            ),
-            optimiser=optimiser_of(run),
+            comparer=comparer,
+            runner=Runner(ir, run.target) if settings.run_both else None,
             seconds=run.request.timeout or settings.timeout,
-            unroll=settings.unroll,
         )
 
-    def _control(self, name: str, shift: int, wanted: Status) -> Case:
-        before, after = Module(_CONTROL.format("mul", 2)), Module(_CONTROL.format("shl", shift))
-        prover = replace(self.prover, seconds=_CONTROL_SECONDS)
-        pair = Pair(before=before, after=after, ours=False)
-        result = prover.prove(pair, "double", self._space.new_scratch()).result
-        case = Case(id=name, status=result.status, message=result.reason, detail=result.output)
-        return controls.judged_as(case, wanted)
-
     def control_work(self) -> list[Work]:
-        pairs = {
-            "control/right-pair": (1, Status.VERIFIED),
-            "control/wrong-pair": (2, Status.FAILED),
-        }
-        return [
-            Work(name, functools.partial(self._control, name, *how), control=True)
-            for name, how in pairs.items()
-        ]
+        return controls.work(self.prover.comparer)
 
     def _prove(self, pair: Pair, name: str, build: Build) -> Path:
         reached = self.prover.prove(pair, name, build.folder)
@@ -80,11 +74,11 @@ class Proofs:
         return build.folder / "conclusion.json"
 
     def _key(self, pair: Pair, name: str) -> list[str]:
-        prover = self.prover
-        settings = (prover.optimiser.passes, prover.seconds, prover.unroll, prover.tool.memory_mib)
-        tools = [self._run.alive2.identity, self._run.target.tools.llvm.identity]
-        # Whole modules: a proof also depends on callees' attributes, initialisers and the layout.
-        return [pair.digest, name, *tools, repr(settings)]
+        prover, comparer = self.prover, self.prover.comparer
+        settings = (prover.seconds, comparer.unroll, comparer.tool.memory_mib, bool(prover.runner))
+        tools = self._run.target.tools
+        ours = [str(plugins.for_proofs(tools)), str(plugins.driver(tools))]
+        return [pair.digest(name), name, self._run.alive2.identity, *ours, repr(settings)]
 
     def _rerun(self, file: str, name: str) -> str:
         request = self._run.request
@@ -99,7 +93,7 @@ class Proofs:
         sides = [
             shutil.copy(folder / f"reproducer.{side}.ll", kept.path("")) for side in ("src", "tgt")
         ]
-        arguments = self.prover.tool.arguments(name, result.unroll, result.undef)
+        arguments = self.prover.comparer.tool.arguments(name, result.unroll, result.undef)
         return shlex.join([*arguments, *map(str, sides)])
 
     def case(self, file: str, pair: Pair, name: str) -> Case:
@@ -109,26 +103,38 @@ class Proofs:
         try:
             prove = functools.partial(self._prove, pair, name)
             built = self._cache.build(self._key(pair, name), self._space.env, prove)
-        except BuildError as error:
+        except IrError as error:
             proof = replace(proof, alive2_output_hash=suppressions.output_hash("error", pair, name))
             return Case(
-                id=case_id, status=Status.ERROR, message=str(error), detail=error.tail, facts=proof
+                id=case_id,
+                status=Status.ERROR,
+                message="opt failed on it",
+                detail=str(error),
+                facts=proof,
             )
         reached = msgspec.convert(json.loads(built.path.read_bytes()), Conclusion)
         result, guilty, status = reached.result, reached.guilty_pass, reached.result.status
         kind = result.reason if status is Status.FAILED else status.value
-        after = pair.after.functions.get(name)
         kept = CaseFiles(self._space.results, case_id)
         replay = rerun = self._rerun(file, name)
         if status is Status.FAILED and built.path.with_name("reproducer.src.ll").exists():
             replay = self._replay(name, result, built.path.parent, kept)
+        ran, (total, proved, local) = reached.ran or Ran(), reached.steps or (None, None, None)
+        if ran.difference:
+            sides = (
+                shutil.copy(built.path.parent / "run" / s, kept.path(""))
+                for s in ("source", "target")
+            )
+            replay = "; ".join(shlex.join([str(side), "show", str(ran.input)]) for side in sides)
+        said = [result.reason + (f", blamed on {guilty}" if guilty else "")]
+        said += [f"agreed on {ran.agreed} inputs"] if ran.agreed else []
         output = "" if status is Status.VERIFIED and not verbose else result.output
         brief = _counterexample(output) if status in (Status.FAILED, Status.ERROR) else ""
         return Case(
             id=case_id,
             status=status,
             seconds=round(time.monotonic() - start, 3),
-            message=result.reason + (f", blamed on {guilty}" if guilty else ""),
+            message="; ".join(filter(None, said)),
             detail=output if verbose else brief,
             tolerated=status is Status.TIMEOUT,
             caveats=result.caveats,
@@ -137,7 +143,12 @@ class Proofs:
             files=kept.if_any,
             facts=replace(
                 proof,
-                changed=after is None or after.shape != pair.before.functions[name].shape,
+                changed=reached.changed,
+                steps=total,
+                steps_proved=proved,
+                local_steps_left=local,
+                agreed=ran.agreed,
+                not_run=ran.obstacle or None,
                 reused=built.reused,
                 timed_out=result.timed_out,
                 guilty_pass=guilty,

@@ -14,12 +14,12 @@ from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import ConfigError, EvidenceError, UsageError, unknown
 from sanmatrix.events import Remark
 from sanmatrix.harness import suite
-from sanmatrix.kinds.alive2 import export, suppressions, targets, unseen
+from sanmatrix.kinds.alive2 import export, summary, suppressions, targets, unseen
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.pairs import Pair, Sources
-from sanmatrix.kinds.alive2.proofs import Proofs, Run
+from sanmatrix.kinds.alive2.proofs import Proofs, Run, optimiser_of
 from sanmatrix.kinds.alive2.targets import AFTER, BEFORE
-from sanmatrix.llvm.module import Module
+from sanmatrix.llvm.tool import IrError
 from sanmatrix.records import Case, Status
 from sanmatrix.records.facts import Pipeline, Proof
 from sanmatrix.records.gaps import GapKind
@@ -51,10 +51,11 @@ def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair
 
 def _check_passes(run: Run, optimiser: Optimiser) -> None:
     try:
-        optimiser.run(Module(""))
-    except BuildError as error:
+        optimiser.tool.changed("", optimiser.words)
+    except IrError as error:
         where = "--passes" if run.request.passes else run.cell.key("passes")
-        raise ConfigError(f"{where}: opt refuses it: {error.tail}") from None
+        where += " or an -mllvm flag" if optimiser.options else ""
+        raise ConfigError(f"{where}: opt refuses it: {error}") from None
 
 
 def _missing(file: str, pair: Pair, name: str) -> Case:
@@ -79,7 +80,8 @@ def _work(
         defined = pair.before.functions
         names = {name for name in wanted[file] if name}
         names |= set(defined if None in wanted[file] else ())
-        for name in names & {only} if only else names:
+        pair.wanted = sorted(names & {only} if only else names)
+        for name in pair.wanted:
             case_id = f"{file}::{name}"
             if name in defined:
                 work[case_id] = Work(case_id, functools.partial(check, file, pair, name))
@@ -102,9 +104,8 @@ def run(run: Run) -> None:
     wanted = targets.of(run.matrix, run.cell, run.settings.list, request.file)
     named = globs.find_paths(space.root, run.settings.suppressions, run.cell.key("suppressions"))
     entries = suppressions.load(named, space.root)
-    proofs = Proofs(run)
-    optimiser = proofs.prover.optimiser
-    _check_passes(run, optimiser)
+    _check_passes(run, optimiser := optimiser_of(run))
+    proofs = Proofs(run, optimiser.tool)
     sources = Sources(suite.builder_for(run), optimiser)
     journal.state(facts := Pipeline(passes=optimiser.passes, flags=sources.flags))
     schedule.run_all(journal, request, proofs.control_work())
@@ -113,7 +114,9 @@ def run(run: Run) -> None:
     curated = bool(run.settings.list and not request.file)
 
     def check(file: str, pair: Pair, name: str) -> Case:
-        case = suppressions.apply(proofs.case(file, pair, name), {} if request.strict else entries)
+        case = suppressions.apply(
+            proofs.case(file, pair, name), {} if request.strict else entries, pair
+        )
         assert case.proof is not None
         weakened = case.status is Status.PARTIAL and case.proof.timed_out
         accepted = case.status in _ACCEPTED_IN_A_LIST or weakened
@@ -134,6 +137,8 @@ def run(run: Run) -> None:
     schedule.run_all(
         journal, request, [work[case_id] for case_id in selection.select(run, list(work))]
     )
+    for line in summary.lines(journal.cases, run.target.tools.llvm):
+        space.emit(Remark(line))
     if request.review_suppressions:
         lines = suppressions.unneeded(entries, journal.cases, pairs, space.root)
         journal.state(replace(facts, unneeded_suppressions=tuple(lines)))

@@ -35,6 +35,7 @@ class Alive2Settings(Settings):
     unroll: int = key(16, type="integer", minimum=0, maximum=1024)
     passes: str | None = key(None, "text")
     min_verified: int | None = key(None, type="integer", minimum=0)
+    run_both: bool = key(True, type="boolean")
     memory_mib: int = key(4096, "count")
 
     def problem(self) -> str | None:

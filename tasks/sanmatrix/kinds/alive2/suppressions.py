@@ -12,12 +12,18 @@ from sanmatrix import files, validation
 from sanmatrix.errors import ConfigError
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.kinds.alive2.targets import file_id
+from sanmatrix.llvm.portable import portable
 from sanmatrix.records import Case, Status
 from sanmatrix.records.facts import Proof
 
 Entries = dict[str, Mapping[str, str]]
 
 _NOT_SUPPRESSED = (Status.VERIFIED, Status.TIMEOUT, Status.BUILD_ERROR)
+_KINDS = (
+    *("partial", "vacuous", "unsupported", "inlined", "error", "Value mismatch"),
+    *("Source is more defined than target", "Target is more poisonous than source"),
+    *("Mismatch in memory", "Target's return value is more undefined"),
+)
 
 
 def load(paths: Iterable[Path], root: Path) -> Entries:
@@ -41,7 +47,10 @@ def load(paths: Iterable[Path], root: Path) -> Entries:
 
 def output_hash(kind: str, pair: Pair, name: str) -> str:
     """The text of a counterexample changes with the solver; its kind and the function do not."""
-    return files.digest(kind, pair.before.portable(name), pair.after.portable(name))[:16]
+    sides = (pair.before, pair.after)
+    return files.digest(kind, *(portable(s, name) if name in s.functions else "" for s in sides))[
+        :16
+    ]
 
 
 def entry_for(proof: Proof) -> str:
@@ -57,14 +66,17 @@ def entry_for(proof: Proof) -> str:
     return json.dumps(entry)
 
 
-def apply(case: Case, entries: Entries) -> Case:
+def apply(case: Case, entries: Entries, pair: Pair) -> Case:
     entry = entries.get(case.id)
     if entry is None or case.proof is None or case.status in _NOT_SUPPRESSED:
         return case
     proof = replace(
         case.proof, suppression_category=entry["category"], unsuppressed=case.status.value
     )
-    if entry["alive2_output_hash"] == proof.alive2_output_hash:
+    # An entry for an unchanged function holds for any result that is no worse.
+    milder = () if case.is_red else _KINDS
+    hashes = {proof.alive2_output_hash, *(output_hash(k, pair, proof.function) for k in milder)}
+    if entry["alive2_output_hash"] in hashes:
         message = f"{entry['category']}: {entry['reason']}"
         return replace(case, status=Status.SUPPRESSED, message=message, facts=proof)
     message = f"it changed since it was suppressed, and is {case.status}: {case.message}"

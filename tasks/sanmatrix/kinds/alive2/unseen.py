@@ -1,78 +1,102 @@
-"""Differences between the two sides that alive-tv passes over, and so calls correct."""
+"""What a proof is known to cover. Any other difference between the two sides is a caveat.
+
+The lists follow alive-tv's `llvm2alive.cpp`, less what it was seen to pass over.
+"""
 
 from __future__ import annotations
 
-import re
+import itertools
 from collections.abc import Iterable, Iterator
 
-from sanmatrix.llvm.module import DISCARDABLE, Call, Module
+from sanmatrix.llvm.module import Call, Module, Subject
 
+# What the target may gain: alive-tv checks it, or it promises nothing.
+_HINTS = {"cold", "hot", "noinline", "inlinehint", "alwaysinline", "uwtable", "nomerge"}
+_HINTS |= {"optsize", "minsize", "ssp", "sspstrong", "sspreq", '"min-legal-vector-width"'}
+_ON_A_FUNCTION = {"memory", "nofree", "noreturn", "willreturn", *_HINTS}
+_ON_A_RESULT = {"nonnull", "noundef", "range", "align", "nofpclass"}
+_ON_A_RESULT |= {"dereferenceable", "dereferenceable_or_null"}
+_ON_A_PARAMETER = {"captures(none)", "nocapture", "readonly", "writeonly", "readnone", "returned"}
+_ON_A_PARAMETER |= {"initializes", "noundef"}
+_METADATA = {"!range", "!nonnull", "!align", "!noundef", "!dereferenceable", "!callees"}
+_METADATA |= {"!dereferenceable_or_null", "!llvm.loop", "!prof", "!unpredictable", "!nosanitize"}
 # Promises that hold if all that the function calls keeps them too. alive-tv looks at none.
 _INHERITED = ("nounwind", "nosync", "norecurse")
-_METADATA = ("invariant.load", "invariant.group", "noalias", "fpmath")
-_TARGET = re.compile(r"^target (?:datalayout|triple) = .*", re.MULTILINE)
 
 
-def listed(names: Iterable[str], sigil: str) -> str:
+def listed(names: Iterable[str], sigil: str = "") -> str:
     shown = list(names)
     return ", ".join(sigil + name for name in shown[:6]) + (", ..." if len(shown) > 6 else "")
 
 
+def _beyond(new: Iterable[str], old: Iterable[str], covered: set[str]) -> list[str]:
+    def kind(attribute: str) -> str:
+        return attribute.replace("(", " ").replace("=", " ").partition(" ")[0]
+
+    return sorted(each for each in {*new} - {*old} if not {each, kind(each)} & covered)
+
+
 def _changed_globals(before: Module, after: Module, names: Iterable[str]) -> list[str]:
     shared = (name for name in names if name in before.globals and name in after.globals)
-    return sorted(name for name in shared if before.content(name) != after.content(name))
+    return sorted(n for n in shared if before.globals[n].content != after.globals[n].content)
 
 
-def _called_otherwise(before: Module, after: Module, name: str) -> list[str]:
-    """The callees in other modules that get their arguments in a way that they did not before."""
-    earlier = before.outside_calls
+def _miscalled(old: Subject, new: Subject) -> list[str]:
+    """The callees that get their arguments in a way that they did not before."""
+    ways = {(call.callee, call.passing, call.miscalled) for call in old.calls}
+    earlier = {call.callee for call in old.calls}
     return sorted(
         {
             call.callee or "(indirect)"
-            for call in after.calls(name)
-            if call.callee in earlier and call.passing not in earlier[call.callee]
+            for call in new.calls
+            if (call.miscalled or call.callee in earlier)
+            and (call.callee, call.passing, call.miscalled) not in ways
         }
     )
 
 
-def _new_promises(before: Module, after: Module, name: str) -> Iterator[str]:
+def _gained(old: Subject, new: Subject, name: str) -> Iterator[str]:
     def keeps(call: Call, word: str) -> bool:
-        said = {*call.attributes, *(after.attributes(call.callee) if call.callee else ())}
+        said = {*call.attributes, *call.declared}
         if word == "norecurse":
             return call.callee != name and bool(said & {word, "nocallback"})
         # A plain memcpy is not marked nosync only because a volatile one exists.
         return word in said or (word == "nosync" and (call.callee or "").startswith("llvm."))
 
-    gained = set(after.attributes(name)) - set(before.attributes(name))
-    for word in _INHERITED:
-        if word in gained and not all(keeps(call, word) for call in after.calls(name)):
-            yield word
-    if "speculatable" in gained:
-        yield "speculatable"
-    old, new = before.functions[name], after.functions[name]
-    if "noalias" in set(new.prefix.split()) - set(old.prefix.split()):
-        yield "a noalias result"
-    for kind in _METADATA:
-        if f", !{kind} " in new.body and f", !{kind} " not in old.body:
-            yield f"!{kind}"
+    implied = {word for word in _INHERITED if all(keeps(call, word) for call in new.calls)}
+    implied |= {"mustprogress"} if "willreturn" in new.attributes else set()
+    yield from _beyond(new.attributes, old.attributes, _ON_A_FUNCTION | implied)
+    yield from (f"a {each} result" for each in _beyond(new.result, old.result, _ON_A_RESULT))
+    for was, now in zip(old.parameters, new.parameters, strict=False):
+        yield from (f"{each} on a parameter" for each in _beyond(now, was, _ON_A_PARAMETER))
+    yield from _beyond(new.marks, old.marks, _METADATA)
+    for call in new.calls:
+        alike = [each for each in old.calls if each.callee == call.callee]
+        had = [word for each in alike for word in (*each.attributes, *each.declared)]
+        # A call that the target brings in is new with all that it says.
+        news = (*call.attributes, *call.declared) if alike and call.callee != name else ()
+        implied = {"mustprogress", "nocallback", "norecurse", "nosync"}
+        implied |= {"nounwind"} if "nounwind" in old.attributes else set()
+        yield from (f"{each} on a call" for each in _beyond(news, had, _ON_A_FUNCTION | implied))
 
 
 def in_function(before: Module, after: Module, name: str) -> Iterator[str]:
-    """The caveats of a proof of one function."""
-    old, new = before.functions[name], after.functions[name]
-    used = before.references(name) | after.references(name)
-    if changed := _changed_globals(before, after, used):
+    """The caveats of a proof of one function, from its two cuts."""
+    old, new = before.function, after.function
+    if changed := _changed_globals(before, after, before.globals):
         yield f"changed initialisers were not compared: {listed(changed, '@')}"
-    miscalled = after.miscalled(name) - before.miscalled(name)
-    if calls := sorted({*miscalled, *_called_otherwise(before, after, name)}):
+    if calls := _miscalled(old, new):
         yield f"alive-tv ignores that these get the wrong convention: {listed(calls, '@')}"
-    if not old.discardable and (old.linkage, old.passing) != (new.linkage, new.passing):
+    was, now = before.symbols[name], after.symbols[name]
+    if not was.discardable and (was.linkage, old.passing) != (now.linkage, new.passing):
         yield "its linkage or calling convention changed, which was not compared"
-    if promises := list(_new_promises(before, after, name)):
-        yield f"alive-tv does not check what it gained: {', '.join(promises)}"
-    if set(_TARGET.findall(before.text)) - set(_TARGET.findall(after.text)):
+    if gained := list(dict.fromkeys(_gained(old, new, name))):
+        yield f"alive-tv does not check what it gained: {', '.join(gained)}"
+    if "volatile" in itertools.chain(old.marks, new.marks):
+        yield "alive-tv takes its volatile accesses for plain ones"
+    if before.layout not in ("", after.layout) or before.triple not in ("", after.triple):
         yield "the data layout or the triple changed"
-    if "optnone" in before.attributes(name):
+    if "optnone" in old.attributes:
         yield "it is marked optnone, so nothing was optimised"
 
 
@@ -80,10 +104,10 @@ def outside_functions(before: Module, after: Module) -> list[str]:
     """The globals that other modules can see, and that changed or went. No proof covers them."""
     exported = {
         name
-        for name, text in before.globals.items()
-        if not text.startswith((*DISCARDABLE, "extern"))
+        for name, symbol in before.globals.items()
+        if symbol.defined
+        and not symbol.discardable
         # These only keep symbols alive, and the optimiser sorts them.
         and name not in ("llvm.used", "llvm.compiler.used")
     }
-    gone = exported - after.globals.keys() - after.functions.keys()
-    return sorted({*gone, *_changed_globals(before, after, exported)})
+    return sorted({*(exported - after.symbols.keys()), *_changed_globals(before, after, exported)})

@@ -1,0 +1,60 @@
+"""Compares two cuts of a function, in a form that alive-tv can take and does not misread."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from sanmatrix.kinds.alive2 import unseen
+from sanmatrix.kinds.alive2.alive_tv import AliveTv
+from sanmatrix.kinds.alive2.checker import Checker, Clock, Result
+from sanmatrix.llvm.module import Module
+from sanmatrix.llvm.tool import Adapted, IrTool, Sides
+from sanmatrix.records import Status
+
+_INTEGER_COPIES = "small memcpy calls were taken for integer copies"
+_UNOBSERVED = "local memory that leaves it was not compared"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparer:
+    tool: AliveTv
+    ir: IrTool
+    unroll: int
+    # Whether this alive-tv can translate lifetime markers.
+    lifetimes: bool = True
+
+    def compare(
+        self, sides: Sides, name: str, clock: Clock, *, coverage: bool = True
+    ) -> tuple[Result, tuple[Module, Module]]:
+        """With the two cuts as LLVM describes them."""
+
+        def attempt(**how: bool) -> tuple[Adapted, Result]:
+            made = self.ir.adapt(sides, name, lifetimes=not self.lifetimes, **how)
+            checker = Checker(self.tool, self.ir, made.adapted, name, clock)
+            return made, checker.check(self.unroll, coverage=coverage)
+
+        made, result = attempt()
+        refused, strip = result.reason, result.untranslatable
+        if strip:
+            made, result = attempt(strip=True)
+        old, new = (side.function for side in made.given)
+        if result.status is Status.FAILED and new.small_copies < old.small_copies:
+            # LLVM copies a small struct as an integer. In alive-tv's model one poison byte of
+            # padding then spoils them all, so nearly every such function would fail.
+            made, result = attempt(strip=strip, integers=True)
+            result = result.weakened(_INTEGER_COPIES)
+        removed = ", ".join([*made.stripped, *["lifetime markers"] * made.lifetimes])
+        if result.status is Status.FAILED and removed:
+            reason = (
+                f"{refused if strip else 'it differs'}; it fails without {removed}, perhaps falsely"
+            )
+            result = replace(result, status=Status.UNSUPPORTED, reason=reason, relies_on=removed)
+        if made.unobserved and result.status is Status.VACUOUS:
+            # A callee may set what alive-tv takes for never set.
+            result = replace(result, status=Status.PARTIAL, reason="")
+        result = result.weakened(
+            *unseen.in_function(*made.given, name),
+            *([f"stripped of {removed}"] if removed else []),
+            *([f"{_UNOBSERVED}: {made.unobserved}"] if made.unobserved else []),
+        )
+        return result, made.given

@@ -1,0 +1,102 @@
+// Takes one function out of a module, in a time that does not grow with the rest of that module.
+#include "proofs.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+namespace sanmatrix {
+namespace {
+
+// Declares each global in the new module when it is first met.
+class Copier final : public ValueMaterializer {
+public:
+  explicit Copier(Module &Into) : Into(Into) {}
+  SmallVector<std::pair<GlobalObject *, GlobalObject *>> Waiting;
+
+  Value *materialize(Value *V) override {
+    auto *Old = dyn_cast<GlobalValue>(V);
+    if (!Old) return nullptr;
+    GlobalObject *Body = Old->getAliaseeObject();
+    bool Whole = Body && (Body == Old || Old->getOperand(0) == Body);
+    GlobalObject *New = nullptr;
+    if (auto *Type = dyn_cast<FunctionType>(Old->getValueType())) {
+      Function *Made = Function::Create(Type, GlobalValue::ExternalLinkage, Old->getAddressSpace(),
+                                        Old->getName(), &Into);
+      if (auto *Like = dyn_cast_or_null<Function>(Body); Like && Whole) {
+        Made->setAttributes(Like->getAttributes());
+        Made->setCallingConv(Like->getCallingConv());
+      }
+      New = Made;
+    } else {
+      auto *Like = dyn_cast<GlobalVariable>(Old);
+      New = new GlobalVariable(Into, Old->getValueType(), Like && Like->isConstant(),
+                               GlobalValue::ExternalLinkage, nullptr, Old->getName(), nullptr,
+                               Old->getThreadLocalMode(), Old->getAddressSpace());
+      if (Like) cast<GlobalVariable>(New)->copyAttributesFrom(Like);
+    }
+    if (Old->hasExternalWeakLinkage()) New->setLinkage(Old->getLinkage());
+    // An alias of a function gets its body. One of a variable stays a declaration.
+    if (Whole && !Body->isDeclaration() && (Body == Old || isa<Function>(Body)))
+      Waiting.emplace_back(Body, New);
+    return New;
+  }
+
+private:
+  Module &Into;
+};
+
+void copyBody(Function &Old, Function &New, ValueToValueMapTy &Map, Copier &Globals) {
+  for (auto [From, To] : zip(Old.args(), New.args())) {
+    To.setName(From.getName());
+    Map[&From] = &To;
+  }
+  SmallVector<ReturnInst *> Returns;
+  CloneFunctionInto(&New, &Old, Map, CloneFunctionChangeType::ClonedModule, Returns, "", nullptr,
+                    nullptr, &Globals);
+}
+
+} // namespace
+
+std::unique_ptr<Module> cut(Function &F, bool Deep) {
+  auto Cut = std::make_unique<Module>("", F.getContext());
+  Cut->setDataLayout(F.getParent()->getDataLayout());
+  Cut->setTargetTriple(F.getParent()->getTargetTriple());
+  Copier Globals(*Cut);
+  ValueToValueMapTy Map;
+  Value *Subject = MapValue(&F, Map, RF_None, nullptr, &Globals);
+  for (size_t At = 0; At < Globals.Waiting.size(); At++) {
+    auto [Old, New] = Globals.Waiting[At];
+    if (auto *Variable = dyn_cast<GlobalVariable>(Old))
+      cast<GlobalVariable>(New)->setInitializer(
+          MapValue(Variable->getInitializer(), Map, RF_None, nullptr, &Globals));
+    else if (Deep || New == Subject)
+      copyBody(*cast<Function>(Old), *cast<Function>(New), Map, Globals);
+    else
+      continue;
+    New->setLinkage(Old->getLinkage());
+  }
+  // A constructor may have changed a variable before any function runs.
+  if (Deep && F.getParent()->getNamedGlobal("llvm.global_ctors"))
+    Cut->getOrInsertNamedMetadata("sanmatrix.constructors");
+  nameAll(*Cut);
+  return Cut;
+}
+
+// alive-tv pairs unnamed functions wrongly, so `@0` becomes `@"0"`.
+void nameAll(Module &M) {
+  unsigned Number = 0;
+  for (GlobalValue &Each : concat<GlobalValue>(M.globals(), M.aliases(), M.ifuncs(), M.functions()))
+    if (!Each.hasName()) Each.setName(Twine(Number++));
+}
+
+// A merged function becomes an alias. It gets the body that it now stands for.
+void resolveAliases(Module &M) {
+  for (GlobalAlias &Alias : make_early_inc_range(M.aliases()))
+    if (auto *Body = dyn_cast<Function>(Alias.getAliasee()); Body && !Body->isDeclaration()) {
+      ValueToValueMapTy Map;
+      Function *Copy = CloneFunction(Body, Map);
+      Copy->takeName(&Alias);
+      Alias.replaceAllUsesWith(Copy);
+      Alias.eraseFromParent();
+    }
+}
+
+} // namespace sanmatrix

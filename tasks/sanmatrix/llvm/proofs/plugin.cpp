@@ -1,0 +1,116 @@
+// The passes behind ../tool.py, and their options.
+#include "../plugin/registry.h"
+#include "proofs.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/IRReader/IRReader.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace sanmatrix;
+
+namespace {
+
+// A command line cannot hold every name of a function, nor thousands of them.
+cl::opt<std::string> Folder("sanmatrix-folder", cl::desc("holds question.json, gets answer.json"));
+
+const json::Object &question() {
+  static json::Value Read = [] {
+    auto Buffer = MemoryBuffer::getFile(Folder + "/question.json");
+    if (!Buffer) stop("there is no question in " + Folder);
+    return cantFail(json::parse((*Buffer)->getBuffer()));
+  }();
+  return *Read.getAsObject();
+}
+
+bool asked(StringRef Key) { return question().getBoolean(Key).value_or(false); }
+StringRef word(StringRef Key) { return question().getString(Key).value_or(""); }
+void answer(const json::Value &Value) { write(Folder + "/answer.json", Value); }
+
+std::vector<std::string> names() {
+  std::vector<std::string> Names;
+  if (const json::Array *Given = question().getArray("names"))
+    for (const json::Value &Each : *Given) Names.emplace_back(*Each.getAsString());
+  return Names;
+}
+
+Function &subject(Module &M) {
+  Function *F = M.getFunction(word("function"));
+  if (!F || F->isDeclaration()) stop("there is no function " + word("function"));
+  return *F;
+}
+
+// In a context of its own, where its types keep their names.
+std::unique_ptr<Module> other(LLVMContext &Context) {
+  SMDiagnostic Error;
+  std::unique_ptr<Module> M = parseIR(MemoryBufferRef(word("other"), ""), Error, Context);
+  if (!M) stop(Error.getMessage());
+  return M;
+}
+
+json::Object described(Module &M) {
+  if (verifyModule(M, &errs())) stop("sanmatrix broke the IR. Please report this");
+  return describe(M, word("function").empty() ? nullptr : &subject(M));
+}
+
+void describePass(Module &M) {
+  nameAll(M);
+  if (asked("aliases")) resolveAliases(M);
+  answer(described(M));
+}
+
+void cutPass(Module &M) {
+  json::Object Cuts;
+  for (const std::string &Name : names())
+    if (Function *F = M.getFunction(Name); F && !F->isDeclaration())
+      Cuts[Name] = printed(*cut(*F, asked("deep")));
+  answer(std::move(Cuts));
+}
+
+void adaptPass(Module &M) {
+  LLVMContext Context;
+  std::unique_ptr<Module> Other = other(Context);
+  Function &Source = subject(M), &Target = subject(*Other);
+  json::Object Result{{"given", json::Array{described(M), described(*Other)}}};
+  passOnPromises(Source, Target);
+  Result["stripped"] = asked("strip") ? stripUntranslatable(Source, Target) : json::Array();
+  for (Function *Side : {&Source, &Target})
+    if (asked("integers")) copyAsIntegers(*Side);
+  Result["unobserved"] = observe(Source, Target);
+  if (asked("lifetimes")) stripLifetimes(Source);
+  Result["lifetimes"] = asked("lifetimes") && stripLifetimes(Target);
+  Result["adapted"] = json::Array{described(M), described(*Other)};
+  answer(std::move(Result));
+}
+
+void probePass(Module &M) {
+  json::Array Sides;
+  for (bool IsTarget : {false, true}) {
+    std::unique_ptr<Module> Side = cut(subject(M), false);
+    probe(subject(*Side), word("probe"), *question().getInteger("number"), IsTarget);
+    Sides.push_back(printed(*Side));
+  }
+  answer(std::move(Sides));
+}
+
+void driverPass(Module &M) {
+  LLVMContext Context;
+  answer(addDriver(subject(M), *other(Context), asked("guarded")));
+}
+
+void startTrace(PassBuilder &Builder) {
+  if (!Folder.empty() && asked("trace"))
+    trace(*Builder.getPassInstrumentationCallbacks(), names(), Folder + "/trace.jsonl");
+}
+
+} // namespace
+
+extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo llvmGetPassPluginInfo() {
+  return {LLVM_PLUGIN_API_VERSION, "sanmatrix-proofs", "1", [](PassBuilder &Builder) {
+            addPass(Builder, "sanmatrix-describe", describePass);
+            addPass(Builder, "sanmatrix-cut", cutPass);
+            addPass(Builder, "sanmatrix-adapt", adaptPass);
+            addPass(Builder, "sanmatrix-probe", probePass);
+            addPass(Builder, "sanmatrix-driver", driverPass);
+            startTrace(Builder);
+          }};
+}

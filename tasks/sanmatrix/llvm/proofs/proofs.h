@@ -1,0 +1,53 @@
+// What proofs need to know of IR, and to change in it. plugin.cpp makes passes of these.
+#pragma once
+#include "../plugin/passes.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+
+namespace llvm {
+class PassInstrumentationCallbacks;
+}
+
+namespace sanmatrix {
+
+template <typename Printable> std::string printed(const Printable &Thing) {
+  std::string Text;
+  raw_string_ostream(Text) << Thing;
+  return Text;
+}
+
+// describe.cpp: the module's text and what it holds; all about `Subject`, if that is given.
+json::Object describe(Module &M, Function *Subject);
+bool isSmallCopy(const Instruction &I);
+
+// cut.cpp: a module with one function and what that refers to. Only a deep one has the callees.
+std::unique_ptr<Module> cut(Function &F, bool Deep);
+void nameAll(Module &M);
+void resolveAliases(Module &M);
+
+// trace.cpp: notes each pass that changes one of the functions, with its cut after that pass.
+void trace(PassInstrumentationCallbacks &Callbacks, ArrayRef<std::string> Names, StringRef File);
+
+// adapt.cpp: each makes both sides fit for alive-tv, and returns what it left out.
+void passOnPromises(Function &Source, Function &Target);
+json::Array stripUntranslatable(Function &Source, Function &Target);
+bool stripLifetimes(Function &F);
+void copyAsIntegers(Function &F);
+
+// observe.cpp: shows alive-tv the local memory that leaves a function. Returns why it could not.
+std::string observe(Function &Source, Function &Target);
+
+// probes.cpp: one side of a pair that differs only in the runs that a question is about.
+void probe(Function &F, StringRef Question, unsigned Number, bool IsTarget);
+
+// driver.cpp: makes a deep cut a program for ../driver, or returns why it cannot be one.
+std::string addDriver(Function &F, const Module &Source, bool Guarded);
+// guards.cpp: has a source give up an input for which it is undefined or not deterministic.
+void addGuards(Function &F);
+// Calls a function of ../driver.
+Value *callDriver(IRBuilder<> &B, StringRef Name, Type *Result, ArrayRef<Value *> Arguments = {});
+// Whether the C library's own function is called, and no stub.
+bool isRealLibrary(const Function &F);
+
+} // namespace sanmatrix

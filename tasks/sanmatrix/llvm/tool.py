@@ -1,0 +1,123 @@
+"""Asks LLVM about IR, and has it change IR: `opt` with the plugin from `proofs/`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from sanmatrix import process
+from sanmatrix.errors import SanmatrixError
+from sanmatrix.llvm import plugins
+from sanmatrix.llvm.module import Module
+from sanmatrix.toolchain.toolbox import Toolbox
+
+Answer = TypeVar("Answer")
+Sides = tuple[str, str]
+# The runs that go through a block and are defined to their end; that come to a block; that return
+# neither poison nor undef; in which a loop goes round more often than a bound.
+Probe = Literal["passes", "reaches", "returns", "exceeds"]
+_TIMEOUT = 3600
+
+
+class IrError(SanmatrixError):
+    """`opt` refused the IR or its options, or broke down."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One run of one pass that changed a function, or what is known of its callees."""
+
+    function: str
+    # The pass's class, and its word in a pipeline. Both are empty if only a callee changed.
+    name: str
+    word: str
+    # Whether the pass may look at other functions.
+    across: bool
+    # The function's cut after it.
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapted:
+    """Two cuts of one function, as they were given and as alive-tv is to get them."""
+
+    given: tuple[Module, Module]
+    adapted: tuple[Module, Module]
+    stripped: tuple[str, ...]
+    # Whether the target lost lifetime markers.
+    lifetimes: bool
+    # Why local memory that leaves the function is not compared, if it is not.
+    unobserved: str
+
+
+class IrTool:
+    """A *cut* is a module with one function and the declarations and variables that it uses."""
+
+    def __init__(self, tools: Toolbox, scratch: Path) -> None:
+        self._opt, self._scratch = tools.llvm.tool("opt"), scratch
+        self._plugin = plugins.for_proofs(tools)
+
+    @contextlib.contextmanager
+    def run(
+        self, ir: str | bytes, words: Sequence[str], **question: Any
+    ) -> Iterator[tuple[Path, str]]:
+        """The folder with its answer and its `out.ll`, and what it printed."""
+        with tempfile.TemporaryDirectory(dir=self._scratch) as name:
+            folder = Path(name)
+            (folder / "in.ll").write_bytes(ir.encode() if isinstance(ir, str) else ir)
+            (folder / "question.json").write_text(json.dumps(question))
+            ours = [f"-load-pass-plugin={self._plugin}", f"-sanmatrix-folder={folder}"]
+            argv = [str(self._opt), *ours, *words, "in.ll"]
+            done = process.run(argv, cwd=folder, timeout=_TIMEOUT, output_limit=1 << 30)
+            if not done.ok:
+                raise IrError("\n".join(done.text.replace(f"{self._opt}: ", "").splitlines()[:20]))
+            yield folder, done.text
+
+    def _ask(
+        self, ir: str | bytes, passes: str, kind: type[Answer], *more: str, **question: Any
+    ) -> Answer:
+        with self.run(ir, [f"-passes={passes}", "-disable-output", *more], **question) as (
+            folder,
+            _,
+        ):
+            return msgspec.json.decode((folder / "answer.json").read_bytes(), type=kind)
+
+    def read(self, ir: str | bytes, *, aliases: bool = False, function: str = "") -> Module:
+        """Text or bitcode. With `aliases`, a merged function gets its body back."""
+        question = {"aliases": aliases, "function": function}
+        return self._ask(ir, "sanmatrix-describe", Module, "--strip-debug", **question)
+
+    def changed(self, ir: str, words: Sequence[str], **question: Any) -> tuple[str, str]:
+        """The IR after `opt` with these words, and what that printed."""
+        with self.run(ir, [*words, "-S", "-o", "out.ll"], **question) as (folder, said):
+            return (folder / "out.ll").read_text(encoding="utf-8"), said
+
+    def cuts(self, ir: str, names: Iterable[str], *, deep: bool = False) -> dict[str, str]:
+        """A deep cut has the bodies of the callees too."""
+        return self._ask(ir, "sanmatrix-cut", dict[str, str], names=list(names), deep=deep)
+
+    def trace(self, ir: str, words: Sequence[str], names: Iterable[str]) -> Iterator[Step]:
+        """The steps of these functions in a pipeline. The first of each holds its first cut."""
+        with (
+            self.run(ir, [*words, "-disable-output"], trace=True, names=list(names)) as (folder, _),
+            (folder / "trace.jsonl").open("rb") as lines,
+        ):
+            yield from (msgspec.json.decode(line, type=Step) for line in lines)
+
+    def adapt(self, sides: Sides, name: str, **how: bool) -> Adapted:
+        """`how` may ask to `strip`, to leave out `lifetimes`, and to copy as `integers`."""
+        question = {"other": sides[1], "function": name, **how}
+        return self._ask(sides[0], "sanmatrix-adapt", Adapted, **question)
+
+    def probe(self, ir: str, name: str, probe: Probe, number: int = 0) -> Sides:
+        """A pair that is correct only if there is no such run. `number` is a block or a bound."""
+        question = {"function": name, "probe": probe, "number": number}
+        source, target = self._ask(ir, "sanmatrix-probe", list[str], **question)
+        return source, target
