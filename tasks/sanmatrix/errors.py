@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import difflib
+import itertools
 from collections.abc import Iterable, Sequence
 
 
@@ -36,6 +38,16 @@ class StoppedError(SanmatrixError):
 
 def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def abridged(lines: Iterable[str], first: int = 5, last: int = 10) -> str:
+    """Output that is too long to show keeps both its ends, with a mark between them."""
+    rest = itertools.dropwhile(lambda line: not line, (line.rstrip()[:400] for line in lines))
+    head = list(itertools.islice(rest, first))
+    tail = collections.deque(enumerate(rest), last)
+    left_out = tail[0][0] if tail else 0
+    mark = [f"... {left_out} line{'s' * (left_out > 1)} left out ..."] if left_out else []
+    return "\n".join([*head, *mark, *(line for _, line in tail)]).rstrip()
 
 
 def unknown(what: str, word: str, choices: Iterable[str]) -> str:

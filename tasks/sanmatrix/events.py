@@ -27,6 +27,8 @@ class Progress:
     label: str
     done: int
     total: int
+    # The same in words, if it is not counted in bytes.
+    amount: str = ""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -22,7 +23,13 @@ from sanmatrix.sanitizers.platforms import host_name
 _PARENT = os.getppid() if "--parallel-worker" in sys.argv else None
 
 
+def _not_about_uv(entry: logging.LogRecord) -> bool:
+    return entry.msg != "uv binary not found."
+
+
 def register(path: str | os.PathLike[str]) -> None:
+    # Nox looks for uv before every session, also one with no environment, and says so.
+    logging.getLogger("nox").addFilter(_not_about_uv)
     try:
         _register(load(path))
     except ConfigError as error:

@@ -66,6 +66,12 @@ class Journal:
         self._save_if_due()
         self._emit(CaseDone(case, len(record.cases), len(record.cases) + len(record.unfinished)))
 
+    def amend(self, case: Case) -> None:
+        """Add to a finished case what was found out about it afterwards."""
+        cases = self._record.cases
+        cases[:] = [case if each.id == case.id else each for each in cases]
+        self.save()
+
     def add_control(self, control: Case) -> None:
         self._record.controls.append(control)
         self._save_if_due()

@@ -81,7 +81,7 @@ def unrecorded(
     )
 
 
-def _folder(matrix: Matrix, record: Record) -> Path:
+def folder_of(matrix: Matrix, record: Record) -> Path:
     if record.partial:
         return matrix.root / "build" / "partial" / record.cell.name
     return matrix.root / "build" / "results" / record.label
@@ -90,7 +90,7 @@ def _folder(matrix: Matrix, record: Record) -> Path:
 def run_cell(matrix: Matrix, cell: Cell, kind: Kind, request: Request, emit: Listener) -> Record:
     """Run a cell and record it. An interrupt is recorded too, and then raised again."""
     record = Record(cell=cell.id, shard=request.shard, partial=request.narrowed)
-    folder = _folder(matrix, record)
+    folder = folder_of(matrix, record)
     path = folder / records.FILE_NAME
     paths = [path]
     for copy in map(Path, request.copies):

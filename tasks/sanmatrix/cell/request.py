@@ -55,6 +55,7 @@ class Request:
     only: tuple[str, ...] = option((), "run the cases that match", action="append", metavar="GLOB")
     failed: bool = option(False, "run the failed, unfinished and new cases")
     fail_fast: bool = option(False, "start no case after the first failure")
+    debug: bool = option(False, "start the first failing case under gdb or lldb")
     output: str | None = option(
         None, "a .json file, or a folder, for copies of the records", metavar="PATH"
     )

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from sanmatrix.records import Case, CellStatus, Record, Status, shortfall, tally
 from sanmatrix.records.facts import Execution, Rejection
 
+# The case of a cell whose shared sources do not build.
+SOURCES = "sources"
 _NOTHING_MEASURED = [
     "min_coverage is set, but no line was measured: the task needs `sources`, a `runtime`, a "
     "compiler's `link` or a build of its own, with files that `coverage` matches"
@@ -34,8 +36,10 @@ def decide(
     if erred := [case for case in record.cases if case.status is Status.ERROR]:
         lacking.append(f"{len(erred)} erred, the first {erred[0].id}: {erred[0].message}")
     lacking += [f"the gap {gap.kind} is denied: {gap.message}" for gap in record.denied]
-    if record.unfinished:
-        lacking.append(f"{len(record.unfinished)} cases did not finish")
+    # If the set-up failed, it goes without saying that no case finished.
+    never_began = bool(errors or failing) and all(case.id == SOURCES for case in record.cases)
+    if (left := len(record.unfinished)) and not never_began:
+        lacking.append(f"{left} case{'s' * (left > 1)} did not finish")
     in_parts = record.shard and record.shard.total > 1
     whole = not (in_parts or record.partial or record.unfinished or errors)
     if whole and record.minimum and record.achieved < record.minimum:

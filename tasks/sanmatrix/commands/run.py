@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.cell.kind import Kind
-from sanmatrix.cell.lifecycle import host_gap, run_cell
+from sanmatrix.cell.lifecycle import folder_of, host_gap, run_cell
 from sanmatrix.cell.request import Request
 from sanmatrix.commands import arguments
 from sanmatrix.commands.invocation import Invocation
@@ -76,6 +76,16 @@ def _annotate(record: Record, root: Path) -> None:
         print(command.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
+def _debug(matrix: Matrix, record: Record, terminal: Terminal) -> None:
+    for case in record.cases:
+        script = folder_of(matrix, record) / (case.files or "") / "replay.py"
+        if case.is_red and script.is_file():
+            terminal.say(f"debugging {case.id}", "bold")
+            process.hand_over([sys.executable, script, "--debug"])
+            return
+    terminal.say("--debug: no case that failed left a program to start.", "yellow")
+
+
 def main(call: Invocation, name: str) -> None:
     kind = KINDS[cells_named(call.matrix, name, "--emulate" in call.words)[0].kind]
     request = _request(call, kind)
@@ -88,8 +98,10 @@ def main(call: Invocation, name: str) -> None:
             done.append(run_cell(call.matrix, cell, kind, asked, terminal))
             if os.environ.get("GITHUB_ACTIONS") == "true":
                 _annotate(done[-1], call.matrix.root)
-            if request.fail_fast and done[-1].status is CellStatus.FAILED:
+            if (request.fail_fast or request.debug) and done[-1].status is CellStatus.FAILED:
                 break
+    if request.debug:
+        _debug(call.matrix, done[-1], terminal)
     if red := [r for r in done if r.status in (CellStatus.FAILED, CellStatus.ERROR)]:
         raise EvidenceError(", ".join(f"{record.label} {record.status}" for record in red))
     if not any(record.status is CellStatus.PASSED for record in done):

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sanmatrix import process
-from sanmatrix.errors import SanmatrixError
+from sanmatrix import files, process
+from sanmatrix.errors import SanmatrixError, abridged
 from sanmatrix.records.inventory import Unit
 
 BUILD_TIMEOUT = 600
@@ -20,6 +20,12 @@ UNLISTED_INPUTS = re.compile(rb"__has_include|__has_embed|\.incbin|\.include\b",
 # How rustc's dependency file, and a build script's output, name a variable.
 VARIABLE_READ = re.compile(
     r"^(?:# env-dep:|cargo::?rerun-if-env-changed=)([^=\r\n]+)", re.MULTILINE
+)
+_SHOWN = 20
+# A tool's own error, or else any word of one. `-Werror` and `error.c` are neither.
+_ERRORS = (
+    re.compile(r"(^|\s)(error|ERROR)(\[\w+\])?:|^CMake Error|undefined reference to"),
+    re.compile(r"(?i)(?<![\w/-])error(?![\w./-])"),
 )
 
 
@@ -40,9 +46,17 @@ class BuildError(SanmatrixError):
 
     @property
     def tail(self) -> str:
-        said = [line[:400] for line in self.said]
-        first = next((i for i, line in enumerate(said) if "error" in line.lower()), len(said))
-        return "\n".join(said[max(min(first, len(said) - 20), 0) :][:20])
+        """What the command that failed said, from its first error on."""
+        said = self.log.rpartition("\n$ ")[2].splitlines()
+        said = said[1:] if self.log.startswith("$ ") or "\n$ " in self.log else said
+        found = (at for sign in _ERRORS for at, line in enumerate(said) if sign.search(line))
+        first = next(found, 0) if len(said) > _SHOWN else 0
+        return abridged(said[first:], _SHOWN - 6, 6)
+
+    def kept(self, log: Path, root: Path) -> str:
+        """Write the whole log, and return the tail with its path."""
+        files.write_atomic(log, self.log)
+        return f"{self.tail}\nlog: {files.relative(log, root)}".lstrip()
 
 
 # A compiler that says one of these broke down, or got as far as the link.
@@ -54,12 +68,18 @@ _NO_REJECTION = re.compile(
 )
 
 
+def _within_limit(said: str, half: int = 1 << 19) -> str:
+    """The first error is at the start, and the verdict at the end."""
+    return said if len(said) <= 2 * half else f"{said[:half]}\n... left out ...\n{said[-half:]}"
+
+
 class Build:
     def __init__(self, folder: Path, cwd: Path, env: Mapping[str, str]) -> None:
         self.folder = folder
         self.cwd = cwd
         self.env = env
         self.log = ""
+        self.commands: list[tuple[str, ...]] = []
         self.inputs: set[str] = set()
         # Folders in which a new file could take the place of one of the inputs.
         self.searched: set[str] = set()
@@ -94,8 +114,9 @@ class Build:
             timeout=timeout,
             output_limit=_BUILD_OUTPUT_LIMIT,
         )
+        self.commands.append(tuple(map(str, argv)))
         said = done.stderr.decode(errors="replace") if stdout_is_output and done.ok else done.text
-        self.log += f"$ {shlex.join(map(str, argv))}\n{said[-(1 << 20) :]}"
+        self.log += f"$ {shlex.join(map(str, argv))}\n{_within_limit(said)}"
         self.log += "" if self.log.endswith("\n") else "\n"
         if done.ok:
             return done

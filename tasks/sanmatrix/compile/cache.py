@@ -41,6 +41,8 @@ class Built:
     facts: Mapping[str, Any] = field(default_factory=dict)
     reused: bool = False
     manifest: Manifest | None = None
+    # What made it. One that was reused has none.
+    commands: tuple[tuple[str, ...], ...] = ()
 
 
 def folder_of(root: Path) -> Path:
@@ -50,8 +52,14 @@ def folder_of(root: Path) -> Path:
 
 
 def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
-    units = tuple(build.units)
-    return Built(path=output, log=build.log, units=units, facts=build.facts, manifest=made)
+    return Built(
+        path=output,
+        log=build.log,
+        units=tuple(build.units),
+        facts=build.facts,
+        manifest=made,
+        commands=tuple(build.commands),
+    )
 
 
 class BuildCache:

@@ -10,7 +10,9 @@ from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.process import Ending, Finished
 from sanmatrix.records import Case, Status
 from sanmatrix.records.gaps import GapKind
+from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.classify import difference
+from sanmatrix.run.launch import Launch
 
 # How often each side must do the same before a difference between them counts.
 _RUNS = 5
@@ -18,21 +20,23 @@ _RUNS = 5
 Behaviour = tuple[Ending, int, bytes]
 
 
-def _behaviour(done: Finished) -> Behaviour:
+def behaviour(done: Finished) -> Behaviour:
     return done.ending, done.code, done.stdout
+
+
+def anonymous(done: Finished, launch: Launch) -> Finished:
+    """A program may print where it is or how it was called, which is no doing of the optimiser."""
+    stdout = done.stdout
+    for text, name in ((launch.argv[0], b"{program}"), (str(launch.scratch), b"{scratch}")):
+        stdout = stdout.replace(text.encode(errors="replace"), name)
+    return replace(done, stdout=stdout)
 
 
 def _run(harness: Harness, program: Program) -> Finished:
     launch = harness.launch(program, [str(harness.build(program).path)])
-    # A program may print where it is or how it was called, and that is no doing of the optimiser.
-    own = [(launch.argv[0], "{program}"), (str(launch.scratch), "{scratch}")]
-    done = harness.executor.execute(replace(launch, profiles=None)).finished
+    done = harness.executor.execute(replace(launch, profiles=None, snapshots=False)).finished
     shutil.rmtree(launch.scratch, ignore_errors=True)
-    for text, name in own:
-        done = replace(
-            done, stdout=done.stdout.replace(text.encode(errors="replace"), name.encode())
-        )
-    return done
+    return anonymous(done, launch)
 
 
 def check(harness: Harness, reference: Harness, program: Program) -> Case:
@@ -53,16 +57,20 @@ def check(harness: Harness, reference: Harness, program: Program) -> Case:
         ]
     except BuildError as error:
         message = f"it does not build at {level}: {error}"
+        kept = CaseFiles(harness.space.results, program.id)
+        detail = error.kept(kept.path("build.log"), harness.space.root)
         return harness.settled(
-            replace(case, status=Status.BUILD_ERROR, message=message, detail=error.tail)
+            replace(
+                case, status=Status.BUILD_ERROR, message=message, detail=detail, files=kept.name
+            )
         )
     first = ours, theirs = [_run(*side) for side in sides]
     if theirs.ending is not Ending.EXITED:
         return not_compared(f"at {level} it reaches a limit: {theirs.ending.value}")
-    if _behaviour(ours) == _behaviour(theirs):
+    if behaviour(ours) == behaviour(theirs):
         return case.compared()
     for _ in range(_RUNS - 1):
-        if [_behaviour(_run(*side)) for side in sides] != list(map(_behaviour, first)):
+        if [behaviour(_run(*side)) for side in sides] != list(map(behaviour, first)):
             return not_compared(f"it differs from itself between runs, so {level} is no measure")
     message, detail = f"{ours.how}, but {theirs.how} at {level}", ""
     if ours.stdout != theirs.stdout:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -44,6 +45,9 @@ _GRAVITY = (
 )
 
 _HINTS = {
+    r'(?m)undefined (symbol: main$|reference to `main.)|"_main", referenced': (
+        ". It has no main: list it in the task's `sources` or `exclude`"
+    ),
     "file not found": '. A folder of headers goes in the task\'s flags, as "-Iinclude"',
     "undefined symbol": ". What the programs share goes in the task's sources, and -l in its flags",
 }
@@ -117,13 +121,18 @@ class Harness:
             if self.skip_reason(program) is None:
                 self.builder.use(program.language)
 
-    def build(self, program: Program) -> Built:
+    def build(self, program: Program, instead: Path | None = None) -> Built:
+        """`instead` is a file that takes the place of its source."""
         if program.built:
             return program.built
         expected, builder = program.expected, self.builder
-        flags = placeholders.fill_words(expected.flags, self._values(program))
+        flags = self.flags_of(program)
         linkage = program.linkage or builder.linkage
-        return builder.build(program.language, program.source, linkage, flags, expected.sources)
+        source = instead or program.source
+        return builder.build(program.language, source, linkage, flags, expected.sources)
+
+    def flags_of(self, program: Program) -> list[str]:
+        return placeholders.fill_words(program.expected.flags, self._values(program))
 
     def _values(self, program: Program) -> placeholders.Values:
         return {**self.builder.config.values, **placeholders.of_a_file(program.source, program.id)}
@@ -174,16 +183,16 @@ class Harness:
                 message="it was rejected, as expected",
                 facts=Rejection(),
             )
-        kept.write({"build.log": error.log.encode(errors="replace")})
+        detail = error.kept(kept.path("build.log"), self.space.root)
         message = (
             f'it was rejected, but not with "{unsaid}"'
             if wanted is not None and error.rejected
             else str(error)
         )
-        hints = (hint for sign, hint in _HINTS.items() if sign in error.tail)
+        hints = (hint for sign, hint in _HINTS.items() if re.search(sign, error.tail))
         message += "" if program.control else next(hints, "")
         status = Status.TIMEOUT if error.hung else Status.BUILD_ERROR
-        return Case(id=program.id, status=status, message=message, detail=error.tail)
+        return Case(id=program.id, status=status, message=message, detail=detail)
 
     def launch(self, program: Program, argv: Sequence[str]) -> Launch:
         """A run of `argv` with the program's settings, in a new scratch folder."""
@@ -247,7 +256,19 @@ class Harness:
 
         frames = tuple(replace(frame, file=moved(frame.file)) for frame in finding.frames)
         message = finding.message.replace(f"{made}/", f"{copy}/")
-        return replace(finding, file=moved(finding.file), frames=frames, message=message)
+        stacks = tuple(
+            replace(stack, frames=tuple(replace(f, file=moved(f.file)) for f in stack.frames))
+            for stack in finding.stacks
+        )
+        excerpt = finding.excerpt
+        return replace(
+            finding,
+            file=moved(finding.file),
+            frames=frames,
+            message=message,
+            stacks=stacks,
+            excerpt=excerpt and replace(excerpt, file=moved(excerpt.file) or ""),
+        )
 
     def _run(self, program: Program, built: Built, kept: CaseFiles) -> Case:
         worst: Trial | None = None

@@ -71,6 +71,5 @@ def named_by(run: AnyRun) -> Runtime | None:
     try:
         return build(run, needed)
     except BuildError as error:
-        raise EvidenceError(
-            f"the runtime {task.name} did not build: {error}\n{error.tail}"
-        ) from None
+        said = error.kept(run.space.results / "runtime.log", run.space.root)
+        raise EvidenceError(f"the runtime {task.name} did not build: {error}\n{said}") from None

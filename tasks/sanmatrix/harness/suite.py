@@ -87,7 +87,8 @@ def prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list[
         return _prepare(run, harness, programs)
     except BuildError as error:
         message = f"what every program links did not build: {error}"
-        case = Case(id="sources", status=Status.BUILD_ERROR, message=message, detail=error.tail)
+        detail = error.kept(run.space.results / "sources.log", run.space.root)
+        case = Case(id=verdict.SOURCES, status=Status.BUILD_ERROR, message=message, detail=detail)
         run.journal.add(replace(case, replay=run.rerun(), rerun=run.rerun()))
         return None
 

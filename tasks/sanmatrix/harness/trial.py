@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from sanmatrix import files
 from sanmatrix.cases import known
-from sanmatrix.errors import some
+from sanmatrix.errors import abridged, some
 from sanmatrix.evidence import libraries
 from sanmatrix.matrix.settings import Known
 from sanmatrix.process import Ending
@@ -40,10 +39,17 @@ class Trial:
             status=self.outcome.status,
             seconds=round(done.seconds, 3),
             message=self.outcome.message,
-            detail=self.outcome.detail or ("" if done.ok else self._last_lines()),
+            detail=self._detail,
             findings=self.seen.findings,
             facts=replace(facts, complete=self._is_complete),
         )
+
+    @property
+    def _detail(self) -> str:
+        done, detail = self.seen.finished, self.outcome.detail
+        if done.ok or (detail and self.outcome.status is not Status.TIMEOUT):
+            return detail
+        return "\n".join(filter(None, (self._last_lines(), detail)))
 
     @property
     def _is_complete(self) -> bool:
@@ -57,8 +63,7 @@ class Trial:
     def _last_lines(self) -> str:
         streams = zip(("stdout", "stderr"), self.launch.streams or (), strict=False)
         paths = (path for name, path in streams if name in self.launch.reports_on)
-        ends = (collections.deque(files.lines(path), 15) for path in paths)
-        return "\n".join(line.rstrip()[:400] for end in ends for line in end).strip()
+        return "\n".join(abridged(files.lines(path), last=15) for path in paths).strip()
 
 
 def attempt(

@@ -125,6 +125,7 @@ class Settings:
     threads_env: str | None = key(None, "variable")
     options: Mapping[str, str] = key({}, "options", read=_options)
     suppressions: Words = key((), "texts")
+    pass_over: Words = key((), "texts")
     known: tuple[Known, ...] = key(
         (), type="array", items={"$ref": "#/$defs/known"}, read=_known_entries
     )

@@ -1,7 +1,7 @@
 """The one way to run a child: an argv, limits, and no descendant left behind."""
 
 from sanmatrix.process.pump import by_line
-from sanmatrix.process.runner import OUTPUT_LIMIT, Ending, Finished, resident_bytes, run
+from sanmatrix.process.runner import OUTPUT_LIMIT, Ending, Finished, hand_over, resident_bytes, run
 from sanmatrix.process.supervisor import stopped, supervised
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Ending",
     "Finished",
     "by_line",
+    "hand_over",
     "resident_bytes",
     "run",
     "stopped",

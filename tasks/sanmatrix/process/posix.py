@@ -145,6 +145,19 @@ class Tree:
             return bool(self._escaped())
         return True
 
+    def members(self) -> list[psutil.Process]:
+        """All that still run, parents first."""
+        tops = self._escaped()
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError):
+                tops += [pid] if pid and os.getpgid(pid) == self.process.pid else []
+        found: list[psutil.Process] = []
+        for pid in sorted(tops, key=lambda pid: pid != self.process.pid):
+            with contextlib.suppress(psutil.Error):
+                if (top := psutil.Process(pid)) not in found:
+                    found += [top, *top.children(recursive=True)]
+        return list(dict.fromkeys(found))
+
     def kill(self) -> None:
         with self._lock:
             if self.process.returncode is None:

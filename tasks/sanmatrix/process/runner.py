@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from sanmatrix.errors import StoppedError, ToolError
+from sanmatrix.process import snapshot
 from sanmatrix.process.pump import Pump, Sink, Stream, pumping
 from sanmatrix.process.supervisor import Tree, started, stopping
 
@@ -40,6 +41,8 @@ class Finished:
     stdout: bytes = b""
     stderr: bytes = b""
     seconds: float = 0.0
+    # What still ran when its time was up, if that was asked for.
+    running: tuple[snapshot.Running, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -82,6 +85,7 @@ def run(
     memory_limit: int | None = None,
     linger: float = 0.0,
     watch: Callable[[int], None] | None = None,
+    snapshots: bool = False,
 ) -> Finished:
     """Run `argv` and return how it ended. Nothing that it started is left running.
 
@@ -129,6 +133,8 @@ def run(
             until = min(time.monotonic() + linger, start + max(timeout, _TICK))
             ending = _await_descendants(tree, pump, until, breach, with_pipes=bool(linger))
         seconds = time.monotonic() - start
+        late = ending is Ending.TIMEOUT or (ending is Ending.OUTLIVED and linger >= timeout)
+        running = snapshot.take(tree.members()) if snapshots and late else ()
         if ending is not None:
             tree.kill()
             while not pump.exited(_TICK):
@@ -142,7 +148,17 @@ def run(
             stdout=bytes(out.data),
             stderr=bytes(err.data),
             seconds=seconds,
+            running=running,
         )
+
+
+def hand_over(argv: Sequence[str | Path]) -> int:
+    """Run a program that talks with the user. Ctrl-C is its own until it ends."""
+    before = signal.signal(signal.SIGINT, lambda number, frame: None)
+    try:
+        return subprocess.call(argv)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def _await_descendants(

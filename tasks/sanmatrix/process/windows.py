@@ -82,6 +82,14 @@ class Tree:
         )
         return bool(counts.active)
 
+    def members(self) -> list[psutil.Process]:
+        """The child and those of its descendants that have not been orphaned."""
+        try:
+            top = psutil.Process(self.process.pid)
+            return [top, *top.children(recursive=True)]
+        except psutil.Error:
+            return []
+
     def kill(self) -> None:
         self._kernel.TerminateJobObject(self._job, 1)
 

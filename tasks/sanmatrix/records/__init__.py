@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -14,6 +15,7 @@ from sanmatrix.records.gaps import Gap, Level
 
 VERSION = 1
 FILE_NAME = "results.json"
+_TOP_FRAMES = 5
 
 
 class _Word(str, Enum):
@@ -115,6 +117,49 @@ class Frame:
         return " at ".join(filter(None, (self.function, place))) or "?"
 
 
+@dataclass(frozen=True)
+class Stack:
+    """The user's frames on one side of a finding, such as where its block was freed."""
+
+    title: str
+    frames: tuple[Frame, ...]
+
+    def lines(self) -> list[str]:
+        """A long stack loses its middle, but never the outermost frame of a file: a test's own."""
+        outermost = {frame.file: at for at, frame in enumerate(self.frames) if frame.file}
+        # Beyond the innermost frame of a test, there may be those of its framework.
+        innermost = {f.file: at for at, f in reversed(list(enumerate(self.frames))) if f.file}
+        kept = {*range(_TOP_FRAMES), *outermost.values(), *innermost.values(), len(self.frames) - 1}
+        lines = [f"{self.title}:"]
+        for shown, run in itertools.groupby(enumerate(self.frames), lambda each: each[0] in kept):
+            frames = [f"  {frame}" for _, frame in run]
+            lines += frames if shown or len(frames) < 3 else [f"  ... {len(frames)} frames ..."]
+        return lines
+
+
+@dataclass(frozen=True, kw_only=True)
+class Excerpt:
+    """The source around `line`, from the line `first` on."""
+
+    file: str
+    line: int
+    first: int
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blame:
+    """Why a case fails only when it is optimised."""
+
+    # `front-end`, `llvm` or `unknown`.
+    side: str
+    message: str
+    guilty_pass: str | None = None
+    function: str | None = None
+    # The code before and after the pass, relative to the root.
+    files: dict[str, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     tool: str
@@ -138,6 +183,13 @@ class Finding:
     command: str | None = None
     # The reason of the `known` entry that accepts it.
     known: str | None = None
+    # The rest is only shown. `access` says what was read or written, and where in which object.
+    access: str = ""
+    stacks: tuple[Stack, ...] = ()
+    excerpt: Excerpt | None = None
+    # The findings about one object share it.
+    root: str | None = None
+    cure: str | None = None
 
     @property
     def identity(self) -> str:
@@ -146,6 +198,8 @@ class Finding:
 
     @property
     def place(self) -> str:
+        if self.excerpt:
+            return f"{self.excerpt.file}:{self.excerpt.line}"
         return f"{self.file}:{self.line}" if self.line else self.file or "an unknown place"
 
 
@@ -167,6 +221,9 @@ class Case:
     rerun: str | None = None
     # The folder with its logs, relative to the record.
     files: str | None = None
+    blame: Blame | None = None
+    # The smallest input that has the same bug, relative to the root.
+    reduced: str | None = None
     facts: Facts | None = None
 
     @property

@@ -79,6 +79,8 @@ class Process:
     log: str | None = None
     # The leaks of its log, counted from 1, that are direct or belong to a direct one.
     owned_leaks: set[int] = field(default_factory=set)
+    # For another leak, the first of those whose blocks are linked with its own.
+    leak_kin: dict[int, int] = field(default_factory=dict)
 
     @property
     def lineage(self) -> list[Process]:

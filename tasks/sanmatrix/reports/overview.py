@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sanmatrix.records import Record, coverage
 from sanmatrix.records.coverage import Function
-from sanmatrix.reports import axes, baseline, problems, text
+from sanmatrix.reports import axes, baseline, causes, problems, text
 from sanmatrix.reports.gate import Verdict
 from sanmatrix.reports.problems import Problem
 
@@ -15,12 +15,13 @@ class Overview:
     def __init__(self, verdict: Verdict, before: Sequence[Record] = ()) -> None:
         records = verdict.records
         self.verdict = verdict
-        self.problems = problems.collect(records)
+        # One for each fingerprint, and one for each cause.
+        self.ungrouped = problems.collect(records)
+        self.problems = causes.grouped(self.ungrouped)
         self.coverage = coverage.merged(record.coverage for record in records)
         self.known = problems.found_in(records, known=True)
         self.changes = baseline.compare(before, records) if before else None
-        cells, runs = [merged.cell for merged in verdict.cells], axes.Runs(records)
-        self._follows = {p.fingerprint: axes.follows(p, cells, runs) for p in self.problems}
+        self._cells, self._runs = [merged.cell for merged in verdict.cells], axes.Runs(records)
 
     @property
     def unreached(self) -> list[tuple[str, Function]]:
@@ -30,14 +31,15 @@ class Overview:
         return sorted(found, key=lambda each: -each[1].size)
 
     def is_new(self, problem: Problem) -> bool:
-        return bool(self.changes and problem.fingerprint in self.changes.new_fingerprints)
+        new = self.changes.new_fingerprints if self.changes else ()
+        return any(each.fingerprint in new for each in (problem, *problem.also))
 
     def tags(self, problem: Problem) -> list[str]:
         """Such as "new" and "only at O2"."""
         return [
             *(["new"] if self.is_new(problem) else []),
             *([] if problem.is_red else ["tolerated"]),
-            *self._follows[problem.fingerprint],
+            *axes.follows(problem, self._cells, self._runs),
         ]
 
     @property

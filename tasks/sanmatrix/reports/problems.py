@@ -24,6 +24,8 @@ class Problem:
     hits: Sequence[Hit]
     finding: Finding | None = None
     control: bool = False
+    # The further findings of the same cause.
+    also: Sequence[Problem] = ()
 
     @property
     def case(self) -> Case:

@@ -52,7 +52,7 @@ def _result(problem: Problem, tags: list[str], fallback: str) -> dict[str, Any]:
 def render(overview: Overview, fallback: str) -> str:
     """Code scanning drops a result with no place, so such a one points at the file `fallback`."""
     verdict = overview.verdict
-    results = [_result(p, overview.tags(p), fallback) for p in overview.problems]
+    results = [_result(p, overview.tags(p), fallback) for p in overview.ungrouped]
     gaps = [
         f"{merged.cell.name} {merged.state}: {'; '.join(merged.reasons)}"
         for merged in verdict.red_cells

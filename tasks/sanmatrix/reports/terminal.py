@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import sys
 import textwrap
 import threading
@@ -18,13 +19,14 @@ from sanmatrix.errors import some
 from sanmatrix.records import Case, CellStatus, Finding, Record, Status, tally
 from sanmatrix.records.facts import ProgramRun
 from sanmatrix.records.gaps import CURES, Gap, Level
-from sanmatrix.reports import problems, text
+from sanmatrix.reports import causes, problems, telling, text
 
 # A longer run lists only the cases that need a look.
 _LISTED_CASES = 60
 _EXPLAINED = 25
-_FRAMES = 4
 _GAPS = 6
+_ENTRIES = 3
+_DENIED = re.compile(r"(?s)^(the gap \S+ is denied): .*")
 _LEVELS = {
     Level.DENIED: ("not checked, and denied", "red"),
     Level.SAID: ("not checked", "yellow"),
@@ -34,6 +36,10 @@ _LEVELS = {
 
 def _style(case: Case) -> str:
     return "green" if case.status.is_evidence else "bold red" if case.is_red else "yellow"
+
+
+def _has_an_entry(case: Case) -> bool:
+    return case.is_red and case.status is not Status.FINDING
 
 
 def _entry(finding: Finding, cases: Sequence[str]) -> str:
@@ -60,13 +66,15 @@ class Terminal:
         if isinstance(event, events.Note):
             self.say(f"  {event.text}", "dim")
         elif isinstance(event, events.Progress):
-            amount = f"{event.done >> 20} of {event.total >> 20} MiB"
+            amount = event.amount or f"{event.done >> 20} of {event.total >> 20} MiB"
             self._progress(event.label, amount, event.done, event.total)
         elif isinstance(event, events.CellStarted):
             self._tenths.clear()
             self.say(event.record.label + (" (narrowed)" if event.record.partial else ""), "bold")
         elif isinstance(event, events.ControlDone):
-            self._case("control", event.case)
+            # The last line of the cell counts those that behaved.
+            if self._verbose or not event.case.status.is_evidence:
+                self._case("control", event.case)
         elif isinstance(event, events.CaseDone):
             if self._verbose or event.total <= _LISTED_CASES or event.case.is_red:
                 self._case(f"{event.done}/{event.total}", event.case)
@@ -109,7 +117,7 @@ class Terminal:
             filter(
                 None,
                 [
-                    case.message.partition("\n")[0],
+                    "" if _has_an_entry(case) else case.message.partition("\n")[0],
                     *(case.caveats if case.status is Status.PARTIAL else ()),
                 ],
             )
@@ -154,35 +162,55 @@ class Terminal:
         for message in () if record.gaps else record.not_checked:
             self.say(f"not checked: {message}", "yellow")
 
+    def _bug(self, bug: problems.Problem, record: Record) -> None:
+        finding, cases = bug.finding, bug.cases
+        assert finding is not None
+        lines = [telling.headline(finding), *(line for line, _ in telling.source(finding))]
+        lines += telling.stacks(finding)
+        lines += [f"process: {finding.command[:300]}"] if finding.command else []
+        if finding.tool == "lsan" and not finding.frames:
+            lines.append("to see where: options = { fast_unwind_on_malloc = 0 }")
+        if bug.also:
+            lines += ["same cause:", *(f"  {line}" for line in telling.same_cause(bug))]
+        lines += [f"cure: {finding.cure}"] if finding.cure else []
+        lines.append(f"hit by {text.plural(len(cases), 'case')}: {some(cases, 3)}")
+        if record.cell.kind != "reliability":
+            entries = [_entry(p.finding, cases) for p in (bug, *bug.also) if p.finding]
+            shown = entries if self._verbose else entries[:_ENTRIES]
+            lines.append(f"to accept it: known = [{', '.join(shown)}]")
+            if more := len(entries) - len(shown):
+                lines[-1] += f", and {more} more that --verbose lists"
+        elif finding.fingerprint:
+            lines.append(f"fingerprint: {finding.fingerprint}")
+        lines += telling.answers(case for _, case in bug.hits)
+        self._block(f"{finding.kind} ({finding.tool}) at {finding.place}", lines, bug.case)
+
+    def _others(self, cases: Sequence[Case]) -> None:
+        """Cases that fail in the same words share an entry."""
+        alike: dict[object, list[Case]] = {}
+        for case in cases:
+            alike.setdefault((case.status, case.message, case.detail), []).append(case)
+        for index, same in enumerate(alike.values()):
+            case, title = same[0], f"{same[0].status}: {some([each.id for each in same], 3)}"
+            if index < _EXPLAINED:
+                lines = [*filter(None, [case.message, case.detail]), *telling.answers(same)]
+                self._block(title, lines, case)
+            else:
+                self.say(f"{title}: {text.one_line(case.message)[:160]}", "red")
+
     def _summary(self, record: Record, path: Path) -> None:
-        found = problems.found_in([record])
+        found = causes.grouped(problems.found_in([record]))
         for bug in found[:_EXPLAINED]:
-            finding, cases = bug.finding, bug.cases
-            assert finding is not None
-            lines = [f"{finding.line} | {finding.source}"] if finding.source else []
-            lines += [finding.message, *(f"in {frame}" for frame in finding.frames[:_FRAMES])]
-            lines += [f"process: {finding.command[:300]}"] if finding.command else []
-            if finding.tool == "lsan" and not finding.frames:
-                lines.append("to see where: options = { fast_unwind_on_malloc = 0 }")
-            lines.append(f"hit by {text.plural(len(cases), 'case')}: {some(cases, 3)}")
-            if record.cell.kind != "reliability":
-                lines.append(f"to accept it: known = [{_entry(finding, cases)}]")
-            elif finding.fingerprint:
-                lines.append(f"fingerprint: {finding.fingerprint}")
-            self._block(
-                f"{finding.kind} ({finding.tool}) at {finding.place}", lines, bug.hits[0][1]
-            )
-        others = [c for c in record.cases if c.is_red and c.status is not Status.FINDING]
-        others = [*(control for control in record.controls if control.is_red), *others]
-        for case in others[:_EXPLAINED]:
-            self._block(
-                f"{case.status}: {case.id}", list(filter(None, [case.message, case.detail])), case
-            )
-        if hidden := max(len(found) - _EXPLAINED, 0) + max(len(others) - _EXPLAINED, 0):
-            self.say(f"\n{hidden} more are in the record.")
+            self._bug(bug, record)
+        if found[_EXPLAINED:]:
+            self.say(f"\n{len(found) - _EXPLAINED} more are in the record.")
+        controls = [control for control in record.controls if control.is_red]
+        self._others([*controls, *filter(_has_an_entry, record.cases)])
         self.say()
         self._gaps(record)
-        for reason in record.reasons:
+        # A denied gap is in the lines above.
+        further = telling.further_reasons(record.reasons)
+        for reason in dict.fromkeys(_DENIED.sub(r"\1", reason) for reason in further):
             self.say(
                 f"{record.status}: {reason}",
                 "yellow" if record.status is CellStatus.SKIPPED else "red",

@@ -7,6 +7,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from sanmatrix import files
+from sanmatrix.errors import abridged
 from sanmatrix.process import Ending, Finished
 from sanmatrix.records import Status
 from sanmatrix.run.launch import Expectation, Observation
@@ -62,15 +63,18 @@ def _cut_short(seen: Observation, expected: Expectation) -> Outcome | None:
             Status.ERROR, f"stopped at the output limit of {seen.output_limit >> 20} MiB"
         )
     if ending is Ending.TIMEOUT:
-        return Outcome(Status.TIMEOUT, f"still running after {seen.timeout:g} s")
+        return Outcome(
+            Status.TIMEOUT, f"still running after {seen.timeout:g} s", seen.still_running
+        )
     if ending is Ending.OUTLIVED:
-        return Outcome(Status.TIMEOUT, f"a child of it was still running after {seen.timeout:g} s")
+        message = f"a child of it was still running after {seen.timeout:g} s"
+        return Outcome(Status.TIMEOUT, message, seen.still_running)
     return None
 
 
 def _without_findings(done: Finished, expected: Expectation) -> Outcome:
     said = done.stdout if expected.merge_stderr else done.stderr
-    stderr = "\n".join(said[-2000:].decode(errors="replace").strip().splitlines()[-10:])
+    stderr = abridged(files.lines(said)) if done.crashed or done.code != expected.exit else ""
     if done.crashed:
         return Outcome(Status.CRASH, done.how, stderr)
     if done.code != expected.exit:

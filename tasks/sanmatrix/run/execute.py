@@ -14,11 +14,12 @@ from sanmatrix import files, globs, process
 from sanmatrix.compile.target import Target
 from sanmatrix.matrix import Cell
 from sanmatrix.process import Ending, Finished
+from sanmatrix.records import Finding
 from sanmatrix.records.gaps import GapKind
 from sanmatrix.records.inventory import Process
-from sanmatrix.run import witness
+from sanmatrix.run import hangs, witness
 from sanmatrix.run.launch import Launch, Observation, Sighting
-from sanmatrix.sanitizers import findings, options, symbols
+from sanmatrix.sanitizers import cures, findings, options, story, symbols
 from sanmatrix.sanitizers.parsers import llvm, rust
 from sanmatrix.sanitizers.parsers.base import Parsed, Report
 from sanmatrix.sanitizers.table import FATAL, LEAK, Tool
@@ -121,7 +122,7 @@ class Executor:
         parsed = self._read(launch, done, by_pid)
         self._symbolize(parsed.reports, by_pid)
         self._add_units(parsed.reports, by_pid, launch)
-        found = [(r, findings.to_finding(r, self._space.root)) for r in parsed.reports]
+        found = self._findings(parsed.reports, by_pid)
         halting = FATAL | options.halting(self.options, self._cell.settings.flags)
         fatal = [
             (r.pid, finding.identity) for r, finding in found if r.aborted or r.kind in halting
@@ -157,7 +158,32 @@ class Executor:
             notes=tuple(dict.fromkeys(parsed.notes)),
             spoke_for=spoke_for,
             left_processes=left,
+            still_running=hangs.describe(
+                done.running,
+                # Behind Valgrind or QEMU, the threads are the tool's.
+                None if self._runner else self._target.tools.llvm,
+                self._space.root,
+                self._cell.settings.pass_over,
+            ),
         )
+
+    def _findings(
+        self, reports: Sequence[Report], by_pid: Mapping[int, Process]
+    ) -> list[tuple[Report, Finding]]:
+        root, settings = self._space.root, self._cell.settings
+        halting = options.halting({}, settings.flags)
+        last = {report.pid: report for report in reports}
+        found = []
+        for report in reports:
+            finding = findings.to_finding(report, root)
+            finding = story.told(finding, report, root, settings.pass_over)
+            inside = by_pid.get(report.pid or 0)
+            # A project's own build may have the flag where the task does not.
+            died = inside is not None and inside.died and last[report.pid] is report
+            stops = report.kind in halting or (died and "halt_on_error" not in self.options)
+            cure = cures.of(finding, self.rules.get("ubsan", ""), cannot_recover=stops)
+            found.append((report, replace(finding, cure=cure)))
+        return story.with_roots(found)
 
     def _symbolize(self, reports: Sequence[Report], by_pid: Mapping[int, Process]) -> None:
         bare = []
@@ -213,6 +239,7 @@ class Executor:
                 # A forked child may meet its bug after its parent has left.
                 linger=launch.grace or launch.timeout,
                 watch=launch.watch,
+                snapshots=launch.snapshots,
             )
         return done, last_text - start
 
@@ -234,7 +261,12 @@ class Executor:
             one = llvm.parse(files.lines(log))
             pid = int(log.suffix[1:]) if log.suffix[1:].isdigit() else 0
             owned = by_pid[pid].owned_leaks if pid in by_pid else set()
-            one.reports = [replace(r, pid=pid) for r in one.reports if r.indirect not in owned]
+            kin = by_pid[pid].leak_kin if pid in by_pid else {}
+            one.reports = [
+                replace(r, pid=pid, owner=r.indirect and kin.get(r.indirect, r.indirect))
+                for r in one.reports
+                if r.indirect not in owned
+            ]
             parsed.extend(one)
         if self._wrapper:
             logs = list(filter(os.path.getsize, sorted(launch.logs.glob(self._wrapper.logs))))

@@ -69,6 +69,8 @@ class Launch:
     grace: float | None = None
     # Called with its process id while it runs.
     watch: Callable[[int], None] | None = None
+    # Whether a timeout is explained with the stacks of what still runs.
+    snapshots: bool = True
 
     @property
     def logs(self) -> Path:
@@ -116,3 +118,5 @@ class Observation:
     spoke_for: float = 0.0
     # Whether descendants were stopped after their time of grace.
     left_processes: bool = False
+    # At a timeout, the processes that were killed, with their stacks.
+    still_running: str = ""

@@ -77,6 +77,7 @@ def read(folder: Path) -> list[Process]:
                 ended=False,
                 checked_leaks=False,
                 owned_leaks=set(),
+                leak_kin={},
             )
             every.append(current[pid])
         _apply(current[pid], kind, fields)
@@ -102,5 +103,7 @@ def _apply(process: Process, kind: str, fields: list[str]) -> None:
         process.options += (fields[0],)
     elif kind == "log":
         process.log = fields[0]
+    elif kind == "kin":
+        process.leak_kin[int(fields[0])] = int(fields[1])
     elif kind == "owned":
         process.owned_leaks.add(int(fields[0]))

@@ -54,7 +54,7 @@ def is_tool_frame(frame: Frame) -> bool:
     )
 
 
-def _user_frames(stack: Iterable[Frame], root: Path) -> list[Frame]:
+def user_frames(stack: Iterable[Frame], root: Path) -> list[Frame]:
     return [_rooted(frame, root) for frame in stack if not is_tool_frame(frame)]
 
 
@@ -139,8 +139,8 @@ def _own_frames(stacks: Iterable[list[Frame]], kind: str) -> list[Frame]:
 
 
 def to_finding(report: Report, root: Path) -> Finding:
-    shown = _own_frames((_user_frames(stack, root) for stack in report.stacks), report.kind)
-    stacks = [_user_frames(_without_ir_lines(stack), root) for stack in report.stacks]
+    shown = _own_frames((user_frames(stack, root) for stack in report.stacks), report.kind)
+    stacks = [user_frames(_without_ir_lines(stack), root) for stack in report.stacks]
     frames = _own_frames(stacks, report.kind)
     top = shown[0] if shown else Frame()
     identity: object

@@ -189,13 +189,16 @@ class Described:
             )
         return outputs
 
-    def build(self, source: Path, linkage: Linkage) -> Built:
-        whole = replace(
+    def with_link(self, linkage: Linkage) -> Linkage:
+        return replace(
             linkage,
             objects=(*linkage.objects, *self.linkage.objects),
             libraries=(*self.linkage.libraries, *linkage.libraries),
             cxx=linkage.cxx or self.linkage.cxx,
         )
+
+    def build(self, source: Path, linkage: Linkage) -> Built:
+        whole = self.with_link(linkage)
 
         def make(build: Build) -> Path:
             outputs = self.emit(build, source)

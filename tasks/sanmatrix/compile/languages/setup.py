@@ -41,15 +41,17 @@ def run(compiler: Compiler, at: str, target: Target, space: Workspace, cache: Bu
     key = [commands, environment.key(env), target.tools.llvm.identity, sources]
     key.append("" if compiler.setup_inputs else _THIS_PROCESS)
 
+    log = space.results / f"setup-{compiler.name}.log"
+
     def make(build: Build) -> Path:
         space.emit(Note(f"setting up {compiler.name}"))
         try:
             for command in commands:
                 build.run(command, timeout=_TIMEOUT)
         except BuildError as error:
-            raise ToolError(f"{at}.setup: {error}\n{error.tail}") from None
+            raise ToolError(f"{at}.setup: {error}\n{error.kept(log, root)}") from None
         finally:
-            files.write_atomic(space.results / f"setup-{compiler.name}.log", build.log)
+            files.write_atomic(log, build.log)
         return folder
 
     with contextlib.ExitStack() as stack:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from sanmatrix.cases import entries, known
 from sanmatrix.cases.discovery import OF_STEP
+from sanmatrix.errors import abridged
 from sanmatrix.kinds.command.runners import RUNNERS
 from sanmatrix.kinds.command.runners.base import Test
 from sanmatrix.matrix.entries import Entry
@@ -84,12 +85,11 @@ def _case(
     # An accepted finding that stopped a test inside a program left its runner no word.
     explained = explained or (test.status is Status.CRASH and fatal)
     if test.status is Status.TIMEOUT or (test.status.is_failure and not explained):
-        lines = test.output.strip().splitlines()[-_DETAIL_LINES:]
         return replace(
             case,
             status=test.status,
             message=case.message or "its runner says that it failed",
-            detail="\n".join(line[:400] for line in lines),
+            detail=abridged(test.output.splitlines(), last=_DETAIL_LINES),
         )
     if wanted.finding or wanted.exit:
         what = f"{wanted.finding} was reported" if wanted.finding else "it failed"

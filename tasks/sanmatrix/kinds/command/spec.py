@@ -79,7 +79,7 @@ class Command(Kind):
     shared_keys = (
         *("runtime", "budget", "shards", "memory_mib"),
         *("threads_env", "options", "suppressions", "known"),
-        *("intercept", "coverage", "min_coverage"),
+        *("intercept", "coverage", "min_coverage", "pass_over"),
     )
     required_keys = ("steps",)
     shared_options = ("shard", "only", "failed")

@@ -17,6 +17,7 @@ from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import EvidenceError
 from sanmatrix.harness import closing, levels, runtime, setup, suite
 from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.kinds.programs import inquiry
 from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
 from sanmatrix.matrix.settings import calls_rust
 from sanmatrix.records import Case
@@ -87,3 +88,4 @@ def run(run: CellRun[ProgramsSettings, ProgramsRequest]) -> None:
     closing.measure_coverage(run, harness)
     entries = known.entries(run.cell)
     journal.settle(known.review(entries, journal.cases, every, narrowed=request.narrowed))
+    inquiry.look_into(run, harness, programs)

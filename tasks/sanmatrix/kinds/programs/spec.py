@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sanmatrix.cell.kind import Kind
-from sanmatrix.cell.request import Request, count, option
+from sanmatrix.cell.request import Request, count, option, seconds
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import Cell, Matrix, axes, entries, placeholders
 from sanmatrix.matrix.keys import Commands, Words, key
@@ -33,6 +33,9 @@ class ProgramsSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class ProgramsRequest(Request):
     repeat: int = option(1, "run each program N times", type=count, metavar="N")
+    blame: bool = option(False, "find out why a case fails only when it is optimised")
+    reduce: bool = option(False, "shrink each failing case while it keeps its bug")
+    reduce_seconds: float = option(300, "the time limit for one case", type=seconds, metavar="S")
 
 
 class Programs(Kind):
@@ -41,11 +44,11 @@ class Programs(Kind):
     shared_keys = (
         *("include", "exclude", "sources", "runtime", "controls", "budget", "shards", "memory_mib"),
         *("cwd", "env", "threads_env", "options", "suppressions", "known", "tolerate"),
-        *("coverage", "min_coverage"),
+        *("coverage", "min_coverage", "pass_over"),
     )
     required_keys = ("include",)
     request = ProgramsRequest
-    shared_options = ("shard", "only", "failed", "fail_fast")
+    shared_options = ("shard", "only", "failed", "fail_fast", "debug")
     emulated = True
 
     def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:

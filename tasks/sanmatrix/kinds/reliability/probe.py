@@ -93,7 +93,8 @@ class Probe:
         try:
             launch, built = self._launch(demand, env or {})
         except BuildError as error:
-            return replace(case, status=Status.BUILD_ERROR, message=str(error), detail=error.tail)
+            detail = error.kept(kept.path("build.log"), harness.space.root)
+            return replace(case, status=Status.BUILD_ERROR, message=str(error), detail=detail)
         except ConfigError as error:
             return replace(case, message=str(error))
         replay = kept.replay(harness.executor, launch, built)

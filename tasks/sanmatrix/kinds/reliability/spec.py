@@ -145,7 +145,7 @@ class Reliability(Kind):
     settings = ReliabilitySettings
     shared_keys = (
         *("include", "exclude", "sources", "runtime", "controls", "memory_mib"),
-        *("cwd", "env", "threads_env", "options", "suppressions"),
+        *("cwd", "env", "threads_env", "options", "suppressions", "pass_over"),
     )
     required_keys = ("probe",)
     request = ReliabilityRequest

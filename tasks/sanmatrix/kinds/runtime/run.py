@@ -20,7 +20,8 @@ def run(run: AnyRun) -> None:
     try:
         built = runtime.build(run, run.cell)
     except BuildError as error:
-        case = replace(case, status=Status.BUILD_ERROR, message=str(error), detail=error.tail)
+        detail = error.kept(run.space.results / "runtime.log", run.space.root)
+        case = replace(case, status=Status.BUILD_ERROR, message=str(error), detail=detail)
     except EvidenceError as error:
         case = replace(case, status=Status.ERROR, message=str(error))
     else:

@@ -30,6 +30,13 @@ class Report:
     aborted: bool = False
     # For a leak that LSan calls indirect, its number among the leaks of its log, from 1.
     indirect: int | None = None
+    # For such a leak, a number that it shares with those whose blocks are linked with its own.
+    owner: int | None = None
+    # Its lines that are no frames, and for each stack the one above it.
+    remarks: list[str] = field(default_factory=list)
+    titles: dict[int, str] = field(default_factory=dict)
+    # For a stack that was cut short, the frames that follow. No fingerprint has them.
+    outermost: dict[int, list[Frame]] = field(default_factory=dict)
 
     def quote(self, line: str) -> None:
         if len(self.lines) < _TEXT_LINES:

@@ -92,6 +92,8 @@ _TRIGGERS = (
     "Exiting",
 )
 _WARNINGS = ("use-of-uninit", "data race", "lock-order", "thread leak", "heap-use-after-free")
+_PREFIX = re.compile(r"^==\d+==")
+_DEEPEST, _REMARKS = 256, 30
 _UNION = "inactive member"
 _C_FAMILY = re.compile(r"\.([ch](c|h|pp|xx|\+\+)?|inc|inl|ipp|tcc|def|mm?)$", re.IGNORECASE)
 
@@ -220,6 +222,7 @@ class _Parser:
         if numbered := parse_frame(line):
             number, frame = numbered
             if number == 0 or not report.stacks:
+                report.titles.setdefault(len(report.stacks), "".join(report.remarks[-1:]))
                 report.stacks.append([])
             # An inlined frame has the address of the next, or in TSan's format its offset.
             stack, address = report.stacks[-1], address_of(line) or frame.offset
@@ -228,7 +231,14 @@ class _Parser:
             self._address = address
             if len(report.stacks) <= 4 and len(report.stacks[-1]) < 64:
                 report.stacks[-1].append(frame)
+            elif len(report.stacks) <= 4 and number < _DEEPEST:
+                report.outermost.setdefault(len(report.stacks) - 1, []).append(frame)
             del report.stacks[5:]
+        elif len(report.remarks) < _REMARKS:
+            remark = _PREFIX.sub("", line).strip()
+            # A frame lists each of its locals, and only the one that was hit matters.
+            if remark and (not remark.startswith("[") or "<==" in remark):
+                report.remarks.append(remark[:400])
 
     def _end_leaks(self) -> bool:
         header, self._leak_header = self._leak_header, None

@@ -49,6 +49,7 @@ def _report(xml: str) -> Report | None:
         stacks=stacks,
     )
     titles = [message, *map(html.unescape, re.findall("<auxwhat>([^<]*)", xml))]
+    report.remarks, report.titles = titles[1:], dict(enumerate(titles[1:], 1))
     for index, title in enumerate(titles):
         for line in [
             title,

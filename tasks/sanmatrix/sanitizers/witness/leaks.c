@@ -79,6 +79,37 @@ static void mark_owned(struct block *blocks, size_t count) {
   }
 }
 
+static uint32_t first_of_kin(uint32_t *kin, uint32_t leak) {
+  while (kin[leak]) leak = kin[leak];
+  return leak;
+}
+
+/* A leaked structure with a pointer back to its head has no direct leak. Its parts are one bug. */
+static void note_kin(struct block *blocks, size_t count) {
+  uint32_t leaks = 0;
+  for (size_t i = 0; i < count; i++) leaks = blocks[i].leak > leaks ? blocks[i].leak : leaks;
+  uint32_t *kin = map((leaks + 1UL) * sizeof *kin, MAP_ANONYMOUS, -1);
+  if (!kin) return;
+  for (struct block *block = blocks; block < blocks + count; block++) {
+    const uintptr_t *words = (const uintptr_t *)block->start; // NOLINT(performance-no-int-to-ptr)
+    for (size_t i = 0; !block->owned && i < block->size / sizeof *words; i++) {
+      const struct block *found = holding(words[i], blocks, count);
+      if (!found || found->owned) continue;
+      uint32_t one = first_of_kin(kin, block->leak);
+      uint32_t other = first_of_kin(kin, found->leak);
+      if (one != other) kin[one > other ? one : other] = one > other ? other : one;
+    }
+  }
+  for (uint32_t leak = 1; leak <= leaks; leak++) {
+    if (!kin[leak]) continue;
+    struct text note;
+    begin_note(&note, "kin");
+    add_number_field(&note, leak);
+    add_number_field(&note, first_of_kin(kin, leak));
+    end_note(&note);
+  }
+}
+
 void note_owned_leaks(void) {
   struct text text;
   long size = 0;
@@ -90,6 +121,7 @@ void note_owned_leaks(void) {
   if (!count) return;
   qsort(blocks, count, sizeof *blocks, by_start);
   mark_owned(blocks, count);
+  note_kin(blocks, count);
   /* If any block of a leak has no owner, this puts it first. */
   qsort(blocks, count, sizeof *blocks, by_leak);
   for (size_t i = 0; i < count; i++)

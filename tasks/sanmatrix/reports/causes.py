@@ -1,0 +1,86 @@
+"""Makes one entry of the findings that share a root, and puts the gravest first.
+
+This is for display. Each finding keeps its own fingerprint, and needs its own `known` entry.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+from sanmatrix.records import Finding, Status
+from sanmatrix.reports.problems import Problem, unexpected
+from sanmatrix.sanitizers.table import LEAK, TOOLS
+
+_CORRUPTION = TOOLS["asan"].proving | {"double-free", "bad-free", "invalid-free"}
+_CORRUPTION |= {"invalid-read", "invalid-write", "unaddressable-access"}
+# UBSan says these just before ASan or a signal stops the same access.
+_BAD_ACCESS = _CORRUPTION | {"out-of-bounds-index", "insufficient-object-size"}
+_BAD_ACCESS |= {"null-pointer-use", "segv"}
+_MISALIGNED = "misaligned-pointer-use"
+
+
+def _gravity(problem: Problem) -> int:
+    """0 is the gravest. What kept checks from running at all comes before any one bug."""
+    if problem.control or problem.case.status is Status.BUILD_ERROR:
+        return 0
+    return gravity_of(problem.finding) if problem.finding else 5
+
+
+def gravity_of(finding: Finding) -> int:
+    kind, tool = finding.kind, finding.tool
+    if kind in _CORRUPTION:
+        return 1
+    if kind in (LEAK, _MISALIGNED):
+        return 7 if kind == LEAK else 6
+    return 4 if tool == "ubsan" and kind not in _BAD_ACCESS else 3 if tool == "ubsan" else 2
+
+
+def _allocation(finding: Finding) -> tuple[tuple[str | None, int | None], ...]:
+    frames = next((stack.frames for stack in finding.stacks if stack.title == "allocated"), ())
+    return tuple((f.file, f.line) for f in frames) if all(f.line for f in frames) else ()
+
+
+def _roots(finding: Finding, calls: set[Hashable]) -> Iterator[Hashable]:
+    if finding.root:
+        yield finding.root
+    if finding.line and finding.kind in (*_BAD_ACCESS, _MISALIGNED):
+        yield finding.file, finding.line, finding.kind == _MISALIGNED
+    path = _allocation(finding)
+    if finding.kind == LEAK:
+        # What one call leaked, itself and through the functions that it called.
+        yield from (path[depth:] for depth in range(1, len(path)) if path[depth:] in calls)
+    elif path:
+        yield "allocation", path
+
+
+def grouped(problems: Sequence[Problem]) -> list[Problem]:
+    """One problem for each cause. The others of its cause are in its `also`."""
+    ranked = sorted(problems, key=lambda p: (not p.is_red, _gravity(p), -len(p.hits)))
+    index = {p.finding.identity: at for at, p in enumerate(ranked) if p.finding}
+    cases = {id(case): case for p in ranked if p.finding for _, case in p.hits}
+    every = [f for case in cases.values() for f in unexpected(case) if f.identity in index]
+    calls: set[Hashable] = {_allocation(f)[1:] for f in every if f.kind == LEAK}
+    leader = list(range(len(ranked)))
+
+    def lead(at: int) -> int:
+        while leader[at] != at:
+            leader[at] = leader[leader[at]]
+            at = leader[at]
+        return at
+
+    first: dict[Hashable, int] = {}
+    for finding in every:
+        for root in _roots(finding, calls):
+            own = index[finding.identity]
+            graver, other = sorted((lead(own), lead(first.setdefault(root, own))))
+            leader[other] = graver
+    groups: dict[int, list[Problem]] = {}
+    for at, problem in enumerate(ranked):
+        groups.setdefault(lead(at), []).append(problem)
+    return [_joined(group) for group in groups.values()]
+
+
+def _joined(group: Sequence[Problem]) -> Problem:
+    hits = {id(hit[1]): hit for problem in group for hit in problem.hits}
+    return replace(group[0], hits=list(hits.values()), also=group[1:])

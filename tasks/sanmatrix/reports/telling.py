@@ -1,0 +1,63 @@
+"""The lines that tell a failure, which the terminal, the page and the summary share."""
+
+from __future__ import annotations
+
+import collections
+import re
+import textwrap
+from collections.abc import Iterable
+
+from sanmatrix.records import Case, Finding
+from sanmatrix.reports.problems import Problem
+
+_ALSO = 8
+# The reasons of `cell/verdict.py` that only repeat what a control or a case says.
+_REPEATED = re.compile(r"(shard \S+: )?(control .*?: |\d+ erred, the first )")
+
+
+def headline(finding: Finding) -> str:
+    """What happened. Beside the access, a message that gives only an address adds nothing."""
+    bare = re.fullmatch(r"[\w -]+?( on (unknown )?address 0x\w+)?", finding.message)
+    if finding.access and bare and finding.tool != "valgrind":
+        return finding.access
+    return "; ".join(filter(None, (finding.message, finding.access)))
+
+
+def source(finding: Finding) -> list[tuple[str, bool]]:
+    """Numbered lines, each with whether it is the finding's own."""
+    if not (excerpt := finding.excerpt):
+        return [(f"{finding.line} | {finding.source}", True)] if finding.source else []
+    lines = textwrap.dedent("\n".join(excerpt.lines)).split("\n")
+    width = len(str(excerpt.first + len(lines) - 1))
+    return [
+        (f"{'>' if at == excerpt.line else ' '} {at:{width}} | {line}".rstrip(), at == excerpt.line)
+        for at, line in enumerate(lines, excerpt.first)
+    ]
+
+
+def stacks(finding: Finding) -> list[str]:
+    if not finding.stacks:
+        return [f"in {frame}" for frame in finding.frames]
+    return [line for stack in finding.stacks for line in stack.lines()]
+
+
+def same_cause(problem: Problem) -> list[str]:
+    counts = collections.Counter(other.title for other in problem.also)
+    lines = [f"{title} ({count})" if count > 1 else title for title, count in counts.items()]
+    return lines[:_ALSO] + ([f"and {len(lines) - _ALSO} more"] if lines[_ALSO:] else [])
+
+
+def answers(cases: Iterable[Case]) -> list[str]:
+    """What `--blame` and `--reduce` found."""
+    lines = []
+    for case in cases:
+        if case.blame:
+            lines.append(f"blame: {case.blame.message}")
+            lines += [f"{name}: {path}" for name, path in case.blame.files.items()]
+        lines += [f"reduced: {case.reduced}"] if case.reduced else []
+    return list(dict.fromkeys(lines))
+
+
+def further_reasons(reasons: Iterable[str]) -> list[str]:
+    """Those that no entry of a control or a case has told."""
+    return [reason for reason in reasons if not _REPEATED.match(reason)]

@@ -1,0 +1,100 @@
+"""Walks a copy of a thread's stack, by the unwind tables that LLVM reads from each binary."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sanmatrix import process
+from sanmatrix.process.snapshot import Mapping, Registers, Thread
+
+_MOST_FRAMES = 256
+_FUNCTION = re.compile(rb" FDE cie=\w+ pc=(\w+)\.\.\.(\w+)")
+_ROW = re.compile(rb"^ +0x(\w+): CFA=(.*)", re.MULTILINE)
+_ADDRESS = re.compile(r"(?:DW_OP_breg\d+ )?(\w+)([+-]\d+)?(, DW_OP_deref)?")
+# The C library is built without frame pointers, so these rules serve only code with no table.
+_BY_FRAME_POINTER = "RBP+16: RBP=[CFA-16], RIP=[CFA-8]"
+_FRAME_REGISTERS, _RETURN_REGISTERS = ("RBP", "W29"), ("RIP", "W30")
+
+
+class _Table:
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        found = list(_FUNCTION.finditer(text))
+        ends = [*(each.start() for each in found[1:]), len(text)]
+        self._functions = sorted(
+            (int(each[1], 16), int(each[2], 16), each.end(), end)
+            for each, end in zip(found, ends, strict=False)
+        )
+
+    def row(self, address: int) -> str | None:
+        index = bisect.bisect_right(self._functions, address, key=lambda each: each[0]) - 1
+        if index < 0 or address >= self._functions[index][1]:
+            return None
+        rows = _ROW.findall(self._text, *self._functions[index][2:])
+        return next((rule.decode() for at, rule in rows[::-1] if int(at, 16) <= address), None)
+
+
+class Unwinder:
+    def __init__(self, dwarfdump: Path | None) -> None:
+        self._dwarfdump = dwarfdump
+        self._tables: dict[str, _Table] = {}
+
+    def _row(self, module: str, address: int) -> str | None:
+        if self._dwarfdump and module not in self._tables:
+            argv = [str(self._dwarfdump), "--eh-frame", module]
+            self._tables[module] = _Table(
+                process.run(argv, timeout=10, output_limit=1 << 28).stdout
+            )
+        return self._tables[module].row(address) if self._dwarfdump else None
+
+    def walk(self, thread: Thread, mappings: Sequence[Mapping]) -> Iterator[tuple[str, int]]:
+        """The module and the address in it of each frame, the innermost first."""
+        at: Registers | None = thread.registers
+        for depth in range(_MOST_FRAMES):
+            if at is None:
+                return
+            # A return address is that of the instruction after the call.
+            place = _place(at.pc - bool(depth), mappings)
+            if place:
+                yield place
+            at = _caller(at, (place and self._row(*place)) or _BY_FRAME_POINTER, thread)
+
+
+def _place(address: int, mappings: Sequence[Mapping]) -> tuple[str, int] | None:
+    path = next((each.path for each in mappings if each.start <= address < each.end), None)
+    if path is None:
+        return None
+    try:
+        with open(path, "rb") as stream:
+            fixed = stream.read(18)[16:] == b"\2\0"
+    except OSError:
+        return None
+    return path, address - (0 if fixed else min(m.start for m in mappings if m.path == path))
+
+
+def _caller(at: Registers, row: str, thread: Thread) -> Registers | None:
+    known = {"RSP": at.sp, "WSP": at.sp, **dict.fromkeys(_FRAME_REGISTERS, at.fp)}
+
+    def load(address: int | None) -> int | None:
+        offset = -1 if address is None else address - thread.registers.sp
+        inside = 0 <= offset <= len(thread.stack) - 8
+        return int.from_bytes(thread.stack[offset : offset + 8], "little") if inside else None
+
+    def value(text: str) -> int | None:
+        found = _ADDRESS.fullmatch(text)
+        if not found or found[1] not in known:
+            return None
+        address = known[found[1]] + int(found[2] or 0)
+        return load(address) if found[3] else address
+
+    frame, _, rules = row.strip().partition(": ")
+    if (sp := value(frame)) is None:
+        return None
+    known["CFA"] = sp
+    saved = {name: load(value(rule)) for name, rule in re.findall(r"(\w+)=\[(.*?)\]", rules)}
+    pc = next((saved[name] for name in _RETURN_REGISTERS if name in saved), at.link)
+    fp = next((saved[name] for name in _FRAME_REGISTERS if name in saved), None)
+    return Registers(pc, sp, at.fp if fp is None else fp) if pc else None

@@ -1,0 +1,146 @@
+"""Adds to a finding what its reader needs. None of it goes into the fingerprint."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.records import Excerpt, Finding, Frame, Stack
+from sanmatrix.sanitizers import findings
+from sanmatrix.sanitizers.parsers.base import Report
+from sanmatrix.sanitizers.table import LEAK
+
+_AROUND = 2
+_LONGEST_FILE = 64 << 20
+# What a report says of the access, and our words for it.
+_ACCESS = {
+    r"^(READ|WRITE) of size (\d+)": "{} of {} bytes",
+    r"^The signal is caused by a (READ|WRITE) ": "{}",
+    r"^Hint: address points to the zero page": "through a null pointer",
+    r"is located (\d+ bytes [a-z ]+?) (\d+-byte) region": "{} a {} block",
+    r"is located (\d+ bytes [a-z ]+?) global variable ('.*?').* of size (\d+)": (
+        "{} the global {} of {} bytes"
+    ),
+    r"^\[(\d+), (\d+)\) ('.*').* <== Memory access at offset (\d+)": "",
+    r"^Location is global ('.*') of size (\d+)": "on the global {} of {} bytes",
+    r"^Location is heap block of size (\d+)": "on a {}-byte block",
+    r"^Location is (stack|TLS) of ([\w ]+)": "on the {} of {}",
+    r"^Address 0x\w+ is ([\d,]+ bytes [a-z ]+ block of size [\d,]+)": "{}",
+}
+# The line above a stack, and our title for it. The first that fits.
+_TITLES = {
+    r"(?i)^((?:previous )?(?:atomic )?(?:read|write)) of size (\d+) at \w+ by ([\w ]*\w)": (
+        "{} of {} bytes by {}"
+    ),
+    r"^freed by|free'd$": "freed",
+    r"allocated by|alloc'd|created by a heap allocation": "allocated",
+    r"located in stack of|created by an allocation of": "declared",
+    r"^Thread (T\d+).* created by": "thread {} started",
+    r"^Mutex (M\d+) (acquired|previously acquired|created)|^Mutex (M\d+) \(\w+\) (created)": (
+        "mutex {} {}"
+    ),
+    r"was stored to memory": "stored",
+}
+_OBJECT = re.compile(r"(?:misaligned address|^Location is (?:global|heap) .* at) (0x[0-9a-f]+)")
+
+
+def _access(remarks: Sequence[str]) -> str:
+    parts = []
+    for pattern, words in _ACCESS.items():
+        for found in filter(None, (re.search(pattern, line) for line in remarks)):
+            given = [part.lower() if part in ("READ", "WRITE") else part for part in found.groups()]
+            parts.append(words.format(*given) if words else _in_a_local(*given))
+            break
+    return _singular(", ".join(parts))
+
+
+def _singular(words: str) -> str:
+    return re.sub(r"(?<![\d,])1 bytes", "1 byte", words)
+
+
+def _in_a_local(start: str, end: str, name: str, offset: str) -> str:
+    at, size = int(offset) - int(start), int(end) - int(start)
+    distance = f"{-at} bytes before" if at < 0 else f"{at} bytes inside of"
+    distance = f"{at - size} bytes after" if at >= size else distance
+    return f"{distance} the local {name} of {size} bytes"
+
+
+def _title(report: Report, index: int) -> str:
+    line = report.titles.get(index, "")
+    for pattern, words in _TITLES.items():
+        if found := re.search(pattern, line):
+            title = _singular(words.format(*filter(None, found.groups())))
+            return title[0].lower() + title[1:]
+    if index:
+        return line.rstrip(":") or "also"
+    if report.kind == LEAK:
+        return "allocated"
+    return "freed again" if report.kind == "double-free" else "used" if report.stacks[1:] else "at"
+
+
+def own_frames(stack: Iterable[Frame], root: Path, pass_over: Sequence[str]) -> tuple[Frame, ...]:
+    """The user's frames, less those that the task passes over, unless that leaves none."""
+    frames = [
+        Frame(function=f.function, file=f.file, line=f.line, in_ir=f.in_ir) if f.file else f
+        for f in findings.user_frames(stack, root)
+    ]
+
+    def passed_over(frame: Frame) -> bool:
+        function = frame.function or ""
+        names = filter(None, (function, function.partition("(")[0], frame.file))
+        return any(fnmatch.fnmatchcase(name, glob) for name in names for glob in pass_over)
+
+    return tuple([frame for frame in frames if not passed_over(frame)] or frames)
+
+
+@functools.lru_cache(maxsize=4)
+def _lines(path: Path, _changed: int) -> list[str]:
+    """A flood of reports is mostly about a few files."""
+    return files.read_text(path).removesuffix("\n").split("\n")
+
+
+def _excerpt(file: str | None, line: int | None, root: Path) -> Excerpt | None:
+    if not (file and line):
+        return None
+    first = max(line - _AROUND, 1)
+    try:
+        about = (root / file).stat()
+        lines = _lines(root / file, about.st_mtime_ns) if about.st_size <= _LONGEST_FILE else []
+    except (OSError, ValueError):
+        return None
+    shown = tuple(each.rstrip().expandtabs(4)[:160] for each in lines[first - 1 : line + _AROUND])
+    return Excerpt(file=file, line=line, first=first, lines=shown) if line <= len(lines) else None
+
+
+def told(finding: Finding, report: Report, root: Path, pass_over: Sequence[str]) -> Finding:
+    whole = [[*stack, *report.outermost.get(i, ())] for i, stack in enumerate(report.stacks)]
+    every = (
+        Stack(_title(report, index), own_frames(stack, root, pass_over))
+        for index, stack in enumerate(whole)
+    )
+    stacks = tuple(stack for stack in every if stack.frames)
+    file, line = finding.file, finding.line
+    if pass_over and stacks:
+        frames = stacks[0].frames
+        if all((frame.file, frame.line) != (file, line) for frame in frames):
+            file, line = frames[0].file, frames[0].line
+    return replace(
+        finding, access=_access(report.remarks), stacks=stacks, excerpt=_excerpt(file, line, root)
+    )
+
+
+def with_roots(found: Sequence[tuple[Report, Finding]]) -> list[tuple[Report, Finding]]:
+    """Give one `root` to the findings of a process that are about one object."""
+    first: dict[object, str] = {}
+    marked = []
+    for report, finding in found:
+        addresses = filter(None, map(_OBJECT.search, [report.message, *report.remarks]))
+        thing = report.owner or next((address[1] for address in addresses), None)
+        root = first.setdefault((report.pid, thing), finding.identity) if thing else None
+        marked.append((report, replace(finding, root=root)))
+    return marked
