@@ -21,6 +21,7 @@ from pathlib import Path
 from sanmatrix import process
 from sanmatrix.errors import EvidenceError, SanmatrixError, ToolError, UnsupportedError, abridged
 from sanmatrix.events import Progress
+from sanmatrix.harness import stubs
 from sanmatrix.process import Ending
 from sanmatrix.toolchain.reducers import Reducer
 from sanmatrix.workspace import Workspace
@@ -28,6 +29,7 @@ from sanmatrix.workspace import Workspace
 # Whether a file still has the bug: a function, or a command that is given its path and exits 0.
 Predicate = Callable[[Path], bool] | Sequence[str]
 
+_SCRIPT = "test.sh"
 _CLIENT = """\
 import _socket, sys
 with open(sys.argv[2], "rb") as candidate:
@@ -97,8 +99,11 @@ class _Judge:
 
 
 @contextlib.contextmanager
-def _served(judge: _Judge, folder: Path, name: str) -> Iterator[Path]:
-    """A script that tests its argument, or else the file `name` in its working folder."""
+def _served(judge: _Judge, folder: Path, name: str, whole: bytes | None) -> Iterator[None]:
+    """A script that tests its argument, or else the file `name` in its working folder.
+
+    The functions that the module `whole` defines get stubs where a candidate only declares them.
+    """
     if sys.platform == "win32":
         raise UnsupportedError("reducing needs Linux or macOS")
 
@@ -106,23 +111,25 @@ def _served(judge: _Judge, folder: Path, name: str) -> Iterator[Path]:
         def handle(self) -> None:
             holds = False
             try:
-                holds = judge(self.rfile.read())
+                data = self.rfile.read()
+                holds = judge(stubs.refilled(data, whole) if whole else data)
             except (SanmatrixError, OSError) as error:
                 judge.failure = error
             # A reducer kills the tests whose answer it no longer needs.
             with contextlib.suppress(OSError):
                 self.wfile.write(b"y" if holds else b"n")
 
-    address, script = str(folder / "s"), folder / "test.sh"
+    address, script = str(folder / "s"), folder / _SCRIPT
     client = shlex.join([sys.executable, "-I", "-S", "-c", _CLIENT, address])
     script.write_text(f'#!/bin/sh\n[ $# = 0 ] && set -- {shlex.quote(name)}\nexec {client} "$1"\n')
     script.chmod(0o755)
     with socketserver.ThreadingUnixStreamServer(address, Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
-            yield script
+            yield
         finally:
             server.shutdown()
+            Path(address).unlink()
 
 
 def reduce(
@@ -146,7 +153,7 @@ def reduce(
         raise EvidenceError("the bug does not show again in a copy of the original")
     folder = space.new_scratch()
     (work := folder / "work").mkdir()
-    (copy := work / f"input{result.suffix}").write_bytes(original)
+    copy = work / f"input{result.suffix}"
 
     def show(_pid: int) -> None:
         if judge.failure:
@@ -155,15 +162,19 @@ def reduce(
         passed = min(int(time.monotonic() - start), int(seconds))
         space.emit(Progress(f"reducing {result.name}", passed, max(int(seconds), 1), amount))
 
-    with _served(judge, folder, copy.name) as test:
-        done = process.run(
-            reducer.command(test, copy, space.jobs),
-            cwd=work,
-            env={**space.env, "TMPDIR": str(folder)},
-            timeout=seconds,
-            output_limit=1 << 30,
-            watch=show,
-        )
+    for step in reducer.rounds(folder / _SCRIPT, copy, space.jobs):
+        copy.write_bytes(judge.best or original)
+        with _served(judge, folder, copy.name, original if step.stubs else None):
+            done = process.run(
+                step.argv,
+                cwd=work,
+                env={**space.env, "TMPDIR": str(folder)},
+                timeout=seconds - (time.monotonic() - start),
+                output_limit=1 << 30,
+                watch=show,
+            )
+        if done.ending is Ending.TIMEOUT:
+            break
     stopped = None
     if done.ending is Ending.TIMEOUT:
         stopped = f"stopped at the time limit of {seconds:g} s"

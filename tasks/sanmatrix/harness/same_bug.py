@@ -59,7 +59,7 @@ def _difference(level: str, ours: Finished, theirs: Finished) -> Difference | No
 
 
 def _patience(seen: Observation) -> float:
-    return max(2.0, 10 * seen.finished.seconds)
+    return max(1.0, 5 * seen.finished.seconds)
 
 
 def of(bench: Bench, case: Case, level: str) -> Bug:

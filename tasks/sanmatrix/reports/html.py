@@ -10,7 +10,8 @@ import jinja2
 from sanmatrix import files
 from sanmatrix.errors import some
 from sanmatrix.records import Status, tally
-from sanmatrix.reports import plots, text
+from sanmatrix.records.gaps import Level
+from sanmatrix.reports import plots, telling, text
 from sanmatrix.reports.merge import Merged
 from sanmatrix.reports.overview import Overview, clip
 
@@ -36,6 +37,24 @@ def _grids(cells: Sequence[Merged]) -> dict[str, _Grid]:
         row = grid.rows.setdefault(_row(merged), {})
         row.setdefault(column, []).append(merged)
     return grids
+
+
+def _reasons(cells: Sequence[Merged]) -> dict[str, list[str]]:
+    """What no entry under Failures tells, each once, with the cells that it is true of."""
+    found: dict[str, list[str]] = {}
+    for merged in (merged for merged in cells if not merged.only_its_cases_fail):
+        if reasons := telling.further_reasons(merged.reasons):
+            found.setdefault(f"{merged.state}: {'; '.join(reasons)}", []).append(merged.cell.name)
+    return found
+
+
+def _gaps(cells: Sequence[Merged]) -> dict[tuple[str, str], dict[str, list[str]]]:
+    """By level and kind, each message with its cells. What is denied comes first."""
+    found: dict[tuple[str, str], dict[str, list[str]]] = {}
+    every = [(gap, merged.cell.name) for merged in cells for gap in merged.gaps]
+    for gap, name in sorted(every, key=lambda each: list(Level).index(each[0].level)):
+        found.setdefault((gap.level.value, gap.kind), {}).setdefault(gap.message, []).append(name)
+    return found
 
 
 def _revision(revision: str) -> str:
@@ -65,6 +84,9 @@ def render(overview: Overview) -> str:
         verdict=verdict,
         grids=_grids(verdict.cells),
         plots=list(filter(None, map(plots.of, verdict.records))),
+        reasons=_reasons(verdict.red_cells),
+        gaps=_gaps(verdict.cells),
+        telling=telling,
         Status=Status,
     )
     # The spelt-out forms hold no markup, so this is safe after escaping.

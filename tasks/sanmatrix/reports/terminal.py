@@ -189,11 +189,12 @@ class Terminal:
         """Cases that fail in the same words share an entry."""
         alike: dict[object, list[Case]] = {}
         for case in cases:
-            alike.setdefault((case.status, case.message, case.detail), []).append(case)
+            words = (case.status, case.message, case.detail, *telling.answers([case]))
+            alike.setdefault(words, []).append(case)
         for index, same in enumerate(alike.values()):
             case, title = same[0], f"{same[0].status}: {some([each.id for each in same], 3)}"
             if index < _EXPLAINED:
-                lines = [*filter(None, [case.message, case.detail]), *telling.answers(same)]
+                lines = [*filter(None, [case.message, case.detail]), *telling.answers([case])]
                 self._block(title, lines, case)
             else:
                 self.say(f"{title}: {text.one_line(case.message)[:160]}", "red")

@@ -14,7 +14,17 @@ from sanmatrix.toolchain.store import Store
 
 # Later releases compile and download a language model.
 _SHRINKRAY = "26.4.14.0"
+# llvm-reduce's own order starts with functions. A program that must link and run needs each of
+# those until the calls are gone, so that order spends minutes on tries that fail.
+_COARSE = "instructions,functions,global-variables"
 _C_FAMILY = (".c", ".cc", ".cpp", ".cxx", ".C")
+
+
+@dataclass(frozen=True)
+class Round:
+    argv: list[str]
+    # Whether a function that loses its body is to get one that only returns.
+    stubs: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,15 +32,22 @@ class Reducer:
     name: str
     path: Path
 
-    def command(self, test: Path, file: Path, jobs: int) -> list[str]:
+    def rounds(self, test: Path, file: Path, jobs: int) -> list[Round]:
+        """Commands to run in turn, in the folder of `file`, each on the best result so far."""
         if self.name == "llvm-reduce":
-            words = [f"--test={test}", f"-j={jobs}", f"-o={file.with_name('reduced.ll')}"]
-        elif self.name == "cvise":
-            words = [f"--n={jobs}", *([] if file.suffix in _C_FAMILY else ["--not-c"]), str(test)]
+            words = [str(self.path), f"--test={test}", f"-j={jobs}", "-o=reduced.ll", file.name]
+            once = [*words, "--max-pass-iterations=1"]
+            return [
+                Round([*once, "--delta-passes=function-bodies"], stubs=True),
+                Round([*once, f"--delta-passes={_COARSE}"]),
+                Round(words),
+            ]
+        if self.name == "cvise":
+            words = [f"--n={jobs}", *([] if file.suffix in _C_FAMILY else ["--not-c"])]
         else:
             words = ["--ui=basic", "--formatter=none", "--no-history", "--input-type=arg"]
-            words += ["--trivial-is-not-error", "--timeout=0", f"--parallelism={jobs}", str(test)]
-        return [str(self.path), *words, file.name]
+            words += ["--trivial-is-not-error", "--timeout=0", f"--parallelism={jobs}"]
+        return [Round([str(self.path), *words, str(test), file.name])]
 
 
 def for_ir(llvm: Llvm) -> Reducer:

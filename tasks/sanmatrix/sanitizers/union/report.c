@@ -121,6 +121,11 @@ static int is_new(char *place) {
   return 1;
 }
 
+/* A debugger stops here. */
+__attribute__((noinline, visibility("default"))) void __unionsan_on_report(void) {
+  __asm__ volatile("");
+}
+
 void report(struct Site *read, const struct Level *wanted, const struct Level *active,
             const struct Store *store) {
   const char *type = wanted->fields[FIELD_UNION], *member = active->fields[FIELD_MEMBER];
@@ -138,6 +143,7 @@ void report(struct Site *read, const struct Level *wanted, const struct Level *a
           "SUMMARY: UnionSanitizer: " KIND " %s in %s\n",
           place, what, read->function, place, store->file, store->line, store->column, member,
           place, read->function);
+      __unionsan_on_report();
       if (halt_on_error) _exit(exit_code);
     }
     free(what);

@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <stdlib.h>
 struct parser {
   struct node *first;
@@ -14,12 +15,17 @@ static void parse(struct parser *parser) {
   parser->first->parser = parser;
   parser->first->text = malloc(8);
 }
-static void *volatile unrelated;
-int main(void) {
-  struct parser *volatile parser = create();
+/* LSan does not look for stale pointers on the stack of a thread that has ended. */
+static void *work(void *unused) {
+  struct parser *parser = create();
   fill(parser);
   parse(parser);
-  parser = NULL;
-  unrelated = malloc(100);
-  unrelated = NULL;
+  char *volatile unrelated = malloc(100);
+  unrelated[0] = 0;
+  return unused; // NOLINT
+}
+int main(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, work, NULL);
+  pthread_join(thread, NULL);
 }

@@ -1,0 +1,3 @@
+#include <stdio.h>
+int two_behind(void);
+int main(void) { printf("%d\n", two_behind()); }
