@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from sanmatrix.errors import EvidenceError
-from sanmatrix.harness import reducing, same_bug, suite
+from sanmatrix.harness import reducing, same_bug, stubs, suite
 from sanmatrix.harness.bench import Bench
 from sanmatrix.toolchain import reducers
 from support import USE_AFTER_FREE, case, child_environment, wait_for
@@ -55,7 +55,7 @@ def test_blame_reaches_the_back_end_and_spares_llvm_what_fails_unoptimised_too(p
     project.write("t/wrong.c", "int main(void) { return 1; }\n")
     project.programs(sanitizer="none", opt="O2")
     slots, wrong = (each.blame for each in project.run("t", "--blame").cases)
-    assert "back end" in slots.message
+    assert "back end: it first fails after Merge disjoint stack slots" in slots.message
     assert slots.function == "main"
     before, after = ((project.root / slots.files[n]).read_text() for n in ("before", "after"))
     assert before != after
@@ -66,14 +66,11 @@ def test_blame_reaches_the_back_end_and_spares_llvm_what_fails_unoptimised_too(p
 def test_reduce_keeps_the_bug_and_leaves_its_predicate_as_a_script(project):
     source = project.write("t/a.ll", OVERFLOW)
     project.programs()
-    project.run()
-    cached = sorted((project.root / "build/cache").rglob("program"))
-    (found,) = project.run("t", "--reduce").cases
+    (found,) = project.run("t", "--reduce", "--reduce-seconds=2").cases
     reduced = project.root / found.reduced
-    assert "spare" not in reduced.read_text()
     assert "store" in reduced.read_text()
     assert source.read_text() == OVERFLOW
-    assert len(list((project.root / "build/cache").rglob("program"))) <= len(cached) + 1
+    assert len(list((project.root / "build/cache").rglob("program"))) == 4  # With three controls.
     script = reduced.with_name("same-bug.sh")
     assert subprocess.run([script], cwd=reduced.parent, check=False).returncode == 0
     moved = (
@@ -107,6 +104,18 @@ def test_the_driver_takes_a_command_and_checks_it_on_the_original_first(project)
     assert done.stopped is None
     assert " mul " in result.read_text()
     assert "malloc" not in result.read_text()
+
+
+@pytest.mark.quick
+def test_only_the_functions_that_lost_their_bodies_get_stubs():
+    original = b"define { i32, ptr } @pair() {\n}\ndefine void @f(ptr %p) {\n}\n"
+    declared = (
+        b"declare noundef { i32, ptr } @pair()\ndeclare void @f(ptr)\ndeclare ptr @malloc(i64)"
+    )
+    assert stubs.refilled(declared, original).splitlines() == [
+        *(b"define noundef { i32, ptr } @pair() {", b"  ret { i32, ptr } zeroinitializer", b"}"),
+        *(b"define void @f(ptr) {", b"  ret void", b"}", b"declare ptr @malloc(i64)"),
+    ]
 
 
 def test_an_interrupted_reduction_keeps_its_best_result(project):

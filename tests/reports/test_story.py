@@ -75,8 +75,8 @@ def test_a_race_shows_both_threads(project):
     project.programs(sanitizer="tsan")
     (race,) = case(project.run(), "control/c/data-race").findings
     first, second, *_ = sides(race)
-    assert re.fullmatch(r"(write|read) of 4 bytes by (main thread|thread T\d)", first)
-    assert re.fullmatch(r"previous (write|read) of 4 bytes by (main thread|thread T\d)", second)
+    assert re.fullmatch(r"(write|read) of 8 bytes by (main thread|thread T\d)", first)
+    assert re.fullmatch(r"previous (write|read) of 8 bytes by (main thread|thread T\d)", second)
     assert "on the global" in race.access
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,16 +32,25 @@ class _Unit:
 
     def __init__(self, variant: Variant, argv: Sequence[str]) -> None:
         self._argv, self._config = argv, variant.harness.builder.config
-        self._limit = _ALL
+        self._limit: int | None = _ALL
         self.steps = _STEP.findall(self.compile(_ALL))
 
     def compile(self, limit: int, *more: str | Path) -> str:
-        argv = [*self._argv, "-w", "-mllvm", f"-opt-bisect-limit={limit}", *more]
+        argv = [
+            *self._argv,
+            "-w",
+            "-fno-crash-diagnostics",
+            "-mllvm",
+            f"-opt-bisect-limit={limit}",
+            *more,
+        ]
         return _again(argv, self._config.space.root, self._config.env)
 
     def limit(self, limit: int) -> None:
         limit = _ALL if limit >= len(self.steps) else limit
         if limit != self._limit:
+            # A crash may leave no object behind.
+            self._limit = None
             self.compile(limit)
             self._limit = limit
 
@@ -87,19 +97,23 @@ class _Search:
             _again(argv, config.space.root, config.env)
         return self.fails(self.variant.run(self.built))
 
-    def first_wrong(self) -> tuple[_Unit, int]:
-        """The unit and its step, counted from 1. With no step at all the program must be right."""
+    def first_wrong(self) -> tuple[_Unit, int, int]:
+        """The unit, and the numbers of its steps after which the program is right, and wrong."""
         right, wrong = 0, sum(len(unit.steps) for unit in self.units)
-        while wrong - right > 1:
-            middle = (right + wrong) // 2
-            right, wrong = (right, middle) if self.fails_after(middle) else (middle, wrong)
+        untried = list(range(1, wrong))
+        while untried:
+            middle = untried.pop(len(untried) // 2)
+            # The back end crashes where a pass is left out that an earlier one has counted on.
+            with contextlib.suppress(ToolError):
+                right, wrong = (right, middle) if self.fails_after(middle) else (middle, wrong)
+            untried = [steps for steps in untried if right < steps < wrong]
         if not self.fails_after(wrong) or self.fails_after(right):
             raise EvidenceError("it does not fail in every run, so it cannot be bisected")
         for unit in self.units:
             if wrong <= len(unit.steps):
                 break
-            wrong -= len(unit.steps)
-        return unit, wrong
+            right, wrong = right - len(unit.steps), wrong - len(unit.steps)
+        return unit, max(right, 0), wrong
 
 
 def _changed(before: Path, after: Path) -> list[str]:
@@ -111,26 +125,28 @@ def _changed(before: Path, after: Path) -> list[str]:
     return [name for name in old if new.get(name) != old[name]]
 
 
-def _guilty(unit: _Unit, step: int, kept: CaseFiles, root: Path) -> Blame:
+def _guilty(unit: _Unit, right: int, step: int, kept: CaseFiles, root: Path) -> Blame:
     name, where = unit.steps[step - 1]
     paths = {"before": kept.path("before.ll"), "after": kept.path("after.ll")}
-    unit.compile(step - 1, "-S", "-emit-llvm", "-o", paths["before"])
+    unit.compile(right, "-S", "-emit-llvm", "-o", paths["before"])
     said = unit.compile(step, "-S", "-emit-llvm", "-o", paths["after"])
     back_end = len(_STEP.findall(said)) < step
     if back_end:
         paths["after"].unlink()
         ir = paths["before"].replace(kept.path("optimised.ll"))
         paths = {"ir": ir, "before": kept.path("before.s"), "after": kept.path("after.s")}
-        unit.compile(step - 1, "-S", "-o", paths["before"])
+        unit.compile(right, "-S", "-o", paths["before"])
         unit.compile(step, "-S", "-o", paths["after"])
     if (found := _IN_FUNCTION.fullmatch(where)) and not where.startswith("module ("):
         function = next(filter(None, found.groups()), "")
     else:
         function = "" if back_end else some(_changed(paths["before"], paths["after"]))
     who = "LLVM's back end" if back_end else "LLVM"
+    others = some([each for each, _ in unit.steps[right : step - 1]])
+    doubt = f", or after one that cannot be tried without it: {others}" if others else ""
     return Blame(
         side="llvm",
-        message=f"{who}: it first fails after {name}{f' on {function}' * bool(function)}. "
+        message=f"{who}: it first fails after {name}{f' on {function}' * bool(function)}{doubt}. "
         "ASan and UBSan find no undefined behaviour at O0",
         guilty_pass=name,
         function=function or None,

@@ -31,16 +31,21 @@ class Round:
 class Reducer:
     name: str
     path: Path
+    # Whether the predicate links and runs the IR.
+    runs: bool = False
 
     def rounds(self, test: Path, file: Path, jobs: int) -> list[Round]:
         """Commands to run in turn, in the folder of `file`, each on the best result so far."""
         if self.name == "llvm-reduce":
             words = [str(self.path), f"--test={test}", f"-j={jobs}", "-o=reduced.ll", file.name]
             once = [*words, "--max-pass-iterations=1"]
+            if not self.runs:
+                return [Round(words)]
             return [
                 Round([*once, "--delta-passes=function-bodies"], stubs=True),
                 Round([*once, f"--delta-passes={_COARSE}"]),
-                Round(words),
+                # It would call malloc with no size, and the bug would then hang on a register.
+                Round([*words, "--skip-delta-passes=arguments"]),
             ]
         if self.name == "cvise":
             words = [f"--n={jobs}", *([] if file.suffix in _C_FAMILY else ["--not-c"])]
@@ -50,8 +55,8 @@ class Reducer:
         return [Round([str(self.path), *words, str(test), file.name])]
 
 
-def for_ir(llvm: Llvm) -> Reducer:
-    return Reducer("llvm-reduce", llvm.tool("llvm-reduce"))
+def for_ir(llvm: Llvm, *, runs: bool = False) -> Reducer:
+    return Reducer("llvm-reduce", llvm.tool("llvm-reduce"), runs)
 
 
 def _install_shrinkray(store: Store, prefix: Path) -> None:

@@ -95,7 +95,12 @@ def _reduce(run: Run, bench: Bench, case: Case, kept: CaseFiles) -> None:
         run.space.emit(Remark(f"{files.relative(done.path, run.space.root)}: {done}"))
 
     if language is bench.own.builder.builtin["ir"]:
-        shrink(_as_text(run, source), f"{source.stem}.ll", reducers.for_ir(tools.llvm), seconds)
+        shrink(
+            _as_text(run, source),
+            f"{source.stem}.ll",
+            reducers.for_ir(tools.llvm, runs=True),
+            seconds,
+        )
         return
     try:
         reducer = reducers.for_source(tools.store)
@@ -109,7 +114,7 @@ def _reduce(run: Run, bench: Bench, case: Case, kept: CaseFiles) -> None:
         seconds = max(seconds - (time.monotonic() - start), seconds / 3)
     if generates:
         module = _as_text(run, _generated(bench, results[0] if results else source))
-        shrink(module, f"{source.stem}.ll", reducers.for_ir(tools.llvm), seconds)
+        shrink(module, f"{source.stem}.ll", reducers.for_ir(tools.llvm, runs=True), seconds)
 
 
 def _generated(bench: Bench, source: Path) -> Path:
