@@ -263,7 +263,7 @@ def test_the_terminal_explains_a_failure_and_its_replay_command_shows_it_again(p
     done = project.nox("-s", "t-asan-O0")
     result = project.record(f"t-asan-O0-t1-{HOST}").cases[0]
     assert done.returncode == 1
-    for text in ("heap-use-after-free (asan) at t/a b.c:5", "5 | return bytes[0];", "in main at"):
+    for text in ("heap-use-after-free (asan) at t/a b.c:5", "> 5 |   return bytes[0];", "freed:"):
         assert text in done.stdout
     assert result.replay in done.stdout
     again = subprocess.run(result.replay, shell=True, capture_output=True, text=True)
