@@ -6,12 +6,13 @@ import dataclasses
 import importlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sanmatrix.cases import discovery
 from sanmatrix.cell.request import Request
 from sanmatrix.compile.suffixes import SUFFIXES, compiler_for
+from sanmatrix.errors import UnsupportedError
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.keys import TaskKind, Words
 from sanmatrix.matrix.settings import RuntimeSettings
@@ -88,6 +89,10 @@ class Kind(TaskKind):
     def conclude(self, run: CellRun[Any, Any], record: Record) -> Facts | None:
         """The facts of a record that has its status, also if the run broke off."""
         return record.facts
+
+    def has_the_bug(self, run: CellRun[Any, Any], about: object, candidate: Path) -> bool:
+        """For the script that `--reduce` leaves. `about` is what the kind stored beside that."""
+        raise UnsupportedError(f"a {self.name} task has nothing to reduce")
 
     def check_session(self, request: Any, records: Sequence[Record]) -> None:
         """Raise if records that all passed are not what the options asked for."""

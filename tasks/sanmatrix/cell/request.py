@@ -56,6 +56,8 @@ class Request:
     failed: bool = option(False, "run the failed, unfinished and new cases")
     fail_fast: bool = option(False, "start no case after the first failure")
     debug: bool = option(False, "start the first failing case under gdb or lldb")
+    reduce: bool = option(False, "shrink each failing case while it keeps its bug")
+    reduce_seconds: float = option(300, "the time limit for one case", type=seconds, metavar="S")
     output: str | None = option(
         None, "a .json file, or a folder, for copies of the records", metavar="PATH"
     )

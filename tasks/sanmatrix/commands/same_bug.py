@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import cast
 
 import msgspec
 
@@ -12,19 +11,20 @@ from sanmatrix import process
 from sanmatrix.cell import lifecycle
 from sanmatrix.commands.run import cells_named
 from sanmatrix.errors import SanmatrixError
+from sanmatrix.harness.same_bug_script import Question
 from sanmatrix.kinds import KINDS, load
-from sanmatrix.kinds.programs import inquiry
 
 
 def main(plan: str, candidate: str) -> int:
     """0 if the file has the bug, 1 if it has not, and 2 if that cannot be told."""
     try:
-        question = msgspec.json.decode(Path(plan).read_bytes(), type=inquiry.Question)
+        question = msgspec.json.decode(Path(plan).read_bytes(), type=Question)
         matrix = load(question.matrix)
         (cell,) = cells_named(matrix, question.cell, emulate=True)
-        opened = lifecycle.unrecorded(matrix, cell, KINDS[cell.kind].request(), lambda event: None)
+        kind = KINDS[cell.kind]
+        opened = lifecycle.unrecorded(matrix, cell, kind.request(), lambda event: None)
         with process.supervised(), opened as run:
-            return 0 if inquiry.answer(cast(inquiry.Run, run), question, Path(candidate)) else 1
+            return 0 if kind.has_the_bug(run, question.about, Path(candidate)) else 1
     except (SanmatrixError, OSError) as error:
         print(error, file=sys.stderr)
         return 2

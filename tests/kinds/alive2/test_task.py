@@ -7,14 +7,19 @@ import shutil
 import sys
 from concurrent import futures
 from pathlib import Path
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 from sanmatrix import files
+from sanmatrix.cell.running import CellRun
 from sanmatrix.errors import ConfigError
+from sanmatrix.kinds import KINDS
 from sanmatrix.kinds.alive2 import export, suppressions, targets
+from sanmatrix.kinds.alive2.alive_tv import AliveTv, Answer, Said
 from sanmatrix.kinds.alive2.pairs import Pair
+from sanmatrix.kinds.alive2.proofs import Proofs
 from sanmatrix.llvm.tool import IrTool
 from sanmatrix.records import Case, CellId, Record, Status
 from support import DATA, HOST, case, documented, sources_of, statuses, why
@@ -277,3 +282,27 @@ def test_a_difference_in_running_fails_with_a_replay_unless_that_is_switched_off
 def test_an_mllvm_flag_reaches_the_optimiser(project):
     task(project, 'include = "real_miscompile.ll"\nflags = ["-mllvm", "-opt-bisect-limit=0"]')
     assert list(statuses(project.run()).values()) == ["verified"]
+
+
+def test_a_wrong_pass_is_reduced_to_a_bug_report_with_a_predicate_that_holds(project, monkeypatch):
+    """Running both sides finds this one, so an alive-tv that proves nothing else will do."""
+    project.copy("alive2/more")
+    (project.root / "queue.c.in").rename(project.root / "queue.c")
+    project.matrix('[tasks.t]\nkind = "alive2"\ninclude = "queue.c"')
+    monkeypatch.setattr(AliveTv, "ask", lambda *words, **how: Answer(Said.TIMEOUT))
+    monkeypatch.setattr(CellRun, "alive2", SimpleNamespace(path=Path("none"), identity="none"))
+    monkeypatch.setattr(Proofs, "control_work", lambda proofs: [])
+    (failed,) = project.run("t", "--function=f", "--reduce", "--reduce-seconds=3").cases
+    reduced = project.root / failed.reduced
+    report = reduced.with_name("report.md").read_text()
+    assert report.startswith("# IPSCCPPass miscompiles @f")
+    assert "`opt -passes=ipsccp -S reduced.ll`" in report
+    assert reduced.read_text().strip() in report
+    assert "@quarter" not in report
+    about = json.loads(reduced.with_name("same-bug.json").read_text())["about"]
+    right = project.write("right.ll", "define i32 @f() {\n  ret i32 9\n}\n")
+    with project.opened() as run:
+        assert [KINDS["alive2"].has_the_bug(run, about, f) for f in (reduced, right)] == [
+            True,
+            False,
+        ]

@@ -55,6 +55,11 @@ class Pair:
                     self._steps.setdefault(step.function, []).append(step)
         return self._steps.get(name, [])
 
+    def word_for(self, guilty: str) -> str | None:
+        """The word in a pipeline for a pass that changed one of the wanted functions."""
+        every = (step for name in self.wanted for step in self.steps(name))
+        return next((step.word for step in every if step.name == guilty), None)
+
     def digest(self, name: str) -> str:
         """Of all that a verdict on the function depends on, callees included, and of no more."""
         if name not in self.after.functions:

@@ -16,6 +16,7 @@ from sanmatrix import files
 from sanmatrix.cell.running import CellRun
 from sanmatrix.cell.schedule import Work
 from sanmatrix.compile.build import Build
+from sanmatrix.compile.cache import Built
 from sanmatrix.events import Remark
 from sanmatrix.kinds.alive2 import controls, suppressions
 from sanmatrix.kinds.alive2.alive_tv import AliveTv
@@ -96,13 +97,17 @@ class Proofs:
         arguments = self.prover.comparer.tool.arguments(name, result.unroll, result.undef)
         return shlex.join([*arguments, *map(str, sides)])
 
+    def conclusion(self, pair: Pair, name: str) -> tuple[Conclusion, Built]:
+        prove = functools.partial(self._prove, pair, name)
+        built = self._cache.build(self._key(pair, name), self._space.env, prove)
+        return msgspec.convert(json.loads(built.path.read_bytes()), Conclusion), built
+
     def case(self, file: str, pair: Pair, name: str) -> Case:
         start, verbose = time.monotonic(), self._run.request.verbose
         case_id = f"{file}::{name}"
         proof = Proof(file=file, function=name, pair=files.slug(file))
         try:
-            prove = functools.partial(self._prove, pair, name)
-            built = self._cache.build(self._key(pair, name), self._space.env, prove)
+            reached, built = self.conclusion(pair, name)
         except IrError as error:
             proof = replace(proof, alive2_output_hash=suppressions.output_hash("error", pair, name))
             return Case(
@@ -112,7 +117,6 @@ class Proofs:
                 detail=str(error),
                 facts=proof,
             )
-        reached = msgspec.convert(json.loads(built.path.read_bytes()), Conclusion)
         result, guilty, status = reached.result, reached.guilty_pass, reached.result.status
         kind = result.reason if status is Status.FAILED else status.value
         kept = CaseFiles(self._space.results, case_id)
@@ -129,7 +133,7 @@ class Proofs:
         said = [result.reason + (f", blamed on {guilty}" if guilty else "")]
         said += [f"agreed on {ran.agreed} inputs"] if ran.agreed else []
         output = "" if status is Status.VERIFIED and not verbose else result.output
-        brief = _counterexample(output) if status in (Status.FAILED, Status.ERROR) else ""
+        brief = counterexample(output) if status in (Status.FAILED, Status.ERROR) else ""
         return Case(
             id=case_id,
             status=status,
@@ -158,6 +162,6 @@ class Proofs:
         )
 
 
-def _counterexample(output: str) -> str:
+def counterexample(output: str) -> str:
     lines = output.rpartition("doesn't verify!")[2].partition("Summary:")[0].strip().splitlines()
     return "\n".join(lines if len(lines) <= 40 else [*lines[:25], "...", *lines[-14:]])

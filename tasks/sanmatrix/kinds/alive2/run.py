@@ -14,7 +14,7 @@ from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import ConfigError, EvidenceError, UsageError, unknown
 from sanmatrix.events import Remark
 from sanmatrix.harness import suite
-from sanmatrix.kinds.alive2 import export, summary, suppressions, targets, unseen
+from sanmatrix.kinds.alive2 import export, reproducer, summary, suppressions, targets, unseen
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.pairs import Pair, Sources
 from sanmatrix.kinds.alive2.proofs import Proofs, Run, optimiser_of
@@ -137,6 +137,8 @@ def run(run: Run) -> None:
     schedule.run_all(
         journal, request, [work[case_id] for case_id in selection.select(run, list(work))]
     )
+    if request.reduce:
+        reproducer.reduce_failures(run, proofs, pairs)
     for line in summary.lines(journal.cases, run.target.tools.llvm):
         space.emit(Remark(line))
     if request.review_suppressions:

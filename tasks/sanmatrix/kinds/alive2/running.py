@@ -35,6 +35,8 @@ class Ran:
     input: int | None = None
     detail: str = ""
     guilty_pass: str | None = None
+    # How many runs of a pass come before that one.
+    passes_before: int = 0
 
 
 def _run(argv: list[str | Path], folder: Path, stdin: Path | None = None) -> process.Finished:
@@ -84,10 +86,10 @@ class Runner:
             raise _NotRun("the target's run broke off")
         return None
 
-    def _bisect(self, pair: Pair, source: str, name: str, lines: Path) -> str | None:
-        """The first run of a pass after which the function differs on those inputs."""
+    def _bisect(self, pair: Pair, source: str, name: str, lines: Path) -> tuple[str | None, int]:
+        """The first run of a pass after which it differs on those inputs, and how many precede."""
         if pair.optimiser is None:
-            return None
+            return None, 0
         passes = pair.optimiser.run_until(pair.before, -1)[1]
 
         def differs(limit: int) -> bool:
@@ -97,11 +99,11 @@ class Runner:
 
         right, wrong = 0, len(passes)
         if differs(right):
-            return None
+            return None, 0
         while wrong - right > 1:
             middle = (right + wrong) // 2
             right, wrong = (right, middle) if differs(middle) else (middle, wrong)
-        return passes[wrong - 1]
+        return passes[right], right
 
     def run(self, pair: Pair, name: str, folder: Path) -> Ran:
         """A difference leaves the programs `source` and `target` in `folder`."""
@@ -139,9 +141,11 @@ class Runner:
         told = {"how it ends": f"it {new[0]} where it {old[0]}"}
         told["its result"] = f"it returns {new[1]} for {old[1]}"
         shown = _run([folder / "source", "show", str(number)], folder).text.partition("\n")[0]
+        guilty, before = self._bisect(pair, source, name, lines)
         return Ran(
             difference=told.get(what, f"it differs in {what}"),
             input=number,
             detail=f"input {number}, {shown}",
-            guilty_pass=self._bisect(pair, source, name, lines),
+            guilty_pass=guilty,
+            passes_before=before,
         )

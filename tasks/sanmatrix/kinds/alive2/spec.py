@@ -65,7 +65,7 @@ class Alive2(Kind):
     axes = ("opt", "platform")
     own_axes: ClassVar = {"opt": ("O2",)}
     request = Alive2Request
-    shared_options = ("shard",)
+    shared_options = ("shard", "reduce", "reduce_seconds")
 
     def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:
         return sorted(targets.of(matrix, cell, cell.settings_as(Alive2Settings).list))
@@ -86,3 +86,8 @@ class Alive2(Kind):
         mode = "curated" if run.settings.list else "full-sweep"
         export.publish(record, "single-file" if run.request.file else mode, run.space)
         return record.facts
+
+    def has_the_bug(self, run: CellRun[Any, Any], about: object, candidate: Path) -> bool:
+        from sanmatrix.kinds.alive2 import reproducer
+
+        return reproducer.answer(run, about, candidate)

@@ -71,10 +71,12 @@ def _confirmed(
     return result if result.status is Status.FAILED else None
 
 
-def walk(comparer: Comparer, steps: Sequence[Step], name: str, clock: Clock) -> Walk:
+def walk(
+    comparer: Comparer, steps: Sequence[Step], name: str, clock: Clock, *, covered: bool = False
+) -> Walk:
     """A step that is proved keeps defined runs so, and only the first is asked what it covered."""
     pairs = list(itertools.pairwise(steps))
-    done, portion, covered = Walk(len(pairs)), clock.left / min(len(pairs), 4), False
+    done, portion = Walk(len(pairs)), clock.left / min(len(pairs), 4)
     for earlier, step in pairs:
         if clock.left <= 0:
             done.left.append((step, _NO_TIME))

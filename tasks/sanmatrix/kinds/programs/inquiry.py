@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-import sys
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +16,7 @@ from sanmatrix.compile.build import Build
 from sanmatrix.compile.languages.described import Described
 from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError, ToolError
 from sanmatrix.events import Note, Remark
-from sanmatrix.harness import blame, reducing, runtime, same_bug, suite
+from sanmatrix.harness import blame, reducing, runtime, same_bug, same_bug_script, suite
 from sanmatrix.harness.bench import Bench
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.harness.same_bug import Bug, SameBug
@@ -32,11 +30,7 @@ from sanmatrix.toolchain import reducers
 Run = CellRun[ProgramsSettings, ProgramsRequest]
 
 
-class Question(msgspec.Struct, frozen=True, kw_only=True):
-    """What the script of a predicate needs, to ask it again on its own."""
-
-    matrix: str
-    cell: str
+class _About(msgspec.Struct, frozen=True, kw_only=True):
     case: str
     bug: Bug
     generated: bool
@@ -89,7 +83,9 @@ def _reduce(run: Run, bench: Bench, case: Case, kept: CaseFiles) -> None:
         finally:
             if (folder / name).is_file():
                 results.append(folder / name)
-                _write_script(run, case.id, bug, generated, folder / name)
+                about = _About(case=case.id, bug=bug, generated=generated)
+                stem = "same-bug-ir" if generated else "same-bug"
+                same_bug_script.write(run, about, folder / name, stem)
                 first = files.relative(results[0], run.space.root)
                 run.journal.amend(replace(case, reduced=first, files=kept.name))
         run.space.emit(Remark(f"{files.relative(done.path, run.space.root)}: {done}"))
@@ -141,24 +137,8 @@ def _as_text(run: Run, module: Path) -> Path:
     return text
 
 
-def _write_script(run: Run, case: str, bug: Bug, generated: bool, result: Path) -> None:
-    stem = "same-bug-ir" if generated else "same-bug"
-    plan, script = result.with_name(f"{stem}.json"), result.with_name(f"{stem}.sh")
-    matrix, cell = str(run.matrix.path.absolute()), run.cell.name
-    question = Question(matrix=matrix, cell=cell, case=case, bug=bug, generated=generated)
-    files.write_json(plan, msgspec.to_builtins(question))
-    command = shlex.join([sys.executable, "-m", "sanmatrix.commands.same_bug", str(plan)])
-    lines = [
-        "#!/bin/sh",
-        "# Exits 0 if a file still has the bug. For llvm-reduce, shrinkray, C-Vise and C-Reduce.",
-        f"[ $# = 0 ] && set -- {shlex.quote(result.name)}",
-        f'PYTHONPATH={shlex.quote(str(files.PACKAGE.parent))} exec {command} "$1"',
-    ]
-    files.write_atomic(script, "\n".join(lines) + "\n")
-    script.chmod(0o755)
-
-
-def answer(run: Run, question: Question, candidate: Path) -> bool:
+def answer(run: Run, about: object, candidate: Path) -> bool:
+    question = msgspec.convert(about, _About)
     harness = suite.harness_for(run, runtime.named_by(run))
     harness.expectations = Expectations(run.cell, run.settings.expect, run.space.root)
     program = harness.program(question.case)

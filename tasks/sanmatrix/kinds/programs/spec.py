@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from sanmatrix.cell.kind import Kind
-from sanmatrix.cell.request import Request, count, option, seconds
+from sanmatrix.cell.request import Request, count, option
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import Cell, Matrix, axes, entries, placeholders
 from sanmatrix.matrix.keys import Commands, Words, key
 from sanmatrix.matrix.settings import Settings, environment
+
+if TYPE_CHECKING:
+    from sanmatrix.cell.running import CellRun
 
 _PROGRAM = placeholders.PROGRAM | {"setup"}
 
@@ -34,8 +39,6 @@ class ProgramsSettings(Settings):
 class ProgramsRequest(Request):
     repeat: int = option(1, "run each program N times", type=count, metavar="N")
     blame: bool = option(False, "find out why a case fails only when it is optimised")
-    reduce: bool = option(False, "shrink each failing case while it keeps its bug")
-    reduce_seconds: float = option(300, "the time limit for one case", type=seconds, metavar="S")
 
 
 class Programs(Kind):
@@ -48,7 +51,7 @@ class Programs(Kind):
     )
     required_keys = ("include",)
     request = ProgramsRequest
-    shared_options = ("shard", "only", "failed", "fail_fast", "debug")
+    shared_options = ("shard", "only", "failed", "fail_fast", "debug", "reduce", "reduce_seconds")
     emulated = True
 
     def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:
@@ -59,3 +62,8 @@ class Programs(Kind):
             if cell.settings.setup:
                 return []
             raise
+
+    def has_the_bug(self, run: CellRun[Any, Any], about: object, candidate: Path) -> bool:
+        from sanmatrix.kinds.programs import inquiry
+
+        return inquiry.answer(run, about, candidate)

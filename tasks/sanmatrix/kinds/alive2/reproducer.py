@@ -1,0 +1,170 @@
+"""`--reduce` for a failed proof: the least IR on which the same pass goes wrong in the same way."""
+
+from __future__ import annotations
+
+import itertools
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from sanmatrix import files
+from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError
+from sanmatrix.events import Note, Remark
+from sanmatrix.harness import reducing, same_bug_script
+from sanmatrix.kinds.alive2 import steps
+from sanmatrix.kinds.alive2.checker import Clock
+from sanmatrix.kinds.alive2.optimiser import Optimiser
+from sanmatrix.kinds.alive2.pairs import Pair
+from sanmatrix.kinds.alive2.proofs import Proofs, Run, counterexample, optimiser_of
+from sanmatrix.llvm.tool import IrError
+from sanmatrix.records import Case, Status
+from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.toolchain import reducers
+
+
+class Failure(msgspec.Struct, frozen=True, kw_only=True):
+    function: str
+    guilty_pass: str
+    # The pipeline that shows it: that pass alone, if it can.
+    passes: str
+    # alive-tv's kind of error, or None if running both sides showed it.
+    error: str | None
+    # A candidate whose proof takes longer than this is no help.
+    seconds: float
+
+
+@dataclass(frozen=True)
+class SameFailure:
+    run: Run
+    proofs: Proofs
+    failure: Failure
+
+    @property
+    def optimiser(self) -> Optimiser:
+        return replace(optimiser_of(self.run), passes=self.failure.passes)
+
+    def __call__(self, candidate: Path) -> bool:
+        return self.shown_by(candidate) is not None
+
+    def shown_by(self, candidate: Path) -> tuple[Pair, str] | None:
+        """The candidate's pair and its counterexample, if it has this failure."""
+        optimiser, name = self.optimiser, self.failure.function
+        try:
+            before = optimiser.tool.read(candidate.read_bytes())
+            pair = Pair(before, optimiser.run(before), optimiser.tool, optimiser)
+            pair.wanted = [name]
+            example = name in before.functions and self._example(pair)
+        except IrError:
+            return None
+        return (pair, example) if example else None
+
+    def _example(self, pair: Pair) -> str | None:
+        failure, prover = self.failure, self.proofs.prover
+        name = failure.function
+        if failure.error is None:
+            assert prover.runner is not None
+            folder = self.run.space.new_scratch()
+            ran = prover.runner.run(pair, name, folder / "run")
+            shutil.rmtree(folder, ignore_errors=True)
+            same = ran.difference and ran.guilty_pass == failure.guilty_pass
+            return f"On {ran.detail}, {ran.difference}." if same else None
+        if not pair.steps(name)[1:]:
+            return None
+        clock = Clock(failure.seconds)
+        guilty = steps.walk(prover.comparer, pair.steps(name), name, clock, covered=True).guilty
+        if guilty and (guilty[0].name, guilty[1].reason) == (failure.guilty_pass, failure.error):
+            return counterexample(guilty[1].output)
+        return None
+
+
+def _starts(proofs: Proofs, pair: Pair, name: str) -> Iterator[tuple[Failure, str]]:
+    """The guilty pass alone on its input, and then the whole pipeline on the source."""
+    reached, optimiser = proofs.conclusion(pair, name)[0], pair.optimiser
+    guilty, ran = reached.guilty_pass, reached.ran
+    if not (optimiser and guilty):
+        raise EvidenceError("no pass is known that could be run on a smaller file")
+    by_running = ran is not None and bool(ran.difference)
+    failure = Failure(
+        function=name,
+        guilty_pass=guilty,
+        passes=optimiser.passes,
+        error=None if by_running else reached.result.reason,
+        seconds=proofs.prover.seconds,
+    )
+
+    def cut(text: str) -> str:
+        return optimiser.tool.cuts(text, [name], deep=True)[name]
+
+    if word := pair.word_for(guilty):
+        alone, every = msgspec.structs.replace(failure, passes=word), pair.steps(name)
+        if ran and by_running:
+            yield alone, cut(optimiser.run_until(pair.before, ran.passes_before)[0])
+        for earlier, step in () if by_running else itertools.pairwise(every):
+            if step.name == guilty:
+                yield alone, earlier.text
+    yield failure, cut(pair.before.text)
+    yield failure, pair.before.text
+
+
+def _write_report(holds: SameFailure, result: Path) -> None:
+    """What an LLVM bug report asks for."""
+    if not (shown := holds.shown_by(result)):
+        return
+    (pair, example), failure, tools = shown, holds.failure, holds.run.target.tools
+    command = shlex.join(["opt", *holds.optimiser.words, "-S", result.name])
+    witness = "Run with no further pass" if failure.error is None else "Alive2 says"
+    parts = [
+        f"# {failure.guilty_pass} miscompiles @{failure.function}",
+        f"With LLVM {tools.llvm.version}, `{command}` turns",
+        f"```llvm\n{files.read_text(result).strip()}\n```",
+        "into",
+        f"```llvm\n{pair.after.text.strip()}\n```",
+        f"{witness}:",
+        f"```\n{example}\n```",
+    ]
+    files.write_atomic(result.with_name("report.md"), "\n\n".join(parts) + "\n")
+
+
+def _reduce(run: Run, proofs: Proofs, pair: Pair, case: Case, name: str) -> None:
+    start, kept = run.space.new_scratch() / "input.ll", CaseFiles(run.space.results, case.id)
+    for failure, text in _starts(proofs, pair, name):
+        start.write_bytes(text.encode())
+        if (holds := SameFailure(run, proofs, failure))(start):
+            break
+    else:
+        raise EvidenceError("the failure does not show again in a copy of the original")
+    result, root = kept.path("reduced") / "reduced.ll", run.space.root
+    run.space.emit(Note(f"reducing {case.id}, while {failure.guilty_pass} stays wrong on it"))
+    try:
+        reducer, seconds = reducers.for_ir(run.target.tools.llvm), run.request.reduce_seconds
+        done = reducing.reduce(
+            start, holds, result, reducer=reducer, space=run.space, seconds=seconds
+        )
+    finally:
+        if result.is_file():
+            same_bug_script.write(run, failure, result)
+            run.journal.amend(replace(case, reduced=files.relative(result, root), files=kept.name))
+    _write_report(holds, result)
+    run.space.emit(Remark(f"{files.relative(result, root)}: {done}"))
+
+
+def reduce_failures(run: Run, proofs: Proofs, pairs: Mapping[str, Pair]) -> None:
+    """Nothing that happens here changes the status of a case."""
+    for case in list(run.journal.cases):
+        if case.status is not Status.FAILED or not (proof := case.proof):
+            continue
+        try:
+            _reduce(run, proofs, pairs[proof.file], case, proof.function)
+        except StoppedError:
+            raise
+        except SanmatrixError as error:
+            run.space.emit(Remark(f"--reduce: {case.id}: {error}"))
+
+
+def answer(run: Run, about: object, candidate: Path) -> bool:
+    proofs = Proofs(run, optimiser_of(run).tool)
+    return SameFailure(run, proofs, msgspec.convert(about, Failure))(candidate)
