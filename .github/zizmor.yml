@@ -6,3 +6,6 @@ rules:
         actions/*: ref-pin
         github/*: ref-pin
         "*": hash-pin
+  # actionlint does not know `$/` yet. For a called workflow, `./` means the same commit too.
+  self-repository:
+    ignore: [verification.yml]

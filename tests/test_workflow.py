@@ -16,9 +16,9 @@ from sanmatrix.commands import init, workflow
 from sanmatrix.errors import UsageError
 from support import CLEAN, HOST, REPOSITORY, child_environment
 
-TEXT = (REPOSITORY / workflow.PATH).read_text()
-WORKFLOW = yaml.safe_load(TEXT)
-JOBS = WORKFLOW["jobs"]
+TEXT, STAGE_TEXT = ((REPOSITORY / p).read_text() for p in (workflow.PATH, workflow.STAGE_PATH))
+WORKFLOW, STAGE = yaml.safe_load(TEXT), yaml.safe_load(STAGE_TEXT)
+JOBS = WORKFLOW["jobs"] | STAGE["jobs"]
 # YAML 1.1 reads the key `on` as true.
 TRIGGERS = WORKFLOW[True]
 STAGES = [name for name in JOBS if name.startswith("stage")]
@@ -75,7 +75,36 @@ def plan(root, trigger, schedule="", profile=""):
     assert done.returncode == 0, done.stdout
     lines = [line.split("=", 1) for line in output.read_text().splitlines()]
     written = {f"steps.plan.outputs.{name}": value for name, value in lines}
+    written["env.SANMATRIX_REQUIREMENT"] = "."
     return {name: fill(value, written) for name, value in JOBS["plan"]["outputs"].items()}
+
+
+def ready(root, stage):
+    """The jobs that a stage starts, given the plan and the artifacts that are under `root`."""
+    output = root.parent / "ready-output"
+    context = {"inputs.stage": JOBS[stage]["with"]["stage"]}
+    name = JOBS["ready"]["steps"][-1]["name"]
+    done = play("ready", name, root, context, GITHUB_OUTPUT=str(output))
+    assert done.returncode == 0, done.stdout
+    return json.loads(output.read_text().splitlines()[-1].removeprefix("jobs="))
+
+
+def test_a_failed_job_blocks_only_the_tasks_that_need_it(project):
+    needs = {"a": [], "b": [], "after_a": ["a"], "after_b": ["b"], "last": ["after_a"]}
+    task = '[tasks.{}]\nkind = "programs"\ninclude = "*.c"\nneeds = {}\n'
+    project.matrix("".join(task.format(*each) for each in needs.items()))
+    project.write("a.c", CLEAN)
+    plan(project.root, "pull_request")
+
+    def tasks(stage):
+        return [job["session"].partition("-")[0] for job in ready(project.root, stage)]
+
+    assert (tasks("stage1"), tasks("stage2")) == (["a", "b"], [])
+    project.run("b")
+    project.write("a.c", "int main(void) { return 1; }")
+    project.run("a")
+    shutil.copytree(project.root / "build/results", project.root / "build/artifacts/results-all")
+    assert (tasks("stage2"), tasks("stage3")) == (["after_b"], [])
 
 
 def test_a_nightly_run_is_green_and_goes_red_when_a_shard_is_deleted(project, tmp_path):
@@ -95,14 +124,16 @@ def test_a_nightly_run_is_green_and_goes_red_when_a_shard_is_deleted(project, tm
     artifacts = gate / downloads[1]["path"]
     assert [len(json.loads(outputs[stage])) for stage in STAGES] == [1, 2, 0]
     for stage in STAGES:
-        for job in json.loads(outputs[stage]):
+        jobs = ready(gate, stage) if outputs[stage] != "[]" else []
+        assert jobs == json.loads(outputs[stage])
+        for job in jobs:
             assert job["platform"] == HOST
             context = {f"matrix.{key}": value for key, value in job.items()}
             runner = checkout(job["artifact"])
             for name in ("Provision", "Run the cell"):
-                done = play(stage, name, runner, context)
+                done = play("cell", name, runner, context)
                 assert done.returncode == 0, done.stdout
-            upload = step(stage, "Upload the results")["with"]
+            upload = step("cell", "Upload the results")["with"]
             shutil.move(runner / upload["path"], artifacts / fill(upload["name"], context))
             shutil.rmtree(runner)
     assert len(list(artifacts.glob(downloads[1]["pattern"]))) == 3
@@ -137,31 +168,23 @@ def test_each_trigger_is_planned_as_its_event(project, trigger, event, args):
     assert (outputs["event"], json.loads(outputs["stage1"])[0]["args"]) == (event, args)
 
 
-@pytest.mark.parametrize(
-    ("results", "jobs", "runs"),
-    [
-        (["success", "success", "success"], "[{}]", True),
-        (["success", "skipped", "skipped"], "[{}]", True),
-        (["success", "success", "success"], "[]", False),
-        (["success", "failure", "skipped"], "[{}]", False),
-        (["success", "success", "cancelled"], "[{}]", False),
-        (["failure", "skipped", "skipped"], "", False),
-    ],
-)
-def test_the_last_stage_runs_after_an_empty_stage_but_not_a_failed_one(results, jobs, runs):
-    job = JOBS["stage3"]
-    ended = dict(zip(["plan", "stage1", "stage2"], results, strict=True))
-    # Without a status function, GitHub skips a job whenever one that it needs was skipped.
-    terms = {"!cancelled()": True, "needs.plan.outputs.stage3 != '[]'": jobs != "[]"}
-    for bad in ("failure", "cancelled"):
-        terms[f"!contains(needs.*.result, '{bad}')"] = bad not in map(ended.get, job["needs"])
-    assert job["if"].startswith("!cancelled()")
-    assert all(terms[term.strip()] for term in job["if"].split("&&")) == runs
+def test_a_stage_waits_for_the_earlier_ones_however_they_end():
+    for index, stage in enumerate(STAGES):
+        assert JOBS[stage]["needs"] == ["plan", *STAGES[:index]]
+        # Without a status function, GitHub skips a job whenever one that it needs did not pass.
+        assert JOBS[stage]["if"].split(" && ") == [
+            "!cancelled()",
+            "needs.plan.result == 'success'",
+            f"needs.plan.outputs.{stage} != '[]'",
+        ]
 
 
 def test_no_expression_reaches_a_shell_and_only_the_report_may_write():
-    assert not [s for job in JOBS.values() for s in job["steps"] if "${{" in s.get("run", "")]
-    assert WORKFLOW["permissions"] == {}
+    assert not [
+        s for job in JOBS.values() for s in job.get("steps", ()) if "${{" in s.get("run", "")
+    ]
+    assert WORKFLOW["permissions"] == STAGE["permissions"] == {}
+    assert JOBS["report"]["permissions"]["actions"] == "read"
     granted = [(name, *p) for name, job in JOBS.items() for p in job["permissions"].items()]
     assert [each for each in granted if each[2] != "read"] == [
         ("report", "security-events", "write")
@@ -178,17 +201,20 @@ def written(project):
     return run
 
 
-def test_init_writes_this_repositorys_workflow_but_for_the_install_line_and_the_paths(written):
-    *paths, own = TRIGGERS["pull_request"]["paths"]
-    assert own == workflow.PATH
-    assert workflow.render(".", paths) == TEXT
+def test_init_writes_this_repositorys_workflow_but_for_the_install_line_and_the_paths(
+    written, project
+):
+    paths = TRIGGERS["pull_request"]["paths"][:-2]
+    assert workflow.render(".", paths) == {workflow.PATH: TEXT, workflow.STAGE_PATH: STAGE_TEXT}
     unfiltered = re.sub(r"    paths:\n(      - .*\n)+", "", TEXT)
     assert written("--install", URL) == unfiltered.replace('MENT: "."', f'MENT: "{URL}"')
+    assert (project.root / workflow.STAGE_PATH).read_text() == STAGE_TEXT
 
 
 def test_init_keeps_a_workflow_that_exists(written, project):
     project.write(workflow.PATH, "mine\n")
     assert written("--install", URL) == "mine\n"
+    assert not (project.root / workflow.STAGE_PATH).exists()
 
 
 @pytest.mark.parametrize("text", ["sanmatrix", "sanmatrix==0.1", "", "-e .", "./a\nb", "${{ x }}"])
@@ -240,8 +266,8 @@ def test_ci_gives_each_platform_its_setup_and_every_checkout_its_submodules(proj
     linux, macos, windows = json.loads(plan(project.root, "pull_request")["stage1"])
     assert (macos["setup"], windows["setup"]) == ("brew install zlib", "")
     context = {f"matrix.{key}": value for key, value in linux.items()}
-    assert fill(JOBS["stage1"]["steps"][0]["with"]["submodules"], context) == "recursive"
-    assert play("stage1", "Set up the runner", project.root, context).returncode == 1
+    assert fill(JOBS["cell"]["steps"][0]["with"]["submodules"], context) == "recursive"
+    assert play("cell", "Set up the runner", project.root, context).returncode == 1
     assert [(project.root / name).exists() for name in ("it's $HOME", "late")] == [True, False]
     output = project.root / "output"
     play("plan", "Ask for submodules", project.root, {}, GITHUB_OUTPUT=str(output))

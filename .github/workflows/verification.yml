@@ -11,6 +11,7 @@ on:
       - "noxfile.py"
       - "pyproject.toml"
       - ".github/workflows/verification.yml"
+      - ".github/workflows/verification-stage.yml"
   schedule:
     - cron: "30 2 * * *"
     - cron: "0 4 * * 0" # The plan job knows the weekly run by this text.
@@ -33,8 +34,6 @@ concurrency:
 env:
   # A URL or a path for pip. sanmatrix is not published, so its bare name is someone else's.
   SANMATRIX_REQUIREMENT: "."
-  # An installed tool holds its own path, so a cache must come back to the same folder.
-  SANMATRIX_CACHE: ~/.sanmatrix
 
 defaults:
   run:
@@ -49,6 +48,7 @@ jobs:
       contents: read
     outputs:
       event: ${{ steps.plan.outputs.event }}
+      requirement: ${{ env.SANMATRIX_REQUIREMENT }}
       stage1: ${{ steps.plan.outputs.stage1 }}
       stage2: ${{ steps.plan.outputs.stage2 }}
       stage3: ${{ steps.plan.outputs.stage3 }}
@@ -91,217 +91,46 @@ jobs:
           retention-days: ${{ steps.plan.outputs.event == 'weekly' && 90 || 30 }}
 
   stage1:
-    name: ${{ matrix.session }} ${{ matrix.args }}
+    name: stage1
     needs: [plan]
-    # An empty matrix is an error, so an empty stage is skipped. Only a failure stops later ones.
+    # It waits for the earlier stages. Which of its jobs they block, it finds out itself.
     if: >-
-      !cancelled() && needs.plan.outputs.stage1 != '[]'
-      && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled')
-    strategy:
-      fail-fast: false
-      matrix:
-        include: ${{ fromJSON(needs.plan.outputs.stage1) }}
-    runs-on: ${{ matrix.runner }}
-    timeout-minutes: ${{ matrix.timeout }}
+      !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.stage1 != '[]'
     permissions:
       contents: read
-    env:
-      SESSION: ${{ matrix.session }}
-      ARGS: ${{ matrix.args }}
-    steps:
-      - uses: actions/checkout@v7
-        with:
-          persist-credentials: false
-          submodules: ${{ matrix.submodules }}
-      - uses: actions/setup-python@v7
-        with:
-          python-version: "3.12"
-      - name: Install sanmatrix
-        run: python -m pip install "${SANMATRIX_REQUIREMENT:?set it at the top of the workflow}"
-      - name: Set up the runner
-        if: matrix.setup != ''
-        env:
-          SETUP: ${{ matrix.setup }}
-        run: bash -ex -c "$SETUP"
-      - name: Put Homebrew on PATH
-        if: matrix.kind == 'alive2' && runner.os == 'Linux'
-        run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"
-      - name: Restore the tools
-        id: cache
-        uses: actions/cache/restore@v6
-        with:
-          path: ${{ env.SANMATRIX_CACHE }}/tools
-          key: ${{ matrix.cache_key }}
-          # A release trusts nothing that another run has left.
-          lookup-only: ${{ github.event_name == 'release' }}
-      - name: Provision
-        id: provision
-        # The cell meets the same error, and puts it into its record.
-        continue-on-error: true
-        run: nox -s provision -- "$SESSION"
-      # Before the cell, which may fail; and only when whole, because an entry never changes.
-      - name: Save the tools
-        if: >-
-          steps.provision.outcome == 'success' && steps.cache.outputs.cache-hit != 'true'
-          && github.event_name != 'release'
-        uses: actions/cache/save@v6
-        with:
-          path: ${{ env.SANMATRIX_CACHE }}/tools
-          key: ${{ matrix.cache_key }}
-      - name: Run the cell
-        run: |
-          read -ra words <<< "$ARGS"
-          nox -s "$SESSION" -- "${words[@]}"
-      - name: Upload the results
-        if: always()
-        uses: actions/upload-artifact@v7
-        with:
-          name: ${{ matrix.artifact }}
-          path: build/results
-          overwrite: true
-          retention-days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
+    uses: ./.github/workflows/verification-stage.yml
+    with:
+      stage: 1
+      requirement: ${{ needs.plan.outputs.requirement }}
+      days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
 
   stage2:
-    name: ${{ matrix.session }} ${{ matrix.args }}
+    name: stage2
     needs: [plan, stage1]
-    # An empty matrix is an error, so an empty stage is skipped. Only a failure stops later ones.
+    # It waits for the earlier stages. Which of its jobs they block, it finds out itself.
     if: >-
-      !cancelled() && needs.plan.outputs.stage2 != '[]'
-      && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled')
-    strategy:
-      fail-fast: false
-      matrix:
-        include: ${{ fromJSON(needs.plan.outputs.stage2) }}
-    runs-on: ${{ matrix.runner }}
-    timeout-minutes: ${{ matrix.timeout }}
+      !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.stage2 != '[]'
     permissions:
       contents: read
-    env:
-      SESSION: ${{ matrix.session }}
-      ARGS: ${{ matrix.args }}
-    steps:
-      - uses: actions/checkout@v7
-        with:
-          persist-credentials: false
-          submodules: ${{ matrix.submodules }}
-      - uses: actions/setup-python@v7
-        with:
-          python-version: "3.12"
-      - name: Install sanmatrix
-        run: python -m pip install "${SANMATRIX_REQUIREMENT:?set it at the top of the workflow}"
-      - name: Set up the runner
-        if: matrix.setup != ''
-        env:
-          SETUP: ${{ matrix.setup }}
-        run: bash -ex -c "$SETUP"
-      - name: Put Homebrew on PATH
-        if: matrix.kind == 'alive2' && runner.os == 'Linux'
-        run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"
-      - name: Restore the tools
-        id: cache
-        uses: actions/cache/restore@v6
-        with:
-          path: ${{ env.SANMATRIX_CACHE }}/tools
-          key: ${{ matrix.cache_key }}
-          # A release trusts nothing that another run has left.
-          lookup-only: ${{ github.event_name == 'release' }}
-      - name: Provision
-        id: provision
-        # The cell meets the same error, and puts it into its record.
-        continue-on-error: true
-        run: nox -s provision -- "$SESSION"
-      # Before the cell, which may fail; and only when whole, because an entry never changes.
-      - name: Save the tools
-        if: >-
-          steps.provision.outcome == 'success' && steps.cache.outputs.cache-hit != 'true'
-          && github.event_name != 'release'
-        uses: actions/cache/save@v6
-        with:
-          path: ${{ env.SANMATRIX_CACHE }}/tools
-          key: ${{ matrix.cache_key }}
-      - name: Run the cell
-        run: |
-          read -ra words <<< "$ARGS"
-          nox -s "$SESSION" -- "${words[@]}"
-      - name: Upload the results
-        if: always()
-        uses: actions/upload-artifact@v7
-        with:
-          name: ${{ matrix.artifact }}
-          path: build/results
-          overwrite: true
-          retention-days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
+    uses: ./.github/workflows/verification-stage.yml
+    with:
+      stage: 2
+      requirement: ${{ needs.plan.outputs.requirement }}
+      days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
 
   stage3:
-    name: ${{ matrix.session }} ${{ matrix.args }}
+    name: stage3
     needs: [plan, stage1, stage2]
-    # An empty matrix is an error, so an empty stage is skipped. Only a failure stops later ones.
+    # It waits for the earlier stages. Which of its jobs they block, it finds out itself.
     if: >-
-      !cancelled() && needs.plan.outputs.stage3 != '[]'
-      && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled')
-    strategy:
-      fail-fast: false
-      matrix:
-        include: ${{ fromJSON(needs.plan.outputs.stage3) }}
-    runs-on: ${{ matrix.runner }}
-    timeout-minutes: ${{ matrix.timeout }}
+      !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.stage3 != '[]'
     permissions:
       contents: read
-    env:
-      SESSION: ${{ matrix.session }}
-      ARGS: ${{ matrix.args }}
-    steps:
-      - uses: actions/checkout@v7
-        with:
-          persist-credentials: false
-          submodules: ${{ matrix.submodules }}
-      - uses: actions/setup-python@v7
-        with:
-          python-version: "3.12"
-      - name: Install sanmatrix
-        run: python -m pip install "${SANMATRIX_REQUIREMENT:?set it at the top of the workflow}"
-      - name: Set up the runner
-        if: matrix.setup != ''
-        env:
-          SETUP: ${{ matrix.setup }}
-        run: bash -ex -c "$SETUP"
-      - name: Put Homebrew on PATH
-        if: matrix.kind == 'alive2' && runner.os == 'Linux'
-        run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"
-      - name: Restore the tools
-        id: cache
-        uses: actions/cache/restore@v6
-        with:
-          path: ${{ env.SANMATRIX_CACHE }}/tools
-          key: ${{ matrix.cache_key }}
-          # A release trusts nothing that another run has left.
-          lookup-only: ${{ github.event_name == 'release' }}
-      - name: Provision
-        id: provision
-        # The cell meets the same error, and puts it into its record.
-        continue-on-error: true
-        run: nox -s provision -- "$SESSION"
-      # Before the cell, which may fail; and only when whole, because an entry never changes.
-      - name: Save the tools
-        if: >-
-          steps.provision.outcome == 'success' && steps.cache.outputs.cache-hit != 'true'
-          && github.event_name != 'release'
-        uses: actions/cache/save@v6
-        with:
-          path: ${{ env.SANMATRIX_CACHE }}/tools
-          key: ${{ matrix.cache_key }}
-      - name: Run the cell
-        run: |
-          read -ra words <<< "$ARGS"
-          nox -s "$SESSION" -- "${words[@]}"
-      - name: Upload the results
-        if: always()
-        uses: actions/upload-artifact@v7
-        with:
-          name: ${{ matrix.artifact }}
-          path: build/results
-          overwrite: true
-          retention-days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
+    uses: ./.github/workflows/verification-stage.yml
+    with:
+      stage: 3
+      requirement: ${{ needs.plan.outputs.requirement }}
+      days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
 
   report:
     name: report
@@ -311,6 +140,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
+      actions: read # for the SARIF upload, in a private repository
       contents: read
       security-events: write # for the SARIF upload
     steps:

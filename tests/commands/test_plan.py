@@ -90,7 +90,9 @@ def test_the_shipped_matrix(planner, event, expected, profile):
         name = re.match(r"alive2-\w+|\w+", job["cell"])[0]
         found[job["stage"], name].add(job["platform"])
         request = request_for(KINDS[job["kind"]], job["args"].split())
-        assert (request.shard.total if request.shard else 1) == (4 if name == "sweep" else 1)
+        assert (request.shard.total if request.shard else 1) == (
+            4 if name in ("sweep", "alive2-weekly") else 1
+        )
         assert name != "reliability" or request.profile == profile
         assert job["runner"] == PLATFORMS[job["platform"]].runner
         assert 30 <= job["timeout"] <= 360
@@ -198,7 +200,7 @@ def test_cells_share_a_cache_key_only_if_they_need_the_same_tools(planner):
         return [job["cache_key"] for job in planner.jobs(pins + matrix)]
 
     before = keys()
-    assert [before.index(key) for key in before[:10]] == [0, 0, 0, 0, 4, 4, 6, 7, 4, 9]
+    assert [before.index(key) for key in before[:10]] == [0, 0, 0, 0, 4, 4, 6, 7, 8, 9]
     assert len(set(before[10:])) == 4
     assert not set(before) & set(keys('[tools.llvm]\nversion = "20.1.8"\n'))
     after = keys('[tools.rust]\nnightly = "2026-02-01"\n')

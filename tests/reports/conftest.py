@@ -12,6 +12,7 @@ from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import EvidenceError
 from sanmatrix.kinds import load
 from sanmatrix.records import Case, CellId, CellStatus, Finding, Record, Shard, Status, serial
+from sanmatrix.records.facts import Proof
 
 
 class Desk:
@@ -22,6 +23,8 @@ class Desk:
 
     @staticmethod
     def case(status="passed", id="a.c", **more):
+        proof = Proof(file=id, function=id, changed=True)
+        more = {"facts": proof, **more} if status == "verified" else more
         return Case(id=id, status=Status(status), **more)
 
     def bug(self, id="a.c", **more):

@@ -143,4 +143,7 @@ def test_a_failing_case_does_not_hide_a_missing_shard(desk):
     desk.add(desk.bug(), shard=(1, 2))
     desk.passes()
     assert "shard 2/2 has no record" in desk.read("index.html").partition("</header>")[0]
-    assert "shard 2/2 has no record" in desk.read("findings.sarif")
+    (run,) = json.loads(desk.read("findings.sarif"))["runs"]
+    (invocation,) = run["invocations"]
+    assert "shard 2/2 has no record" in str(invocation["toolExecutionNotifications"])
+    assert (invocation["executionSuccessful"], len(run["results"])) == (True, 1)

@@ -15,6 +15,8 @@ from sanmatrix.commands import starters, workflow
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.starters import survey
 from sanmatrix.errors import UsageError
+from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
+from sanmatrix.sanitizers.table import SANITIZERS
 
 _REGISTER = 'import sanmatrix\n\nsanmatrix.register("matrix.toml")\n'
 _NOXFILE = f"# Each cell of matrix.toml becomes a session; `nox --list` shows them.\n{_REGISTER}"
@@ -60,7 +62,11 @@ def _write_workflow(root: Path, requirement: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(f"cannot make the folder {path.parent}: {error.strerror}.") from None
-    if not _create(path, workflow.render(requirement)):
+    texts, stage = workflow.render(requirement), root / workflow.STAGE_PATH
+    if (fresh := _create(path, texts[workflow.PATH])) or workflow.STAGE_PATH in survey.read(path):
+        wrote = _create(stage, texts[workflow.STAGE_PATH])
+        print(f"Wrote {stage}." if wrote else f"Kept {stage}, which exists already.")
+    if not fresh:
         print(f"Kept {path}, which exists already.")
     elif requirement:
         print(f"Wrote {path}, which installs {requirement}")
@@ -105,7 +111,9 @@ def main(root: Path, requirement: str | None = None) -> None:
     matrix, noxfile = root / "matrix.toml", root / "noxfile.py"
     task = starters.best_for(root)
     guess = f"This is a guess. {task.guess}\n" if task.guess else ""
-    text = _HEAD.format(sanitizer=task.sanitizer) + (guess and f"# {guess}") + task.toml + _COMPILER
+    host = PLATFORMS.get(host_name())
+    sanitizer = "asan" if host and host.gap(SANITIZERS[task.sanitizer]) else task.sanitizer
+    text = _HEAD.format(sanitizer=sanitizer) + (guess and f"# {guess}") + task.toml + _COMPILER
     if fresh := _create(matrix, text):
         print(f"Found {task.found}.\nWrote {matrix}.\n{guess}".strip())
     else:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.cell.kind import Tools
-from sanmatrix.commands import jobs
+from sanmatrix.cell.request import count
+from sanmatrix.commands import jobs, stages
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import ConfigError, ToolError, UsageError, unknown
@@ -28,7 +29,7 @@ def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
     pins, sanitizer = matrix.pins, SANITIZERS[cell.sanitizer or "none"]
     # Another sanmatrix may install the same pins under other names.
     installers = sorted((files.PACKAGE / "toolchain").glob("*.py"))
-    installers += [*native.WITNESS.sources, *native.WRAPPER.sources]
+    installers += [*native.WITNESS.sources, *native.WRAPPER.sources, *native.FORK_SERVER.sources]
     installers += (
         sorted((files.PACKAGE / "sanitizers" / "union").iterdir()) if sanitizer.has("union") else []
     )
@@ -93,10 +94,25 @@ def main(call: Invocation) -> None:
     parser.option("--event", f"one of {', '.join(EVENTS)}")
     parser.option("--profile", "the reliability profile of a manual run; the default is soak")
     parser.flag("--checkout", "only say whether a checkout needs its submodules")
+    parser.option("--stage", "only say which jobs of this stage may start", type=count, metavar="N")
+    parser.option(
+        "--after", "the records that decide that; default: build/results", metavar="FOLDER"
+    )
     options, matrix, terminal = parser.read(call.words), call.matrix, Terminal()
     if options.checkout:
         terminal.say(line := f"submodules={jobs.submodules(matrix)}")
         _tell_github(f"{line}\n")
+        return
+    path = matrix.root / "build" / "plan.json"
+    if options.stage:
+        results = call.path(options.after) if options.after else path.with_name("results")
+        ready, blocked = stages.ready(matrix, path, options.stage, results)
+        for line in blocked:
+            terminal.say(line, "yellow")
+        terminal.say(
+            f"{len(ready)} job{'s' * (len(ready) != 1)} of stage {options.stage} may start"
+        )
+        _tell_github(f"jobs={json.dumps(ready)}\n")
         return
     event = options.event
     if event is None:
@@ -110,7 +126,6 @@ def main(call: Invocation) -> None:
     ]
     if options.profile and options.profile != profile:
         notes.append(f"--profile is for manual runs; {event} always takes {profile}.")
-    path = matrix.root / "build" / "plan.json"
     try:
         # After a refusal, the gate must not be held to an earlier plan.
         path.unlink(missing_ok=True)

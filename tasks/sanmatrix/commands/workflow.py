@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import json
+import posixpath
 from collections.abc import Sequence
 
 import jinja2
@@ -14,13 +15,15 @@ from sanmatrix.commands.jobs import STAGES
 from sanmatrix.errors import UsageError
 
 PATH = ".github/workflows/verification.yml"
+STAGE_PATH = ".github/workflows/verification-stage.yml"
 EXAMPLE = "git+https://HOST/OWNER/sanmatrix@COMMIT"
 
 
-def render(requirement: str, paths: Sequence[str] = ()) -> str:
-    """With `paths`, only pull requests that change those or the workflow are checked."""
+def render(requirement: str, paths: Sequence[str] = ()) -> dict[str, str]:
+    """The text of each file. With `paths`, only pull requests that change those are checked."""
     # Braces are GitHub's. JSON's strings are YAML's too.
     templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(files.PACKAGE / "commands" / "workflows"),
         block_start_string="<%",
         block_end_string="%>",
         variable_start_string="<=",
@@ -29,12 +32,16 @@ def render(requirement: str, paths: Sequence[str] = ()) -> str:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    template = templates.from_string(files.read_text(files.PACKAGE / "commands/workflow.yml.jinja"))
-    return template.render(
-        requirement=json.dumps(requirement, ensure_ascii=False),
-        paths=[json.dumps(path) for path in ([*paths, PATH] if paths else [])],
-        stages=[f"stage{number}" for number in range(1, STAGES + 1)],
-    )
+    values = {
+        "requirement": json.dumps(requirement, ensure_ascii=False),
+        "paths": [json.dumps(path) for path in ([*paths, PATH, STAGE_PATH] if paths else [])],
+        "stages": [f"stage{number}" for number in range(1, STAGES + 1)],
+        "stage_path": STAGE_PATH,
+    }
+    return {
+        path: templates.get_template(f"{posixpath.basename(path)}.jinja").render(values)
+        for path in (PATH, STAGE_PATH)
+    }
 
 
 def _is_bare(text: str) -> bool:

@@ -64,7 +64,8 @@ def render(overview: Overview, fallback: str) -> str:
         for rule in sorted({result["ruleId"] for result in results})
     ]
     invocation = {
-        "executionSuccessful": not gaps,
+        # GitHub may refuse a whole run that was not successful, with all its findings.
+        "executionSuccessful": True,
         "toolExecutionNotifications": [{"level": "error", "message": _message(g)} for g in gaps],
     }
     run = {
