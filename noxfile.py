@@ -80,11 +80,16 @@ def lint(session: nox.Session) -> None:
     flags += [f"-isystem{building.headers('llvm', box.llvm, box.store)}"]
     flags += [f"-idirafter{box.llvm.resource_folder / 'include'}"]
 
-    def tidy(path: Path) -> None:
-        session.run(tools / "clang-tidy", "--quiet", path, "--", *flags, external=True, silent=True)
+    plugins = {path.parent for path in code if path.suffix == ".cpp" and "llvm" in path.parts}
+    units = [building.as_one_unit(folder.absolute()) for folder in sorted(plugins)]
+    units += [[path] for path in code if path.suffix != ".h" and path.parent not in plugins]
+
+    def tidy(unit: list[str | Path]) -> None:
+        words = ["--quiet", unit[-1], "--", *unit[:-1], *flags]
+        session.run(tools / "clang-tidy", *words, external=True, silent=True)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(tidy, [path for path in code if path.suffix != ".h"]))
+        list(pool.map(tidy, units))
 
 
 @nox.session(default=False, reuse_venv=True)
@@ -106,9 +111,9 @@ def schema(session: nox.Session) -> None:
 
 @nox.session(default=False, reuse_venv=True)
 def bench(session: nox.Session) -> None:
-    """Time us against lit. `-- union`, `wrapper`, `rerun`, `ir` or `proofs` times that instead."""
+    """Time us against lit. `-- NAME` runs tests/benchmarks/NAME_cost.py instead."""
     _install(session, "bench")
     script, words = "speed.py", session.posargs
-    if words[:1] in (["union"], ["wrapper"], ["rerun"], ["ir"], ["proofs"]):
+    if words and not words[0].startswith("-"):
         script, words = f"{words[0]}_cost.py", words[1:]
     session.run("python", f"tests/benchmarks/{script}", *words, env={"PYTHONPATH": "tasks"})

@@ -1,9 +1,12 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
 from sanmatrix.compile import environment
 from sanmatrix.pins import Pins
+from sanmatrix.toolchain import conda
 from sanmatrix.toolchain.toolbox import Toolbox
 from support import Project
 
@@ -31,3 +34,16 @@ def project(tmp_path):
 def tools():
     """The real toolchain, from the machine's cache."""
     return Toolbox(Pins(), lambda event: None)
+
+
+@pytest.fixture
+def install(tools, monkeypatch):
+    """Puts conda-forge's packages on PATH, behind the tools of this Python."""
+
+    def install(*names):
+        prefix = conda.environment(tools.store, "-".join(names), names[0], list(names))
+        folders = [Path(sys.executable).parent, os.environ["PATH"], prefix / "bin"]
+        monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
+        return prefix
+
+    return install

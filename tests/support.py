@@ -86,6 +86,11 @@ def wait_for(condition, seconds=180):
     return value
 
 
+def _heed_ctrl_c():
+    """A shell starts its background jobs with Ctrl-C ignored, and children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Project:
     def __init__(self, root):
         self.root = root
@@ -162,8 +167,8 @@ class Project:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
-            # A shell starts its background jobs with Ctrl-C ignored, and children inherit that.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            errors="replace",
+            preexec_fn=None if os.name == "nt" else _heed_ctrl_c,
         )
 
     def nox(self, *words, module="nox", **env):
@@ -188,5 +193,6 @@ def gaps(record):
 
 def documented(name):
     """The code that the docs show under `<!-- example: name -->`."""
-    text = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
+    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
     return text.split(f"<!-- example: {name} -->\n```")[1].split("```")[0].partition("\n")[2]

@@ -153,5 +153,8 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 def relative(path: str | Path, root: Path) -> str:
     """`path` with forward slashes, relative to `root` if it lies inside."""
-    normal = Path(os.path.normpath(path))
-    return (normal.relative_to(root) if normal.is_relative_to(root) else normal).as_posix()
+    normal, top = os.path.normpath(path), os.path.join(root, "")
+    # pathlib would take ten times as long, and this is called for every file of a cell.
+    if os.path.normcase(os.path.join(normal, "")).startswith(os.path.normcase(top)):
+        normal = normal[len(top) :] or "."
+    return normal.replace(os.sep, "/")

@@ -4,26 +4,34 @@ They take turns, and each figure is the median over the rounds.
 """
 
 import argparse
-import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import wrapper_cost
-from speed import JOBS
+from speed import ENV, JOBS, NOX
 
 from sanmatrix.commands import init
 from sanmatrix.reports.terminal import Terminal
 
+SESSION = "sanitize-asan+ubsan-O0"
 TESTS = """\
 enable_testing()
 foreach(number RANGE 199)
   add_test(NAME t${number} COMMAND bench ${number})
 endforeach()
 """
+
+
+def project(root, terminal):
+    """Write it with the matrix that `init` gives, and return the environment for working by hand."""
+    plain = wrapper_cost.environments(root, terminal)[1]
+    (root / "CMakeLists.txt").write_text(wrapper_cost.CMAKE + TESTS)
+    (root / "matrix.toml").unlink()
+    init.main(root)
+    return plain
 
 
 def timed(root, env, *commands):
@@ -40,12 +48,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     rounds, terminal = parser.parse_args().rounds, Terminal()
     with tempfile.TemporaryDirectory() as name:
-        plain = wrapper_cost.environments(root := Path(name), terminal)[1]
-        (root / "CMakeLists.txt").write_text(wrapper_cost.CMAKE + TESTS)
-        (root / "matrix.toml").unlink()
-        init.main(root)
-        env = {**os.environ, "PYTHONPATH": str(Path(init.__file__).parents[2])}
-        nox = [sys.executable, "-m", "nox", "-s", "sanitize-asan+ubsan-O0", "--"]
+        plain = project(root := Path(name), terminal)
+        env, nox = ENV, [*NOX, "-s", SESSION, "--"]
         by_hand = [
             ["cmake", "--build", "b", "-j", JOBS],
             ["ctest", "--test-dir", "b", "-R", "^t7$"],

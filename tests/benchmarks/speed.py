@@ -30,7 +30,7 @@ NOX = [sys.executable, "-m", "nox"]
 ENV = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 ENV["PYTHONPATH"] = str(REPOSITORY / "tasks")
 
-MATRIX = '[tasks.t]\nkind = "programs"\ninclude = "t/*.c"\nsanitizer = "asan+ubsan"\nopt = "O0"\n'
+MATRIX = '[tasks.t]\nkind = "programs"\ninclude = "t/p*"\nsanitizer = "asan+ubsan"\nopt = "O0"\n'
 LIT_CONFIG = """\
 import lit.formats
 config.name = "bench"
@@ -81,6 +81,14 @@ def project(folder, count):
     return folder
 
 
+def as_ir(source, folder, llvm):
+    """The same programs, as the unoptimised IR that a front end would emit."""
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("*.c"))
+    programs = sorted(source.glob("t/*.c"))
+    front_end = [llvm.tool("clang"), "-S", "-emit-llvm", "-Xclang", "-disable-O0-optnone"]
+    subprocess.run([*front_end, *programs], cwd=folder / "t", check=True)
+
+
 def timed(argv, folder):
     """Wall time, and the peak resident memory of the command's own process in MB."""
     with tempfile.TemporaryFile() as log:
@@ -100,7 +108,7 @@ def ours(folder, cold):
         shutil.rmtree(folder / "build", ignore_errors=True)
     result = timed([*NOX, "-s", "t", "--", "--jobs", JOBS], folder)
     cases = json.loads(next(folder.glob("build/results/*/results.json")).read_text())["cases"]
-    assert len(cases) == len(list(folder.glob("t/*.c")))
+    assert len(cases) == len(list(folder.glob("t/p*")))
     assert sum(not case["extra"]["reused"] for case in cases) == (len(cases) if cold else 1)
     return result
 
@@ -121,6 +129,7 @@ def one_round(number, scratch, llvm):
     small = scratch / "small"
     plain = [str(llvm.tool("clang")), "-g", "-fsanitize=address,undefined"]
     times = {"cold": ours(small, cold=True)[0], "lit": lit(small, plain)}
+    times["ir"] = ours(scratch / "ir", cold=True)[0]
     with (small / "t" / "p0000.c").open("a") as source:
         source.write(f"int edit_{number};\n")
     times["rerun"] = ours(small, cold=False)[0]
@@ -134,15 +143,15 @@ def one_round(number, scratch, llvm):
 
 
 def proofs(scratch):
-    """The first and the second run of alive2-weekly, on a copy of the corpus."""
+    """The first and the second run of alive2-nightly, on a copy of the corpus."""
     folder = scratch / "proofs"
     shutil.copytree(REPOSITORY / "corpus", folder / "corpus")
     shutil.copy(REPOSITORY / "matrix.toml", folder)
     shutil.copy(scratch / "small" / "noxfile.py", folder)
     subprocess.run(
-        [*NOX, "-s", "provision", "--", "alive2-weekly"], cwd=folder, env=ENV, check=True
+        [*NOX, "-s", "provision", "--", "alive2-nightly"], cwd=folder, env=ENV, check=True
     )
-    return [timed([*NOX, "-s", "alive2-weekly"], folder)[0] for _ in range(2)]
+    return [timed([*NOX, "-s", "alive2-nightly"], folder)[0] for _ in range(2)]
 
 
 def row(measure, part, whole, target):
@@ -157,7 +166,8 @@ def main():
     rounds, llvm = parser.parse_args().rounds, Toolbox(Pins(), terminal).llvm
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        project(scratch / "small", 200)
+        as_ir(project(scratch / "small", 200), scratch / "ir", llvm)
+        subprocess.run([*NOX, "-s", "provision"], cwd=scratch / "ir", env=ENV, check=True)
         (scratch / "empty").mkdir()
         (scratch / "empty" / "noxfile.py").write_text(
             "import nox\n@nox.session\ndef s(session): pass\n"
@@ -167,9 +177,10 @@ def main():
         large, peak = ours(project(scratch / "large", 2000), cold=True)
         rows = [
             ["measure", "seconds", "ratio", "target", ""],
-            row("nothing built, against plain lit", t["cold"], t["lit"], 0.35),
-            row("the same, against lit with lld and shared ASan", t["cold"], t["tuned lit"], 0.9),
-            row("one file changed, against plain lit", t["rerun"], t["lit"], 0.12),
+            row("nothing built, against plain lit", t["cold"], t["lit"], 0.25),
+            row("the same, against lit with lld and shared ASan", t["cold"], t["tuned lit"], 0.7),
+            row("one file changed, against plain lit", t["rerun"], t["lit"], 0.08),
+            row("200 IR programs, against the same in C", t["ir"], t["cold"], 1.1),
             row("2,000 programs against 200", large, t["cold"], 11),
             [
                 "the harness at 2,000 programs",
@@ -182,9 +193,9 @@ def main():
         ]
         if os.environ.get("ALIVE_TV") or shutil.which("alive-tv"):
             first, second = proofs(scratch)
-            rows.append(row("alive2-weekly unchanged, against its first run", second, first, 0.1))
+            rows.append(row("alive2-nightly unchanged, against its first run", second, first, 0.1))
         else:
-            rows.append(["alive2-weekly", "", "", "0.1", "not run: set ALIVE_TV"])
+            rows.append(["alive2-nightly", "", "", "0.1", "not run: set ALIVE_TV"])
     terminal.say(f"{rounds} rounds, {JOBS} jobs")
     terminal.table(rows)
 

@@ -19,6 +19,7 @@ from sanmatrix.harness.own_build import OwnBuild
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.reports.terminal import Terminal
 
+MATRIX = '[tasks.t]\nkind = "command"\nsanitizer = "asan+ubsan"\nsteps = [["true"]]\n'
 CMAKE = """\
 cmake_minimum_required(VERSION 3.16)
 project(bench C)
@@ -32,12 +33,12 @@ def environments(root, terminal):
         text = program(number).replace("int main(", f"int main{number or ''}(")
         (root / f"p{number}.c").write_text(text)
     (root / "CMakeLists.txt").write_text(CMAKE)
-    (root / "matrix.toml").write_text('[tasks.t]\nkind = "command"\nsteps = [["true"]]\n')
+    (root / "matrix.toml").write_text(MATRIX)
     matrix = load(root / "matrix.toml")
-    run = lifecycle.unrecorded(matrix, matrix.cells[0], KINDS["command"].request(), terminal)
-    harness = suite.harness_for(run, None, {"dir": str(root / "work")})
-    own = OwnBuild(harness, harness.builder.config.values, rust=False)
-    own.wrapper.install(run.space)
+    with lifecycle.unrecorded(matrix, matrix.cells[0], KINDS["command"].request(), terminal) as run:
+        harness = suite.harness_for(run, None, {"dir": str(root / "work")})
+        own = OwnBuild(harness, harness.builder.config.values, rust=False)
+        own.wrapper.install(run.space)
     wrapped = os.environ | own.env
     return wrapped, wrapped | {"CC": str(run.target.tools.llvm.tool("clang"))}
 

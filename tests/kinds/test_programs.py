@@ -10,7 +10,7 @@ from support import CLEAN, HOST, USE_AFTER_FREE, case, processes_naming, statuse
 @pytest.mark.parametrize(
     ("name", "sanitizer", "status", "kind", "line"),
     [
-        ("ir_use_after_free.ll", "asan", "finding", "heap-use-after-free", None),
+        ("ir_use_after_free.ll", "asan", "finding", "heap-use-after-free", 8),
         ("overflow_exits_zero.c", "ubsan", "finding", "signed-integer-overflow", 5),
         ("overflow_exits_zero.c", "asan+ubsan", "finding", "signed-integer-overflow", 5),
         ("forked_child_overflow.c", "asan", "finding", "heap-buffer-overflow", 9),
@@ -61,12 +61,11 @@ def test_controls_behave_in_every_language_under_strict_flags(project, sanitizer
     project.programs(f'flags = {flags}\nrustflags = ["-Dwarnings"]', sanitizer=sanitizer, opt=opt)
     record = project.run()
     assert record.status == "passed", why(record)
-    skipped = dict.fromkeys(("ubsan", "tysan"), frozenset({"t/a.ll", "t/a.rs"}))
-    skipped = {**skipped, "msan": {"t/a.cpp"}}.get(sanitizer, set())
+    skipped = {"tysan": {"t/a.ll", "t/a.rs"}, "msan": {"t/a.cpp"}}.get(sanitizer, set())
     assert {name for name, status in statuses(record).items() if status != "passed"} == skipped
     planted = {c.id.split("/")[1] for c in record.controls if not c.id.endswith("/clean")}
     assert len(planted) == 4 - len(skipped)
-    assert bool(record.not_checked) == (sanitizer in ("ubsan", "asan+ubsan", "msan", "tysan"))
+    assert bool(record.not_checked) == bool(skipped)
 
 
 def test_a_correct_mutex_in_rust_is_no_race(project):

@@ -10,6 +10,16 @@ static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 static RELEASES: AtomicU64 = AtomicU64::new(0);
 static LIVE_BYTES: AtomicU64 = AtomicU64::new(0);
 
+extern "C" {
+    fn malloc(size: usize) -> *mut u8;
+    fn free(block: *mut u8);
+}
+
+/// On Windows `System` calls `HeapAlloc`, whose blocks ASan does not see.
+fn needs_malloc(layout: Layout) -> bool {
+    cfg!(windows) && layout.align() <= 16
+}
+
 struct Counting;
 
 #[global_allocator]
@@ -17,10 +27,14 @@ static ALLOCATOR: Counting = Counting;
 
 // `realloc` keeps its default, which allocates, copies and frees. Every reallocation thus moves,
 // and a pointer into the old block is always stale.
-// SAFETY: `System` does the work, with the caller's arguments.
+// SAFETY: `System` or `malloc` does the work, with the caller's arguments.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let block = System.alloc(layout);
+        let block = if needs_malloc(layout) {
+            malloc(layout.size())
+        } else {
+            System.alloc(layout)
+        };
         if !block.is_null() {
             ALLOCATIONS.fetch_add(1, Relaxed);
             LIVE_BYTES.fetch_add(layout.size() as u64, Relaxed);
@@ -31,7 +45,11 @@ unsafe impl GlobalAlloc for Counting {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         RELEASES.fetch_add(1, Relaxed);
         LIVE_BYTES.fetch_sub(layout.size() as u64, Relaxed);
-        System.dealloc(block, layout);
+        if needs_malloc(layout) {
+            free(block);
+        } else {
+            System.dealloc(block, layout);
+        }
     }
 }
 

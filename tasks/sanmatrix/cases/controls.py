@@ -18,6 +18,10 @@ def shipped(name: str, language: str) -> Path:
     return _PLANTED / f"{_SAME_BUG.get(name, name)}{_SUFFIXES[language]}"
 
 
+def is_shipped(source: Path) -> bool:
+    return source.parent == _PLANTED
+
+
 def verdict(case: Case, hint: str = "") -> Case:
     """A control is `passed` if it behaved, and otherwise says what that means for the cell."""
     if case.status in (Status.PASSED, Status.SKIPPED, Status.KNOWN):

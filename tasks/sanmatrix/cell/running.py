@@ -7,7 +7,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from sanmatrix import globs
+from sanmatrix import globs, process
 from sanmatrix.cell.journal import Journal
 from sanmatrix.cell.kind import Tools
 from sanmatrix.cell.request import Request
@@ -42,7 +42,11 @@ class CellRun(Generic[Keys, Options]):
 
     @functools.cached_property
     def cache(self) -> BuildCache:
-        return BuildCache(self.space, self.target.tools.llvm, self.matrix.cache_mib)
+        tools = self.target.tools
+        started_often = map(tools.llvm.find, ("clang", "clang++", "opt", "ld.lld"))
+        forker = process.Forker(tools.fork_server, list(filter(None, started_often)))
+        self.space.cleanup.callback(forker.close)
+        return BuildCache(self.space, tools.llvm, self.matrix.cache_mib, forker)
 
     @functools.cached_property
     def alive2(self) -> alive2.Alive2:
@@ -68,6 +72,7 @@ class CellRun(Generic[Keys, Options]):
         tools.llvm.require_runtimes(target.sanitizer)
         return [
             target.witness,
+            tools.fork_server(),
             wrapper.program(target, self.space) if needed.wrapper else None,
             target.plugin if needed.ir or needed.wrapper else None,
             target.link_flags,

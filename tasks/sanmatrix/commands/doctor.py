@@ -12,7 +12,7 @@ from sanmatrix.cell.kind import Tools
 from sanmatrix.cell.running import AnyRun, CellRun
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
-from sanmatrix.errors import SanmatrixError, ToolError
+from sanmatrix.errors import SanmatrixError, ToolError, UnsupportedError
 from sanmatrix.events import Event, Listener, Note, Progress
 from sanmatrix.harness import controls, suite
 from sanmatrix.kinds import KINDS
@@ -40,6 +40,8 @@ Row = tuple[str, str]
 def _verdict(run: AnyRun) -> Row:
     if bad := [control for control in run.journal.controls if control.is_red]:
         said = f"{bad[0].message} {bad[0].detail}"
+        if bad[0].message == run.target.known_hang:
+            return "BROKEN", bad[0].message
         cure = next((cure for sign, cure in _CURES.items() if re.search(sign, said)), _OTHERWISE)
         return "BROKEN", f"{bad[0].id}: {bad[0].message.rstrip('.')}. {cure}"
     behaved = f"{len(run.journal.controls)} controls behaved"
@@ -52,7 +54,8 @@ def _sanitizer(run: AnyRun) -> Row:
         return "absent", f"{gap.rstrip('.')}. Check it on another platform."
     run.provision(Tools())
     harness = suite.harness_for(run)
-    for name in ("c", "c++", "ir"):
+    # Each control that hangs takes a minute.
+    for name in ("c",) if run.target.known_hang else ("c", "c++", "ir"):
         harness.builder.use(harness.builder.builtin[name])
     schedule.run_all(run.journal, run.request, controls.shipped(harness))
     return _verdict(run)
@@ -92,6 +95,8 @@ def _examine(matrix: Matrix, name: str, platform: str, emit: Listener) -> Row:
     with lifecycle.unrecorded(matrix, cell, kind.request(), emit) as run:
         try:
             return {"rust": _rust, "alive2": _alive2}.get(name, _sanitizer)(run)
+        except UnsupportedError as error:
+            return "absent", str(error)
         except SanmatrixError as error:
             # Without clang there is nothing to examine, and one message will do.
             if name != "rust" and "llvm" not in run.target.tools.used:

@@ -74,7 +74,10 @@ def _within_limit(said: str, half: int = 1 << 19) -> str:
 
 
 class Build:
-    def __init__(self, folder: Path, cwd: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, folder: Path, cwd: Path, env: Mapping[str, str], forker: process.Forker | None = None
+    ) -> None:
+        self._forker = forker
         self.folder = folder
         self.cwd = cwd
         self.env = env
@@ -107,7 +110,13 @@ class Build:
         stdout_is_output: bool = False,
     ) -> process.Finished:
         """Run one step, or raise `BuildError`. A step that `judges_source` may reject it."""
-        done = process.run(
+        # Variables of its own may differ for each build, and a server has one set of them.
+        forked = (
+            self._forker.run(argv, self.cwd, self.env, timeout)
+            if self._forker and not env
+            else None
+        )
+        done = forked or process.run(
             argv,
             cwd=self.cwd,
             env={**self.env, **(env or {})},
@@ -157,11 +166,4 @@ class Build:
 def files_named(words: Iterable[str], cwd: Path) -> list[Path]:
     """The files that a command line names: alone, or as in `-x=FILE`, `-Wl,FILE` and `@FILE`."""
     parts = {part for word in words for part in (word, *re.split(r"[=,@]", word)) if part}
-    return sorted(path for part in parts if _is_file(path := cwd / part))
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:
-        return False
+    return sorted(cwd / part for part in parts if os.path.isfile(os.path.join(cwd, part)))

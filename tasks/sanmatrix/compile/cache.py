@@ -21,6 +21,7 @@ from sanmatrix.compile import manifest
 from sanmatrix.compile.build import Build
 from sanmatrix.compile.manifest import Freshness, Manifest
 from sanmatrix.events import Remark
+from sanmatrix.process import Forker
 from sanmatrix.records.inventory import Unit
 from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.toolchain.store import cache_folder
@@ -63,8 +64,10 @@ def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
 
 
 class BuildCache:
-    def __init__(self, space: Workspace, llvm: Llvm, max_mib: int) -> None:
-        self._space = space
+    def __init__(
+        self, space: Workspace, llvm: Llvm, max_mib: int, forker: Forker | None = None
+    ) -> None:
+        self._space, self._forker = space, forker
         self._folder = folder_of(space.root)
         self.freshness = Freshness(space.root, llvm)
         # Every file that `build` is known to have read in this cell.
@@ -89,11 +92,13 @@ class BuildCache:
     def build(self, key: object | None, env: Mapping[str, str], make: Make) -> Built:
         """The output of `make`, or of an earlier call with this key. No key means no reuse."""
         if key is None or not self._usable:
-            build = Build(self._space.new_scratch(), self._space.root, env)
+            build = Build(self._space.new_scratch(), self._space.root, env, self._forker)
             built = _made(build, make(build))
         else:
             name = files.digest(key, self._folder, _CODE)[:32]
-            build = Build(self._folder / f"{name}.{secrets.token_hex(4)}", self._space.root, env)
+            build = Build(
+                self._folder / f"{name}.{secrets.token_hex(4)}", self._space.root, env, self._forker
+            )
             built = self._reuse_or_make(self._folder / f"{name}.json", name, build, make)
         self.inputs.update(built.manifest.inputs if built.manifest else build.inputs)
         return built

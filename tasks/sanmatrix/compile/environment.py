@@ -19,8 +19,9 @@ _WEAKENING = re.compile(
     r"|CARGO_(BUILD_)?TARGET_DIR|CARGO_TARGET_\w+_(LINKER|RUNNER)|CARGO_UNSTABLE_BUILD_STD\w*"
     r"|(TARGET_)?(C|CXX|LD)FLAGS|(C|CXX)FLAGS_\w+|TARGET_(CC|CXX)|(CC|CXX)_(x86_64|aarch64)\S+"
 )
-# With this set, the symbolizer waits on the network in the middle of a report.
-_SILENTLY_DROPPED = ("DEBUGINFOD_URLS",)
+# With the first, the symbolizer waits on the network in the middle of a report. With the second,
+# `cargo test` prints a dot in place of each test's name.
+_SILENTLY_DROPPED = ("DEBUGINFOD_URLS", "CARGO_TERM_QUIET")
 
 # These differ between two runs of the same build, and no compiler's output depends on them.
 _VOLATILE = re.compile(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 
@@ -57,5 +58,12 @@ def for_compiler(flags: Iterable[str]) -> list[str]:
 def folders(flags: Iterable[str], options: str) -> list[str]:
     """The values of the flags that match `options`, joined (`-Idir`) or apart (`-I dir`)."""
     words = iter(flags)
-    found = (re.fullmatch(f"(?:{options})=?(.*)", word) for word in words)
+    found = map(re.compile(f"(?:{options})=?(.*)").fullmatch, words)
     return [flag[1] or next(words, "") for flag in found if flag]
+
+
+def planned(printed: bytes) -> list[list[str]]:
+    """The commands that `clang -###` has printed."""
+    lines = (line for line in os.fsdecode(printed).splitlines() if line.startswith(' "'))
+    quoted = (re.findall(r'"((?:\\.|[^"\\])*)"', line) for line in lines)
+    return [[re.sub(r"\\(.)", r"\1", word) for word in words] for words in quoted]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -87,7 +86,7 @@ class Linker:
             depfile = build.folder / "link.d"
             build.run([*argv, "--threads=1", f"--dependency-file={depfile}"])
             build.read_depfile(depfile)
-            build.searched.update(str(self._root / folder) for folder in flags.folders(plan, "-L"))
+            build.searched.update(os.path.join(self._root, f) for f in flags.folders(plan, "-L"))
         build.depend_on(files_named(self._own, self._root))
         # These are in the key by their content, and may have been built a moment ago.
         build.inputs -= set(linkage.words)
@@ -102,11 +101,7 @@ class Linker:
         with self._lock:
             if argv not in self._plans:
                 done = process.run([*argv, "-###"], cwd=self._root, env=self._env, timeout=60)
-                lines = [
-                    line for line in os.fsdecode(done.stderr).splitlines() if line.startswith(' "')
-                ]
-                quoted = re.findall(r'"((?:\\.|[^"\\])*)"', "".join(lines))
-                words = [re.sub(r"\\(.)", r"\1", word) for word in quoted]
-                simple = done.ok and len(lines) == 1 and Path(words[0]).name == "ld.lld"
-                self._plans[argv] = words if simple else None
+                commands = flags.planned(done.stderr)
+                simple = done.ok and len(commands) == 1 and Path(commands[0][0]).name == "ld.lld"
+                self._plans[argv] = commands[0] if simple else None
             return self._plans[argv]

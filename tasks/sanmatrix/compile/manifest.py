@@ -74,7 +74,7 @@ class Freshness:
     def __init__(self, root: Path, llvm: Llvm) -> None:
         self._root, self._llvm = root, llvm
         self._listings: dict[str, frozenset[str]] = {}
-        self._found: dict[tuple[str, str], list[str]] = {}
+        self._found: dict[frozenset[str], dict[str, list[str]]] = {}
 
     def describe(self, key: str, build: Build, output: Path, began_ns: int) -> Manifest | None:
         """None if an input is unreadable, or changed while the build ran."""
@@ -116,18 +116,26 @@ class Freshness:
         return set(filter(os.path.isfile, walked))
 
     def _rivals(self, inputs: Iterable[str], searched: Collection[str]) -> list[str]:
-        pairs = ((path, folder) for path in inputs for folder in searched)
-        return sorted({rival for pair in pairs for rival in self._namesakes(*pair)})
+        # Most programs of a cell have the same folders, and nearly the same inputs.
+        known, rivals = self._found.setdefault(frozenset(searched), {}), set()
+        for path in inputs:
+            if path not in known:
+                known[path] = self._namesakes(path, searched)
+            rivals.update(known[path])
+        return sorted(rivals)
 
-    def _namesakes(self, path: str, folder: str) -> list[str]:
-        if (path, folder) not in self._found:
-            parts = re.split(r"[/\\]", path)[1:]
-            spellings = [parts[-count:] for count in range(1, _SPELLED_PARTS + 1)]
-            stem, suffix = os.path.splitext(parts[-1])
-            spellings += [[f"{stem}.a"], [f"{stem}.so"]] if suffix in (".a", ".so") else []
-            listed = (os.path.join(folder, *s) for s in spellings if s[0] in self._listing(folder))
-            self._found[path, folder] = list(filter(os.path.isfile, listed))
-        return self._found[path, folder]
+    def _namesakes(self, path: str, folders: Iterable[str]) -> list[str]:
+        parts = re.split(r"[/\\]", path)[1:]
+        spellings = [parts[-count:] for count in range(1, _SPELLED_PARTS + 1)]
+        stem, suffix = os.path.splitext(parts[-1])
+        spellings += [[f"{stem}.a"], [f"{stem}.so"]] if suffix in (".a", ".so") else []
+        listed = (
+            os.path.join(folder, *spelling)
+            for folder in folders
+            for spelling in spellings
+            if spelling[0] in self._listing(folder)
+        )
+        return list(filter(os.path.isfile, listed))
 
     def _listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from sanmatrix import files, process
+from sanmatrix.compile import flags
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError
 from sanmatrix.matrix import Settings, placeholders
@@ -53,11 +55,26 @@ def of_cell(target: Target, space: Workspace) -> list[str]:
             GapKind.UNCHECKED_CODE, "tools.rust.build_std is false", "Rust's standard library"
         )
         words.append("-Cunsafe-allow-abi-mismatch=sanitizer")
-    if target.platform.system != "windows":
-        # clang's sanitizer runtime serves all languages; two runtimes in one program do not link.
-        words += ["-Zexternal-clangrt"] if sanitizer else []
-        words += [f"-Clinker={tools.llvm.tool('clang')}"]
-        words += [f"-Clink-arg={flag}" for flag in target.link_flags]
+    # clang's sanitizer runtime serves all languages; two runtimes in one program do not link.
+    words += ["-Zexternal-clangrt"] if sanitizer else []
+    if target.platform.system == "windows":
+        return words + [f"-Clink-arg={word}" for word in _clangs_asan(target, space)]
+    if target.platform.system == "macos" and target.sanitizer.tools:
+        # Otherwise rustc passes -nodefaultlibs, with which clang adds no runtime there.
+        words.append("-Cdefault-linker-libraries=yes")
+    words += [f"-Clinker={tools.llvm.tool('clang')}"]
+    return words + [f"-Clink-arg={flag}" for flag in target.link_flags]
+
+
+def _clangs_asan(target: Target, space: Workspace) -> list[str]:
+    """What clang would tell Windows' linker of ASan. By itself, rustc asks that for MSVC's."""
+    if not target.sanitizer.has("asan"):
+        return []
+    clang = [str(target.tools.llvm.tool("clang")), f"--target={target.platform.rust_target}"]
+    done = process.run([*clang, *target.link_flags, "-###"], env=space.env, timeout=60)
+    link = [word for command in flags.planned(done.stderr) for word in command[1:]]
+    if not (words := [word for word in link if re.search(r"clang_rt\.asan|:_+asan_", word)]):
+        raise ToolError(f"clang does not say how it links ASan: {done.tail(3)}")
     return words
 
 

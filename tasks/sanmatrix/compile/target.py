@@ -51,6 +51,10 @@ class Target:
         return 10 if self.emulated else 1
 
     @property
+    def known_hang(self) -> str | None:
+        return self.platform.known_hang(self.sanitizer, self.tools.llvm.major)
+
+    @property
     def witness(self) -> Path | None:
         """The library that watches each process from the inside, where one can be preloaded."""
         possible = self.sanitizer.tools and self.platform.preloads and not self.emulated

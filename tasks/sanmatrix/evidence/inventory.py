@@ -25,6 +25,10 @@ class Inventory:
     suppressed: list[Counter[str]] = field(default_factory=list)
     # Whether a control of the project's own was caught in a heap that is not the sanitizer's.
     heap_is_annotated: bool = False
+    # Where a control has shown that ASan does not see Rust's heap, and whether one of the
+    # project's own was caught in that heap.
+    unseen_rust_heaps: list[str] = field(default_factory=list)
+    rust_heap_is_seen: bool = False
 
     def add(self, units: Iterable[Unit]) -> None:
         self.units.update(dict.fromkeys(units))
@@ -44,6 +48,7 @@ class Inventory:
             by_rust = re.search(r"__rust_(alloc|realloc|dealloc)", finding.report) is not None
             in_own_heap = kind == "use-after-poison" or replaced or by_rust
             self.heap_is_annotated |= finding.kind == kind and in_own_heap
+            self.rust_heap_is_seen |= finding.kind == kind and by_rust
 
     def write(self, path: Path) -> None:
         processes = [

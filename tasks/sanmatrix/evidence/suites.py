@@ -123,8 +123,12 @@ class SuiteEvidence:
             return True
         if not any(each.has(tool.checks) for each in symbols):
             return False
-        names = {site.function for site in audit.check_sites(nm, objdump, path, tool)}
-        return any(fnmatch.filter(names, pattern) for pattern in self._audited or ("*",))
+        return any(
+            fnmatch.fnmatch(site.function, pattern)
+            for start in dict.fromkeys((audit.end_of_runtime(symbols[1]), 0))
+            for site in audit.check_sites(nm, objdump, path, tool, start)
+            for pattern in self._audited or ("*",)
+        )
 
     def _look_for_checks(self, tool: Tool) -> None:
         """One unit is evidence enough, so the smallest are tried first."""

@@ -11,7 +11,7 @@ from sanmatrix import globs
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.evidence import coverage, objects, processes, rules
 from sanmatrix.harness.programs import Harness
-from sanmatrix.records.gaps import GapKind, Level
+from sanmatrix.records.gaps import GapKind, Level, Unchecked
 
 
 def state_gaps(run: AnyRun, harness: Harness) -> None:
@@ -38,6 +38,9 @@ def state_gaps(run: AnyRun, harness: Harness) -> None:
             run.space.emit(replace(gap, level=Level.ALLOWED))
         elif not (gap.kind is GapKind.OWN_ALLOCATOR and inventory.heap_is_annotated):
             run.space.emit(gap)
+    for place in () if inventory.rust_heap_is_seen else sorted(inventory.unseen_rust_heaps):
+        what = "ASan does not see Rust's heap here, unless a #[global_allocator] calls malloc"
+        run.space.emit(Unchecked(GapKind.OWN_ALLOCATOR, what, place, Level.DENIED))
     inventory.write(run.space.results / "inventory.json")
 
 

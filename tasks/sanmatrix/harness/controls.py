@@ -15,12 +15,14 @@ from sanmatrix.compile.languages.base import Language
 from sanmatrix.compile.languages.described import Described
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError
+from sanmatrix.harness import rust_heap
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.records import Case, Status
 from sanmatrix.sanitizers.table import LEAK
 
 # A task's timeout may be shorter than the symbolizer needs for a report.
 _MIN_TIMEOUT = 60
+_ON_THE_STACK = "stack-buffer-overflow"
 
 
 def as_control(harness: Harness, program: Program) -> Program:
@@ -40,10 +42,14 @@ def _shipped(harness: Harness, language: Language, name: str, kind: str | None) 
 
 
 def _check_shipped(harness: Harness, program: Program) -> Case:
-    """The task's `sources` may bring a `main`, or need symbols that only its programs define."""
+    """The task's own code may bring a `main`, or need symbols that only its programs define.
+
+    A control can do without that code, but never without what a runtime asks of the link.
+    """
     builder = harness.builder
-    case = harness.check(program)
-    for linkage in (builder.runtime_only, Linkage()):
+    case, archive = harness.check(program), builder.runtime and str(builder.runtime.path)
+    asked = tuple(word for word in builder.runtime_only.libraries if word != archive)
+    for linkage in (builder.runtime_only, Linkage(libraries=asked)):
         if case.status is not Status.BUILD_ERROR:
             break
         try:
@@ -56,7 +62,8 @@ def _check_shipped(harness: Harness, program: Program) -> Case:
 
 
 def _planted(harness: Harness, program: Program) -> Case:
-    return verdict(_check_shipped(harness, program))
+    case, hang = _check_shipped(harness, program), harness.target.known_hang
+    return replace(case, message=hang) if hang and case.status is Status.TIMEOUT else verdict(case)
 
 
 def _must_be_rejected(harness: Harness, program: Program) -> Case:
@@ -81,6 +88,8 @@ def shipped(harness: Harness) -> list[Work]:
         builder.use(language)
         tools = builder.tools_for(language)
         kinds = [tool.control for tool in tools]
+        if name == "rust" and rust_heap.is_in_doubt(harness.target):
+            kinds = [_ON_THE_STACK if kind == rust_heap.KIND else kind for kind in kinds]
         # One runtime finds the leaks of all languages.
         if index == 0 and LEAK not in kinds and LEAK in harness.executor.kinds(tools):
             kinds.append(LEAK)
@@ -91,7 +100,10 @@ def shipped(harness: Harness) -> list[Work]:
             work.append(
                 _work(_must_be_rejected, harness, _shipped(harness, language, "wrong-exit", None))
             )
-    return work
+    return work + [
+        _work(rust_heap.check, harness, as_control(harness, program))
+        for program in rust_heap.probes(harness)
+    ]
 
 
 def read_own(harness: Harness, patterns: Sequence[str], key: str) -> list[Program]:

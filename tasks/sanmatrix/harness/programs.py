@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.cases import diagnostics, directives, known
+from sanmatrix.cases import controls, diagnostics, directives, known
 from sanmatrix.cases.expectations import Expectations
 from sanmatrix.compile.build import BuildError
 from sanmatrix.compile.builder import Builder
@@ -286,11 +286,11 @@ class Harness:
                 )
             except (ConfigError, ToolError) as error:
                 return Case(id=program.id, status=Status.ERROR, message=str(error))
-            if program.control:
-                self.inventory.add_control(trial.seen, program.expected.finding)
-            else:
+            if not program.control:
                 self.inventory.add(built.units)
                 self.inventory.add_run(program.id, trial.seen)
+            elif not controls.is_shipped(program.source):
+                self.inventory.add_control(trial.seen, program.expected.finding)
             status = trial.outcome.status
             bad_runs += status is not Status.PASSED
             found = findings.distinct([*found, *trial.seen.findings])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Sequence
 from concurrent import futures
@@ -51,14 +50,26 @@ def run(title: str, argv: Sequence[str | Path], cwd: Path | None = None) -> None
         raise ToolError(f"cannot build {title} with {argv[0]}:\n{done.tail(25)}")
 
 
+def as_one_unit(sources: Path) -> list[str | Path]:
+    """The words that compile a folder's C++ as one file. LLVM's headers take most of the time."""
+    *others, last = sorted(sources.glob("*.cpp"))
+    return [*(f"--include={each}" for each in others), last]
+
+
 def plugin(
-    title: str, sources: Path, output: Path, projects: Sequence[str], llvm: Llvm, store: Store
+    title: str,
+    units: Sequence[Sequence[str | Path]],
+    output: Path,
+    projects: Sequence[str],
+    llvm: Llvm,
+    store: Store,
 ) -> None:
+    """Each of the `units` is the words that name the sources of one call of clang."""
     cxx: list[str | Path] = [llvm.tool("clang++"), "-std=c++17", "-fPIC", "-fno-rtti", "-DNDEBUG"]
     cxx += [f"-isystem{headers(project, llvm, store)}" for project in projects]
-    objects = {output.with_name(f"{each.stem}.o"): each for each in sorted(sources.glob("*.cpp"))}
-    with futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda made: run(title, [*cxx, "-c", objects[made], "-o", made]), objects))
+    objects = {output.with_name(f"{number}.o"): unit for number, unit in enumerate(units)}
+    with futures.ThreadPoolExecutor() as pool:
+        list(pool.map(lambda made: run(title, [*cxx, "-c", *objects[made], "-o", made]), objects))
     late = ["-Wl,-undefined,dynamic_lookup"] if "apple" in llvm.triple else []
     run(title, [cxx[0], "-shared", *late, *objects, "-o", output])
     for made in objects:

@@ -26,7 +26,8 @@ def _provision(tools: Toolbox) -> Plugin:
     llvm, store = tools.llvm, tools.store
 
     def build(folder: Path) -> None:
-        building.plugin(_TITLE, SOURCES, folder / "sanmatrix.so", ["llvm"], llvm, store)
+        units = [building.as_one_unit(SOURCES)]
+        building.plugin(_TITLE, units, folder / "sanmatrix.so", ["llvm"], llvm, store)
         load = [f"-load-pass-plugin={folder / 'sanmatrix.so'}", "-sanmatrix-checks"]
         building.run(_TITLE, [llvm.tool("opt"), *load, "-disable-output"])
 
@@ -49,7 +50,8 @@ def for_proofs(tools: Toolbox) -> Path:
     sources = SOURCES.with_name("proofs")
 
     def build(folder: Path) -> None:
-        building.plugin(title, sources, folder / "proofs.so", ["llvm"], llvm, store)
+        units = [building.as_one_unit(sources)]
+        building.plugin(title, units, folder / "proofs.so", ["llvm"], llvm, store)
 
     if lack := for_ir(tools).lack:
         raise ToolError(f"proofs need our plugins for opt: {lack}.")

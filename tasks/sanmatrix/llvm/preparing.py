@@ -64,11 +64,11 @@ def prepare(
     opt, data = [recipe.opt, f"-mtriple={recipe.triple}", "-S", "-o", str(to)], module.read_bytes()
     if not recipe.plugin:
         run([*opt, str(module)])
-        # Without LLVM's help, all that shows the producer's own choice is its attribute groups.
-        group = rb"(?m)^attributes #.*\b%s\b" % recipe.attribute.encode()
-        if recipe.attribute and not re.search(group, to.read_bytes()):
+        # Without the plugin, all that shows the producer's choices is the attribute groups.
+        groups = b" ".join(re.findall(rb"(?m)^attributes #.*", to.read_bytes())).split()
+        if recipe.attribute and recipe.attribute.encode() not in groups:
             run([*opt, "-passes=forceattrs", f"-force-attribute={recipe.attribute}", str(to)])
-        return Prepared()
+        return Prepared(optnone=["some functions"] * (b"optnone" in groups))
     answer, skipped = to.with_name(f"{to.name}.json"), _skipped(flags)
     opt += [f"-load-pass-plugin={recipe.plugin}", "-passes=sanmatrix-prepare", "-disable-verify"]
     # Reading would drop debug information that has no version. The second flag allows only text.

@@ -40,7 +40,9 @@ class Union:
 def _provision(llvm: Llvm, store: Store) -> Path:
     def build(folder: Path) -> None:
         plugin = folder / "unionsan-plugin.so"
-        building.plugin(_TITLE, _SOURCES, plugin, ("clang", "llvm"), llvm, store)
+        # The front end and the pass use the same names from different namespaces.
+        units = [[each] for each in sorted(_SOURCES.glob("*.cpp"))]
+        building.plugin(_TITLE, units, plugin, ("clang", "llvm"), llvm, store)
         argv: list[str | Path] = [llvm.tool("clang"), "-O2", "-g", "-shared", "-fPIC"]
         argv += ["-fvisibility=hidden", "-pthread", "-ldl", *sorted(_SOURCES.glob("*.c"))]
         building.run(_TITLE, [*argv, "-Wl,-soname,libunionsan.so", "-o", folder / "libunionsan.so"])

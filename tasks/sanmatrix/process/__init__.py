@@ -1,5 +1,6 @@
 """The one way to run a child: an argv, limits, and no descendant left behind."""
 
+from sanmatrix.process.forking import Forker
 from sanmatrix.process.pump import by_line
 from sanmatrix.process.runner import OUTPUT_LIMIT, Ending, Finished, hand_over, resident_bytes, run
 from sanmatrix.process.supervisor import stopped, supervised
@@ -8,6 +9,7 @@ __all__ = [
     "OUTPUT_LIMIT",
     "Ending",
     "Finished",
+    "Forker",
     "by_line",
     "hand_over",
     "resident_bytes",

@@ -17,6 +17,8 @@ from sanmatrix.errors import ToolError
 from sanmatrix.sanitizers.table import RUNTIME_NAMES, Tool
 
 _SYMBOL = re.compile(r"([0-9a-fA-F-]{8,}| {8,}) (\S) (.+)")
+# The label that the assembler puts at the start of each Mach-O section.
+_SECTION_START = re.compile(r"ltmp\d+")
 _FUNCTION = re.compile(r"([0-9a-f]+) <(.+)>:")
 _TARGET = re.compile(r"0x([0-9a-f]+)(?: <([^+>@]+)(?:@plt)?>| <.*)?$")
 _SLOT = re.compile(r"([0-9a-f]+) R_\w+\s+(?:\*ABS\*\+0x([0-9a-f]+)|(\w+))")
@@ -65,12 +67,17 @@ def members(nm: Path, path: Path, *, dynamic: bool = False) -> list[Member]:
             name = symbol[3].partition("@")[0]
             if symbol[2] == "U":
                 found[-1].undefined.add(name)
-            elif symbol[2] in "TtW":
+            elif symbol[2] in "TtW" and not _SECTION_START.fullmatch(name):
                 found[-1].functions[name] = int(symbol[1].strip("-") or "0", 16)
         elif line.endswith(":"):
             found.append(Member(line[:-1].removeprefix(f"{path}(").removesuffix(")")))
 
     _each_line([nm, "--quiet", *(["--dynamic"] if dynamic else []), path], take)
+    for member in found:
+        # A member of a Windows import library only names what a DLL defines, each name twice.
+        imported = {name for name in member.functions if f"__imp_{name}" in member.functions}
+        for name in imported:
+            del member.functions[name], member.functions[f"__imp_{name}"]
     return found[1:] or found
 
 
@@ -96,7 +103,15 @@ class Site:
     address: int
 
 
-def check_sites(nm: Path, objdump: Path, binary: Path, tool: Tool) -> collections.Counter[Site]:
+def end_of_runtime(binary: Member) -> int:
+    """The address of a static runtime's last function. The program's own code usually follows."""
+    own = (at for name, at in binary.functions.items() if name.startswith("__sanitizer_"))
+    return max(own, default=0)
+
+
+def check_sites(
+    nm: Path, objdump: Path, binary: Path, tool: Tool, start: int = 0
+) -> collections.Counter[Site]:
     """Count the calls to `tool`'s checks in each function of a binary, its runtime aside.
 
     A stripped binary that holds the runtime has none that can be told from the runtime's own.
@@ -135,5 +150,6 @@ def check_sites(nm: Path, objdump: Path, binary: Path, tool: Tool) -> collection
             if calls_check:
                 sites[current] += 1
 
-    _each_line([objdump, "--disassemble", "--no-show-raw-insn", binary], take)
+    part = [f"--start-address={start}"] if start else []
+    _each_line([objdump, "--disassemble", "--no-show-raw-insn", *part, binary], take)
     return sites

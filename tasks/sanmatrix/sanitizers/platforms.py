@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import platform as _python_platform
+import re
 import sys
+import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -33,6 +35,8 @@ class Platform:
     c_runtime_flags: tuple[str, ...] = ()
     # What a Rust static library needs from the system.
     rust_libraries: tuple[str, ...] = ()
+    # Whether Rust's own allocator takes its blocks from malloc, where a sanitizer sees them.
+    rust_uses_malloc: bool = True
     executable_suffix: str = ""
     archive: str = "lib{}.a"
     # The host that can run its programs under QEMU, and the tools that work there.
@@ -44,6 +48,21 @@ class Platform:
         return next(
             (t.absent[self.system] for t in sanitizer.tools if self.system in t.absent), None
         )
+
+    def known_hang(self, sanitizer: Sanitizer, llvm_major: int) -> str | None:
+        """The cause and the cure, if every program is known to hang at its start on this host."""
+        release = tuple(map(int, re.findall(r"\d+", _python_platform.mac_ver()[0])))
+        if (
+            self.system == "macos"
+            and sanitizer.has("asan")
+            and llvm_major < 22
+            and release >= (26, 4)
+        ):
+            return (
+                f"LLVM {llvm_major}'s ASan hangs at its start on macOS 26.4 and later. "
+                'Set tools.llvm.version = "22".'
+            )
+        return None
 
 
 _LINUX = Platform(
@@ -90,6 +109,8 @@ _ROWS = (
         # Only C objects ask for it by themselves, and clang picks ASan's thunk by the macro.
         c_runtime_flags=("-D_DLL", "-Wl,-nodefaultlib:libcmt,-defaultlib:msvcrt"),
         rust_libraries=("-lkernel32", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp"),
+        # It calls HeapAlloc, and ASan's option for hooking that has faults of its own.
+        rust_uses_malloc=False,
         executable_suffix=".exe",
         wraps_compiler=False,
         archive="{}.lib",
@@ -101,6 +122,9 @@ PLATFORMS = {row.name: row for row in _ROWS}
 def host_name() -> str:
     """This machine as a platform name. It need not be one of `PLATFORMS`."""
     system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
-    machine = _python_platform.machine().lower()
+    # On Windows, platform.machine() starts a WMI query, which is slow and aborts under Wine.
+    windows = sys.platform == "win32"
+    machine = sysconfig.get_platform().partition("-")[2] if windows else _python_platform.machine()
+    machine = machine.lower()
     arm = "arm64" if system == "macos" else "aarch64"
     return f"{system}-{ {'amd64': 'x86_64', 'arm64': arm}.get(machine, machine) }"

@@ -89,6 +89,8 @@ class Tool:
     last_flags: tuple[str, ...] = ()
     # Whether it says which suppressions matched.
     counts_suppressions: bool = False
+    # The first major version of LLVM that has it.
+    since: int = 0
     # The systems on which it does not exist, each with the reason.
     absent: Mapping[str, str] = field(default_factory=dict, hash=False)
 
@@ -208,6 +210,7 @@ _ROWS = (
         control="type-aliasing-violation",
         proving=_words("type-aliasing-violation"),
         clang="type",
+        since=20,
         checks=r"__tysan_(check|instrument\w*)",
         marker=r"__tysan_init",
         languages=_words("c c++"),

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from sanmatrix import files, process
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Progress
@@ -17,6 +19,11 @@ from sanmatrix.toolchain.store import Store
 
 _LOW_DISK = 64 << 20
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=/)t/[^/\s]+/")
+
+
+def spec(name: str, versions: SpecifierSet) -> str:
+    """conda writes any 21 as `21.*`, and refuses pip's `==21.*`."""
+    return f"{name} " + re.sub(r"==(?=[\d.]+\*)", "", str(versions))
 
 
 def install_name(name: str, specs: Sequence[str]) -> str:
@@ -55,7 +62,7 @@ def install(store: Store, prefix: Path, title: str, specs: Sequence[str]) -> Non
         said = " ".join((failure.get("error") or done.tail(1) or done.ending.value).split())[:400]
         if "No space left" in said or shutil.disk_usage(prefix).free < _LOW_DISK:
             cure = f"No space is left in {store.folder}: make room, or set SANMATRIX_CACHE."
-        elif "Solver" in failure.get("type", ""):
+        elif re.search("Solver|MatchSpec|Version", failure.get("type", "")):
             cure = "Pin a version that conda-forge has for this host."
         else:
             cure = "Check the network, or name a mirror in SANMATRIX_CONDA_CHANNEL."

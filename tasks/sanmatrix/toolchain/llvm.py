@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import files, process
-from sanmatrix.errors import ToolError
+from sanmatrix.errors import ToolError, UnsupportedError
 from sanmatrix.pins import LlvmPin, version_range
 from sanmatrix.sanitizers.table import Sanitizer
 from sanmatrix.toolchain import conda
@@ -70,6 +70,10 @@ class Llvm:
 
     def require_runtimes(self, sanitizer: Sanitizer) -> None:
         for tool in sanitizer.tools:
+            if self.major < tool.since:
+                raise UnsupportedError(
+                    f"{tool.title} needs LLVM {tool.since} or newer, and this is {self.version}."
+                )
             if tool.clang and not self.runtimes(f"{tool.name}*"):
                 raise ToolError(
                     f"the clang in {self.prefix} has no {tool.title} runtime (clang_rt.{tool.name} "
@@ -104,6 +108,6 @@ def identify(prefix: Path, pin: LlvmPin, source: str) -> Llvm:
 def provision(pin: LlvmPin, store: Store) -> Llvm:
     if own := os.environ.get("SANMATRIX_LLVM"):
         return identify(Path(own).expanduser().absolute(), pin, "SANMATRIX_LLVM")
-    specs = [f"{name} {version_range(pin.version)}" for name in PACKAGES]
+    specs = [conda.spec(name, version_range(pin.version)) for name in PACKAGES]
     prefix = conda.environment(store, f"llvm-{pin.version}", f"LLVM {pin.version}", specs)
     return identify(conda.bin_folder(prefix).parent, pin, "conda-forge")

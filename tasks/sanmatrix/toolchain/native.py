@@ -1,4 +1,4 @@
-"""Builds our two small native helpers from the sources in the package, once for each clang."""
+"""Builds our small native helpers from the sources in the package, once for each clang."""
 
 from __future__ import annotations
 
@@ -32,6 +32,12 @@ WITNESS = Helper(
     ("-shared", "-fPIC", "-fno-builtin", "-fvisibility=hidden", "-ldl", f"-Wl,-soname,{_LIBRARY}"),
 )
 WRAPPER = Helper("the compiler wrapper", files.PACKAGE / "compile" / "wrapper", "wrapper")
+FORK_SERVER = Helper(
+    "the fork server",
+    files.PACKAGE / "process" / "forkserver",
+    "libsanmatrix-fork.so",
+    ("-shared", "-fPIC", "-ldl"),
+)
 
 
 def provision(

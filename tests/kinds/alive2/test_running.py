@@ -61,3 +61,11 @@ def test_a_functions_key_holds_its_callees_and_no_other_function(project):
 def test_what_flags_say_to_llvm_is_for_the_optimiser():
     flags = ["-O2", "-mllvm", "-a=1", "-Xclang", "-mllvm", "-Xclang", "-b", "-mllvm=-c"]
     assert options_in(flags, ["-C", "llvm-args=-d -e"]) == ["-a=1", "-b", "-c", "-d", "-e"]
+
+
+def test_a_change_is_a_step_of_its_own_pass_also_if_that_says_it_changed_nothing(project):
+    ran(project, "queue.c")
+    with project.opened() as run:
+        steps = sources_of(run).pair("queue.c").steps("shift")
+    changed = next(step for step in steps if "store i32 5, ptr @last" in step.text)
+    assert (changed.name, changed.across) == ("IPSCCPPass", True)

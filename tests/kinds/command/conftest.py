@@ -1,24 +1,6 @@
-import os
-import sys
-from pathlib import Path
-
 import pytest
 
 from sanmatrix.commands import init
-from sanmatrix.toolchain import conda
-
-
-@pytest.fixture
-def install(tools, monkeypatch):
-    """Puts conda-forge's packages on PATH, behind the tools of this Python."""
-
-    def install(*names):
-        prefix = conda.environment(tools.store, "-".join(names), names[0], list(names))
-        folders = [Path(sys.executable).parent, os.environ["PATH"], prefix / "bin"]
-        monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
-        return prefix
-
-    return install
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ def make(
     c_log.unlink(missing_ok=True)
     env = {
         f"CARGO_PROFILE_{profile.upper()}_OPT_LEVEL": target.opt[1:],
+        "CARGO_TERM_QUIET": "false",
         # A build script need not say which C files it compiles, so clang is asked to.
         **dict.fromkeys(("CC_PRINT_OPTIONS", "CC_PRINT_HEADERS"), "1"),
         **dict.fromkeys(("CC_PRINT_OPTIONS_FILE", "CC_PRINT_HEADERS_FILE"), str(c_log)),
@@ -39,6 +40,8 @@ def make(
 
     def cargo(command: str, *words: str) -> Any:
         argv = [str(target.tools.rust.cargo), command, "--manifest-path", str(manifest), *words]
+        # We read what it says, whatever the environment or the project's configuration asks for.
+        argv.insert(1, "--color=never")
         return build.run(argv, env=env, timeout=timeout, stdout_is_output=True)
 
     triple = target.platform.rust_target

@@ -55,9 +55,11 @@ class Pair:
                     self._steps.setdefault(step.function, []).append(step)
         return self._steps.get(name, [])
 
-    def word_for(self, guilty: str) -> str | None:
-        """The word in a pipeline for a pass that changed one of the wanted functions."""
-        every = (step for name in self.wanted for step in self.steps(name))
+    def word_for(self, guilty: str, name: str) -> str | None:
+        """The word in a pipeline for a pass that changed the function or one of its callees."""
+        assert self.optimiser is not None
+        names = {name, *self.before.reachable(name)} & self.before.functions.keys()
+        every = list(self._tool.trace(self.before.text, self.optimiser.words, names))
         return next((step.word for step in every if step.name == guilty), None)
 
     def digest(self, name: str) -> str:

@@ -99,7 +99,7 @@ def _starts(proofs: Proofs, pair: Pair, name: str) -> Iterator[tuple[Failure, st
     def cut(text: str) -> str:
         return optimiser.tool.cuts(text, [name], deep=True)[name]
 
-    if word := pair.word_for(guilty):
+    if word := pair.word_for(guilty, name):
         alone, every = msgspec.structs.replace(failure, passes=word), pair.steps(name)
         if ran and by_running:
             yield alone, cut(optimiser.run_until(pair.before, ran.passes_before)[0])

@@ -29,7 +29,7 @@ void answer(const json::Value &Value) { write(Folder + "/answer.json", Value); }
 std::vector<std::string> names() {
   std::vector<std::string> Names;
   if (const json::Array *Given = question().getArray("names"))
-    for (const json::Value &Each : *Given) Names.emplace_back(*Each.getAsString());
+    for (const json::Value &Each : *Given) Names.emplace_back(Each.getAsString().value_or(""));
   return Names;
 }
 
@@ -86,7 +86,7 @@ void probePass(Module &M) {
   json::Array Sides;
   for (bool IsTarget : {false, true}) {
     std::unique_ptr<Module> Side = cut(subject(M), false);
-    probe(subject(*Side), word("probe"), *question().getInteger("number"), IsTarget);
+    probe(subject(*Side), word("probe"), question().getInteger("number").value_or(0), IsTarget);
     Sides.push_back(printed(*Side));
   }
   answer(std::move(Sides));

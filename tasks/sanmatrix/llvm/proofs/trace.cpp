@@ -38,8 +38,10 @@ public:
   }
 
   void after(StringRef Pass, const PreservedAnalyses &Kept) {
-    if (isContainer(Pass) || Kept.areAllPreserved()) return;
-    Age += Across;
+    // IPSCCP says that it kept all where it only replaced an argument. That change must not count
+    // as the next pass's, which may be held to a proof.
+    if (isContainer(Pass) || (Kept.areAllPreserved() && !Across)) return;
+    Age += Across && !Kept.areAllPreserved();
     for (const std::string &Name : Running) note(Name, Pass, Across);
   }
 

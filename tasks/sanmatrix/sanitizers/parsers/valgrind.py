@@ -7,10 +7,11 @@ import itertools
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from sanmatrix.records import Frame
 from sanmatrix.sanitizers.parsers.base import Parsed, Report, dashed
-from sanmatrix.sanitizers.parsers.frames import function_name
+from sanmatrix.sanitizers.parsers.frames import at, function_name
 from sanmatrix.sanitizers.table import LEAK
 
 _MAX_LINES = 2000
@@ -25,12 +26,19 @@ def _text(tag: str, xml: str) -> str | None:
 
 def _frame(xml: str) -> Frame:
     file, line = _text("file", xml), _text("line", xml) or ""
-    return Frame(
-        function=function_name(_text("fn", xml) or ""),
-        file=os.path.join(_text("dir", xml) or "", file) if file else None,
-        line=int(line) if re.fullmatch(r"[0-9]{1,9}", line) else None,
-        module=_text("obj", xml),
-    )
+    number = int(line) if re.fullmatch(r"[0-9]{1,9}", line) else None
+    place = at(os.path.join(_text("dir", xml) or "", file), number, None) if file else Frame()
+    return replace(place, function=function_name(_text("fn", xml) or ""), module=_text("obj", xml))
+
+
+def _stack(xml: str) -> list[Frame]:
+    texts = xml.split("<frame>")[1:]
+    frames = list(map(_frame, texts))
+    # An inlined frame has the address of the next.
+    for index, (own, caller) in enumerate(itertools.pairwise(_text("ip", text) for text in texts)):
+        if frames[index].in_ir and own == caller:
+            frames[index] = replace(frames[index], inlined=True)
+    return frames
 
 
 def _report(xml: str) -> Report | None:
@@ -38,10 +46,7 @@ def _report(xml: str) -> Report | None:
     if not kind or kind in _NO_LEAKS:
         return None
     message = _text("what", xml) or _text("text", xml) or kind
-    stacks = [
-        [_frame(frame) for frame in stack.split("<frame>")[1:]]
-        for stack in xml.split("<stack>")[1:]
-    ]
+    stacks = list(map(_stack, xml.split("<stack>")[1:]))
     report = Report(
         tool="valgrind",
         kind=LEAK if kind.startswith("Leak_") else dashed(kind),

@@ -14,6 +14,14 @@ using namespace clang;
 using std::string;
 using std::to_string;
 
+inline unsigned widthOf(const FieldDecl *BitField) {
+#if LLVM_VERSION_MAJOR >= 20
+  return BitField->getBitWidthValue();
+#else
+  return BitField->getBitWidthValue(BitField->getASTContext());
+#endif
+}
+
 inline const RecordDecl *recordOf(QualType Type) {
   const RecordDecl *Record = Type->getBaseElementTypeUnsafe()->getAsRecordDecl();
   Record = Record ? Record->getDefinition() : nullptr;
@@ -141,7 +149,7 @@ private:
     string Text;
     for (const FieldDecl *Field : Record->fields()) {
       uint64_t Bits =
-          Field->isBitField() ? Field->getBitWidthValue() : 8 * sizeOf(Field->getType());
+          Field->isBitField() ? widthOf(Field) : 8 * sizeOf(Field->getType());
       uint64_t End = (Context.getFieldOffset(Field) + Bits + 7) / 8;
       Text +=
           to_string(End) + ":" + hashed(compatibility(Field->getType()) + to_string(Bits)) + ",";

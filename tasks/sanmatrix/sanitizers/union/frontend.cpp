@@ -5,13 +5,14 @@
 
 #include "clang/AST/ASTConsumer.h"
 #include "clang/AST/Attr.h"
-#include "clang/AST/DynamicRecursiveASTVisitor.h"
 #include "clang/AST/ExprCXX.h"
 #include "clang/AST/RecordLayout.h"
+#include "clang/AST/RecursiveASTVisitor.h"
 #include "clang/Frontend/CompilerInstance.h"
 #include "clang/Frontend/FrontendPluginRegistry.h"
 #include "clang/Lex/HeaderSearch.h"
 #include "clang/Lex/Preprocessor.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/Path.h"
 
 unionsan::UnitFacts &unionsan::facts() {
@@ -95,7 +96,7 @@ private:
       // `= {}` and `= {0}` are how any member is zeroed, although they name only the first.
       if (!Mark || (Field->getFieldIndex() == 0 && isZero(Value))) return;
       string Inner = Path + Mark->getAnnotation().drop_front(strlen(MemberMark)).str() + "\n";
-      uint64_t Size = Field->isBitField() ? llvm::divideCeil(Field->getBitWidthValue(), 8)
+      uint64_t Size = Field->isBitField() ? llvm::divideCeil(widthOf(Field), 8)
                                           : Describer(Context).sizeOf(Field->getType());
       Text += "\f" + to_string(Offset) + " " + to_string(Size) + Where + Inner;
       Count++;
@@ -104,7 +105,16 @@ private:
   }
 };
 
-class VariableMarker : public DynamicRecursiveASTVisitor {
+// The one traversal that the three below share. clang's own dynamic visitor came with LLVM 20.
+struct Visitor : RecursiveASTVisitor<Visitor> {
+  virtual ~Visitor() = default;
+  virtual bool VisitVarDecl(VarDecl *) { return true; }
+  virtual bool VisitExpr(Expr *) { return true; }
+  bool shouldVisitTemplateInstantiations() const { return ShouldVisitTemplateInstantiations; }
+  bool ShouldVisitTemplateInstantiations = false;
+};
+
+class VariableMarker : public Visitor {
   bool VisitVarDecl(VarDecl *Variable) override {
     const Expr *Init = Variable->getInit();
     if (!Init || isa<ParmVarDecl>(Variable) || Variable->isInvalidDecl() ||
@@ -117,7 +127,7 @@ class VariableMarker : public DynamicRecursiveASTVisitor {
   }
 };
 
-class CopyFinder : public DynamicRecursiveASTVisitor {
+class CopyFinder : public Visitor {
 public:
   explicit CopyFinder(ASTContext &Context) : Context(Context) {
     ShouldVisitTemplateInstantiations = true;
@@ -163,7 +173,7 @@ private:
   }
 };
 
-class BitFieldFinder : public DynamicRecursiveASTVisitor {
+class BitFieldFinder : public Visitor {
 public:
   explicit BitFieldFinder(ASTContext &Context) : Sources(Context.getSourceManager()) {
     ShouldVisitTemplateInstantiations = true;

@@ -53,7 +53,11 @@ struct Access {
     APInt Offset(64, 0);
     while (true) {
       if (auto *Step = dyn_cast<GEPOperator>(Address)) {
+#if LLVM_VERSION_MAJOR >= 20
         SmallMapVector<Value *, APInt, 4> Unknown;
+#else
+        MapVector<Value *, APInt> Unknown;
+#endif
         if (!Step->collectOffset(Layout, 64, Unknown, Offset)) return;
         Address = Step->getPointerOperand();
       } else if (StringRef Level = levelOf(Address); !Level.empty()) {
