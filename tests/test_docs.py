@@ -52,7 +52,7 @@ def test_the_reference_lists_exactly_the_keys_of_each_kind():
         ("alive2-tool", SCHEMA["properties"]["tools"]["properties"]["alive2"]),
         ("matrix", SCHEMA["properties"]["tools"]["properties"]["rust"]),
         ("matrix", SCHEMA["properties"]["matrix"]),
-        ("matrix", SCHEMA["$defs"]["known"]),
+        ("known", SCHEMA["$defs"]["known"]),
     ],
 )
 def test_other_tables_have_every_key_on_their_page(page, table):
@@ -84,8 +84,12 @@ def test_the_example_suppression_meets_its_schema():
 
 def test_links_lead_somewhere_and_the_readme_links_every_page():
     for page, text in PAGES.items():
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-            assert ((REPOSITORY / page).parent / target).exists(), (page, target)
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            path = (REPOSITORY / page).parent / (target or page.rpartition("/")[2])
+            assert path.exists(), (page, target)
+            heads = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", head.lower()).replace(" ", "-") for head in heads]
+            assert anchor in anchors, (page, target, anchor)
     assert [
         page for page in PAGES if page != "README.md" and f"({page})" not in PAGES["README.md"]
     ] == []

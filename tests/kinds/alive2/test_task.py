@@ -306,3 +306,15 @@ def test_a_wrong_pass_is_reduced_to_a_bug_report_with_a_predicate_that_holds(pro
             True,
             False,
         ]
+
+
+@with_alive_tv
+def test_the_manuals_two_tasks(project):
+    project.write(
+        "src/a.c", "int twice(int x) { return x + x; }\nint same(int x) { return x * 1; }\n"
+    )
+    project.write("proofs/curated.txt", "# One of the two.\nsrc/a.c twice\n")
+    project.write("proofs/suppressions.json", "[]")
+    project.matrix(documented("proofs"))
+    assert statuses(project.run("alive2-nightly")) == {"src/a.c::twice": "verified"}
+    assert project.run("alive2-weekly").status == "passed"
