@@ -157,3 +157,12 @@ def test_a_matrix_of_a_thousand_cells_lists_and_runs_one(project):
     assert project.nox("-k", "tsan and O3 and t50").returncode == 0
     refused = project.nox("-s", "plan", "--", "--event", "nightly")
     assert (refused.returncode, "256" in refused.stdout) == (1, True)
+
+
+@pytest.mark.skipif(os.name == "nt" or os.getuid() == 0, reason="root may remove anything")
+def test_a_build_that_leaves_a_read_only_folder_can_run_again(project):
+    project.write("t.c", "int main(int count, char **words) { return !words[0]; }")
+    project.command(
+        "$CC t.c -o {dir}/t; mkdir -p {dir}/a/b; touch {dir}/a/b/c; chmod -R a-w {dir}/a"
+    )
+    assert [project.run().status for _ in range(2)] == ["passed", "passed"]

@@ -79,9 +79,7 @@ def _call(command: str, words: list[str], path: str) -> None:
     words = words[1:] if words[:1] == ["--"] else words
     call = Invocation(matrix=load(path), words=words, cwd=Path.cwd())
     try:
-        importlib.import_module(f"sanmatrix.commands.{command.replace('-', '_')}").main(
-            call, *names
-        )
+        call.run(command, names)
     except UsageError as error:
         # The parsers deliver their help this way, because a Nox session has no other.
         if not (_HELP & set(words) and str(error).startswith("usage:")):

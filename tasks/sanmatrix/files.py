@@ -122,6 +122,12 @@ def slug(name: str) -> str:
 
 def fresh_folder(path: Path) -> Path:
     shutil.rmtree(path, ignore_errors=True)
+    # What is left is read-only, as after a failed `make distcheck`.
+    for folder, inner, names in os.walk(path):
+        for each in (Path(folder, name) for name in (*inner, *names)):
+            if not each.is_symlink() and (each.is_dir() or os.name == "nt"):
+                each.chmod(0o700)
+    shutil.rmtree(path, ignore_errors=True)
     path.mkdir(parents=True)
     return path
 

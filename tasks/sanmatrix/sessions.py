@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import logging
 import os
 import sys
@@ -89,8 +88,6 @@ def _call(session: nox.Session, matrix: Matrix, command: str, names: Sequence[st
         matrix=matrix, words=session.posargs, cwd=Path(session.invoked_from), parent=_PARENT
     )
     try:
-        importlib.import_module(f"sanmatrix.commands.{command.replace('-', '_')}").main(
-            call, *names
-        )
+        call.run(command, names)
     except (SanmatrixError, OSError) as error:
         session.error(for_log(str(error).removesuffix(".")))

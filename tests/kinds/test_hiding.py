@@ -157,3 +157,46 @@ def test_a_step_has_a_memory_limit_too(project):
         f'[tasks.t]\nkind = "command"\nsetup = {setup}\nsteps = [["{{dir}}/eat"]]\nmemory_mib = 300'
     )
     assert "memory_mib is 300" in case(project.run(), "step-1").message
+
+
+def test_a_finding_in_a_librarys_constructor_is_kept(project):
+    project.write(
+        "lib.c",
+        "volatile int n = 2147483647;\n__attribute__((constructor)) void start(void) { n += 1; }",
+    )
+    project.write("t.c", "extern volatile int n;\nint main(void) { return n + 1 == 0; }")
+    project.command(
+        "$CC -shared -fPIC lib.c -o {dir}/libn.so; $CC t.c {dir}/libn.so -o {dir}/t",
+        sanitizer="ubsan",
+    )
+    assert statuses(project.run()) == {"step-1": "finding"}
+
+
+def test_a_finding_before_an_exec_is_kept(project):
+    project.write(
+        "t/a.c",
+        """
+        #include <unistd.h>
+        volatile int n = 2147483647;
+        int main(int count, char **words) {
+          if (count > 1) return 0;
+          n += count;
+          return execl(words[0], words[0], "again", (char *)0);
+        }
+        """,
+    )
+    project.programs(sanitizer="ubsan")
+    assert statuses(project.run()) == {"t/a.c": "finding"}
+
+
+def test_a_tolerated_run_hides_no_other_failure_of_a_repeated_case(project):
+    project.write(
+        "t/a.c",
+        f"""
+        #include <stdio.h>
+        int main(void) {{ return fopen("{project.root}/once", "wx") ? 3 : puts("wrong") < 0; }}
+        """,
+    )
+    project.write("t/a.c.expected", "right\n")
+    project.programs(tolerate=["wrong-exit"])
+    assert statuses(project.run("t", "--repeat=2")) == {"t/a.c": "wrong-output"}

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from sanmatrix.errors import EvidenceError
-from sanmatrix.harness import reducing, same_bug, stubs, suite
+from sanmatrix.harness import reducing, same_bug, suite
 from sanmatrix.harness.bench import Bench
+from sanmatrix.llvm import stubs
 from sanmatrix.toolchain import reducers
 from support import USE_AFTER_FREE, case, child_environment, wait_for
 
@@ -79,6 +80,15 @@ def test_reduce_keeps_the_bug_and_leaves_its_predicate_as_a_script(project):
     assert subprocess.run([script, project.write("b.ll", moved)], check=False).returncode == 1
 
 
+def test_c_source_is_reduced_by_shrinkray(project):
+    unused = "".join(f"int unused_{n}(int x) {{ return x * {n}; }}\n" for n in range(20))
+    text = unused + "volatile int n = 2147483647;\nint main(void) { n += 1; }\n"
+    project.write("t/a.c", text)
+    project.programs(sanitizer="ubsan")
+    reduced = case(project.run("t", "--reduce", "--reduce-seconds=12"), "t/a.c").reduced
+    assert len((project.root / reduced).read_text()) < len(text)
+
+
 def test_the_same_difference_with_undefined_behaviour_added_is_another_bug(project):
     (failed,) = project.use("miscompiled").run("t", "--only", "t/main.c").cases
     text = (project.root / "t/main.c").read_text()
@@ -92,15 +102,15 @@ def test_the_same_difference_with_undefined_behaviour_added_is_another_bug(proje
         assert not holds(project.write("other.c", text.replace("two_behind())", "-two_behind())")))
 
 
-def test_the_driver_takes_a_command_and_checks_it_on_the_original_first(project):
+def test_the_driver_checks_the_predicate_on_the_original_first(project):
     source, result = project.write("t/a.ll", OVERFLOW), project.root / "out/a.ll"
     project.programs()
     with project.opened() as run:
         how = {"reducer": reducers.for_ir(run.target.tools.llvm), "space": run.space, "seconds": 60}
         with pytest.raises(EvidenceError, match="original"):
-            reducing.reduce(source, ["grep", "-q", "sdiv"], result, **how)
+            reducing.reduce(source, lambda path: "sdiv" in path.read_text(), result, **how)
         assert not result.exists()
-        done = reducing.reduce(source, ["grep", "-q", " mul "], result, **how)
+        done = reducing.reduce(source, lambda path: " mul " in path.read_text(), result, **how)
     assert done.stopped is None
     assert " mul " in result.read_text()
     assert "malloc" not in result.read_text()

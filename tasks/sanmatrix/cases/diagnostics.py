@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import re
+from pathlib import Path
+
 from sanmatrix.run.launch import Expectation
 
 
-def unsaid(expected: Expectation, log: str) -> str | None:
+def unsaid(expected: Expectation, log: str, source: Path) -> str | None:
     """The first expected line that is in no line of a build's log."""
     # The log holds the commands, and a diagnostic may quote the line that states the expectation.
     quoted = ("sanmatrix:", *expected.quotable)
     lines = [line for line in log.splitlines() if not line.startswith("$ ")]
     said = "\n".join(line for line in lines if not any(quote in line for quote in quoted))
     wanted = f"{expected.compile_fail or ''}\n{expected.compile_output}".splitlines()
-    return next((line.strip() for line in wanted if line.strip() not in said), None)
+    # A test is often named after its error.
+    nameless = re.sub(rf"(?<!\S)\S*{re.escape(source.name)}", "", said)
+    lacking = (
+        line
+        for line in map(str.strip, wanted)
+        if line not in (said if source.name in line else nameless)
+    )
+    return next(lacking, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,3 +21,8 @@ class Invocation:
 
     def path(self, text: str) -> Path:
         return self.cwd / Path(text).expanduser()
+
+    def run(self, command: str, names: Sequence[str]) -> None:
+        importlib.import_module(f"sanmatrix.commands.{command.replace('-', '_')}").main(
+            self, *names
+        )

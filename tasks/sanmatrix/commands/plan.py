@@ -29,7 +29,8 @@ def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
     pins, sanitizer = matrix.pins, SANITIZERS[cell.sanitizer or "none"]
     # Another sanmatrix may install the same pins under other names.
     installers = sorted((files.PACKAGE / "toolchain").glob("*.py"))
-    installers += [*native.WITNESS.sources, *native.WRAPPER.sources, *native.FORK_SERVER.sources]
+    for helper in (native.WITNESS, native.WRAPPER, native.FORK_SERVER):
+        installers += sorted(helper.folder.glob("*.[ch]"))
     installers += (
         sorted((files.PACKAGE / "sanitizers" / "union").iterdir()) if sanitizer.has("union") else []
     )

@@ -36,7 +36,8 @@ class Inventory:
     def add_run(self, case: str, seen: Observation) -> None:
         for each in seen.processes:
             alike = (each.program, each.argv, each.ended, each.checked_leaks, each.hooks)
-            self.processes.setdefault((case, *alike), (case, each))
+            also = (each.options, each.sanitized, each.own_malloc, each.died, each.replaced)
+            self.processes.setdefault((case, *alike, *also, each.log == ""), (case, each))
         self.suppressed += [Counter(seen.suppressed)] if seen.suppressed else []
 
     def add_control(self, seen: Observation, kind: str | None) -> None:

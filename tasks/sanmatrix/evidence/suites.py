@@ -161,7 +161,8 @@ class SuiteEvidence:
             if not (path in ours and path.name in compiled) and self._is_the_projects(path, path):
                 with contextlib.suppress(ToolError):
                     units = objects.units(self._target, path, Origin.SOURCE)
-                    yield from (unit for unit in units if unit.name not in compiled)
+                    # The wrapper's own are listed already, but another compiler's may share a name.
+                    yield from (u for u in units if not (u.tools and u.name in compiled))
 
     def controls(self, *, with_runtime: bool) -> list[Case]:
         """Complete the inventory. Only the main tool must be shown; another's lack is said."""

@@ -147,7 +147,8 @@ def _guilty(unit: _Unit, right: int, step: int, kept: CaseFiles, root: Path) -> 
     return Blame(
         side="llvm",
         message=f"{who}: it first fails after {name}{f' on {function}' * bool(function)}{doubt}. "
-        "ASan and UBSan find no undefined behaviour at O0",
+        "ASan and UBSan find no undefined behaviour at O0, but they miss some, such as a wrong "
+        "noalias",
         guilty_pass=name,
         function=function or None,
         files={title: files.relative(path, root) for title, path in paths.items()},

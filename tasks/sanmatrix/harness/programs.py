@@ -152,7 +152,7 @@ class Harness:
             if program.expected.compile_fail is not None:
                 message = "it compiled, but compile-fail was expected"
                 case = Case(id=program.id, status=Status.MISSED, message=message)
-            elif unsaid := diagnostics.unsaid(program.expected, built.log):
+            elif unsaid := diagnostics.unsaid(program.expected, built.log, program.source):
                 kept.write({"build.log": built.log.encode(errors="replace")})
                 # Its run may still show a finding, which is the graver news.
                 case = self._run(program, built, kept)
@@ -173,9 +173,14 @@ class Harness:
     def settled(self, case: Case) -> Case:
         return replace(case, tolerated=case.status.value in self.cell.settings.tolerate)
 
+    def _rank(self, status: Status) -> tuple[bool, bool, int]:
+        """The lowest speaks for a repeated case. What is tolerated hides no other failure."""
+        sound = status in (Status.PASSED, Status.KNOWN)
+        return sound, status.value in self.cell.settings.tolerate, _GRAVITY.index(status)
+
     def _not_built(self, program: Program, error: BuildError, kept: CaseFiles) -> Case:
         wanted = program.expected.compile_fail
-        unsaid = diagnostics.unsaid(program.expected, error.log)
+        unsaid = diagnostics.unsaid(program.expected, error.log, program.source)
         if wanted is not None and error.rejected and not unsaid:
             return Case(
                 id=program.id,
@@ -295,7 +300,7 @@ class Harness:
             bad_runs += status is not Status.PASSED
             found = findings.distinct([*found, *trial.seen.findings])
             notes |= dict.fromkeys(n.replace(f"{self.space.root}/", "") for n in trial.seen.notes)
-            if worst is None or _GRAVITY.index(status) < _GRAVITY.index(worst.outcome.status):
+            if worst is None or self._rank(status) < self._rank(worst.outcome.status):
                 worst = trial
                 if program.keep or status is not Status.PASSED:
                     trial.keep(kept)

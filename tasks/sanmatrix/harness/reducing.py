@@ -14,20 +14,20 @@ import socketserver
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import process
 from sanmatrix.errors import EvidenceError, SanmatrixError, ToolError, UnsupportedError, abridged
 from sanmatrix.events import Progress
-from sanmatrix.harness import stubs
+from sanmatrix.llvm import stubs
 from sanmatrix.process import Ending
 from sanmatrix.toolchain.reducers import Reducer
 from sanmatrix.workspace import Workspace
 
-# Whether a file still has the bug: a function, or a command that is given its path and exits 0.
-Predicate = Callable[[Path], bool] | Sequence[str]
+# Whether a file still has the bug.
+Predicate = Callable[[Path], bool]
 
 _SCRIPT = "test.sh"
 _CLIENT = """\
@@ -62,9 +62,8 @@ def _lines(data: bytes) -> int:
 class _Judge:
     """Tries candidates under the input's own name, and keeps the smallest that holds."""
 
-    def __init__(self, predicate: Predicate, result: Path, space: Workspace, seconds: float):
+    def __init__(self, predicate: Predicate, result: Path, space: Workspace):
         self._predicate, self._result, self._space = predicate, result, space
-        self._seconds = seconds
         self._lock = threading.Lock()
         self._answers: dict[bytes, bool] = {}
         self.best: bytes | None = None
@@ -75,19 +74,13 @@ class _Judge:
     def tried(self) -> int:
         return len(self._answers)
 
-    def _holds(self, path: Path) -> bool:
-        if callable(self._predicate):
-            return self._predicate(path)
-        argv, env = [*self._predicate, str(path)], self._space.env
-        return process.run(argv, cwd=path.parent, env=env, timeout=self._seconds).ok
-
     def __call__(self, data: bytes) -> bool:
         key = hashlib.sha256(data).digest()
         if key not in self._answers:
             path = self._space.new_scratch() / self._result.name
             try:
                 path.write_bytes(data)
-                self._answers[key] = self._holds(path)
+                self._answers[key] = self._predicate(path)
             finally:
                 shutil.rmtree(path.parent, ignore_errors=True)
         with self._lock:
@@ -143,12 +136,12 @@ def reduce(
 ) -> Reduced:
     """Shrink a copy of `source`. From the start on, `result` holds the best file so far.
 
-    Raises `EvidenceError` if the predicate does not hold for `source` itself. A function that is
-    the predicate is called from several threads.
+    Raises `EvidenceError` if the predicate does not hold for `source` itself. The predicate
+    is called from several threads.
     """
     original, start = source.read_bytes(), time.monotonic()
     result.parent.mkdir(parents=True, exist_ok=True)
-    judge = _Judge(predicate, result, space, seconds)
+    judge = _Judge(predicate, result, space)
     if not judge(original):
         raise EvidenceError("the bug does not show again in a copy of the original")
     folder = space.new_scratch()

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from concurrent import futures
 from pathlib import Path
 
-from sanmatrix import files, process
 from sanmatrix.errors import ToolError
-from sanmatrix.toolchain import conda
+from sanmatrix.toolchain import conda, native
 from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.toolchain.store import Store
 
@@ -38,18 +37,6 @@ def headers(project: str, llvm: Llvm, store: Store) -> Path:
     return store.ensure(f"headers-{project}-{llvm.version}", title, install)
 
 
-def name_for(name: str, llvm: Llvm, sources: Path, *more: object) -> str:
-    """The name of its install, which changes with LLVM and with the sources."""
-    made_of = [files.file_digest(path) for path in sorted(sources.glob("*.[ch]*"))]
-    return f"{name}-{files.digest(llvm.identity, made_of, more)[:12]}"
-
-
-def run(title: str, argv: Sequence[str | Path], cwd: Path | None = None) -> None:
-    done = process.run(argv, cwd=cwd, timeout=1800)
-    if not done.ok:
-        raise ToolError(f"cannot build {title} with {argv[0]}:\n{done.tail(25)}")
-
-
 def as_one_unit(sources: Path) -> list[str | Path]:
     """The words that compile a folder's C++ as one file. LLVM's headers take most of the time."""
     *others, last = sorted(sources.glob("*.cpp"))
@@ -69,8 +56,12 @@ def plugin(
     cxx += [f"-isystem{headers(project, llvm, store)}" for project in projects]
     objects = {output.with_name(f"{number}.o"): unit for number, unit in enumerate(units)}
     with futures.ThreadPoolExecutor() as pool:
-        list(pool.map(lambda made: run(title, [*cxx, "-c", *objects[made], "-o", made]), objects))
+        list(
+            pool.map(
+                lambda made: native.run(title, [*cxx, "-c", *objects[made], "-o", made]), objects
+            )
+        )
     late = ["-Wl,-undefined,dynamic_lookup"] if "apple" in llvm.triple else []
-    run(title, [cxx[0], "-shared", *late, *objects, "-o", output])
+    native.run(title, [cxx[0], "-shared", *late, *objects, "-o", output])
     for made in objects:
         made.unlink()

@@ -9,6 +9,7 @@ from pathlib import Path
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Remark
 from sanmatrix.llvm import building
+from sanmatrix.toolchain import native
 from sanmatrix.toolchain.toolbox import Toolbox
 
 SOURCES = Path(__file__).with_name("plugin")
@@ -29,12 +30,12 @@ def _provision(tools: Toolbox) -> Plugin:
         units = [building.as_one_unit(SOURCES)]
         building.plugin(_TITLE, units, folder / "sanmatrix.so", ["llvm"], llvm, store)
         load = [f"-load-pass-plugin={folder / 'sanmatrix.so'}", "-sanmatrix-checks"]
-        building.run(_TITLE, [llvm.tool("opt"), *load, "-disable-output"])
+        native.run(_TITLE, [llvm.tool("opt"), *load, "-disable-output"])
 
     if "windows" in llvm.triple:
         return Plugin(None, "LLVM loads no plugins on Windows")
     try:
-        folder = store.ensure(building.name_for("ir-plugin", llvm, SOURCES), _TITLE, build)
+        folder = store.ensure(native.name_for("ir-plugin", llvm, SOURCES), _TITLE, build)
     except ToolError as error:
         store.emit(Remark(f"{_TITLE} is not used: {error}"))
         return Plugin(None, str(error).partition("\n")[0].rstrip(".:"))
@@ -55,7 +56,7 @@ def for_proofs(tools: Toolbox) -> Path:
 
     if lack := for_ir(tools).lack:
         raise ToolError(f"proofs need our plugins for opt: {lack}.")
-    name = building.name_for("proof-plugin", llvm, sources, for_ir(tools).path)
+    name = native.name_for("proof-plugin", llvm, sources, for_ir(tools).path)
     return tools.once(name, lambda: store.ensure(name, title, build)) / "proofs.so"
 
 
@@ -64,13 +65,11 @@ def _archive(tools: Toolbox, room: str, title: str, flags: Sequence[str]) -> Pat
 
     def build(folder: Path) -> None:
         argv: list[str | Path] = [llvm.tool("clang"), *flags, "-fPIC", "-c"]
-        building.run(title, [*argv, *sorted(sources.glob("*.c"))], folder)
-        building.run(title, [llvm.tool("llvm-ar"), "rcs", "lib.a", *folder.glob("*.o")], folder)
+        native.run(title, [*argv, *sorted(sources.glob("*.c"))], folder)
+        native.run(title, [llvm.tool("llvm-ar"), "rcs", "lib.a", *folder.glob("*.o")], folder)
 
     def install() -> Path:
-        return tools.store.ensure(
-            building.name_for(f"ir-{room}", llvm, sources, flags), title, build
-        )
+        return tools.store.ensure(native.name_for(f"ir-{room}", llvm, sources, flags), title, build)
 
     return tools.once((room, *flags), install) / "lib.a"
 

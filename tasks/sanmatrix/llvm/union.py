@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.llvm import building
+from sanmatrix.toolchain import native
 from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.toolchain.store import Store
 from sanmatrix.toolchain.toolbox import Toolbox
@@ -45,9 +46,9 @@ def _provision(llvm: Llvm, store: Store) -> Path:
         building.plugin(_TITLE, units, plugin, ("clang", "llvm"), llvm, store)
         argv: list[str | Path] = [llvm.tool("clang"), "-O2", "-g", "-shared", "-fPIC"]
         argv += ["-fvisibility=hidden", "-pthread", "-ldl", *sorted(_SOURCES.glob("*.c"))]
-        building.run(_TITLE, [*argv, "-Wl,-soname,libunionsan.so", "-o", folder / "libunionsan.so"])
+        native.run(_TITLE, [*argv, "-Wl,-soname,libunionsan.so", "-o", folder / "libunionsan.so"])
 
-    return store.ensure(building.name_for("unionsan", llvm, _SOURCES), _TITLE, build)
+    return store.ensure(native.name_for("unionsan", llvm, _SOURCES), _TITLE, build)
 
 
 def of(tools: Toolbox) -> Union:

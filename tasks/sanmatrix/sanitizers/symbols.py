@@ -61,7 +61,7 @@ def complete(reports: Iterable[Report], symbolizer: Path) -> None:
 
 
 def add_units(reports: Iterable[Report], readobj: Path, program: str) -> None:
-    """Without our lines, a local function in IR had its unit for a file. Fingerprints hold that."""
+    """Give each local function in IR its unit, which fingerprints take for its file."""
     stacks = [s for report in reports for s in report.stacks if any(frame.in_ir for frame in s)]
     if not stacks:
         return

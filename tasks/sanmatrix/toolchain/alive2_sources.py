@@ -64,6 +64,7 @@ def _run_logged(
                 env={**os.environ, **env},
                 stdout=stream.write,
                 stderr=stream.write,
+                output_limit=1 << 40,
             )
             if not done.ok:
                 exited = done.ending in (process.Ending.EXITED, process.Ending.OUTLIVED)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,10 +18,6 @@ class Helper:
     folder: Path
     output: str
     flags: tuple[str, ...] = ()
-
-    @property
-    def sources(self) -> list[Path]:
-        return sorted(self.folder.glob("*.[ch]"))
 
 
 _LIBRARY = "libsanmatrix-witness.so"
@@ -40,18 +36,31 @@ FORK_SERVER = Helper(
 )
 
 
+def name_for(name: str, llvm: Llvm, sources: Path, *more: object) -> str:
+    """The name of its install, which changes with LLVM and with the sources."""
+    made_of = [files.file_digest(path) for path in sorted(sources.glob("*.[ch]*"))]
+    return f"{name}-{files.digest(llvm.identity, made_of, more)[:12]}"
+
+
+def run(
+    title: str,
+    argv: Sequence[str | Path],
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> None:
+    done = process.run(argv, cwd=cwd, env=env, timeout=1800)
+    if not done.ok:
+        raise ToolError(f"cannot build {title} with {argv[0]}:\n{done.tail(25)}")
+
+
 def provision(
     helper: Helper, llvm: Llvm, store: Store, env: Mapping[str, str] | None = None
 ) -> Path:
     def build(folder: Path) -> None:
         argv: list[str | Path] = [llvm.tool("clang"), "-O1", "-o", folder / helper.output]
-        argv += [source for source in helper.sources if source.suffix == ".c"]
+        argv += sorted(helper.folder.glob("*.c"))
         lld = "linux" in llvm.triple and llvm.find("ld.lld")
-        done = process.run(
-            [*argv, *helper.flags, *(["-fuse-ld=lld"] if lld else [])], env=env, timeout=600
-        )
-        if not done.ok:
-            raise ToolError(f"cannot build {helper.title} with {argv[0]}:\n{done.tail(25)}")
+        run(helper.title, [*argv, *helper.flags, *(["-fuse-ld=lld"] if lld else [])], env=env)
 
-    made_of = files.digest(llvm.identity, [files.file_digest(path) for path in helper.sources])
-    return store.ensure(f"{helper.folder.name}-{made_of[:12]}", helper.title, build) / helper.output
+    name = name_for(helper.folder.name, llvm, helper.folder, helper.flags)
+    return store.ensure(name, helper.title, build) / helper.output

@@ -52,6 +52,8 @@ class Reducer:
         else:
             words = ["--ui=basic", "--formatter=none", "--no-history", "--input-type=arg"]
             words += ["--trivial-is-not-error", "--timeout=0", f"--parallelism={jobs}"]
+            # It refuses C and C++ unless C-Reduce is installed too.
+            words += ["--no-clang-delta"]
         return [Round([str(self.path), *words, str(test), file.name])]
 
 

@@ -60,6 +60,7 @@ def sysroot(
                 path.rename(libraries / path.name)
         shutil.rmtree(work)
 
-    name = f"rust-std-{sanitizer or 'plain'}-{files.digest(rust.identity, target, flags)[:8]}"
+    made_of = files.digest(rust.identity, target, flags, _PROFILE)
+    name = f"rust-std-{sanitizer or 'plain'}-{made_of[:8]}"
     title = f"Rust's standard library for {sanitizer or target} (it takes minutes)"
     return store.ensure(name, title, build)

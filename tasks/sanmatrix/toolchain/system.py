@@ -14,7 +14,7 @@ _PROBE = "#include <pthread.h>\n#include <string>\nint main() { return std::stri
 
 
 def flags(llvm: Llvm, store: Store) -> list[str]:
-    """None if a program cannot be built against the system: clang then keeps its own sysroot."""
+    """Empty if a program cannot be built against the system: clang then keeps its own sysroot."""
     wanted = [f"--sysroot={ROOT}"]
     if not (header := ROOT / "usr/include/pthread.h").is_file():
         return []

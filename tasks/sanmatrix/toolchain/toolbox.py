@@ -27,8 +27,6 @@ class Toolbox:
         self.used: dict[str, dict[str, Any]] = {}
         self._made: dict[object, object] = {}
         self._making = threading.RLock()
-        self._wrappers: dict[str, Path] = {}
-        self._sysroots: dict[tuple[str, str | None], Path] = {}
 
     @functools.cached_property
     def llvm(self) -> llvm.Llvm:
@@ -80,13 +78,12 @@ class Toolbox:
         return self.once("fork-server", provision)
 
     def wrapper(self, name: str) -> Path:
-        if name not in self._wrappers:
-            self._wrappers[name], version = runners.wrapper(name, self.store)
-            self.used[name] = {"version": version, "path": str(self._wrappers[name])}
-        return self._wrappers[name]
+        path, version = self.once(("wrapper", name), lambda: runners.wrapper(name, self.store))
+        self.used[name] = {"version": version, "path": str(path)}
+        return path
 
     def rust_sysroot(self, target: str, sanitizer: str | None, env: Mapping[str, str]) -> Path:
-        if (target, sanitizer) not in self._sysroots:
-            found = rust_std.sysroot(self.store, self.rust, target, sanitizer, env)
-            self._sysroots[target, sanitizer] = found
-        return self._sysroots[target, sanitizer]
+        return self.once(
+            ("sysroot", target, sanitizer),
+            lambda: rust_std.sysroot(self.store, self.rust, target, sanitizer, env),
+        )

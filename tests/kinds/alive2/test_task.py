@@ -55,6 +55,13 @@ def artifact(project):
 
 
 @with_alive_tv
+def test_a_pipeline_of_module_passes_alone_is_asked_what_it_covered(project):
+    project.copy("alive2/more/undefined_branch.ll")
+    project.matrix('[tasks.t]\nkind = "alive2"\ninclude = "*.ll"\npasses = "globalopt"')
+    assert statuses(project.run())["undefined_branch.ll::f"] == "partial"
+
+
+@with_alive_tv
 def test_a_suppression_is_pasted_holds_goes_stale_and_is_reviewed(project):
     task(project, 'include = "one_right*"\nsuppressions = "s.json"')
     project.write("s.json", "[]")

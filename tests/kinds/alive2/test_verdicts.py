@@ -34,6 +34,7 @@ VERDICTS = [
     ("source_always_ub.preopt.ll", "f", "vacuous", "always undefined"),
     ("source_mostly_ub.preopt.ll", "f", "failed", "Value mismatch"),
     ("more/undefined_branch.ll", "f", "partial", "never checked"),
+    ("more/miscompiled_after_a_loop.ll", "f", "failed", "InstCombinePass"),
     ("target_hangs.preopt.ll", "f", "partial", "bound of 16"),
     ("initialiser_changed.preopt.ll", "f", "partial", "initialisers were not compared: @T"),
     ("unnamed_functions.preopt.ll", "0", "verified", ""),

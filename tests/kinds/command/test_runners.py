@@ -123,6 +123,45 @@ def test_googletest(project, install):
     record = project.run("t", "--only", "A.Sound")
     assert (record.status, of_tests(record)) == ("passed", {"A.Sound": "passed"})
 
+    project.edit("t.cc", "FAIL();", "")
+    project.edit("t.cc", "large + 1", "large - 1")
+    project.edit("t.cc", "Values(3, 4)", "Values(4, 5)")
+    expected = '\n[[tasks.t.cases]]\nmatch = "*/0"\nfinding = "heap-buffer-overflow"'
+    project.matrix((project.root / "matrix.toml").read_text() + expected)
+    record = project.run()
+    assert (record.status, of_tests(record)["At/B.Reads/0"]) == ("failed", "passed")
+    assert any("later tests" in gap.message for gap in record.gaps)
+
+
+def test_ctest_keeps_a_failure_beside_a_namesake_that_passes(project):
+    project.write("t.c", "int main(int count, char **words) { return *words[1] - '0'; }")
+    project.write("sub/CMakeLists.txt", "add_test(NAME basic COMMAND t 0)")
+    project.write(
+        "CMakeLists.txt",
+        """
+        cmake_minimum_required(VERSION 3.20)
+        project(x C)
+        enable_testing()
+        add_executable(t t.c)
+        add_test(NAME basic COMMAND t 1)
+        add_test(NAME expected COMMAND t 2)
+        add_subdirectory(sub)
+        """,
+    )
+    entry = '[[tasks.t.cases]]\nmatch = "expected"\nexit = 1'
+    steps = [["ctest", "--test-dir", "{dir}"]]
+    project.command("cmake -B {dir} && cmake --build {dir}", entry, steps=steps)
+    assert of_tests(project.run()) == {"basic": "failed", "expected": "passed"}
+
+
+@pytest.mark.parametrize("tests", ["", "<testcase name='a'><skipped/></testcase>"])
+def test_a_results_file_in_which_no_test_ran_is_no_pass(project, tests):
+    project.write("t.c", "int main(int count, char **words) { return !words[0]; }")
+    step = ["sh", "-c", f'{{dir}}/t && echo "<testsuite>{tests}</testsuite>" > {{dir}}/r.xml']
+    project.command("$CC t.c -o {dir}/t", steps=[step], results="{dir}/r.xml")
+    record = project.run()
+    assert (record.status, "ran no tests" in why(record)) == ("error", True)
+
 
 @pytest.mark.parametrize("matrix", ["init", "manual"])
 def test_a_python_extension_under_pytest(suite, matrix):

@@ -40,8 +40,6 @@ class Rust:
         return [
             *rustflags.with_edition(own),
             *rustflags.of_cell(self._target, self._config.space),
-            # The linker would take a symbol that these define from a Rust runtime, and with it a
-            # second allocator.
             *rustflags.for_coverage(self._target),
             "--target",
             self._target.platform.rust_target,

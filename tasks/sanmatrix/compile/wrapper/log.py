@@ -20,7 +20,8 @@ from sanmatrix.workspace import Workspace
 
 # Where CMake, Autoconf, Meson and the cc crate try the compiler out. That is no code of a project.
 PROBE = re.compile(
-    r"/(cmTC_|CMakeScratch|CMakeTmp|CompilerId|meson-private/|conftest(\.\w+)?$|flag_check)"
+    r"/(cmTC_|(CMakeScratch|CMakeTmp|CompilerId[A-Z]\w*|meson-private)/"
+    r"|(conftest|flag_check)(\.\w+)?$)"
 )
 
 
@@ -69,24 +70,20 @@ def units(wrapper: Wrapper, space: Workspace, work: Path) -> Iterator[Unit]:
     }
     suspects = opt_outs.Suspects(space.root)
     for call in calls(wrapper):
+        flags = (*map(str, wrapper.config["t"]), *call.flags)
         for path in call.inputs:
             name, language = files.relative(path, space.root), SUFFIXES.get(path.suffix)
             if str(path) in marked:
-                yield ir.unit(wrapper.target, name, Origin.GENERATED, call.flags, marked[str(path)])
+                yield ir.unit(wrapper.target, name, Origin.GENERATED, flags, marked[str(path)])
             elif language in ("c", "c++"):
                 own = path.is_relative_to(space.root) and not path.is_relative_to(work)
-                flags = (
-                    [*map(str, wrapper.config["t"]), *call.flags]
-                    if suspects.include(path)
-                    else None
-                )
                 yield Unit(
                     name=name,
                     origin=Origin.SOURCE if own else Origin.GENERATED,
                     language=language,
                     output=call.output.name if call.output else f"{path.stem}.o",
-                    flags=call.flags,
-                    switched_off=()
-                    if flags is None
-                    else opt_outs.find(wrapper.target, path, flags, call.folder, space),
+                    flags=flags,
+                    switched_off=opt_outs.find(wrapper.target, path, flags, call.folder, space)
+                    if suspects.include(path)
+                    else (),
                 )

@@ -72,13 +72,14 @@ class Prover:
             return reached
         if not pair.steps(name)[1:]:
             return reached
-        walked = steps.walk(self.comparer, pair.steps(name), name, Clock(self.seconds))
+        failed, clock = whole.status is Status.FAILED, Clock(self.seconds)
+        walked = steps.walk(self.comparer, pair.steps(name), name, clock, refuted=failed)
         reached = replace(reached, steps=(walked.total, walked.proved, walked.local_left))
         result = walked.result
         if walked.guilty:
             return replace(reached, result=result, guilty_pass=walked.guilty[0].name)
-        if whole.status is Status.FAILED and walked.left:
-            # Only a pass that looks at other functions can make a counterexample false.
+        if failed and (walked.left or walked.weakened):
+            # The counterexample may be false if a pass could know of callers, callees or globals.
             refuted = any(each.status is Status.FAILED for _, each in walked.left)
             alone = not (old.symbols[name].references or old.symbols[name].local or refuted)
             return reached if alone and walked.local_left else replace(reached, result=result)

@@ -75,7 +75,9 @@ class SameFailure:
         if not pair.steps(name)[1:]:
             return None
         clock = Clock(failure.seconds)
-        guilty = steps.walk(prover.comparer, pair.steps(name), name, clock, covered=True).guilty
+        guilty = steps.walk(
+            prover.comparer, pair.steps(name), name, clock, covered=True, refuted=True
+        ).guilty
         if guilty and (guilty[0].name, guilty[1].reason) == (failure.guilty_pass, failure.error):
             return counterexample(guilty[1].output)
         return None

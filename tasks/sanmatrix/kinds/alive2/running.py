@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import os
 import shutil
 from dataclasses import dataclass
@@ -97,12 +98,9 @@ class Runner:
             text = pair.optimiser.run_until(pair.before, limit)[0]
             return bool(self._differing(text, source, name, lines, lines.with_name("between")))
 
-        right, wrong = 0, len(passes)
-        if differs(right):
+        if differs(0):
             return None, 0
-        while wrong - right > 1:
-            middle = (right + wrong) // 2
-            right, wrong = (right, middle) if differs(middle) else (middle, wrong)
+        right = bisect.bisect_left(range(len(passes)), True, lo=1, key=differs) - 1
         return passes[right], right
 
     def run(self, pair: Pair, name: str, folder: Path) -> Ran:

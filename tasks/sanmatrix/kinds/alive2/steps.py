@@ -72,9 +72,20 @@ def _confirmed(
 
 
 def walk(
-    comparer: Comparer, steps: Sequence[Step], name: str, clock: Clock, *, covered: bool = False
+    comparer: Comparer,
+    steps: Sequence[Step],
+    name: str,
+    clock: Clock,
+    *,
+    covered: bool = False,
+    refuted: bool = False,
 ) -> Walk:
-    """A step that is proved keeps defined runs so, and only the first is asked what it covered."""
+    """`refuted` says that the steps together have a counterexample.
+
+    A step that is proved keeps defined runs so. Only one is therefore asked what it covered: the
+    first within the function, if there is such a step.
+    """
+    any_local = not all(step.across for step in steps[1:])
     pairs = list(itertools.pairwise(steps))
     done, portion = Walk(len(pairs)), clock.left / min(len(pairs), 4)
     for earlier, step in pairs:
@@ -83,10 +94,10 @@ def walk(
             continue
         # One hard step must not take the time of all the others, nor a slice too thin for any.
         share = Clock(clock.left if step is steps[-1] else min(clock.left, portion))
-        sides, coverage = (earlier.text, step.text), not (covered or step.across)
+        sides, coverage = (earlier.text, step.text), not (covered or (step.across and any_local))
         result, (source, _) = comparer.compare(sides, name, share, coverage=coverage)
         # The loops of later steps will not be covered either, and low bounds are quick.
-        if result.loops_cut:
+        if result.loops_cut and not refuted:
             comparer = replace(comparer, unroll=min(comparer.unroll, 2))
         covered |= coverage
         if result.status is Status.FAILED and not step.across:

@@ -131,5 +131,9 @@ def judge(step: str, tests: Sequence[Test], sightings: Sequence[Sighting], rules
         elif test.status.is_failure and not (case.is_red or wanted.exit):
             what = "the rest of the test, which its finding stopped or failed"
             result.gaps.append(Unchecked(GapKind.CUT_SHORT, what, case_id))
+        shares = test.runner in RUNNERS and not RUNNERS[test.runner].isolates
+        if shares and not case.is_red and any(each.fatal for each in owned.get(name, ())):
+            what = "the later tests of its program, which its finding stopped"
+            result.gaps.append(Unchecked(GapKind.CUT_SHORT, what, case_id))
     result.excused = bool(failed) and not any(case.is_red for case in failed)
     return result

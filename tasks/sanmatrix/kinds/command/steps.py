@@ -85,14 +85,18 @@ class Steps:
             what = f"it left processes running; they were stopped after {launch.grace:g} s"
             space.not_checked(GapKind.CUT_SHORT, what, name)
         ran = Ran(call=call, seen=seen, streams=streams, began=began)
-        tests, unreadable = self._tests(ran)
+        written = self._results(ran)
+        tests, unreadable = _tests(ran, written)
         judged = judging.judge(name, tests, seen.sightings, self.rules)
         for gap in judged.gaps:
             space.emit(gap)
         by_runner = any(runner.is_step(call) for runner in runners.RUNNERS.values())
         trial = trials.judge(name, launch, _for_the_step(seen, judged, by_runner), Expectation())
         counted = sum(test.status is not Status.SKIPPED for test in tests)
-        facts = replace(facts, tests=counted or counts.tests_run(ran.lines()), notes=seen.notes)
+        count = counted or counts.tests_run(ran.lines())
+        if count is None and (tests or written):
+            count = 0
+        facts = replace(facts, tests=count, notes=seen.notes)
         case = self._explained(trial.case(facts), judged, unreadable)
         if case.status is not Status.PASSED or any(test.is_red for test in judged.cases):
             trial.keep(kept)
@@ -105,8 +109,8 @@ class Steps:
         )
         return self._with_tests(case, shlex.join(command), trial.seen, judged)
 
-    def _tests(self, ran: Ran) -> tuple[list[Test], str | None]:
-        """With what is wrong with a report, if one cannot be read."""
+    def _results(self, ran: Ran) -> list[Path]:
+        """The files of `results` that the step wrote."""
         literal = {"dir": glob.escape(str(ran.call.work)), "root": glob.escape(str(ran.call.root))}
         written: set[Path] = set()
         for pattern in self._run.settings.results:
@@ -119,10 +123,7 @@ class Steps:
             if fresh := list(filter(ran.wrote, (ran.call.root / name for name in names))):
                 written.update(fresh)
                 self.unwritten = [each for each in self.unwritten if each != pattern]
-        try:
-            return runners.collect(ran, formats.read(sorted(written))), None
-        except (EvidenceError, ValueError, LookupError, OSError) as error:
-            return [], f"the report of its tests cannot be read: {error}"
+        return sorted(written)
 
     def _explained(self, case: Case, judged: judging.Judged, unreadable: str | None) -> Case:
         if case.status is Status.WRONG_EXIT and (cure := wrong_compiler(case.detail)):
@@ -163,10 +164,19 @@ class Steps:
         return [*unsure, step]
 
 
+def _tests(ran: Ran, written: list[Path]) -> tuple[list[Test], str | None]:
+    """With what is wrong with a report, if one cannot be read."""
+    try:
+        return runners.collect(ran, formats.read(written)), None
+    except (EvidenceError, ValueError, LookupError, OSError) as error:
+        return [], f"the report of its tests cannot be read: {error}"
+
+
 def _for_the_step(seen: Observation, judged: judging.Judged, by_runner: bool) -> Observation:
     """The run, less what its tests are expected to do."""
     new_first = sorted([*judged.loose, *judged.counted], key=lambda finding: bool(finding.known))
     done = seen.finished
     if judged.excused and by_runner and not done.crashed:
         done = replace(done, code=0)
-    return replace(seen, findings=findings.distinct(new_first), finished=done)
+    fatal = seen.fatal_to_it & {finding.identity for finding in new_first}
+    return replace(seen, findings=findings.distinct(new_first), finished=done, fatal_to_it=fatal)

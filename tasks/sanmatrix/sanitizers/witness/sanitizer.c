@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 WEAK void *__interceptor_malloc(size_t size);
@@ -46,7 +47,23 @@ static int has_its_own_malloc(void) {
   return own;
 }
 
+/* Opening a log empties it. One may be there from a constructor, or from before an exec. */
+static void keep_earlier_log(void) {
+  struct text from;
+  struct text to;
+  struct timespec now;
+  syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  in_folder(&from, "logs/report.");
+  add_number(&from, syscall(SYS_getpid));
+  in_folder(&to, "logs/report-");
+  add_number(&to, (now.tv_sec * 1000000000UL) + now.tv_nsec);
+  add(&to, ".");
+  add_number(&to, syscall(SYS_getpid));
+  syscall(SYS_renameat, AT_FDCWD, from.bytes, AT_FDCWD, to.bytes);
+}
+
 void watch_sanitizer(void) {
+  keep_earlier_log();
   /* A harness may set options of its own and so lose our log_path, and TySan ignores that. */
   struct text path;
   in_folder(&path, "logs/report");

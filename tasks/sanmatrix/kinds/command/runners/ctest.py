@@ -16,7 +16,7 @@ from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, 
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
 
-_LINE = re.compile(r" *(?:\d+/\d+)? +Test +#\d+: (.+?) ?\.*(?: {3}|\*{3})(\w.*?) +([\d.]+) sec$")
+_LINE = re.compile(r" *(?:\d+/\d+)? +Test +#(\d+): (.+?) ?\.*(?: {3}|\*{3})(\w.*?) +([\d.]+) sec$")
 # With these it builds or runs a script, whatever else it is asked.
 _OTHER_MODES = ("-S", "-SP", "-D", "-M", "-T", "--build-and-test")
 _LONGEST_PATTERN = 20_000
@@ -72,35 +72,41 @@ class CTest(Runner):
             call.argv += ["-R", pattern]
 
     def tests(self, ran: Ran) -> list[Test]:
-        # A test that is repeated has its last word.
-        found = {
-            line[1]: Test(
+        # A test that is repeated has its last word. Tests in two folders may share a name.
+        printed = {
+            (number, name): Test(
                 runner=self.name,
-                name=line[1],
-                status=_status(line[2]),
-                seconds=float(line[3]),
-                message="" if line[2] in ("Passed", "Failed") else " ".join(line[2].split()),
-                selector=(line[1],),
+                name=name,
+                status=_status(word),
+                seconds=float(seconds),
+                message="" if word in ("Passed", "Failed") else " ".join(word.split()),
+                selector=(name,),
             )
-            for line in ran.matches(_LINE)
+            for number, name, word, seconds in (line.groups() for line in ran.matches(_LINE))
         }
+        found = list(printed.values())
         if ran.wrote(report := ran.call.reports / "ctest.xml"):
-            found = {test.name: _exact(test, found) for test in formats.junit(report, self.name)}
+            failed = {test.name: test for test in found if test.status.is_failure}
+            found = [_exact(test, failed) for test in formats.junit(report, self.name)]
         if not (found and ran.seen.sightings):
-            return list(found.values())
+            return found
         calls = {(p.argv, p.cwd) for p in ran.seen.processes if Path(p.program).name == "ctest"}
+        started: dict[str, dict[tuple[Words, str], None]] = {}
         for argv, cwd in calls:
             for name, command, folder in _listing(argv, Path(cwd), ran.call):
-                if name in found:
-                    found[name] = replace(found[name], command=command, cwd=folder)
-        return list(found.values())
+                started.setdefault(name, {})[command, folder] = None
+        for index, test in enumerate(found):
+            if started.get(test.name):
+                command, folder = started[test.name].popitem()[0]
+                found[index] = replace(test, command=command, cwd=folder)
+        return found
 
 
-def _exact(test: Test, printed: Mapping[str, Test]) -> Test:
+def _exact(test: Test, failed: Mapping[str, Test]) -> Test:
     """Its JUnit calls a missing program skipped, and does not say how a test failed."""
     if test.status is Status.SKIPPED and test.message:
         return replace(test, status=_status(test.message))
-    line = printed.get(test.name)
-    if test.status is Status.FAILED and line and line.status.is_failure:
+    line = failed.get(test.name)
+    if test.status is Status.FAILED and line:
         return replace(test, status=line.status, message=line.message)
     return test
