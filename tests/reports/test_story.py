@@ -48,6 +48,25 @@ def test_findings_are_told_whole_and_grouped_by_cause_with_the_gravest_first(pro
     assert "control " not in said
 
 
+def test_leaks_of_two_functions_that_one_line_calls_are_two_bugs(project, capsys):
+    project.write(
+        "t/a.c",
+        """\
+        #include <stdlib.h>
+        void *volatile kept;
+        static void first(void) { kept = malloc(1); kept = 0; }
+        static void second(void) { kept = malloc(2); kept = 0; }
+        int main(void) {
+          void (*tests[])(void) = {first, second};
+          for (int i = 0; i < 2; i++) tests[i]();
+        }
+        """,
+    )
+    project.programs("options = { use_stacks = 0, use_registers = 0 }")
+    project.run()
+    assert "2 distinct bugs" in shown(project, capsys)
+
+
 def test_frames_that_are_passed_over_move_the_place_and_not_the_fingerprint(project):
     project.write(
         "t/a.c",

@@ -58,8 +58,10 @@ class Coverage:
         return f"{self}, and min_coverage is {self.minimum:g}"
 
     def __str__(self) -> str:
+        if not self.total:
+            return "coverage found no code under test"
         # Rounding up could show the minimum for a share that misses it.
-        share = 1000 * self.reached // (self.total or 1) / 10
+        share = 1000 * self.reached // self.total / 10
         return f"{share:g}% of {self.total} lines reached"
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from sanmatrix.records import Finding, Status
+from sanmatrix.records import Finding, Frame, Status
 from sanmatrix.reports.problems import Problem, unexpected
 from sanmatrix.sanitizers.table import LEAK, TOOLS
 
@@ -36,9 +36,18 @@ def gravity_of(finding: Finding) -> int:
     return 4 if tool == "ubsan" and kind not in _BAD_ACCESS else 3 if tool == "ubsan" else 2
 
 
-def _allocation(finding: Finding) -> tuple[tuple[str | None, int | None], ...]:
+def _allocation(finding: Finding) -> tuple[Frame, ...]:
     frames = next((stack.frames for stack in finding.stacks if stack.title == "allocated"), ())
-    return tuple((f.file, f.line) for f in frames) if all(f.line for f in frames) else ()
+    return tuple(frames) if all(f.line for f in frames) else ()
+
+
+def _calls(finding: Finding) -> list[Hashable]:
+    """The calls that were open at its allocation, the innermost first.
+
+    The callee is part of a call, since one line of a test runner calls every test.
+    """
+    path = _allocation(finding)
+    return [(f.file, f.function, path[depth:]) for depth, f in enumerate(path[:-1], 1)]
 
 
 def _roots(finding: Finding, calls: set[Hashable]) -> Iterator[Hashable]:
@@ -46,11 +55,10 @@ def _roots(finding: Finding, calls: set[Hashable]) -> Iterator[Hashable]:
         yield finding.root
     if finding.line and finding.kind in (*_BAD_ACCESS, _MISALIGNED):
         yield finding.file, finding.line, finding.kind == _MISALIGNED
-    path = _allocation(finding)
     if finding.kind == LEAK:
         # What one call leaked, itself and through the functions that it called.
-        yield from (path[depth:] for depth in range(1, len(path)) if path[depth:] in calls)
-    elif path:
+        yield from filter(calls.__contains__, _calls(finding))
+    elif path := _allocation(finding):
         yield "allocation", path
 
 
@@ -60,7 +68,7 @@ def grouped(problems: Sequence[Problem]) -> list[Problem]:
     index = {p.finding.identity: at for at, p in enumerate(ranked) if p.finding}
     cases = {id(case): case for p in ranked if p.finding for _, case in p.hits}
     every = [f for case in cases.values() for f in unexpected(case) if f.identity in index]
-    calls: set[Hashable] = {_allocation(f)[1:] for f in every if f.kind == LEAK}
+    calls = {call for f in every if f.kind == LEAK for call in _calls(f)[:1]}
     leader = list(range(len(ranked)))
 
     def lead(at: int) -> int:
