@@ -8,6 +8,7 @@ import pytest
 from llvm.checks import CHECKS, DECLARATIONS, FLOWS, MAX, OVERFLOW, SIGNED
 from sanmatrix.errors import ToolError
 from sanmatrix.llvm import building
+from sanmatrix.toolchain import native
 from support import case, gaps, statuses, why
 
 
@@ -245,10 +246,10 @@ def test_without_the_plugin_there_is_a_gap_and_the_same_fingerprint(project, mon
     def lacks(*_):
         raise ToolError("no headers")
 
-    name_for = building.name_for
+    name_for = native.name_for
     monkeypatch.setattr(building, "plugin", lacks)
     monkeypatch.setattr(
-        building, "name_for", lambda n, *more: name_for(n.replace("plugin", "no"), *more)
+        native, "name_for", lambda n, *more: name_for(n.replace("plugin", "no"), *more)
     )
     record = project.run()
     assert [(f.line, f.fingerprint) for f in record.cases[0].findings] == [

@@ -6,7 +6,7 @@ import pytest
 
 from sanmatrix.pins import version_range
 from sanmatrix.toolchain import conda
-from support import CLEAN, statuses, why
+from support import CLEAN, USE_AFTER_FREE, statuses, why
 
 MAJORS = os.environ.get("LLVMS", "19 22").split()
 
@@ -36,3 +36,10 @@ def test_every_sanitizer_catches_its_controls_or_says_why_it_cannot(project, maj
         assert record.status == "passed", (sanitizer, why(record))
         checks_ir = sanitizer not in ("tysan", "union")
         assert (statuses(record)["t/a.ll"] == "passed", not record.gaps) == (checks_ir, checks_ir)
+
+
+@pytest.mark.parametrize("major", MAJORS)
+def test_the_compiler_wrapper_builds_a_bug_that_is_caught(project, major):
+    project.write("t.c", f"{USE_AFTER_FREE}\nvoid spread(void) {{\n#pragma omp parallel\n;\n}}")
+    project.command("$CC -fopenmp t.c -o {dir}/t", f'[tools.llvm]\nversion = "{major}"')
+    assert statuses(project.run()) == {"step-1": "finding"}

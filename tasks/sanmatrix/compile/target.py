@@ -156,6 +156,7 @@ class Target:
         if self.sanitizer.has("ubsan"):
             machine = self.tools.emulator.flags if self.emulated else []
             ours.append(f"-Wl,{plugins.ir_runtime(self.tools, machine)}")
+        ours += [] if self.emulated else self.tools.llvm.library_flags
         counts = ["-fprofile-instr-generate"] if self.coverage else []
         lld = ["-fuse-ld=lld"] if self.uses_lld else []
         platform = [*self.platform.debug_flags, *self.platform.c_runtime_flags]

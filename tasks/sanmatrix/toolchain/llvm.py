@@ -64,6 +64,12 @@ class Llvm:
         return sorted((self.resource_folder / "lib").glob(f"*/*clang_rt.{pattern}"))
 
     @property
+    def library_flags(self) -> list[str]:
+        """They let a program find libomp and libstdc++. Newer packages say so in a .cfg file."""
+        lacks = self.source == "conda-forge" and not any(self.prefix.glob("bin/*-clang.cfg"))
+        return [f"-Wl,-rpath,{self.prefix / 'lib'}"] if lacks and "linux" in self.triple else []
+
+    @property
     def archer(self) -> Path | None:
         """conda-forge ships it under a name by which OpenMP does not find it."""
         return next(iter(sorted(self.prefix.glob("lib/libarcher.so*"))), None)

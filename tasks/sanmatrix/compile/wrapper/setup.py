@@ -13,6 +13,7 @@ from sanmatrix import files
 from sanmatrix.compile import flags, tags
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import UnsupportedError
+from sanmatrix.sanitizers.table import TOOLS
 from sanmatrix.toolchain import native
 from sanmatrix.workspace import Workspace
 
@@ -32,7 +33,8 @@ def _last_flags(target: Target) -> list[str]:
     """They follow the project's own. A -fno-sanitize among those stands."""
     sanitizer = target.sanitizer
     ours = {tool.clang for tool in sanitizer.tools} | ({"leak"} if sanitizer.has("asan") else set())
-    words = [f"-fno-sanitize={','.join(name for name in _RIVALS if name not in ours)}"]
+    too_new = {tool.clang for tool in TOOLS.values() if tool.since > target.tools.llvm.major}
+    words = [f"-fno-sanitize={','.join(name for name in _RIVALS if name not in ours | too_new)}"]
     words += [flag for tool in sanitizer.tools for flag in tool.last_flags]
     if sanitizer.tools or target.opt == "O0":
         # It hides calls from the interceptors, and warns at -O0. Some projects pass it by -Wp.

@@ -57,8 +57,11 @@ void fill(unsigned char *bytes, size_t size) {
   for (size_t at = 0; at < size; at += step) {
     int64_t value =
         style == 0 ? (int64_t)(next() % 12 ? ' ' + (next() % 95) : 0) : integer(8 * step);
-    if (style > 2 && count < 4 && next() % 2 && (children[count] = new_buffer(BUFFER)))
-      value = (int64_t)(uintptr_t)children[count++];
+    unsigned char *child = style > 2 && count < 4 && next() % 2 ? new_buffer(BUFFER) : NULL;
+    if (child) {
+      children[count++] = child;
+      value = (int64_t)(uintptr_t)child;
+    }
     memcpy(bytes + at, &value, size - at < step ? size - at : step);
   }
   for (size_t i = 0; i < count; i++) fill(children[i], BUFFER);
