@@ -2,7 +2,7 @@ import pytest
 
 from sanmatrix.process import Ending, Finished
 from sanmatrix.records import Finding
-from sanmatrix.run.classify import classify
+from sanmatrix.run.classify import classify, difference
 from sanmatrix.run.launch import Expectation, Observation
 
 pytestmark = pytest.mark.quick
@@ -62,3 +62,9 @@ def test_output_that_is_itself_utf_16_matches_the_same_bytes():
     wide = "a\n".encode("utf-16")
     assert status(stdout=wide, expected=Expectation(stdout=wide)) == "passed"
     assert status(stdout=wide, expected=Expectation(stdout=b"a\n")) == "wrong-output"
+
+
+@pytest.mark.parametrize(("got", "blank"), [(b"one\ntwo", True), (b"one\ntoo", False)])
+def test_a_difference_in_white_space_alone_is_called_so(got, blank):
+    said = difference(b"one \ntwo\n\n", got, ("expected", "actual"))
+    assert ("only in white space" in said) == blank

@@ -110,6 +110,6 @@ def _diff(
 
     diff = difflib.unified_diff(window(wanted), window(got), *names, lineterm="")
     body = [line for line in itertools.islice(diff, _DIFF_LINES) if not line.startswith("@@")]
-    blank = b"".join(wanted).split() == b"".join(got).split()
+    blank = b"".join(b"".join(wanted).split()) == b"".join(b"".join(got).split())
     only = ", only in white space or empty lines" if blank else ""
     return "\n".join([f"first difference at line {first + 1}{only}", *body])

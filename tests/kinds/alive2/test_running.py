@@ -69,3 +69,20 @@ def test_a_change_is_a_step_of_its_own_pass_also_if_that_says_it_changed_nothing
         steps = sources_of(run).pair("queue.c").steps("shift")
     changed = next(step for step in steps if "store i32 5, ptr @last" in step.text)
     assert (changed.name, changed.across) == ("IPSCCPPass", True)
+
+
+def test_what_a_constant_leaves_undefined_is_not_compared(project):
+    module = """
+        @none = private constant { i64, [1 x i64] } { i64 7, [1 x i64] undef }
+        define i64 @f(i1 %payload) {
+          %at = zext i1 %payload to i64
+          %field = getelementptr i64, ptr @none, i64 %at
+          %value = load i64, ptr %field
+          ret i64 VALUE
+        }
+    """
+    project.write("none.preopt.ll", module.replace("VALUE", "%value"))
+    project.write("none.postopt.ll", module.replace("VALUE", "7"))
+    (done,) = ran(project, "none.preopt.ll", "f")
+    assert (done.difference, done.obstacle) == ("", "")
+    assert 100 < done.agreed < 1000

@@ -209,6 +209,7 @@ std::string addDriver(Function &F, const Module &Source, bool Guarded) {
   listVariables(Table, M, Source);
   Table.CreateRetVoid();
   Builder B = define(M, "sanmatrix_call");
+  if (Guarded) fillInitialisers(B, M);
   SmallVector<Value *> Arguments;
   for (Argument &Each : Source.getFunction(Name)->args()) {
     Type *Whole = Each.getType()->isPointerTy() ? Each.getPointeeInMemoryValueType() : nullptr;

@@ -53,6 +53,24 @@ void fillLiterals(Instruction &I) {
     }
 }
 
+void fillPart(Builder &B, GlobalVariable &Variable, Constant &Part, uint64_t Offset) {
+  const DataLayout &Layout = Variable.getParent()->getDataLayout();
+  if (isa<UndefValue>(Part)) {
+    Variable.setConstant(false);
+    Value *Byte = B.CreateTrunc(callDriver(B, "sanmatrix_pattern", B.getInt64Ty()), B.getInt8Ty());
+    B.CreateMemSet(B.CreateConstGEP1_64(B.getInt8Ty(), &Variable, Offset), Byte,
+                   Layout.getTypeAllocSize(Part.getType()).getFixedValue(), Align(1));
+  }
+  if (!isa<ConstantAggregate>(Part)) return;
+  auto *Fields = dyn_cast<StructType>(Part.getType());
+  for (unsigned At = 0; At < Part.getNumOperands(); At++) {
+    Constant *Each = Part.getAggregateElement(At);
+    TypeSize Within = Fields ? Layout.getStructLayout(Fields)->getElementOffset(At)
+                             : Layout.getTypeAllocSize(Each->getType()) * At;
+    fillPart(B, Variable, *Each, Offset + Within.getFixedValue());
+  }
+}
+
 void guardLibrary(Builder &B, CallBase &Call, StringRef Name) {
   for (Value *Each : Call.args()) {
     if (!Each->getType()->isPointerTy()) continue;
@@ -166,6 +184,12 @@ void guard(Instruction &I, const DataLayout &Layout) {
 }
 
 } // namespace
+
+// rustc leaves the payload of a constant `None` undefined.
+void fillInitialisers(IRBuilder<> &B, Module &M) {
+  for (GlobalVariable &Each : M.globals())
+    if (Each.hasInitializer()) fillPart(B, Each, *Each.getInitializer(), 0);
+}
 
 void addGuards(Function &F) {
   SmallVector<Instruction *, 0> Own(make_pointer_range(instructions(F)));

@@ -45,6 +45,8 @@ void probe(Function &F, StringRef Question, unsigned Number, bool IsTarget);
 std::string addDriver(Function &F, const Module &Source, bool Guarded);
 // guards.cpp: has a source give up an input for which it is undefined or not deterministic.
 void addGuards(Function &F);
+// Gives what the variables leave undefined the pattern of this run.
+void fillInitialisers(IRBuilder<> &B, Module &M);
 // Calls a function of ../driver.
 Value *callDriver(IRBuilder<> &B, StringRef Name, Type *Result, ArrayRef<Value *> Arguments = {});
 // Whether the C library's own function is called, and no stub.
