@@ -130,6 +130,14 @@ def test_a_disk_that_fills_while_building_is_an_error_although_build_errors_are_
     assert "No space left" in why(record)
 
 
+def test_a_disk_too_full_for_a_projects_own_link_is_named(project, small_disk):
+    project.write("t.c", CLEAN)
+    project.command(f"$CC t.c -o {small_disk}/t")
+    record = project.run()
+    assert record.status == "error"
+    assert "disk full" in why(record) or "No space left" in why(record)
+
+
 def test_a_full_disk_while_provisioning_gives_one_clear_line(project, small_disk):
     project.write("t/a.c", CLEAN)
     project.programs()

@@ -41,6 +41,9 @@ def _lack(said: list[str]) -> str | None:
         return cure
     if line := _line_with(_NOT_CLANGS, said):
         return f"the build is written for another compiler than clang: {line}"
+    # lld writes through a mapping, so it gets a signal where others get an error.
+    if any("unable to execute command: Bus error" in line for line in said):
+        return "a tool of the build got a bus error. Is the disk full?"
     # What a build went on after is not what stopped it.
     if line := _line_with(_LACKS, said[-200:]):
         return f"something that the build needs is missing: {line}"
