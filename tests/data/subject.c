@@ -13,7 +13,7 @@ int main(int count, char **words) {
   volatile int large = INT_MAX;
   volatile char *volatile bytes = calloc(4, 1);
   if (strcmp(what, "wraps") == 0) large = large + count;
-  if (strcmp(what, "overflows") == 0) bytes[4] = 1;
+  if (strcmp(what, "overflows") == 0) bytes[4] = 1; // NOLINT: the planted bug
   free((void *)bytes);
   return strcmp(what, "skips") == 0 ? 77 : strcmp(what, "fails") == 0;
 }

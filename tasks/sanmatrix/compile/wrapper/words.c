@@ -52,7 +52,7 @@ char *read_file(const char *path, size_t *size) {
   if (!file) return NULL;
   char *text = resized(NULL, about.st_size + 1);
   *size = fread(text, 1, about.st_size, file);
-  text[*size] = 0;
+  text[*size] = 0; // NOLINT(clang-analyzer-security.ArrayBound): fread gives at most st_size
   (void)fclose(file);
   return text;
 }

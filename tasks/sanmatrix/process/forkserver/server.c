@@ -26,7 +26,11 @@ static bool receive(int link, void *into, size_t size) {
 }
 
 static _Noreturn void work(char *words, uint32_t size) {
-  char **argv = (char **)calloc((size_t)size + 1, sizeof *argv);
+  size_t count = 0;
+  for (char *word = words; word < words + size; word += strlen(word) + 1) {
+    count++;
+  }
+  char **argv = (char **)calloc(count + 1, sizeof *argv);
   int argc = 0;
   if (!argv) {
     _exit(1);
