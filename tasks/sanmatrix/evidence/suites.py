@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.compile import tags
-from sanmatrix.compile.wrapper import log
+from sanmatrix.compile.wrapper import log, periods
 from sanmatrix.compile.wrapper.setup import Wrapper
 from sanmatrix.errors import ToolError
 from sanmatrix.evidence import objects, rules
@@ -138,9 +137,21 @@ class SuiteEvidence:
                 self._ran[path] = replace(unit, checks=frozenset({*(unit.checks or ()), tool.name}))
                 return
 
+    def _left_objects(self) -> Iterator[Path]:
+        """Those in `{dir}`, and those that a run of this cell wrote elsewhere in the tree."""
+        root, by_hand = self._space.root, periods.between_runs(self._wrapper.folder)
+        for name in {*files.walk(self._work, root), *files.walk(root, root)}:
+            # rustc's objects are not the wrapper's, and have the cell's flags.
+            if name.endswith((".o", ".obj")) and not (".rcgu." in name or log.PROBE.search(name)):
+                path = Path(name)
+                with contextlib.suppress(OSError):
+                    new = path.stat().st_mtime >= self._wrapper.installed
+                    if new and (path.is_relative_to(self._work) or not by_hand(path)):
+                        yield path
+
     def _objects(self) -> Iterator[Unit]:
         """The objects that the wrapper did not compile: linked, or left in `{dir}` or the tree."""
-        root, calls = self._space.root, log.calls(self._wrapper)
+        calls = log.calls(self._wrapper)
         ours = {path for call in calls for path in call.outputs}
         compiled = {
             p.name
@@ -149,14 +160,7 @@ class SuiteEvidence:
             for p in c.outputs
         }
         found = {path for call in calls for path in call.inputs if path.suffix in (".o", ".a")}
-        for name in {*files.walk(self._work, root), *files.walk(root, root)}:
-            # rustc's objects are not the wrapper's, and have the cell's flags.
-            if name.endswith((".o", ".obj")) and not re.search(r"\.rcgu\.", name):
-                with contextlib.suppress(OSError):
-                    if os.stat(name).st_mtime >= self._wrapper.installed and not log.PROBE.search(
-                        name
-                    ):
-                        found.add(Path(name))
+        found.update(self._left_objects())
         for path in sorted(found):
             if not (path in ours and path.name in compiled) and self._is_the_projects(path, path):
                 with contextlib.suppress(ToolError):

@@ -11,6 +11,7 @@ from sanmatrix import files, locks
 from sanmatrix.cell.request import Request
 from sanmatrix.cell.running import CellRun
 from sanmatrix.compile import environment
+from sanmatrix.compile.wrapper import periods
 from sanmatrix.errors import UnsupportedError
 from sanmatrix.events import Note
 from sanmatrix.harness import runtime, setup, suite
@@ -100,6 +101,7 @@ class Project:
         return self._run_setup()
 
     def _run_setup(self) -> Case | None:
+        self.run.space.cleanup.enter_context(periods.working(self.build.wrapper.folder))
         launch = self.launch([])
         # A generator that the build compiles and runs must not fail it by a leak or a race.
         quiet = {"detect_leaks": "0", "report_bugs": "0", "log_path": str(launch.scratch / "log")}
