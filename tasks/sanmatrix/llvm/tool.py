@@ -112,7 +112,9 @@ class IrTool:
             yield from (msgspec.json.decode(line, type=Step) for line in lines)
 
     def adapt(self, sides: Sides, name: str, **how: bool) -> Adapted:
-        """`how` may ask to `strip`, to leave out `lifetimes`, and to copy as `integers`."""
+        """`how` may ask to `strip`, to leave out `lifetimes`, to copy as `integers`, and to leave
+        the arguments of calls `uncaptured`.
+        """
         question = {"other": sides[1], "function": name, **how}
         return self._ask(sides[0], "sanmatrix-adapt", Adapted, **question)
 

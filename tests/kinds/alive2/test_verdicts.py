@@ -87,11 +87,17 @@ VERDICTS = [
     ("more/escaping.preopt.ll", "kept", "partial", "a callee may keep its address"),
     ("more/escaping.preopt.ll", "wiped", "partial", "volatile"),
     ("more/escaping.preopt.ll", "aligned", "partial", "align 8 on a parameter"),
+    ("more/pointers.preopt.ll", "returned", "partial", "not to return the address of a local"),
+    ("more/pointers.preopt.ll", "wrong_returned", "failed", "Value mismatch"),
+    ("more/pointers.preopt.ll", "stored", "unsupported", "a callee returns the address of a local"),
+    ("more/pointers.preopt.ll", "folded", "verified", ""),
+    ("more/pointers.preopt.ll", "wrong_folded", "failed", "Value mismatch"),
     ("more/run.preopt.ll", "quoted", "failed", ""),
     ("more/inlined_miscompile.ll", "f", "failed", "InstCombine"),
     ("more/queue.c", "f", "partial", "inter-procedural"),
     ("more/queue.c", "fetched", "verified", ""),
     ("more/queue.c", "quarter", "partial", "InlinerPass"),
+    ("more/queue.c", "spawned", "partial", "not to return the address of a local"),
 ]
 
 
@@ -110,7 +116,8 @@ class Tape:
             done = process.run(argv, cwd=cwd, **limits)
             # The echo of the IR is long, and says nothing that the verdict needs.
             said = done.stdout.decode().split("\n")
-            kept = [line for line in said if re.match(r"Summary|ERROR|WARNING|  \d+ \w", line)]
+            needed = rf"^(Summary|ERROR|WARNING|  \d+ \w)|{alive_tv.LOCAL_RESULT.pattern}"
+            kept = [line for line in said if re.search(needed, line)]
             self.answers[question] = [done.code, done.ending.value, "\n".join([*kept, ""])]
             return done
         assert question in self.answers, "a new question: run record_answers.py"

@@ -17,6 +17,8 @@ _SUMMARY = re.compile(
     re.MULTILINE,
 )
 _ERROR = re.compile(r"^ERROR: (.*)", re.MULTILINE)
+# The name is from llvm/proofs/results.cpp, which says why such a counterexample is no evidence.
+LOCAL_RESULT = re.compile(r"\.from\.callee\S* = .*pointer\(local")
 _OUTPUT_KEPT = 20_000
 
 
@@ -38,6 +40,8 @@ class Answer:
     reason: str = ""
     output: str = ""
     always_ub: bool = False
+    # Whether, in the counterexample, a callee returns the address of a local.
+    local_result: bool = False
 
 
 def read(done: Finished) -> Answer:
@@ -61,7 +65,7 @@ def read(done: Finished) -> Answer:
     if correct:
         return Answer(Said.CORRECT, "", output, "WARNING: Source function is always UB" in text)
     if wrong:
-        return Answer(Said.WRONG, last, output)
+        return Answer(Said.WRONG, last, output, local_result=bool(LOCAL_RESULT.search(text)))
     if errors and "Could not translate" in last:
         cause = " ".join(reasons[-2].split()) if len(reasons) > 1 else last
         return Answer(Said.UNTRANSLATABLE, cause[:200], output)

@@ -29,6 +29,8 @@ class Result:
     output: str = ""
     caveats: tuple[str, ...] = ()
     untranslatable: bool = False
+    # Whether, in the counterexample, a callee returns the address of a local.
+    local_result: bool = False
     # Some question ran out of time, so a quieter machine may do better.
     timed_out: bool = False
     # How alive-tv was asked, for asking again.
@@ -112,6 +114,7 @@ class Checker:
                 status=_STATUSES.get(answer.said, Status.UNSUPPORTED),
                 reason=answer.reason,
                 untranslatable=answer.said is Said.UNTRANSLATABLE,
+                local_result=answer.local_result,
             )
         if coverage and (emptiness := self._emptiness(answer, gaps)):
             return replace(result, status=Status.VACUOUS, reason=emptiness)

@@ -12,6 +12,8 @@ from sanmatrix.llvm.tool import Adapted, IrTool, Sides
 from sanmatrix.records import Status
 
 _INTEGER_COPIES = "small memcpy calls were taken for integer copies"
+_UNCAPTURED = "callees were taken not to return the address of a local"
+_LOCAL_RESULT = "it differs where a callee returns the address of a local, perhaps falsely"
 _UNOBSERVED = "local memory that leaves it was not compared"
 
 
@@ -28,10 +30,17 @@ class Comparer:
     ) -> tuple[Result, tuple[Module, Module]]:
         """With the two cuts as LLVM describes them."""
 
-        def attempt(**how: bool) -> tuple[Adapted, Result]:
-            made = self.ir.adapt(sides, name, lifetimes=not self.lifetimes, **how)
+        def attempt(*, uncaptured: bool = False, **how: bool) -> tuple[Adapted, Result]:
+            made = self.ir.adapt(
+                sides, name, lifetimes=not self.lifetimes, uncaptured=uncaptured, **how
+            )
             checker = Checker(self.tool, self.ir, made.adapted, name, clock)
-            return made, checker.check(self.unroll, coverage=coverage)
+            result = checker.check(self.unroll, coverage=coverage)
+            if not result.local_result:
+                return made, result.weakened(*[_UNCAPTURED] * uncaptured)
+            if uncaptured:
+                return made, replace(result, status=Status.UNSUPPORTED, reason=_LOCAL_RESULT)
+            return attempt(uncaptured=True, **how)
 
         made, result = attempt()
         refused, strip = result.reason, result.untranslatable

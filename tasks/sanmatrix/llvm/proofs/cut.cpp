@@ -14,6 +14,7 @@ public:
   Value *materialize(Value *V) override {
     auto *Old = dyn_cast<GlobalValue>(V);
     if (!Old) return nullptr;
+    if (GlobalValue *Had = Into.getNamedValue(Old->getName())) return Had;
     GlobalObject *Body = Old->getAliaseeObject();
     bool Whole = Body && (Body == Old || Old->getOperand(0) == Body);
     GlobalObject *New = nullptr;
@@ -53,6 +54,21 @@ void copyBody(Function &Old, Function &New, ValueToValueMapTy &Map, Copier &Glob
                     nullptr, &Globals);
 }
 
+// Defines all that was met so far, and what that refers to.
+void define(Copier &Globals, ValueToValueMapTy &Map, function_ref<bool(Value *)> GetsBody) {
+  for (size_t At = 0; At < Globals.Waiting.size(); At++) {
+    auto [Old, New] = Globals.Waiting[At];
+    if (auto *Variable = dyn_cast<GlobalVariable>(Old))
+      cast<GlobalVariable>(New)->setInitializer(
+          MapValue(Variable->getInitializer(), Map, RF_None, nullptr, &Globals));
+    else if (GetsBody(New))
+      copyBody(*cast<Function>(Old), *cast<Function>(New), Map, Globals);
+    else
+      continue;
+    New->setLinkage(Old->getLinkage());
+  }
+}
+
 } // namespace
 
 std::unique_ptr<Module> cut(Function &F, bool Deep) {
@@ -62,22 +78,22 @@ std::unique_ptr<Module> cut(Function &F, bool Deep) {
   Copier Globals(*Cut);
   ValueToValueMapTy Map;
   Value *Subject = MapValue(&F, Map, RF_None, nullptr, &Globals);
-  for (size_t At = 0; At < Globals.Waiting.size(); At++) {
-    auto [Old, New] = Globals.Waiting[At];
-    if (auto *Variable = dyn_cast<GlobalVariable>(Old))
-      cast<GlobalVariable>(New)->setInitializer(
-          MapValue(Variable->getInitializer(), Map, RF_None, nullptr, &Globals));
-    else if (Deep || New == Subject)
-      copyBody(*cast<Function>(Old), *cast<Function>(New), Map, Globals);
-    else
-      continue;
-    New->setLinkage(Old->getLinkage());
-  }
+  define(Globals, Map, [&](Value *Each) { return Deep || Each == Subject; });
   // A constructor may have changed a variable before any function runs.
   if (Deep && F.getParent()->getNamedGlobal("llvm.global_ctors"))
     Cut->getOrInsertNamedMetadata("sanmatrix.constructors");
   nameAll(*Cut);
   return Cut;
+}
+
+// Any pointer may lead to one, and alive-tv leaves it without content in a side that lacks it.
+void lendConstants(Module &From, Module &Into) {
+  Copier Globals(Into);
+  ValueToValueMapTy Map;
+  for (GlobalVariable &Each : From.globals())
+    if (Each.isConstant() && Each.hasInitializer())
+      MapValue(&Each, Map, RF_None, nullptr, &Globals);
+  define(Globals, Map, [](Value *) { return false; });
 }
 
 // alive-tv pairs unnamed functions wrongly, so `@0` becomes `@"0"`.

@@ -77,18 +77,10 @@ private:
   TargetLibraryInfo Library;
   SmallVector<CallBase *> Opaque;
 
-  // alive-tv has models of these, which see local memory.
   bool isOpaque(Instruction &I) const {
     auto *Call = dyn_cast<CallBase>(&I);
-    if (!Call || isa<IntrinsicInst>(Call) || Call->doesNotAccessMemory() ||
-        Call->onlyAccessesInaccessibleMemory())
-      return false;
-    LibFunc Which{};
-    return !(
-        Library.getLibFunc(*Call, Which) &&
-        is_contained({LibFunc_strlen, LibFunc_memcmp, LibFunc_bcmp, LibFunc_memcpy, LibFunc_memmove,
-                      LibFunc_memset, LibFunc_free, LibFunc_malloc, LibFunc_calloc},
-                     Which));
+    return Call && !Call->doesNotAccessMemory() && !Call->onlyAccessesInaccessibleMemory() &&
+           !isModelled(*Call, Library);
   }
 
   void add(Instruction &At, unsigned Index, Value &Base, Type *T, bool Reads, bool Writes) {
@@ -239,6 +231,15 @@ void observeAt(Instruction &I, const std::map<unsigned, Handed> &Blocks) {
 }
 
 } // namespace
+
+bool isModelled(const CallBase &Call, const TargetLibraryInfo &Library) {
+  LibFunc Which{};
+  return isa<IntrinsicInst>(Call) || (Library.getLibFunc(Call, Which) &&
+                                      is_contained({LibFunc_strlen, LibFunc_memcmp, LibFunc_bcmp,
+                                                    LibFunc_memcpy, LibFunc_memmove, LibFunc_memset,
+                                                    LibFunc_free, LibFunc_malloc, LibFunc_calloc},
+                                                   Which));
+}
 
 std::string observe(Function &Source, Function &Target) {
   Plan Before = Planner(Source).Made, After = Planner(Target).Made;

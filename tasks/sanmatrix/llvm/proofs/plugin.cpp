@@ -40,9 +40,9 @@ Function &subject(Module &M) {
 }
 
 // In a context of its own, where its types keep their names.
-std::unique_ptr<Module> other(LLVMContext &Context) {
+std::unique_ptr<Module> parsed(StringRef Text, LLVMContext &Context) {
   SMDiagnostic Error;
-  std::unique_ptr<Module> M = parseIR(MemoryBufferRef(word("other"), ""), Error, Context);
+  std::unique_ptr<Module> M = parseIR(MemoryBufferRef(Text, ""), Error, Context);
   if (!M) stop(Error.getMessage());
   return M;
 }
@@ -68,14 +68,18 @@ void cutPass(Module &M) {
 
 void adaptPass(Module &M) {
   LLVMContext Context;
-  std::unique_ptr<Module> Other = other(Context);
+  std::unique_ptr<Module> Other = parsed(word("other"), Context);
   Function &Source = subject(M), &Target = subject(*Other);
   json::Object Result{{"given", json::Array{described(M), described(*Other)}}};
+  lendConstants(*parsed(printed(M), Context), *Other);
   passOnPromises(Source, Target);
   Result["stripped"] = asked("strip") ? stripUntranslatable(Source, Target) : json::Array();
   for (Function *Side : {&Source, &Target})
     if (asked("integers")) copyAsIntegers(*Side);
   Result["unobserved"] = observe(Source, Target);
+  markResults(Source);
+  for (Function *Side : {&Source, &Target})
+    if (asked("uncaptured")) forbidCaptures(*Side);
   if (asked("lifetimes")) stripLifetimes(Source);
   Result["lifetimes"] = asked("lifetimes") && stripLifetimes(Target);
   Result["adapted"] = json::Array{described(M), described(*Other)};
@@ -94,7 +98,7 @@ void probePass(Module &M) {
 
 void driverPass(Module &M) {
   LLVMContext Context;
-  answer(addDriver(subject(M), *other(Context), asked("guarded")));
+  answer(addDriver(subject(M), *parsed(word("other"), Context), asked("guarded")));
 }
 
 void startTrace(PassBuilder &Builder) {

@@ -7,7 +7,8 @@
 
 namespace llvm {
 class PassInstrumentationCallbacks;
-}
+class TargetLibraryInfo;
+} // namespace llvm
 
 namespace sanmatrix {
 
@@ -23,6 +24,8 @@ bool isSmallCopy(const Instruction &I);
 
 // cut.cpp: a module with one function and what that refers to. Only a deep one has the callees.
 std::unique_ptr<Module> cut(Function &F, bool Deep);
+// Copies the constants that `Into` lacks. Both modules are of one context.
+void lendConstants(Module &From, Module &Into);
 void nameAll(Module &M);
 void resolveAliases(Module &M);
 
@@ -37,6 +40,13 @@ void copyAsIntegers(Function &F);
 
 // observe.cpp: shows alive-tv the local memory that leaves a function. Returns why it could not.
 std::string observe(Function &Source, Function &Target);
+// Whether alive-tv has a model of the callee, which sees local memory.
+bool isModelled(const CallBase &Call, const TargetLibraryInfo &Library);
+
+// results.cpp: names the pointers that alive-tv makes up for callees, to find them in its output.
+void markResults(Function &F);
+// Leaves only the runs in which no callee keeps or returns an address that it gets.
+void forbidCaptures(Function &F);
 
 // probes.cpp: one side of a pair that differs only in the runs that a question is about.
 void probe(Function &F, StringRef Question, unsigned Number, bool IsTarget);
