@@ -83,10 +83,9 @@ class IrTool:
     def _ask(
         self, ir: str | bytes, passes: str, kind: type[Answer], *more: str, **question: Any
     ) -> Answer:
-        with self.run(ir, [f"-passes={passes}", "-disable-output", *more], **question) as (
-            folder,
-            _,
-        ):
+        # `opt` can write longer local names than it reads by default.
+        words = [f"-passes={passes}", "-disable-output", "-non-global-value-max-name-size=-1"]
+        with self.run(ir, [*words, *more], **question) as (folder, _):
             return msgspec.json.decode((folder / "answer.json").read_bytes(), type=kind)
 
     def read(self, ir: str | bytes, *, aliases: bool = False, function: str = "") -> Module:

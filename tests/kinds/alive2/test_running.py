@@ -71,6 +71,30 @@ def test_a_change_is_a_step_of_its_own_pass_also_if_that_says_it_changed_nothing
     assert (changed.name, changed.across) == ("IPSCCPPass", True)
 
 
+def test_a_block_that_a_pass_names_after_two_long_names_can_be_read(project):
+    first, last = "a" * 600, "z" * 600
+    module = f"""
+        declare void @note()
+        define void @f(i1 %wanted) {{
+        {first}:
+          br i1 %wanted, label %yes, label %{last}
+        yes:
+          call void @note()
+          br label %{last}
+        {last}:
+          ret void
+        }}
+    """
+    project.write("long.ll", module)
+    project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"\npasses = "break-crit-edges"')
+    with project.opened() as run:
+        pair, tool = sources_of(run).pair("long.ll"), optimiser_of(run).tool
+        texts = [pair.cuts("f")[1], *(step.text for step in pair.steps("f"))]
+        # Without options `opt` reads as alive-tv does.
+        read = [tool.changed(text, ["-passes=verify"])[0] for text in texts]
+    assert [text.count("br label") for text in read] == [2, 1, 2]
+
+
 def test_what_a_constant_leaves_undefined_is_not_compared(project):
     module = """
         @none = private constant { i64, [1 x i64] } { i64 7, [1 x i64] undef }

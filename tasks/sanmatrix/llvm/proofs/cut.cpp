@@ -96,8 +96,16 @@ void lendConstants(Module &From, Module &Into) {
   define(Globals, Map, [](Value *) { return false; });
 }
 
-// alive-tv pairs unnamed functions wrongly, so `@0` becomes `@"0"`.
+// alive-tv pairs unnamed functions wrongly, so `@0` becomes `@"0"`. And passes join the names of
+// blocks to any length, while LLVM reads local names only up to a limit.
 void nameAll(Module &M) {
+  constexpr size_t LongestLocal = 1024;
+  for (Function &F : M)
+    for (BasicBlock &Block : F) {
+      if (Block.getName().size() > LongestLocal) Block.setName("");
+      for (Instruction &I : Block)
+        if (I.getName().size() > LongestLocal) I.setName("");
+    }
   unsigned Number = 0;
   for (GlobalValue &Each : concat<GlobalValue>(M.globals(), M.aliases(), M.ifuncs(), M.functions()))
     if (!Each.hasName()) Each.setName(Twine(Number++));

@@ -69,6 +69,7 @@ void cutPass(Module &M) {
 void adaptPass(Module &M) {
   LLVMContext Context;
   std::unique_ptr<Module> Other = parsed(word("other"), Context);
+  nameAll(*Other);
   Function &Source = subject(M), &Target = subject(*Other);
   json::Object Result{{"given", json::Array{described(M), described(*Other)}}};
   lendConstants(*parsed(printed(M), Context), *Other);
