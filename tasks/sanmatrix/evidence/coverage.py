@@ -68,20 +68,12 @@ def read_lcov(text: str) -> Iterator[tuple[str, FileCoverage]]:
             yield path, FileCoverage.of(hit, set(counts), functions)
 
 
-def _demangled(
-    llvm: Llvm, space: Workspace, found: dict[str, FileCoverage]
-) -> dict[str, FileCoverage]:
-    names = sorted({each.name for file in found.values() for each in file.functions})
-    listing = space.new_scratch() / "names"
-    listing.write_bytes("\n".join([*names, ""]).encode(errors="replace"))
-    done = process.run(
-        [llvm.tool("llvm-cxxfilt")], stdin=listing, timeout=600, output_limit=1 << 32
-    )
-    plain = dict(zip(names, done.text.splitlines(), strict=False))
+def _demangled(llvm: Llvm, found: dict[str, FileCoverage]) -> dict[str, FileCoverage]:
+    plain = llvm.demangled(each.name for file in found.values() for each in file.functions)
     return {
         path: replace(
             file,
-            functions=tuple(replace(f, name=plain.get(f.name, f.name)) for f in file.functions),
+            functions=tuple(replace(f, name=plain[f.name]) for f in file.functions),
         )
         for path, file in found.items()
     }
@@ -108,4 +100,4 @@ def measure(
     words = ["--format=lcov", f"--instr-profile={merged}", *(f"--object={p}" for p in counting)]
     text = os.fsdecode(_run(llvm, space, "llvm-cov", "export", words))
     named = ((files.relative(path, space.root), file) for path, file in read_lcov(text))
-    return _demangled(llvm, space, {name: file for name, file in named if wanted(name)})
+    return _demangled(llvm, {name: file for name, file in named if wanted(name)})

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import re
+import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +45,18 @@ class Llvm:
             f"{self.prefix / 'bin'} has no {name}. Install LLVM's tools beside clang, or unset "
             "SANMATRIX_LLVM to let sanmatrix provision them."
         )
+
+    def demangled(self, names: Iterable[str]) -> dict[str, str]:
+        """Each symbol's name as its source spells it."""
+        plain = {name: name for name in names}
+        asked = [name for name in plain if name.isprintable()]
+        if tool := self.find("llvm-cxxfilt"):
+            with tempfile.TemporaryDirectory() as folder:
+                listing = Path(folder, "names")
+                listing.write_bytes("\n".join([*asked, ""]).encode())
+                done = process.run([tool], stdin=listing, timeout=600, output_limit=1 << 32)
+            plain.update(zip(asked, done.text.splitlines() if done.ok else (), strict=False))
+        return plain
 
     @functools.cached_property
     def identity(self) -> str:

@@ -15,14 +15,15 @@ import pytest
 from sanmatrix import files
 from sanmatrix.cell.running import CellRun
 from sanmatrix.errors import ConfigError
-from sanmatrix.kinds import KINDS
-from sanmatrix.kinds.alive2 import export, suppressions, targets
+from sanmatrix.kinds import KINDS, load
+from sanmatrix.kinds.alive2 import export, summary, suppressions, targets
 from sanmatrix.kinds.alive2.alive_tv import AliveTv, Answer, Said
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.kinds.alive2.proofs import Proofs
 from sanmatrix.llvm.tool import IrTool
 from sanmatrix.records import Case, CellId, Record, Status
-from support import DATA, HOST, case, documented, sources_of, statuses, why
+from sanmatrix.records.facts import Proof
+from support import DATA, HOST, REPOSITORY, case, documented, sources_of, statuses, why
 
 with_alive_tv = pytest.mark.usefixtures("alive_tv")
 PAIR = "one_right_one_wrong.preopt.ll"
@@ -325,3 +326,24 @@ def test_the_manuals_two_tasks(project):
     project.matrix(documented("proofs"))
     assert statuses(project.run("alive2-nightly")) == {"src/a.c::twice": "verified"}
     assert project.run("alive2-weekly").status == "passed"
+
+
+def test_what_timed_out_is_named_as_its_source_spells_it(tools):
+    names = ["_Z5twicei", "_RNvCsc8kctINXrES_5proof4main", "-plain"]
+    cases = [
+        Case(id=name, status=Status.TIMEOUT, facts=Proof(file="a.ll", function=name))
+        for name in names
+    ]
+    assert list(summary.lines(cases, tools.llvm)) == [
+        "3 timed out: -plain, proof::main, twice(int)"
+    ]
+
+
+def test_the_shipped_sweep_of_proofs_takes_every_program_that_compiles():
+    matrix = load(REPOSITORY / "matrix.toml")
+    (cell,) = (each for each in matrix.cells if each.task == "alive2-weekly")
+    programs = [
+        path for path in (REPOSITORY / "corpus").rglob("*") if path.suffix in (".c", ".cpp")
+    ]
+    left_out = {*programs} - {REPOSITORY / each for each in targets.of(matrix, cell, None)}
+    assert left_out == {path for path in programs if "sanmatrix: compile-fail" in path.read_text()}

@@ -5,20 +5,11 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator, Sequence
 
-from sanmatrix import process
 from sanmatrix.errors import some
 from sanmatrix.records import Case, Status
 from sanmatrix.toolchain.llvm import Llvm
 
 _NAMED = 20
-
-
-def _demangled(names: Sequence[str], llvm: Llvm) -> list[str]:
-    if tool := llvm.find("llvm-cxxfilt"):
-        done = process.run([tool, "--", *names[:_NAMED]], timeout=60)
-        if done.ok:
-            return [*done.text.splitlines(), *names[_NAMED:]]
-    return list(names)
 
 
 def lines(cases: Sequence[Case], llvm: Llvm) -> Iterator[str]:
@@ -30,4 +21,5 @@ def lines(cases: Sequence[Case], llvm: Llvm) -> Iterator[str]:
     if agreed := sum(bool(proof.agreed) for _, proof in proofs):
         yield f"{agreed} without a whole proof were run, and both sides agreed"
     if late := sorted(proof.function for status, proof in proofs if status is Status.TIMEOUT):
-        yield f"{len(late)} timed out: {some(_demangled(late, llvm), _NAMED)}"
+        plain = llvm.demangled(late)
+        yield f"{len(late)} timed out: {some([plain[name] for name in late], _NAMED)}"
