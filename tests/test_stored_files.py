@@ -1,12 +1,18 @@
 """What users stored with an earlier release must open whole. Never rewrite tests/data/stored.
 
-The first release wrote `records` and `plan.json` from the project `every-kind`.
+The first release wrote `records` and `plan.json` from the project `every-kind`. The second wrote
+all of `second-release`, from the project in there.
 """
 
 import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+import yaml
 
 from sanmatrix import files
 from sanmatrix.commands.arguments import parser_for
@@ -17,10 +23,12 @@ from sanmatrix.llvm.tool import IrTool
 from sanmatrix.records import serial
 from sanmatrix.sanitizers.findings import to_finding
 from sanmatrix.sanitizers.parsers import drmemory, llvm
-from support import DATA, HOST, read_record, sources_of
+from support import DATA, HOST, child_environment, read_record, sources_of
 
 STORED = DATA / "stored"
 RECORDS = sorted(STORED.glob("records/*/results.json"))
+SECOND = STORED / "second-release"
+SECOND_RECORDS = sorted(SECOND.glob("records/*/results.json"))
 
 
 def stored(name):
@@ -44,7 +52,18 @@ def every_kind(project):
     return project
 
 
-@pytest.mark.parametrize("path", [STORED / "results.json", *RECORDS], ids=lambda p: p.parent.name)
+@pytest.fixture
+def second(project):
+    project.copy("stored/second-release/project")
+    project.copy("subject.c")
+    for name in ("tiny", "alive2"):
+        project.copy(name, name)
+    return project
+
+
+@pytest.mark.parametrize(
+    "path", [STORED / "results.json", *RECORDS, *SECOND_RECORDS], ids=lambda p: p.parent.name
+)
 def test_a_record_loses_nothing(path):
     assert holds(serial.to_json(read_record(path)), json.loads(path.read_text()))
 
@@ -56,10 +75,11 @@ def test_stored_records_are_reported_against_their_plan(every_kind):
     assert "unreadable" not in done.stdout
 
 
-def test_a_plan_keeps_its_fields(every_kind):
-    def lasting(plan):
-        return [{**job, "cache_key": ""} for job in plan["include"]]
+def lasting(plan):
+    return [{**job, "cache_key": ""} for job in plan["include"]]
 
+
+def test_a_plan_keeps_its_fields(every_kind):
     assert every_kind.cli("plan", "--event", "manual", "--profile", "smoke").returncode == 0
     now = json.loads((every_kind.root / "build" / "plan.json").read_text())
     assert holds(lasting(now), lasting(stored("plan.json")))
@@ -142,6 +162,8 @@ def hashes(project, names):
     """The hash that a failure of each function of these files would be suppressed by."""
     with project.opened() as run:
         sources = sources_of(run)
+        for name in names:
+            sources.set_up(name)
         pairs = {name: sources.pair(name) for name in names}
     return {
         name: {
@@ -153,3 +175,72 @@ def hashes(project, names):
 
 def test_suppression_hashes_outlast_the_way_that_ir_is_read(every_kind):
     assert hashes(every_kind, stored("hashes.json")) == stored("hashes.json")
+
+
+def test_the_second_releases_records_are_reported_with_their_gaps_tests_and_coverage(second):
+    done = second.cli("report", str(SECOND / "records"), "--plan", str(SECOND / "plan.json"))
+    assert "3 cells: 2 failed, 1 passed" in done.stdout, done.stdout
+    assert "100% of 19 lines reached" in done.stdout
+    assert "t/later.tiny: later" in (second.root / "build/report/summary.md").read_text()
+    assert 'name="step-1::wraps"' in (second.root / "build/report/junit.xml").read_text()
+
+
+@pytest.mark.skipif(HOST != "linux-x86_64", reason="the records are from another platform")
+@pytest.mark.parametrize(
+    "path",
+    [p for p in SECOND_RECORDS if "proofs" not in p.parent.name],
+    ids=lambda p: p.parent.name,
+)
+def test_a_cell_of_the_second_release_gives_what_it_gave(second, path):
+    second.run(path.parent.name)
+    now, then = (json.loads(p.read_text()) for p in (second.events[-1].path, path))
+    assert holds(outline(now), outline(then)), (outline(now), outline(then))
+    assert (now["coverage"], now["gaps"]) == (then["coverage"], then["gaps"])
+
+
+def test_the_second_releases_suppression_hashes_hold(second):
+    released = stored("second-release/hashes.json")
+    assert hashes(second, released) == released
+
+
+def key_paths(node, at=""):
+    for name, inner in node.get("properties", {}).items():
+        yield f"{at}.{name}".strip(".")
+        yield from key_paths(inner, f"{at}.{name}")
+    for name, inner in node.get("$defs", {}).items():
+        yield from key_paths(inner, name)
+    for inner in map(node.get, ("items", "additionalProperties")):
+        yield from key_paths(inner, at) if isinstance(inner, dict) else ()
+
+
+def test_the_second_releases_keys_options_and_placeholders_remain(second):
+    released = stored("second-release/names.json")
+    assert set(released["keys"]) <= set(key_paths(files.schema("matrix")))
+    for name, kind in KINDS.items():
+        usage = parser_for(kind).format_usage()
+        assert set(released["options"].get(name, ())) <= set(re.findall(r"--[\w-]+", usage))
+        for key, allowed in released["placeholders"].get(name, {}).items():
+            assert set(allowed) <= set(kind.keys[key].placeholders), (name, key)
+    for command, options in released["commands"].items():
+        assert set(options) <= set(re.findall(r"--[\w-]+", second.cli(command, "--help").stdout))
+
+
+def test_the_second_releases_workflow_gets_all_that_it_reads(second, tmp_path):
+    texts = [(SECOND / f"verification{end}.yml").read_text() for end in ("", "-stage")]
+    jobs = {name: job for text in texts for name, job in yaml.safe_load(text)["jobs"].items()}
+    env = child_environment(
+        PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        GITHUB_OUTPUT=str(tmp_path / "output"),
+        TRIGGER="schedule",
+        STAGE="1",
+    )
+    for step in (*jobs["plan"]["steps"], *jobs["ready"]["steps"]):
+        if "id" in step:
+            subprocess.run(["bash", "-ec", step["run"]], cwd=second.root, env=env, check=True)
+    written = dict(line.split("=", 1) for line in (tmp_path / "output").read_text().splitlines())
+    read = re.findall(r"steps\.(?:plan|checkout|ready)\.outputs\.(\w+)", "".join(texts))
+    assert set(read) <= written.keys()
+    fields = set(re.findall(r"\bmatrix\.(?!toml)(\w+)", texts[1]))
+    assert [fields <= job.keys() for job in json.loads(written["jobs"])] == [True] * 3
+    now = json.loads((second.root / "build" / "plan.json").read_text())
+    assert holds(lasting(now), lasting(stored("second-release/plan.json")))

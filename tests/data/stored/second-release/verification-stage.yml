@@ -1,0 +1,130 @@
+# Written by `python -m sanmatrix init --workflow`. verification.yml calls it for each stage.
+name: Verification stage
+
+on:
+  workflow_call:
+    inputs:
+      stage:
+        type: number
+        required: true
+      requirement:
+        type: string
+        required: true
+      days:
+        description: How long the results are kept
+        type: number
+        required: true
+
+permissions: {}
+
+env:
+  SANMATRIX_REQUIREMENT: ${{ inputs.requirement }}
+  # An installed tool holds its own path, so a cache must come back to the same folder.
+  SANMATRIX_CACHE: ~/.sanmatrix
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  ready:
+    name: ready
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      contents: read
+    outputs:
+      jobs: ${{ steps.ready.outputs.jobs }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+      - name: Install sanmatrix
+        run: python -m pip install "${SANMATRIX_REQUIREMENT:?set it at the top of the workflow}"
+      - uses: actions/download-artifact@v8
+        with:
+          name: plan
+          path: build
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: results-*
+          path: build/artifacts
+      - name: Leave out the jobs that need a task which did not pass
+        id: ready
+        env:
+          STAGE: ${{ inputs.stage }}
+        run: |
+          mkdir -p build/artifacts
+          nox -s plan -- --stage "$STAGE" --after build/artifacts
+
+  cell:
+    name: ${{ matrix.session }} ${{ matrix.args }}
+    needs: [ready]
+    # An empty matrix is an error.
+    if: needs.ready.outputs.jobs != '[]'
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(needs.ready.outputs.jobs) }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: ${{ matrix.timeout }}
+    permissions:
+      contents: read
+    env:
+      SESSION: ${{ matrix.session }}
+      ARGS: ${{ matrix.args }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+          submodules: ${{ matrix.submodules }}
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+      - name: Install sanmatrix
+        run: python -m pip install "${SANMATRIX_REQUIREMENT:?set it at the top of the workflow}"
+      - name: Set up the runner
+        if: matrix.setup != ''
+        env:
+          SETUP: ${{ matrix.setup }}
+        run: bash -ex -c "$SETUP"
+      - name: Put Homebrew on PATH
+        if: matrix.kind == 'alive2' && runner.os == 'Linux'
+        run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"
+      - name: Restore the tools
+        id: cache
+        uses: actions/cache/restore@v6
+        with:
+          path: ${{ env.SANMATRIX_CACHE }}/tools
+          key: ${{ matrix.cache_key }}
+          # A release trusts nothing that another run has left.
+          lookup-only: ${{ github.event_name == 'release' }}
+      - name: Provision
+        id: provision
+        # The cell meets the same error, and puts it into its record.
+        continue-on-error: true
+        run: nox -s provision -- "$SESSION"
+      # Before the cell, which may fail; and only when whole, because an entry never changes.
+      - name: Save the tools
+        if: >-
+          steps.provision.outcome == 'success' && steps.cache.outputs.cache-hit != 'true'
+          && github.event_name != 'release'
+        uses: actions/cache/save@v6
+        with:
+          path: ${{ env.SANMATRIX_CACHE }}/tools
+          key: ${{ matrix.cache_key }}
+      - name: Run the cell
+        run: |
+          read -ra words <<< "$ARGS"
+          nox -s "$SESSION" -- "${words[@]}"
+      - name: Upload the results
+        if: always()
+        uses: actions/upload-artifact@v7
+        with:
+          name: ${{ matrix.artifact }}
+          path: build/results
+          overwrite: true
+          retention-days: ${{ inputs.days }}
