@@ -19,8 +19,8 @@ from sanmatrix.commands.arguments import request_for
 from sanmatrix.commands.run import cells_named
 from sanmatrix.harness import suite
 from sanmatrix.kinds import KINDS, load
+from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.pairs import Sources
-from sanmatrix.kinds.alive2.proofs import optimiser_of
 from sanmatrix.records import serial
 from sanmatrix.sanitizers.platforms import host_name
 

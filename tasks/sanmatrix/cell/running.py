@@ -14,7 +14,7 @@ from sanmatrix.cell.request import Request
 from sanmatrix.compile import rustflags
 from sanmatrix.compile.cache import BuildCache
 from sanmatrix.compile.target import Target
-from sanmatrix.compile.wrapper import setup as wrapper
+from sanmatrix.compile.wrapper import install as wrapper
 from sanmatrix.events import Remark
 from sanmatrix.llvm import plugins, union
 from sanmatrix.matrix import Cell, Matrix, Settings, placeholders

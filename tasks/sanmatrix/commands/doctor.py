@@ -16,7 +16,7 @@ from sanmatrix.errors import SanmatrixError, ToolError, UnsupportedError
 from sanmatrix.events import Event, Listener, Note, Progress
 from sanmatrix.harness import controls, suite
 from sanmatrix.kinds import KINDS
-from sanmatrix.kinds.alive2 import proofs
+from sanmatrix.kinds.alive2 import cases
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
@@ -73,7 +73,9 @@ def _alive2(run: CellRun[Any, Any]) -> Row:
     except ToolError as error:
         return "missing", str(error)
     schedule.run_all(
-        run.journal, run.request, proofs.Proofs(run, proofs.optimiser_of(run).tool).control_work()
+        run.journal,
+        run.request,
+        cases.FunctionCases(run, cases.optimiser_of(run).tool).control_work(),
     )
     state, said = _verdict(run)
     return state, f"{tool.version} on LLVM {tool.llvm} ({tool.source}); {said}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sanmatrix.compile import flags, rustflags, tags
 from sanmatrix.compile.target import Target
-from sanmatrix.compile.wrapper.setup import Wrapper
+from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.errors import ToolError
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.workspace import Workspace

@@ -12,7 +12,7 @@ from pathlib import Path
 from sanmatrix import files
 from sanmatrix.compile import tags
 from sanmatrix.compile.wrapper import log, periods
-from sanmatrix.compile.wrapper.setup import Wrapper
+from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.errors import ToolError
 from sanmatrix.evidence import objects, rules
 from sanmatrix.evidence.inventory import Inventory

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from sanmatrix.compile import variables
-from sanmatrix.compile.wrapper import setup as wrapper
+from sanmatrix.compile.wrapper import install as wrapper
 from sanmatrix.evidence.suites import SuiteEvidence
 from sanmatrix.harness.programs import Harness
 from sanmatrix.matrix import placeholders

@@ -11,7 +11,7 @@ from sanmatrix import files
 from sanmatrix.errors import some
 from sanmatrix.records import Status, tally
 from sanmatrix.records.gaps import Level
-from sanmatrix.reports import plots, telling, text
+from sanmatrix.reports import failure_text, plots, text
 from sanmatrix.reports.merge import Merged
 from sanmatrix.reports.overview import Overview, clip
 
@@ -43,7 +43,7 @@ def _reasons(cells: Sequence[Merged]) -> dict[str, list[str]]:
     """What no entry under Failures tells, each once, with the cells that it is true of."""
     found: dict[str, list[str]] = {}
     for merged in (merged for merged in cells if not merged.only_its_cases_fail):
-        if reasons := telling.further_reasons(merged.reasons):
+        if reasons := failure_text.further_reasons(merged.reasons):
             found.setdefault(f"{merged.state}: {'; '.join(reasons)}", []).append(merged.cell.name)
     return found
 
@@ -86,7 +86,7 @@ def render(overview: Overview) -> str:
         plots=list(filter(None, map(plots.of, verdict.records))),
         reasons=_reasons(verdict.red_cells),
         gaps=_gaps(verdict.cells),
-        telling=telling,
+        failure_text=failure_text,
         Status=Status,
     )
     # The spelt-out forms hold no markup, so this is safe after escaping.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from sanmatrix.errors import some
 from sanmatrix.records import tally
-from sanmatrix.reports import telling, text
+from sanmatrix.reports import failure_text, text
 from sanmatrix.reports.overview import Overview, clip
 
 # GitHub drops a step summary of more than 1 MiB.
@@ -45,8 +45,8 @@ def _blocks(overview: Overview) -> Iterator[str]:
         finding, tags = problem.finding, overview.tags(problem)
         facts = [problem.message, ", ".join(tags)]
         facts += [finding.access, finding.cure or ""] if finding else []
-        facts += [f"same cause: {line}" for line in telling.same_cause(problem)]
-        facts += telling.answers(case for _, case in problem.hits)
+        facts += [f"same cause: {line}" for line in failure_text.same_cause(problem)]
+        facts += failure_text.answers(case for _, case in problem.hits)
         facts += [f"cases: {some(problem.cases)}", f"cells: {some(problem.cells)}"]
         parts = [f"### {_plain(problem.title)}", _list(filter(None, facts))]
         if finding and finding.source:

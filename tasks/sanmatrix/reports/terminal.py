@@ -19,7 +19,7 @@ from sanmatrix.errors import some
 from sanmatrix.records import Case, CellStatus, Finding, Record, Status, tally
 from sanmatrix.records.facts import ProgramRun
 from sanmatrix.records.gaps import CURES, Gap, Level
-from sanmatrix.reports import causes, problems, telling, text
+from sanmatrix.reports import causes, failure_text, problems, text
 
 # A longer run lists only the cases that need a look.
 _LISTED_CASES = 60
@@ -165,13 +165,16 @@ class Terminal:
     def _bug(self, bug: problems.Problem, record: Record) -> None:
         finding, cases = bug.finding, bug.cases
         assert finding is not None
-        lines = [telling.headline(finding), *(line for line, _ in telling.source(finding))]
-        lines += telling.stacks(finding)
+        lines = [
+            failure_text.headline(finding),
+            *(line for line, _ in failure_text.source(finding)),
+        ]
+        lines += failure_text.stacks(finding)
         lines += [f"process: {finding.command[:300]}"] if finding.command else []
         if finding.tool == "lsan" and not finding.frames:
             lines.append("to see where: options = { fast_unwind_on_malloc = 0 }")
         if bug.also:
-            lines += ["same cause:", *(f"  {line}" for line in telling.same_cause(bug))]
+            lines += ["same cause:", *(f"  {line}" for line in failure_text.same_cause(bug))]
         lines += [f"cure: {finding.cure}"] if finding.cure else []
         lines.append(f"hit by {text.plural(len(cases), 'case')}: {some(cases, 3)}")
         if record.cell.kind != "reliability":
@@ -182,19 +185,19 @@ class Terminal:
                 lines[-1] += f", and {more} more that --verbose lists"
         elif finding.fingerprint:
             lines.append(f"fingerprint: {finding.fingerprint}")
-        lines += telling.answers(case for _, case in bug.hits)
+        lines += failure_text.answers(case for _, case in bug.hits)
         self._block(f"{finding.kind} ({finding.tool}) at {finding.place}", lines, bug.case)
 
     def _others(self, cases: Sequence[Case]) -> None:
         """Cases that fail in the same words share an entry."""
         alike: dict[object, list[Case]] = {}
         for case in cases:
-            words = (case.status, case.message, case.detail, *telling.answers([case]))
+            words = (case.status, case.message, case.detail, *failure_text.answers([case]))
             alike.setdefault(words, []).append(case)
         for index, same in enumerate(alike.values()):
             case, title = same[0], f"{same[0].status}: {some([each.id for each in same], 3)}"
             if index < _EXPLAINED:
-                lines = [*filter(None, [case.message, case.detail]), *telling.answers([case])]
+                lines = [*filter(None, [case.message, case.detail]), *failure_text.answers([case])]
                 self._block(title, lines, case)
             else:
                 self.say(f"{title}: {text.one_line(case.message)[:160]}", "red")
@@ -210,7 +213,7 @@ class Terminal:
         self.say()
         self._gaps(record)
         # A denied gap is in the lines above.
-        further = telling.further_reasons(record.reasons)
+        further = failure_text.further_reasons(record.reasons)
         for reason in dict.fromkeys(_DENIED.sub(r"\1", reason) for reason in further):
             self.say(
                 f"{record.status}: {reason}",

@@ -19,7 +19,7 @@ from sanmatrix.records.gaps import GapKind
 from sanmatrix.records.inventory import Process
 from sanmatrix.run import hangs, witness
 from sanmatrix.run.launch import Launch, Observation, Sighting
-from sanmatrix.sanitizers import cures, findings, options, story, symbols
+from sanmatrix.sanitizers import cures, details, findings, options, symbols
 from sanmatrix.sanitizers.parsers import llvm, rust
 from sanmatrix.sanitizers.parsers.base import Parsed, Report
 from sanmatrix.sanitizers.table import FATAL, LEAK, Tool
@@ -176,14 +176,14 @@ class Executor:
         found = []
         for report in reports:
             finding = findings.to_finding(report, root)
-            finding = story.told(finding, report, root, settings.pass_over)
+            finding = details.added(finding, report, root, settings.pass_over)
             inside = by_pid.get(report.pid or 0)
             # A project's own build may have the flag where the task does not.
             died = inside is not None and inside.died and last[report.pid] is report
             stops = report.kind in halting or (died and "halt_on_error" not in self.options)
             cure = cures.of(finding, self.rules.get("ubsan", ""), cannot_recover=stops)
             found.append((report, replace(finding, cure=cure)))
-        return story.with_roots(found)
+        return details.with_roots(found)
 
     def _symbolize(self, reports: Sequence[Report], by_pid: Mapping[int, Process]) -> None:
         bare = []

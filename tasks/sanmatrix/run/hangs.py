@@ -12,7 +12,7 @@ from sanmatrix.errors import some
 from sanmatrix.process.snapshot import Running
 from sanmatrix.records import Frame, Stack
 from sanmatrix.run.unwinding import Unwinder
-from sanmatrix.sanitizers import findings, story, symbols
+from sanmatrix.sanitizers import details, findings, symbols
 from sanmatrix.toolchain.llvm import Llvm
 
 _MOST_PROCESSES = 12
@@ -38,7 +38,7 @@ def _shown(stack: list[Frame], root: Path, pass_over: Sequence[str]) -> tuple[Fr
     # A thread of a library or of the sanitizer has only such frames.
     called = called[:3] if own is None else called[-1:]
     frames = [Frame(function=_INTERCEPTOR.sub("", name, count=1)) for name in called]
-    frames += story.own_frames(stack, root, pass_over)
+    frames += details.own_frames(stack, root, pass_over)
     # The addresses of a program without symbols say nothing.
     named = [frame for frame in frames if frame.function] or frames[:1]
     return tuple(

@@ -18,8 +18,8 @@ from sanmatrix.errors import ConfigError
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.kinds.alive2 import export, summary, suppressions, targets
 from sanmatrix.kinds.alive2.alive_tv import AliveTv, Answer, Said
+from sanmatrix.kinds.alive2.cases import FunctionCases
 from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.kinds.alive2.proofs import Proofs
 from sanmatrix.llvm.tool import IrTool
 from sanmatrix.records import Case, CellId, Record, Status
 from sanmatrix.records.facts import Proof
@@ -299,7 +299,7 @@ def test_a_wrong_pass_is_reduced_to_a_bug_report_with_a_predicate_that_holds(pro
     project.matrix('[tasks.t]\nkind = "alive2"\ninclude = "queue.c"')
     monkeypatch.setattr(AliveTv, "ask", lambda *words, **how: Answer(Said.TIMEOUT))
     monkeypatch.setattr(CellRun, "alive2", SimpleNamespace(path=Path("none"), identity="none"))
-    monkeypatch.setattr(Proofs, "control_work", lambda proofs: [])
+    monkeypatch.setattr(FunctionCases, "control_work", lambda proofs: [])
     (failed,) = project.run("t", "--function=f", "--reduce", "--reduce-seconds=3").cases
     reduced = project.root / failed.reduced
     report = reduced.with_name("report.md").read_text()

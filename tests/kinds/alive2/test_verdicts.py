@@ -12,9 +12,9 @@ import pytest
 
 from sanmatrix import files, process
 from sanmatrix.kinds.alive2 import alive_tv
-from sanmatrix.kinds.alive2.comparing import Comparer
-from sanmatrix.kinds.alive2.proofs import optimiser_of
-from sanmatrix.kinds.alive2.prover import Prover
+from sanmatrix.kinds.alive2.cases import optimiser_of
+from sanmatrix.kinds.alive2.cut_proof import CutProver
+from sanmatrix.kinds.alive2.function_proof import FunctionProver
 from sanmatrix.process import Ending, Finished
 from support import DATA, HOST, sources_of
 
@@ -146,8 +146,8 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
             path=ALIVE_TV or "alive-tv", scratch=run.space.scratch, memory_mib=4096
         )
         seconds = 2 if status == "timeout" else 120
-        prover = Prover(
-            comparer=Comparer(tool=alive, ir=optimiser_of(run).tool, unroll=16),
+        prover = FunctionProver(
+            cut_prover=CutProver(tool=alive, ir=optimiser_of(run).tool, unroll=16),
             runner=None,
             seconds=seconds,
         )

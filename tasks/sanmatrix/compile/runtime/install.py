@@ -16,8 +16,8 @@ from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.manifest import thin_members
 from sanmatrix.compile.runtime import cargo
 from sanmatrix.compile.target import Target
+from sanmatrix.compile.wrapper import install as wrapper_setup
 from sanmatrix.compile.wrapper import log
-from sanmatrix.compile.wrapper import setup as wrapper_setup
 from sanmatrix.events import Note
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.matrix.settings import RuntimeSettings

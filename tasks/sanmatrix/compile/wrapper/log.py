@@ -13,7 +13,7 @@ from sanmatrix import files
 from sanmatrix.compile import opt_outs
 from sanmatrix.compile.languages import ir
 from sanmatrix.compile.suffixes import SUFFIXES
-from sanmatrix.compile.wrapper.setup import Wrapper
+from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.llvm.preparing import Prepared
 from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.workspace import Workspace

@@ -1,7 +1,7 @@
 /* Stands where a project's build expects its compiler. It logs the call, puts the cell's flags
  * around the project's, and becomes clang. It is in C because it starts once for each file.
  *
- * All that it adds is in `../config`, which setup.py writes and describes. */
+ * All that it adds is in `../config`, which install.py writes and describes. */
 #include "words.h"
 #include <fcntl.h>
 #include <limits.h>

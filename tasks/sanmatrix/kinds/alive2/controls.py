@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from sanmatrix.cases import controls
 from sanmatrix.cell.schedule import Work
-from sanmatrix.kinds.alive2.checker import Clock, Result
-from sanmatrix.kinds.alive2.comparing import Comparer
+from sanmatrix.kinds.alive2.cut_proof import CutProver
+from sanmatrix.kinds.alive2.queries import Clock, Result
 from sanmatrix.records import Case, Status
 
 _SECONDS = 60
@@ -35,28 +35,28 @@ _SOURCES = {
 }
 
 
-def _compare(comparer: Comparer, topic: str, shift: int) -> Result:
+def _compare(cut_prover: CutProver, topic: str, shift: int) -> Result:
     effect = "store i32 %x, ptr %p\n" if topic == "memory" else ""
     bodies = (_SOURCES[topic], f"{effect}%r = shl i32 %x, {shift}")
     source, target = map(_FUNCTION.format, bodies)
-    return replace(comparer, unroll=2).compare((source, target), "f", Clock(_SECONDS))[0]
+    return replace(cut_prover, unroll=2).compare((source, target), "f", Clock(_SECONDS))[0]
 
 
-def takes_lifetimes(comparer: Comparer) -> bool:
+def takes_lifetimes(cut_prover: CutProver) -> bool:
     """An alive-tv that is older than its LLVM may not know that LLVM's markers."""
-    return _compare(comparer, "local", 1).status is Status.VERIFIED
+    return _compare(cut_prover, "local", 1).status is Status.VERIFIED
 
 
-def _control(comparer: Comparer, name: str, topic: str, shift: int, wanted: Status) -> Case:
-    result = _compare(comparer, topic, shift)
+def _control(cut_prover: CutProver, name: str, topic: str, shift: int, wanted: Status) -> Case:
+    result = _compare(cut_prover, topic, shift)
     case = Case(id=name, status=result.status, message=result.reason, detail=result.output)
     return controls.judged_as(case, wanted)
 
 
-def work(comparer: Comparer) -> list[Work]:
+def work(cut_prover: CutProver) -> list[Work]:
     ways = {"right": (1, Status.VERIFIED), "wrong": (2, Status.FAILED)}
     return [
-        Work(name, functools.partial(_control, comparer, name, topic, *how), control=True)
+        Work(name, functools.partial(_control, cut_prover, name, topic, *how), control=True)
         for topic in _SOURCES
         for way, how in ways.items()
         for name in [f"control/{way}-{topic}"]

@@ -16,10 +16,10 @@ from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError
 from sanmatrix.events import Note, Remark
 from sanmatrix.harness import reducing, same_bug_script
 from sanmatrix.kinds.alive2 import steps
-from sanmatrix.kinds.alive2.checker import Clock
+from sanmatrix.kinds.alive2.cases import FunctionCases, Run, counterexample, optimiser_of
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.kinds.alive2.proofs import Proofs, Run, counterexample, optimiser_of
+from sanmatrix.kinds.alive2.queries import Clock
 from sanmatrix.llvm.tool import IrError
 from sanmatrix.records import Case, Status
 from sanmatrix.run.case_files import CaseFiles
@@ -40,7 +40,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
 @dataclass(frozen=True)
 class SameFailure:
     run: Run
-    proofs: Proofs
+    proofs: FunctionCases
     failure: Failure
 
     @property
@@ -76,14 +76,14 @@ class SameFailure:
             return None
         clock = Clock(failure.seconds)
         guilty = steps.walk(
-            prover.comparer, pair.steps(name), name, clock, covered=True, refuted=True
+            prover.cut_prover, pair.steps(name), name, clock, covered=True, refuted=True
         ).guilty
         if guilty and (guilty[0].name, guilty[1].reason) == (failure.guilty_pass, failure.error):
             return counterexample(guilty[1].output)
         return None
 
 
-def _starts(proofs: Proofs, pair: Pair, name: str) -> Iterator[tuple[Failure, str]]:
+def _starts(proofs: FunctionCases, pair: Pair, name: str) -> Iterator[tuple[Failure, str]]:
     """The guilty pass alone on its input, and then the whole pipeline on the source."""
     reached, optimiser = proofs.conclusion(pair, name)[0], pair.optimiser
     guilty, ran = reached.guilty_pass, reached.ran
@@ -131,7 +131,7 @@ def _write_report(holds: SameFailure, result: Path) -> None:
     files.write_atomic(result.with_name("report.md"), "\n\n".join(parts) + "\n")
 
 
-def _reduce(run: Run, proofs: Proofs, pair: Pair, case: Case, name: str) -> None:
+def _reduce(run: Run, proofs: FunctionCases, pair: Pair, case: Case, name: str) -> None:
     start, kept = run.space.new_scratch() / "input.ll", CaseFiles(run.space.results, case.id)
     for failure, text in _starts(proofs, pair, name):
         start.write_bytes(text.encode())
@@ -154,7 +154,7 @@ def _reduce(run: Run, proofs: Proofs, pair: Pair, case: Case, name: str) -> None
     run.space.emit(Remark(f"{files.relative(result, root)}: {done}"))
 
 
-def reduce_failures(run: Run, proofs: Proofs, pairs: Mapping[str, Pair]) -> None:
+def reduce_failures(run: Run, proofs: FunctionCases, pairs: Mapping[str, Pair]) -> None:
     """Nothing that happens here changes the status of a case."""
     for case in list(run.journal.cases):
         if case.status is not Status.FAILED or not (proof := case.proof):
@@ -168,5 +168,5 @@ def reduce_failures(run: Run, proofs: Proofs, pairs: Mapping[str, Pair]) -> None
 
 
 def answer(run: Run, about: object, candidate: Path) -> bool:
-    proofs = Proofs(run, optimiser_of(run).tool)
+    proofs = FunctionCases(run, optimiser_of(run).tool)
     return SameFailure(run, proofs, msgspec.convert(about, Failure))(candidate)

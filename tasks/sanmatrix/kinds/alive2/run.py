@@ -14,10 +14,10 @@ from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import ConfigError, EvidenceError, UsageError, unknown
 from sanmatrix.events import Remark
 from sanmatrix.harness import suite
-from sanmatrix.kinds.alive2 import export, reproducer, summary, suppressions, targets, unseen
+from sanmatrix.kinds.alive2 import caveats, export, reproducer, summary, suppressions, targets
+from sanmatrix.kinds.alive2.cases import FunctionCases, Run, optimiser_of
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.pairs import Pair, Sources
-from sanmatrix.kinds.alive2.proofs import Proofs, Run, optimiser_of
 from sanmatrix.kinds.alive2.targets import AFTER, BEFORE
 from sanmatrix.llvm.tool import IrError
 from sanmatrix.records import Case, Status
@@ -87,10 +87,10 @@ def _work(
                 work[case_id] = Work(case_id, functools.partial(check, file, pair, name))
             else:
                 work[case_id] = Work.done(_missing(file, pair, name))
-        if changed := unseen.outside_functions(pair.before, pair.after):
+        if changed := caveats.outside_functions(pair.before, pair.after):
             run.space.not_checked(
                 GapKind.NOT_PROVED,
-                f"changed or removed globals: {unseen.listed(changed, '@')}",
+                f"changed or removed globals: {caveats.listed(changed, '@')}",
                 file,
             )
         if not defined:
@@ -105,7 +105,7 @@ def run(run: Run) -> None:
     named = globs.find_paths(space.root, run.settings.suppressions, run.cell.key("suppressions"))
     entries = suppressions.load(named, space.root)
     _check_passes(run, optimiser := optimiser_of(run))
-    proofs = Proofs(run, optimiser.tool)
+    proofs = FunctionCases(run, optimiser.tool)
     sources = Sources(suite.builder_for(run), optimiser)
     journal.state(facts := Pipeline(passes=optimiser.passes, flags=sources.flags))
     schedule.run_all(journal, request, proofs.control_work())

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from sanmatrix.kinds.alive2.checker import Clock, Result
-from sanmatrix.kinds.alive2.comparing import Comparer
-from sanmatrix.kinds.alive2.unseen import listed
+from sanmatrix.kinds.alive2.caveats import listed
+from sanmatrix.kinds.alive2.cut_proof import CutProver
+from sanmatrix.kinds.alive2.queries import Clock, Result
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import IrError, Step
 from sanmatrix.records import Status
@@ -58,21 +58,21 @@ def _knows_more(step: Step, source: Module, name: str) -> bool:
 
 
 def _confirmed(
-    comparer: Comparer, step: Step, before: str, name: str, clock: Clock
+    cut_prover: CutProver, step: Step, before: str, name: str, clock: Clock
 ) -> Result | None:
     """The counterexample, if the pass is wrong too where it knows nothing but the cut."""
     if "tailcall" in step.word:
         return None
     try:
-        after = comparer.ir.changed(before, [f"-passes={step.word}"])[0]
+        after = cut_prover.ir.changed(before, [f"-passes={step.word}"])[0]
     except IrError:
         return None
-    result = comparer.compare((before, after), name, clock, coverage=False)[0]
+    result = cut_prover.compare((before, after), name, clock, coverage=False)[0]
     return result if result.status is Status.FAILED else None
 
 
 def walk(
-    comparer: Comparer,
+    cut_prover: CutProver,
     steps: Sequence[Step],
     name: str,
     clock: Clock,
@@ -82,8 +82,8 @@ def walk(
 ) -> Walk:
     """`refuted` says that the steps together have a counterexample.
 
-    A step that is proved keeps defined runs so. Only one is therefore asked what it covered: the
-    first within the function, if there is such a step.
+    A proved step turns no defined run into an undefined one. So only one step is probed for what
+    it covered: the first within the function, if there is such a step.
     """
     any_local = not all(step.across for step in steps[1:])
     pairs = list(itertools.pairwise(steps))
@@ -95,15 +95,15 @@ def walk(
         # One hard step must not take the time of all the others, nor a slice too thin for any.
         share = Clock(clock.left if step is steps[-1] else min(clock.left, portion))
         sides, coverage = (earlier.text, step.text), not (covered or (step.across and any_local))
-        result, (source, _) = comparer.compare(sides, name, share, coverage=coverage)
+        result, (source, _) = cut_prover.compare(sides, name, share, coverage=coverage)
         # The loops of later steps will not be covered either, and low bounds are quick.
         if result.loops_cut and not refuted:
-            comparer = replace(comparer, unroll=min(comparer.unroll, 2))
+            cut_prover = replace(cut_prover, unroll=min(cut_prover.unroll, 2))
         covered |= coverage
         if result.status is Status.FAILED and not step.across:
             sure: Result | None = result
             if _knows_more(step, source, name):
-                sure = _confirmed(comparer, step, earlier.text, name, Clock(max(clock.left, 5)))
+                sure = _confirmed(cut_prover, step, earlier.text, name, Clock(max(clock.left, 5)))
             if sure:
                 done.guilty = (step, sure)
                 break

@@ -1,11 +1,11 @@
-"""Checks one function of one pair, and finds out what alive-tv's "correct" is worth."""
+"""The queries to alive-tv about two cuts: the proof, and the probes of what it covered."""
 
 from __future__ import annotations
 
 import time
 from dataclasses import dataclass, replace
 
-from sanmatrix.kinds.alive2 import unseen
+from sanmatrix.kinds.alive2 import caveats
 from sanmatrix.kinds.alive2.alive_tv import AliveTv, Answer, Said
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import IrTool, Probe, Sides
@@ -62,7 +62,7 @@ def bounds(limit: int) -> list[int]:
     return [*(1 << power for power in range(limit.bit_length()) if 1 << power < limit), limit]
 
 
-class Checker:
+class Queries:
     def __init__(
         self, tool: AliveTv, ir: IrTool, sides: tuple[Module, Module], name: str, clock: Clock
     ) -> None:
@@ -212,7 +212,7 @@ class Checker:
             "not shown to be checked": unknown,
         }
         return [
-            f"blocks {text}: {unseen.listed(labels[::-1])}"
+            f"blocks {text}: {caveats.listed(labels[::-1])}"
             for text, labels in gaps.items()
             if labels
         ]

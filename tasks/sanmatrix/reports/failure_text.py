@@ -1,4 +1,4 @@
-"""The lines that tell a failure, which the terminal, the page and the summary share."""
+"""The lines that describe a failure, which the terminal, the page and the summary share."""
 
 from __future__ import annotations
 

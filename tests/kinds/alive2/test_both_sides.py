@@ -2,9 +2,9 @@
 
 import pytest
 
+from sanmatrix.kinds.alive2.both_sides import Runner
+from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.optimiser import options_in
-from sanmatrix.kinds.alive2.proofs import optimiser_of
-from sanmatrix.kinds.alive2.running import Runner
 from support import sources_of
 
 

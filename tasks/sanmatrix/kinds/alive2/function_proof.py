@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix.kinds.alive2 import steps
-from sanmatrix.kinds.alive2.checker import Clock, Result
-from sanmatrix.kinds.alive2.comparing import Comparer
+from sanmatrix.kinds.alive2.both_sides import Ran, Runner
+from sanmatrix.kinds.alive2.cut_proof import CutProver
 from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.kinds.alive2.running import Ran, Runner
+from sanmatrix.kinds.alive2.queries import Clock, Result
 from sanmatrix.llvm.module import Module
 from sanmatrix.records import Status
 
@@ -30,8 +30,10 @@ class Conclusion:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prover:
-    comparer: Comparer
+class FunctionProver:
+    """Proves the whole pipeline, or else its steps, and runs both sides where a proof is lacking."""
+
+    cut_prover: CutProver
     # None if the sides are not to be run.
     runner: Runner | None
     seconds: float
@@ -66,14 +68,14 @@ class Prover:
             reason = "unnamed functions cannot be paired once some are gone"
             return Conclusion(result=Result(status=Status.UNSUPPORTED, reason=reason))
         first = Clock(self.seconds * (_FOR_THE_WHOLE if pair.optimiser else 1))
-        whole, (old, new) = self.comparer.compare((before, after), name, first)
+        whole, (old, new) = self.cut_prover.compare((before, after), name, first)
         reached = Conclusion(result=whole, changed=old.function.shape != new.function.shape)
         if not pair.optimiser or whole.status in (Status.VERIFIED, Status.VACUOUS, Status.ERROR):
             return reached
         if not pair.steps(name)[1:]:
             return reached
         failed, clock = whole.status is Status.FAILED, Clock(self.seconds)
-        walked = steps.walk(self.comparer, pair.steps(name), name, clock, refuted=failed)
+        walked = steps.walk(self.cut_prover, pair.steps(name), name, clock, refuted=failed)
         reached = replace(reached, steps=(walked.total, walked.proved, walked.local_left))
         result = walked.result
         if walked.guilty:
@@ -102,7 +104,7 @@ class Prover:
         if not (pair.optimiser and pair.steps(name)[1:]):
             return Conclusion(result=inlined)
         # Its body was optimised before it went into its callers.
-        walked = steps.walk(self.comparer, pair.steps(name), name, Clock(self.seconds))
+        walked = steps.walk(self.cut_prover, pair.steps(name), name, Clock(self.seconds))
         if walked.guilty:
             return Conclusion(result=walked.result, guilty_pass=walked.guilty[0].name)
         reason = f"{_GONE}; until then, {walked.proved} of {walked.total} steps were proved"
@@ -111,7 +113,7 @@ class Prover:
     def _write_reproducer(self, reached: Conclusion, name: str, folder: Path) -> None:
         """Two files, and in the first the command that shows their difference."""
         result, guilty = reached.result, reached.guilty_pass
-        words = self.comparer.tool.arguments(name, result.unroll, result.undef)[1:]
+        words = self.cut_prover.tool.arguments(name, result.unroll, result.undef)[1:]
         command = shlex.join(["alive-tv", *words, "reproducer.src.ll", "reproducer.tgt.ll"])
         about = f"The input of {guilty}." if guilty else "The function before optimisation."
         head = "".join(f"; {line}\n" for line in f"{about}\n{command}".splitlines())

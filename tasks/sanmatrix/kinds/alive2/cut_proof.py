@@ -1,12 +1,12 @@
-"""Compares two cuts of a function, in a form that alive-tv can take and does not misread."""
+"""Proves that one cut of a function refines another, in a form that alive-tv reads rightly."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from sanmatrix.kinds.alive2 import unseen
+from sanmatrix.kinds.alive2 import caveats
 from sanmatrix.kinds.alive2.alive_tv import AliveTv
-from sanmatrix.kinds.alive2.checker import Checker, Clock, Result
+from sanmatrix.kinds.alive2.queries import Clock, Queries, Result
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import Adapted, IrTool, Sides
 from sanmatrix.records import Status
@@ -18,7 +18,7 @@ _UNOBSERVED = "local memory that leaves it was not compared"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparer:
+class CutProver:
     tool: AliveTv
     ir: IrTool
     unroll: int
@@ -34,8 +34,8 @@ class Comparer:
             made = self.ir.adapt(
                 sides, name, lifetimes=not self.lifetimes, uncaptured=uncaptured, **how
             )
-            checker = Checker(self.tool, self.ir, made.adapted, name, clock)
-            result = checker.check(self.unroll, coverage=coverage)
+            queries = Queries(self.tool, self.ir, made.adapted, name, clock)
+            result = queries.check(self.unroll, coverage=coverage)
             if not result.local_result:
                 return made, result.weakened(*[_UNCAPTURED] * uncaptured)
             if uncaptured:
@@ -62,7 +62,7 @@ class Comparer:
             # A callee may set what alive-tv takes for never set.
             result = replace(result, status=Status.PARTIAL, reason="")
         result = result.weakened(
-            *unseen.in_function(*made.given, name),
+            *caveats.in_function(*made.given, name),
             *([f"stripped of {removed}"] if removed else []),
             *([f"{_UNOBSERVED}: {made.unobserved}"] if made.unobserved else []),
         )

@@ -20,12 +20,12 @@ from sanmatrix.compile.cache import Built
 from sanmatrix.events import Remark
 from sanmatrix.kinds.alive2 import controls, suppressions
 from sanmatrix.kinds.alive2.alive_tv import AliveTv
-from sanmatrix.kinds.alive2.checker import Result
-from sanmatrix.kinds.alive2.comparing import Comparer
+from sanmatrix.kinds.alive2.both_sides import Ran, Runner
+from sanmatrix.kinds.alive2.cut_proof import CutProver
+from sanmatrix.kinds.alive2.function_proof import Conclusion, FunctionProver
 from sanmatrix.kinds.alive2.optimiser import Optimiser, options_in
 from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.kinds.alive2.prover import Conclusion, Prover
-from sanmatrix.kinds.alive2.running import Ran, Runner
+from sanmatrix.kinds.alive2.queries import Result
 from sanmatrix.kinds.alive2.spec import Alive2Request, Alive2Settings
 from sanmatrix.llvm import plugins
 from sanmatrix.llvm.tool import IrError, IrTool
@@ -44,27 +44,29 @@ def optimiser_of(run: Run) -> Optimiser:
     return Optimiser(IrTool(run.target.tools, run.space.scratch), passes, options_in(*flags))
 
 
-class Proofs:
+class FunctionCases:
+    """Makes the case of each function, from a cached conclusion or from `FunctionProver`."""
+
     def __init__(self, run: Run, ir: IrTool) -> None:
         self._run, settings = run, run.settings
         self._cache, self._space = run.cache, run.space
         tool = AliveTv(
             path=run.alive2.path, scratch=run.space.scratch, memory_mib=settings.memory_mib
         )
-        comparer = Comparer(tool=tool, ir=ir, unroll=settings.unroll)
-        if not controls.takes_lifetimes(comparer):
+        cut_prover = CutProver(tool=tool, ir=ir, unroll=settings.unroll)
+        if not controls.takes_lifetimes(cut_prover):
             run.space.emit(
                 Remark("this alive-tv cannot read lifetime markers, so they are left out")
             )
-            comparer = replace(comparer, lifetimes=False)
-        self.prover = Prover(
-            comparer=comparer,
+            cut_prover = replace(cut_prover, lifetimes=False)
+        self.prover = FunctionProver(
+            cut_prover=cut_prover,
             runner=Runner(ir, run.target) if settings.run_both else None,
             seconds=run.request.timeout or settings.timeout,
         )
 
     def control_work(self) -> list[Work]:
-        return controls.work(self.prover.comparer)
+        return controls.work(self.prover.cut_prover)
 
     def _prove(self, pair: Pair, name: str, build: Build) -> Path:
         reached = self.prover.prove(pair, name, build.folder)
@@ -75,8 +77,13 @@ class Proofs:
         return build.folder / "conclusion.json"
 
     def _key(self, pair: Pair, name: str) -> list[str]:
-        prover, comparer = self.prover, self.prover.comparer
-        settings = (prover.seconds, comparer.unroll, comparer.tool.memory_mib, bool(prover.runner))
+        prover, cut_prover = self.prover, self.prover.cut_prover
+        settings = (
+            prover.seconds,
+            cut_prover.unroll,
+            cut_prover.tool.memory_mib,
+            bool(prover.runner),
+        )
         tools = self._run.target.tools
         ours = [str(plugins.for_proofs(tools)), str(plugins.driver(tools))]
         return [pair.digest(name), name, self._run.alive2.identity, *ours, repr(settings)]
@@ -94,7 +101,7 @@ class Proofs:
         sides = [
             shutil.copy(folder / f"reproducer.{side}.ll", kept.path("")) for side in ("src", "tgt")
         ]
-        arguments = self.prover.comparer.tool.arguments(name, result.unroll, result.undef)
+        arguments = self.prover.cut_prover.tool.arguments(name, result.unroll, result.undef)
         return shlex.join([*arguments, *map(str, sides)])
 
     def conclusion(self, pair: Pair, name: str) -> tuple[Conclusion, Built]:

@@ -117,7 +117,7 @@ def _excerpt(file: str | None, line: int | None, root: Path) -> Excerpt | None:
     return Excerpt(file=file, line=line, first=first, lines=shown) if line <= len(lines) else None
 
 
-def told(finding: Finding, report: Report, root: Path, pass_over: Sequence[str]) -> Finding:
+def added(finding: Finding, report: Report, root: Path, pass_over: Sequence[str]) -> Finding:
     whole = [[*stack, *report.outermost.get(i, ())] for i, stack in enumerate(report.stacks)]
     every = (
         Stack(_title(report, index), own_frames(stack, root, pass_over))
