@@ -1,7 +1,7 @@
 # /// script
 # requires-python = ">=3.10"
 # dependencies = [
-#   "bracex>=2.4",
+#   "backports.tarfile>=1.2",
 #   "filelock>=3.16",
 #   "jinja2>=3.1",
 #   "jsonschema>=4.18",
@@ -15,8 +15,9 @@
 #   "requests>=2.32",
 #   "rich>=13.7",
 #   "tap.py>=3.1",
+#   "tenacity>=9",
 #   "tomli>=2",
-#   "wcmatch>=10",
+#   "wcmatch>=10.1",
 #   "webencodings>=0.5.1",
 # ]
 # ///

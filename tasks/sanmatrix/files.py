@@ -32,11 +32,11 @@ def decode(data: bytes, errors: str = "replace") -> str:
 
 
 def as_utf8(data: bytes) -> bytes:
-    """The same text in UTF-8 with no BOM. Bytes that are not UTF-8, as of Latin-1, stay."""
-    try:
-        return decode(data, "surrogateescape").encode(errors="surrogateescape")
-    except UnicodeError:
-        return data
+    """The same text in UTF-8 with no BOM. Bytes that are not UTF-8, as of Latin-1, stay.
+
+    Raises `UnicodeError` for what has the mark of UTF-16, and is not.
+    """
+    return decode(data, "surrogateescape").encode(errors="surrogateescape")
 
 
 def as_ir(data: bytes) -> bytes:

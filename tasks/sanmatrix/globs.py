@@ -1,24 +1,67 @@
-"""The files that a key's globs name."""
+"""Globs: the files that one names, and whether one matches a name. wcmatch does the work.
+
+It is imported where it is used, since listing sessions does not need it.
+"""
 
 from __future__ import annotations
 
 import functools
-import glob
-from collections.abc import Iterable
+import os
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from sanmatrix import files
 from sanmatrix.errors import ConfigError
 
+_Result = TypeVar("_Result")
 
-def _expand(pattern: str, root: Path, hidden: bool) -> list[str]:
-    if not hidden:
-        return glob.glob(pattern, root_dir=root, recursive=True)
-    # Python 3.10's glob cannot include dot files. The import is slow, and so is made here.
-    from wcmatch import glob as wide
 
-    flags = wide.GLOBSTAR | wide.DOTGLOB | wide.FOLLOW | wide.FORCEUNIX
-    named = set(pattern.split("/"))
+def escape(text: str | Path) -> str:
+    """A glob for this very path. A backslash cannot be spelt, as it stands for a slash."""
+    return re.sub(r"[*?[{]", r"[\g<0>]", str(text).replace(os.sep, "/")).replace("\\", "?")
+
+
+def _spelled(pattern: str) -> str:
+    """In our globs a backslash escapes nothing, and only `!` negates a class."""
+    return pattern.replace("\\", "\\\\").replace("[^", "[\\^")
+
+
+def _within_limits(pattern: str, call: Callable[[], _Result]) -> _Result:
+    from wcmatch._wcparse import PatternLimitException
+
+    try:
+        return call()
+    except PatternLimitException:
+        raise ConfigError(f'"{pattern}" has too many alternatives. Use a wildcard.') from None
+
+
+@functools.cache
+def matcher(pattern: str, *, braces: bool = False) -> Callable[[str], bool]:
+    """A test of whole names, in which a wildcard matches slashes and dots too."""
+    from wcmatch import fnmatch
+
+    flags = fnmatch.DOTMATCH | fnmatch.FORCEUNIX | (fnmatch.BRACE if braces else 0)
+    return _within_limits(pattern, lambda: fnmatch.compile(_spelled(pattern), flags=flags).match)
+
+
+def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
+    """Whether any of the names matches any of the patterns. Braces are plain text here."""
+    tests = [matcher(pattern) for pattern in patterns]
+    return any(test(name) for name in names for test in tests)
+
+
+def expand(pattern: str, root: Path, *, hidden: bool = False) -> list[Path]:
+    """The paths that match. A name may hold braces itself, so that reading is tried first."""
+    from wcmatch import glob
+
+    def found(more: int) -> list[str]:
+        flags = glob.GLOBSTAR | glob.FOLLOW | (glob.DOTGLOB if hidden else 0) | more
+        return glob.glob(_spelled(pattern.replace("\\", "/")), flags=flags, root_dir=root)
+
+    names = found(0) or _within_limits(pattern, lambda: found(glob.BRACE))
+    named = set(re.split(r"[/\\{,}]", pattern))
     is_passed_over = functools.cache(
         lambda folder: (
             folder.name.startswith(".")
@@ -26,45 +69,33 @@ def _expand(pattern: str, root: Path, hidden: bool) -> list[str]:
             and files.is_a_tools_own(root / folder)
         )
     )
-    found = wide.glob(pattern, flags=flags, root_dir=root)
-    return [name for name in found if not any(map(is_passed_over, Path(name, "_").parents))]
+    return [
+        root / name
+        for name in names
+        if not (hidden and any(map(is_passed_over, Path(name, "_").parents)))
+    ]
 
 
-def _matches(root: Path, pattern: str, hidden: bool) -> list[Path]:
+def _files(root: Path, pattern: str, hidden: bool) -> list[Path]:
     pattern = pattern.replace("\\", "/").replace("{root}/", "").removeprefix("./")
     found = []
-    for name in [pattern] if (root / pattern).exists() else _expand(pattern, root, hidden):
-        if not (root / name).is_dir():
-            found.append(root / name)
+    exact = root / pattern
+    for path in [exact] if exact.exists() else expand(pattern, root, hidden=hidden):
+        if not path.is_dir():
+            found.append(path)
         elif "**" not in pattern:
-            found += _matches(root, f"{glob.escape(name)}/**", hidden)
+            found += _files(root, f"{escape(files.relative(path, root))}/**", hidden)
     # What we write ourselves is never an input, unless the pattern asks for that folder.
     ours = root / "build"
-    asked = pattern.startswith(("build/", ours.as_posix()))
+    asked = re.match(rf"({{([^}}]*,)?)?build[/,}}]|{re.escape(ours.as_posix())}", pattern)
     return [path for path in found if asked or not path.is_relative_to(ours)]
-
-
-def alternatives(pattern: str) -> list[str]:
-    """What `a.{c,h}` stands for."""
-    if "{" not in pattern:
-        return [pattern]
-    import bracex
-
-    try:
-        return bracex.expand(pattern.replace("\\", "/"))
-    except bracex.ExpansionLimitException:
-        raise ConfigError(f'"{pattern}" has too many alternatives. Use a wildcard.') from None
 
 
 def find(root: Path, patterns: Iterable[str], key: str, *, hidden: bool = False) -> list[str]:
     """The sorted ids of the files that match. A pattern that matches nothing is an error."""
     ids: set[str] = set()
     for pattern in patterns:
-        # A file's name may hold braces itself.
-        found = _matches(root, pattern, hidden) or [
-            path for each in alternatives(pattern) for path in _matches(root, each, hidden)
-        ]
-        if not found:
+        if not (found := _files(root, pattern, hidden)):
             raise ConfigError(f'{key}: "{pattern}" matches no file under {root}.')
         ids.update(files.relative(path, root) for path in found)
     return sorted(ids)

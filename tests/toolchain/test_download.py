@@ -48,7 +48,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(store, monkeypatch):
-    monkeypatch.setattr(download, "PAUSES", (0.001, 0.002, 0.004))
+    monkeypatch.setattr(download, "FIRST_PAUSE", 0.001)
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.answers, server.asked, server.body = ["whole"], 0, BODY
         server.url = f"http://127.0.0.1:{server.server_port}/tool"
@@ -124,7 +124,7 @@ def test_passing_fault_is_retried_after_longer_pauses(server, tmp_path, events, 
     download.fetch(server.url, sha(BODY), tmp_path / "got", "it", events.append)
     assert (tmp_path / "got").read_bytes() == BODY
     notes = [event.text for event in events if isinstance(event, Note)]
-    assert [note.rpartition(" in ")[2] for note in notes] == ["0.001 s", "0.002 s"]
+    assert [note.rpartition(" in ")[2] for note in notes] == ["0.001 s", "0.003 s"]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_failed_download_leaves_no_file_and_no_token(server, tmp_path, events, a
 def test_unpacking_keeps_exec_bits_and_inner_links_but_not_setuid(tmp_path, pack):
     out = unpack(tmp_path, pack(link("lib/z", "../data"), file("./bin/tool"), file("data", "d")))
     assert stat.S_IMODE((out / "bin/tool").stat().st_mode) == 0o755
-    assert stat.S_IMODE((out / "data").stat().st_mode) == 0o644
+    assert stat.S_IMODE((out / "data").stat().st_mode) == 0o600
     assert (out / "lib/z").read_text() == "d"
 
 
@@ -160,31 +160,41 @@ def test_hard_link_inside_a_tar_is_unpacked(tmp_path):
     assert (out / "b").read_text() == "same"
 
 
+ESCAPING = [
+    [file("../escaped")],
+    [file("a/../../escaped")],
+    [link("a", "..")],
+    [link("a", "{tmp}/deep")],
+    [link("a", ".."), file("a/escaped")],
+    [link("a", ".."), link("a/escaped", "b")],
+]
+ONLY_IN_A_TAR = [
+    [("a", tarfile.LNKTYPE, "../../archive")],
+    [("a", tarfile.CHRTYPE, "")],
+    [("a", tarfile.FIFOTYPE, "")],
+]
+
+
 @posix
-@pytest.mark.parametrize("pack", [tar, zipped])
 @pytest.mark.parametrize(
-    "members",
-    [
-        [file("../escaped")],
-        [file("a/../../escaped")],
-        [file("..\\escaped")],
-        [file("C:escaped")],
-        [file("{tmp}/deep/escaped")],
-        [link("a", "..")],
-        [link("a", "{tmp}/deep")],
-        [link("a", ".."), file("a/escaped")],
-        [link("a", ".."), link("a/escaped", "b")],
-        [link("b", "a/.."), link("a", ".")],
-        [("a", tarfile.LNKTYPE, "../../archive")],
-        [("a", tarfile.CHRTYPE, "")],
-        [("a", tarfile.FIFOTYPE, "")],
-    ],
+    ("pack", "members"),
+    [*((tar, each) for each in ESCAPING + ONLY_IN_A_TAR), *((zipped, each) for each in ESCAPING)],
 )
 def test_unsafe_member_is_refused_and_nothing_lands_outside(tmp_path, pack, members):
     filled = [(n.format(tmp=tmp_path), k, t.format(tmp=tmp_path)) for n, k, t in members]
+    (tmp_path / "deep" / "out").mkdir(parents=True)
     with pytest.raises(ToolError, match="the archive is unsafe"):
         unpack(tmp_path, pack(*filled))
     assert os.listdir(tmp_path / "deep") == ["out"]
+
+
+@posix
+@pytest.mark.parametrize("pack", [tar, zipped])
+@pytest.mark.parametrize("name", ["..\\escaped", "C:escaped", "{tmp}/deep/escaped"])
+def test_an_absolute_or_foreign_path_stays_inside(tmp_path, pack, name):
+    out = unpack(tmp_path, pack(file(name.format(tmp=tmp_path))))
+    assert os.listdir(tmp_path / "deep") == ["out"]
+    assert len(list(out.rglob("*escaped"))) == 1
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def expected_output(path: Path, name: str) -> bytes:
     # In UTF-16 with CRLF, the file may be four times as long as the output.
     if path.stat().st_size <= 4 * OUTPUT_LIMIT:
         data = path.read_bytes()
-        if min(len(data), len(files.as_utf8(data))) <= OUTPUT_LIMIT + 1:
+        if len(data) <= OUTPUT_LIMIT + 1 or len(files.as_utf8(data)) <= OUTPUT_LIMIT + 1:
             return data
     raise ConfigError(
         f"{name}: {path.name} can never match, since a program may print {OUTPUT_LIMIT >> 20} MiB. "

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import fnmatch
+import functools
 import os
+import re
+from collections.abc import Callable
 
 from sanmatrix import globs
 from sanmatrix.compile.suffixes import HEADERS
@@ -34,21 +36,19 @@ def program_ids(matrix: Matrix, cell: Cell) -> list[str]:
     return ids
 
 
-def _names(pattern: str, case: str) -> bool:
-    pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
-    return (
-        case == pattern
-        or case.startswith(pattern + "/")
-        or fnmatch.fnmatchcase(case, pattern)
-        or fnmatch.fnmatchcase(case, pattern.replace("**/", ""))
-    )
+@functools.cache
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    plain = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
+    spellings = {plain, plain.replace("**/", "")}
+    # A name may hold braces itself, and a folder names all that is in it.
+    tests = [globs.matcher(each, braces=braces) for each in spellings for braces in (False, True)]
+    tests.append(globs.matcher(re.sub(r"[*?[]", r"[\g<0>]", plain) + "{,/*}", braces=True))
+    return lambda name: name == plain or name.startswith(f"{plain}/") or any(t(name) for t in tests)
 
 
 def id_matches(case: str, pattern: str) -> bool:
     """Whether a path, a folder or a glob names the case. What names a step names its tests."""
-    names = {case, case.partition(OF_STEP)[0]}
-    patterns = {pattern, *globs.alternatives(pattern)}
-    return case == pattern or any(_names(each, name) for each in patterns for name in names)
+    return case == pattern or any(map(_matcher(pattern), {case, case.partition(OF_STEP)[0]}))
 
 
 def asked_for(case: str, pattern: str) -> bool:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from sanmatrix import files
+from sanmatrix import files, globs
 from sanmatrix.cases.discovery import asked_for
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.errors import EvidenceError, UnsupportedError, UsageError
@@ -47,7 +46,7 @@ def select(run: AnyRun, ids: Sequence[str]) -> list[str]:
 
 def earlier(space: Workspace, cell: str) -> Iterator[Record]:
     """The cell's full and shard records, the newest last."""
-    results, name = space.root / "build" / "results", glob.escape(cell)
+    results, name = space.root / "build" / "results", globs.escape(cell)
     paths = [path for end in ("", ".shard-*") for path in results.glob(f"{name}{end}/results.json")]
     for path in sorted(paths, key=os.path.getmtime):
         try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import glob
 import os
 from collections.abc import Iterable, Sequence
 from concurrent import futures
@@ -101,7 +100,7 @@ class Builder:
             for name in sources
             if described and (described.emits == "executable" or name.endswith(described.suffixes))
         ]
-        if linked := [glob.escape(name) for name in sources if name not in its_own]:
+        if linked := [globs.escape(name) for name in sources if name not in its_own]:
             key = files.relative(source, self._space.root)
             more = self._compile_inputs([*([] if described else own_flags), *linked], key)
             linkage = Linkage(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import fnmatch
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from sanmatrix import globs
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.matrix import Compiler
 from sanmatrix.records import Frame
@@ -26,8 +26,8 @@ class Executable:
     runtime: Collection[str]
 
     def is_audited(self, function: str | None) -> bool:
-        globs = (each for glob in self.compiler.audit for each in (glob, f"_{glob}"))
-        return any(fnmatch.fnmatchcase(function or "", glob) for glob in globs)
+        patterns = (each for glob in self.compiler.audit for each in (glob, f"_{glob}"))
+        return globs.matches([function or ""], patterns)
 
     def origin(self, frame: Frame, symbol: str | None = None) -> Origin:
         """By its debug information. Without that, only `audit` can say that it is generated."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import fnmatch
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from sanmatrix import globs
 from sanmatrix.errors import some
 from sanmatrix.records.gaps import GapKind, Unchecked
 from sanmatrix.records.inventory import Origin, Unit
@@ -19,8 +19,7 @@ _REBUILD = "Build into {dir}, or rebuild everything (make -B)."
 
 def is_excused(name: str, patterns: Iterable[str]) -> bool:
     """Whether `uninstrumented` names it, by its path or by its last part."""
-    names = (name, posixpath.basename(name))
-    return any(fnmatch.fnmatchcase(each, pattern) for each in names for pattern in patterns)
+    return globs.matches((name, posixpath.basename(name)), patterns)
 
 
 def _switching_off(flags: Sequence[str], tool: Tool) -> tuple[str | None, list[str]]:

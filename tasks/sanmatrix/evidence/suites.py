@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import files, globs
 from sanmatrix.compile import tags
 from sanmatrix.compile.wrapper import log, periods
 from sanmatrix.compile.wrapper.install import Wrapper
@@ -123,10 +122,9 @@ class SuiteEvidence:
         if not any(each.has(tool.checks) for each in symbols):
             return False
         return any(
-            fnmatch.fnmatch(site.function, pattern)
+            globs.matches([site.function], self._audited or ["*"])
             for start in dict.fromkeys((audit.end_of_runtime(symbols[1]), 0))
             for site in audit.check_sites(nm, objdump, path, tool, start)
-            for pattern in self._audited or ("*",)
         )
 
     def _look_for_checks(self, tool: Tool) -> None:

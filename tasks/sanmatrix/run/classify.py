@@ -81,8 +81,10 @@ def _without_findings(done: Finished, expected: Expectation) -> Outcome:
         return Outcome(Status.WRONG_EXIT, f"{done.how}, expected {expected.exit}", stderr)
     if expected.stdout is not None:
         # The expectation is a file that some editor saved. The output is bytes.
-        wanted, got = _lines(files.as_utf8(expected.stdout)), _lines(done.stdout)
-        if got != wanted and got != _lines(expected.stdout):
+        got = _lines(done.stdout)
+        if got != _lines(expected.stdout) and got != (
+            wanted := _lines(files.as_utf8(expected.stdout))
+        ):
             return Outcome(
                 Status.WRONG_OUTPUT, "stdout is not as expected", _diff(wanted, got), True
             )

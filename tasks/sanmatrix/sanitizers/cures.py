@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import fnmatch
-
+from sanmatrix import globs
 from sanmatrix.records import Finding
 
 _SIGNALS = {
@@ -20,7 +19,7 @@ _TOO_MUCH = ("allocation-size-too-big", "calloc-overflow", "reallocarray-overflo
 def _names(rule: str, finding: Finding) -> bool:
     pattern = rule.partition(":")[2].strip("^$")
     names = [finding.file, *(frame.function for frame in finding.frames[:1])]
-    return any(fnmatch.fnmatchcase(name, f"*{pattern}*") for name in names if name)
+    return globs.matches(filter(None, names), [f"*{pattern}*"])
 
 
 def of(finding: Finding, ubsan_rules: str, *, cannot_recover: bool) -> str | None:

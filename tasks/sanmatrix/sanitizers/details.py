@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import fnmatch
 import functools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import files, globs
 from sanmatrix.records import Excerpt, Finding, Frame, Stack
 from sanmatrix.sanitizers import findings
 from sanmatrix.sanitizers.parsers.base import Report
@@ -93,7 +92,7 @@ def own_frames(stack: Iterable[Frame], root: Path, pass_over: Sequence[str]) -> 
     def passed_over(frame: Frame) -> bool:
         function = frame.function or ""
         names = filter(None, (function, function.partition("(")[0], frame.file))
-        return any(fnmatch.fnmatchcase(name, glob) for name in names for glob in pass_over)
+        return globs.matches(names, pass_over)
 
     return tuple([frame for frame in frames if not passed_over(frame)] or frames)
 

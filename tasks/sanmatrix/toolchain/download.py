@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import lzma
 import os
-import shutil
 import stat
-import tarfile
-import time
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
-from typing import IO, Literal
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from sanmatrix import files
+# The standard library has filters only from Python 3.10.12 and 3.11.4 on.
+from backports import tarfile
+
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Listener, Note, Progress
 
-PAUSES = (1.0, 3.0, 9.0)
+FIRST_PAUSE = 1.0
+_TRIES = 4
 _SILENCE = 60
 _UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
@@ -84,17 +80,24 @@ def _attempt(url: str, target: Path, label: str, emit: Listener) -> str:
 
 
 def _retried(url: str, target: Path, label: str, emit: Listener) -> str:
-    for pause in PAUSES:
-        try:
-            return _attempt(url, target, label, emit)
-        except _TransientError as fault:
-            emit(Note(f"{label}: {fault}; trying again in {pause:g} s"))
-        time.sleep(pause)
+    import tenacity
+
+    def say(state: tenacity.RetryCallState) -> None:
+        fault = state.outcome and state.outcome.exception()
+        emit(Note(f"{label}: {fault}; trying again in {state.upcoming_sleep:g} s"))
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(_TransientError),
+        wait=tenacity.wait_exponential(multiplier=FIRST_PAUSE, exp_base=3),
+        stop=tenacity.stop_after_attempt(_TRIES),
+        before_sleep=say,
+        reraise=True,
+    )
     try:
-        return _attempt(url, target, label, emit)
+        return retrying(_attempt, url, target, label, emit)
     except _TransientError as fault:
         raise ToolError(
-            f"cannot download {shown(url)} in {len(PAUSES) + 1} tries: {fault}. "
+            f"cannot download {shown(url)} in {_TRIES} tries: {fault}. "
             "Check the network and HTTPS_PROXY, or try again later."
         ) from None
 
@@ -113,100 +116,37 @@ def fetch(url: str, sha256: str, target: Path, title: str, emit: Listener) -> No
         raise
 
 
-@dataclass(frozen=True)
-class _Member:
-    name: str
-    kind: Literal["file", "folder", "symlink", "hardlink", "special"]
-    mode: int
-    link: str
-    open: Callable[[], IO[bytes] | None]
-
-
-def _tar_members(path: Path) -> Iterator[_Member]:
-    with tarfile.open(path) as archive:
-        for entry in archive:
-            read = functools.partial(archive.extractfile, entry)
-            if entry.isreg() or entry.isdir():
-                kind: Literal["file", "folder"] = "file" if entry.isreg() else "folder"
-                yield _Member(entry.name, kind, entry.mode, "", read)
-            elif entry.issym():
-                yield _Member(entry.name, "symlink", 0, entry.linkname, read)
+def _as_tar(archive: Path) -> Path:
+    """Python unpacks a zip without its links and modes, so a zip is packed again as a tar."""
+    with (
+        zipfile.ZipFile(archive) as zipped,
+        tarfile.open(packed := archive.with_suffix(".repacked"), "w") as tar,
+    ):
+        for entry in (each for each in zipped.infolist() if not each.is_dir()):
+            member, mode = tarfile.TarInfo(entry.filename), entry.external_attr >> 16
+            member.mode = stat.S_IMODE(mode)
+            if stat.S_ISLNK(mode):
+                member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(zipped.read(entry))
             else:
-                name, link = entry.name, entry.linkname
-                yield _Member(name, "hardlink" if entry.islnk() else "special", 0, link, read)
-
-
-def _zip_members(path: Path) -> Iterator[_Member]:
-    with zipfile.ZipFile(path) as archive:
-        for entry in archive.infolist():
-            mode, read = entry.external_attr >> 16, functools.partial(archive.open, entry)
-            if entry.is_dir():
-                yield _Member(entry.filename, "folder", mode, "", read)
-            elif stat.S_ISLNK(mode):
-                yield _Member(entry.filename, "symlink", 0, os.fsdecode(archive.read(entry)), read)
-            else:
-                plain = stat.S_IFMT(mode) in (0, stat.S_IFREG)
-                yield _Member(entry.filename, "file" if plain else "special", mode, "", read)
-
-
-def _unsafe(name: str, why: str) -> ToolError:
-    return ToolError(f"the archive is unsafe: its member {name!r} {why}. Pack it again without it.")
-
-
-def _place(folder: Path, name: str) -> Path:
-    # Windows' rules know both slashes and drives, so every host refuses the same archives.
-    strictest = PureWindowsPath(name)
-    if strictest.anchor or any(PureWindowsPath(part).drive for part in strictest.parts):
-        raise _unsafe(name, "is an absolute path")
-    if ".." in strictest.parts:
-        raise _unsafe(name, 'has ".." in its path')
-    return folder / name
-
-
-def _extract(members: Iterator[_Member], folder: Path) -> None:
-    # Symbolic links are made last, so that nothing is ever written through one.
-    links: dict[Path, _Member] = {}
-    for member in members:
-        path = _place(folder, member.name)
-        if member.kind == "special":
-            raise _unsafe(member.name, "is a device or a pipe")
-        (path if member.kind == "folder" else path.parent).mkdir(parents=True, exist_ok=True)
-        if member.kind == "symlink":
-            links[path] = member
-        elif member.kind == "hardlink":
-            if (original := _place(folder, member.link)) != path:
-                files.link_or_copy(original, path)
-        elif member.kind == "file" and (source := member.open()):
-            path.unlink(missing_ok=True)
-            with source, path.open("wb") as stream:
-                shutil.copyfileobj(source, stream)
-            path.chmod(0o755 if member.mode & 0o111 else 0o644)
-    for path, member in links.items():
-        if path.is_dir():
-            raise _unsafe(member.name, "is both a link and a folder")
-        path.symlink_to(member.link)
-    # Only now can a chain of links be followed to its end.
-    for path, member in links.items():
-        inside = Path(os.path.realpath(path)).is_relative_to(folder)
-        if PureWindowsPath(member.link).anchor or not inside:
-            for made in links:
-                made.unlink()
-            raise _unsafe(member.name, "links out of the archive")
+                member.size = entry.file_size
+            tar.addfile(member, zipped.open(entry))
+    return packed
 
 
 def unpack(archive: Path, folder: Path) -> None:
     """Unpack a zip, or a tar that is plain or has gzip, bzip2 or xz, into an empty folder."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with archive.open("rb") as stream:
-        zipped = stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
     try:
-        _extract((_zip_members if zipped else _tar_members)(archive), folder.resolve())
+        with tarfile.open(archive if tarfile.is_tarfile(archive) else _as_tar(archive)) as tar:
+            tar.extractall(folder, filter="data")
+    except tarfile.FilterError as error:
+        raise ToolError(f"the archive is unsafe: {error}. Pack it again without that.") from None
     # zipfile raises RuntimeError for a password and for a method that it lacks.
     except (*_UNREADABLE, RuntimeError) as error:
-        cause = str(error).partition("\n")[0].rstrip(":")
         raise ToolError(
-            f"the archive cannot be read: {cause}. "
+            f"the archive cannot be read: {error}. "
             "It must be a zip, or a tar that is plain or compressed with gzip, bzip2 or xz."
         ) from error
     except OSError as error:
         raise ToolError(f"cannot unpack the archive into {folder}: {error}") from error
+    finally:
+        archive.with_suffix(".repacked").unlink(missing_ok=True)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import glob
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from sanmatrix import globs
 from sanmatrix.commands.starters import survey
 from sanmatrix.commands.starters.task import Task, array, word
 
@@ -18,8 +18,8 @@ kind = "programs"
 
 
 def _literal(path: PurePosixPath) -> str:
-    """A glob for this path. A pattern cannot spell a backslash or a byte that is not UTF-8."""
-    return re.sub(r"[\\\ud800-\udfff]", "?", glob.escape(str(path)).replace("{", "[{]"))
+    """A glob for this path. TOML cannot spell a byte that is not UTF-8."""
+    return re.sub(r"[\ud800-\udfff]", "?", globs.escape(str(path)))
 
 
 def _patterns(root: Path, paths: Sequence[PurePosixPath]) -> list[str]:
@@ -30,7 +30,7 @@ def _patterns(root: Path, paths: Sequence[PurePosixPath]) -> list[str]:
         groups.setdefault(wildcard, []).append(path)
     patterns: list[str] = []
     for wildcard, group in groups.items():
-        exact = len(glob.glob(wildcard, root_dir=root)) == len(group)
+        exact = len(globs.expand(wildcard, root)) == len(group)
         patterns += [wildcard] if exact else map(_literal, group)
     return patterns
 

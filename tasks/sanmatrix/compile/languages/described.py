@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import glob
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
@@ -109,7 +108,7 @@ class Described:
         if not self.compiler.inputs:
             return None
         target, root, compiler = self._target, self._space.root, self.compiler
-        literal = {name: glob.escape(str(self.values[name])) for name in ("root", "setup")}
+        literal = {name: globs.escape(str(self.values[name])) for name in ("root", "setup")}
         patterns = [placeholders.fill(pattern, literal) for pattern in compiler.inputs]
         return (
             globs.digest(root, patterns, f"{self.at}.inputs"),
@@ -173,13 +172,9 @@ class Described:
         printed = self.run_steps(build, self.compiler.build, values)
         if self.compiler.stdout:
             out.write_bytes(printed)
-        literal = {k: glob.escape(v) if isinstance(v, str) else v for k, v in values.items()}
+        literal = {k: globs.escape(v) if isinstance(v, str) else v for k, v in values.items()}
         patterns = [placeholders.fill(pattern, literal) for pattern in self.compiler.modules]
-        made = {
-            build.folder / name
-            for p in patterns
-            for name in glob.glob(p, root_dir=build.folder, recursive=True)
-        }
+        made = {path for pattern in patterns for path in globs.expand(pattern, build.folder)}
         outputs = sorted(made | ({out} if out.is_file() else set()))
         if not any(path.stat().st_size for path in outputs):
             raise BuildError(

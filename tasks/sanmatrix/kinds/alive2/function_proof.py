@@ -31,7 +31,7 @@ class Conclusion:
 
 @dataclass(frozen=True, kw_only=True)
 class FunctionProver:
-    """Proves the whole pipeline, or else its steps, and runs both sides where a proof is lacking."""
+    """Proves the whole pipeline, or else its steps, and runs both sides where no proof came."""
 
     cut_prover: CutProver
     # None if the sides are not to be run.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -111,16 +110,11 @@ class Steps:
 
     def _results(self, ran: Ran) -> list[Path]:
         """The files of `results` that the step wrote."""
-        literal = {"dir": glob.escape(str(ran.call.work)), "root": glob.escape(str(ran.call.root))}
+        literal = {"dir": globs.escape(ran.call.work), "root": globs.escape(ran.call.root)}
         written: set[Path] = set()
         for pattern in self._run.settings.results:
             filled = placeholders.fill(pattern, {**self._project.values, **literal})
-            names = glob.glob(filled, root_dir=ran.call.root, recursive=True) or [
-                name
-                for each in globs.alternatives(filled)
-                for name in glob.glob(each, root_dir=ran.call.root, recursive=True)
-            ]
-            if fresh := list(filter(ran.wrote, (ran.call.root / name for name in names))):
+            if fresh := list(filter(ran.wrote, globs.expand(filled, ran.call.root))):
                 written.update(fresh)
                 self.unwritten = [each for each in self.unwritten if each != pattern]
         return sorted(written)
