@@ -17,7 +17,7 @@ from sanmatrix import files, process
 from sanmatrix.cell import lifecycle
 from sanmatrix.commands.arguments import request_for
 from sanmatrix.commands.run import cells_named
-from sanmatrix.harness import suite
+from sanmatrix.harness import assembly
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.pairs import Sources
@@ -64,7 +64,7 @@ def why(record):
 
 
 def sources_of(run):
-    return Sources(suite.builder_for(run), optimiser_of(run))
+    return Sources(assembly.front_ends(run), optimiser_of(run))
 
 
 def processes_naming(text):

@@ -10,8 +10,19 @@ pytestmark = pytest.mark.quick
 
 # From the top down. A module may import from its own room and from those after it.
 ROOMS = [
-    *("__init__", "__main__", "sessions", "commands", "kinds", "harness", "cell", "cases"),
-    *("evidence", "run", "compile", "reports", "llvm", "workspace", "matrix", "toolchain"),
+    *("__init__", "__main__", "sessions", "commands", "kinds", "diagnose", "harness", "cell"),
+    *(
+        "evidence",
+        "cases",
+        "run",
+        "frontends",
+        "compile",
+        "reports",
+        "llvm",
+        "workspace",
+        "matrix",
+        "toolchain",
+    ),
     *("sanitizers", "revision", "process", "globs", "validation", "locks", "events", "pins"),
     *("files", "records", "errors"),
 ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from speed import row
 
 from sanmatrix.cell import lifecycle
-from sanmatrix.harness import suite
+from sanmatrix.harness import assembly
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.reports.terminal import Terminal
 
@@ -35,8 +35,8 @@ def main():
                 front_end = [run.target.tools.llvm.tool("clang++"), "-O2", "-S", "-emit-llvm"]
                 front_end += ["-Xclang", "-disable-llvm-passes", SOURCE, "-o", root / "a.ll"]
                 subprocess.run(front_end, check=True)
-                harness = suite.harness_for(run)
-                program = harness.build(harness.program("a.ll")).path
+                harness = assembly.harness(run)
+                program = harness.build(harness.program("a.ll")).argv[0]
                 times = []
                 for _ in range(7):
                     start = time.perf_counter()

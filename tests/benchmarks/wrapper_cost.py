@@ -14,8 +14,8 @@ from pathlib import Path
 from speed import JOBS, program, row
 
 from sanmatrix.cell import lifecycle
-from sanmatrix.harness import suite
-from sanmatrix.harness.own_build import OwnBuild
+from sanmatrix.frontends.project import OwnBuild
+from sanmatrix.harness import assembly
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.reports.terminal import Terminal
 
@@ -36,8 +36,8 @@ def environments(root, terminal):
     (root / "matrix.toml").write_text(MATRIX)
     matrix = load(root / "matrix.toml")
     with lifecycle.unrecorded(matrix, matrix.cells[0], KINDS["command"].request(), terminal) as run:
-        harness = suite.harness_for(run, None, {"dir": str(root / "work")})
-        own = OwnBuild(harness, harness.builder.config.values, rust=False)
+        harness = assembly.harness(run, None, {"dir": str(root / "work")})
+        own = OwnBuild(harness.front_ends.config, rust=False)
         own.wrapper.install(run.space)
     wrapped = os.environ | own.env
     return wrapped, wrapped | {"CC": str(run.target.tools.llvm.tool("clang"))}

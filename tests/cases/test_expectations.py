@@ -209,3 +209,12 @@ def test_a_program_that_cannot_be_started_does_not_stop_the_others(project):
         sanitizer="none",
     )
     assert statuses(project.run()) == {"t/a.c": "passed", "t/object.x": "error"}
+
+
+@pytest.mark.parametrize("name", ["t/a.c", "t/a.c.expected"])
+def test_a_file_with_the_mark_of_utf_16_that_is_cut_short_is_an_error_of_its_case(project, name):
+    project.write("t/a.c", "int main(void) { return 0; }")
+    project.write(name, "int main(void) { return 0; }".encode("utf-16")[:-1])
+    project.programs()
+    (broken,) = project.run().cases
+    assert (broken.status, "utf-16" in broken.message) == ("error", True)

@@ -3,12 +3,13 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
 from sanmatrix import process
-from sanmatrix.harness import suite
+from sanmatrix.harness import assembly
 from sanmatrix.process import Ending, forking
 from support import CLEAN, USE_AFTER_FREE, processes_naming, statuses, wait_for
 
@@ -35,13 +36,15 @@ def test_both_ways_build_the_same_bytes(project, monkeypatch, name):
     (project.root / "ir_use_after_free.ll").rename(project.root / "a.ll")
     project.programs("[cache]\nmax_mib = 0", name, sanitizer="asan+ubsan", opt="O2")
     with project.opened() as run:
-        harness = suite.harness_for(run)
+        harness = assembly.harness(run)
         forked = harness.build(harness.program(name))
-        assert len(servers()) == len(forked.commands) > 1
-        content = forked.path.read_bytes()
-        for argv in forked.commands:
+        commands, program = [*forked.compiles, *forked.links], Path(forked.argv[0])
+        # IR goes through `opt` first.
+        assert len(servers()) == len(commands) + (name == "a.ll") > 1
+        content = program.read_bytes()
+        for argv in commands:
             assert process.run(argv, cwd=project.root, env=run.space.env, timeout=60).ok
-        assert forked.path.read_bytes() == content
+        assert program.read_bytes() == content
     assert not servers()
 
 

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from sanmatrix.compile import flags, rustflags, target
-from sanmatrix.evidence import objects, rules
-from sanmatrix.harness import runtime, rust_heap, suite
+from sanmatrix.compile import flags, objects, rustflags, target
+from sanmatrix.evidence import rules
+from sanmatrix.harness import assembly, runtime
 from sanmatrix.records.inventory import Origin
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from support import HOST, REPOSITORY
@@ -43,11 +43,10 @@ def test_the_audit_takes_the_real_archive_and_refuses_a_plain_member_in_it(run, 
     assert {"refrt (Rust)"} < with_checks
     assert "-lSystem" in built.linkage.libraries or "-lkernel32" in built.linkage.libraries
 
-    harness = suite.harness_for(run, built)
-    probes = rust_heap.probes(harness)
-    assert len(probes) == (run.target.platform.system == "windows")
-    for probe in probes:
-        assert [flag.partition("=")[0] for flag in sorted(probe.expected.flags)] == [
+    probe = assembly.front_ends(run, built).heap_of_runtime()
+    assert bool(probe) == (run.target.platform.system == "windows")
+    if probe:
+        assert [flag.partition("=")[0] for flag in sorted(probe.source.flags)] == [
             "-DRUST_ALLOC",
             "-DRUST_DEALLOC",
         ]

@@ -11,12 +11,13 @@ from types import SimpleNamespace
 import pytest
 
 from sanmatrix import process
+from sanmatrix.cell.schedule import Checked
 from sanmatrix.commands import doctor
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.compile import environment, target
 from sanmatrix.compile.build import Build
 from sanmatrix.errors import ToolError
-from sanmatrix.harness import suite
+from sanmatrix.harness import assembly
 from sanmatrix.harness.programs import Harness
 from sanmatrix.kinds import load
 from sanmatrix.process import windows
@@ -180,8 +181,8 @@ def pretend(project, monkeypatch, tmp_path):
                 prefix=prefix, version="21.1.8", triple="t", source="", banner=""
             )
             cell.target.tools.wrapper = Path
-            harness = suite.harness_for(cell)
-            return harness.check(harness.program("t/a.c")), commands
+            harness = assembly.harness(cell)
+            return harness.check(harness.program("t/a.c")).case, commands
 
     return run
 
@@ -290,7 +291,9 @@ def test_doctor_names_that_hang_with_its_cure(project, monkeypatch, capsys):
         Platform, "known_hang", partial(Platform.known_hang, PLATFORMS["macos-arm64"])
     )
     monkeypatch.setattr(doctor, "SANITIZERS", {"asan": SANITIZERS["asan"]})
-    monkeypatch.setattr(Harness, "check", lambda self, p: Case(id=p.id, status=Status.TIMEOUT))
+    monkeypatch.setattr(
+        Harness, "check", lambda self, p: Checked(Case(id=p.id, status=Status.TIMEOUT))
+    )
     project.programs()
     with pytest.raises(ToolError, match="needs asan"):
         doctor.main(

@@ -3,23 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 
 from sanmatrix.records import Case, Status
-
-_PLANTED = Path(__file__).with_name("planted")
-_SUFFIXES = {"c": ".c", "c++": ".c", "ir": ".ll", "rust": ".rs"}
-# Valgrind and Dr. Memory have their own words for the same bug.
-_SAME_BUG = {"invalid-read": "heap-use-after-free", "unaddressable-access": "heap-use-after-free"}
-
-
-def shipped(name: str, language: str) -> Path:
-    """The package's program that shows a kind of finding, or is `clean` or has a `wrong-exit`."""
-    return _PLANTED / f"{_SAME_BUG.get(name, name)}{_SUFFIXES[language]}"
-
-
-def is_shipped(source: Path) -> bool:
-    return source.parent == _PLANTED
 
 
 def verdict(case: Case, hint: str = "") -> Case:

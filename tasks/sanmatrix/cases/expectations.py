@@ -67,7 +67,7 @@ def _by_patterns(expect: Expect, source: Path, text: str, case: str) -> dict[str
 
 class Expectations:
     def __init__(self, cell: Cell, expect: Expect, root: Path) -> None:
-        self._cell, self._expect, self._root = cell, expect, root
+        self._cell, self.expect, self._root = cell, expect, root
         self._entries = entries.of(cell)
 
     def _file(self, template: str, case: str) -> Path:
@@ -76,7 +76,7 @@ class Expectations:
         return source.parent / placeholders.fill(template, values)
 
     def of(self, case: str) -> Expectation:
-        source, expect = self._root / case, self._expect
+        source, expect = self._root / case, self.expect
         text = directives.text_of(source)
         own = _by_patterns(expect, source, text, case)
         if expect.stdout_file and (file := self._file(expect.stdout_file, case)).is_file():
@@ -96,13 +96,13 @@ class Expectations:
 
     def outputs_among(self, ids: Sequence[str]) -> set[str]:
         """Those of the files that hold what another must print."""
-        template = self._expect.stdout_file
+        template = self.expect.stdout_file
         named = {self._file(template, case) for case in ids} if template else set()
         return {case for case in ids if self._root / case in named}
 
     def check(self, ids: Sequence[str]) -> None:
         """Raise if a key that should compare output applies to none of the task's programs."""
-        expect, root, cell = self._expect, self._root, self._cell
+        expect, root, cell = self.expect, self._root, self._cell
         entries.check(self._entries, ids, cell.file)
         if expect.stdout_file and not any(self._file(expect.stdout_file, c).is_file() for c in ids):
             raise ConfigError(

@@ -10,6 +10,7 @@ from sanmatrix import files
 from sanmatrix.cases.known import Review
 from sanmatrix.cell import gaps, verdict
 from sanmatrix.events import CaseDone, ControlDone, Event, Listener, Remark
+from sanmatrix.evidence.inventory import Inventory, total
 from sanmatrix.matrix import Settings
 from sanmatrix.records import Case, CellStatus, Record, serial
 from sanmatrix.records.coverage import Coverage, FileCoverage
@@ -28,6 +29,7 @@ class Journal:
         self._settings = settings
         self._failures: list[str] = []
         self._unchecked: list[Unchecked] = []
+        self._inventories: list[Inventory] = []
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Unchecked):
@@ -53,6 +55,14 @@ class Journal:
     @property
     def revision(self) -> str | None:
         return self._record.revision
+
+    @property
+    def inventory(self) -> Inventory:
+        self._inventories = [total(self._inventories)]
+        return self._inventories[0]
+
+    def take(self, inventory: Inventory) -> None:
+        self._inventories.append(inventory)
 
     def expect(self, ids: Iterable[str]) -> None:
         """These cases are unfinished until they are added."""

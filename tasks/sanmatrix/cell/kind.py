@@ -6,13 +6,13 @@ import dataclasses
 import importlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sanmatrix.cases import discovery
 from sanmatrix.cell.request import Request
-from sanmatrix.compile.suffixes import SUFFIXES, compiler_for
 from sanmatrix.errors import UnsupportedError
+from sanmatrix.frontends import choice
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.keys import TaskKind, Words
 from sanmatrix.matrix.settings import RuntimeSettings
@@ -109,12 +109,11 @@ def tools_for(
     checks_rust = not checkers or any("rust" in tool.languages for tool in checkers)
     runtime = matrix.tasks[cell.settings.runtime].settings if cell.settings.runtime else None
     std = bool(cargo) or (isinstance(runtime, RuntimeSettings) and runtime.uses_rust)
-    plain = ir = False
-    for name in sources:
-        if compiler := compiler_for(name, matrix.compilers.values()):
-            plain |= compiler.uses_rust
-            ir |= compiler.emits == "llvm-ir"
-        else:
-            std |= checks_rust and SUFFIXES.get(PurePath(name).suffix) == "rust"
-            ir |= SUFFIXES.get(PurePath(name).suffix) == "ir"
-    return Tools(rust=plain or std, rust_std=std, ir=ir, wrapper=bool(runtime) or cargo is not None)
+    needs = {choice.needs(name, matrix.compilers.values()) for name in sources}
+    std |= checks_rust and any(each.rust_std for each in needs)
+    return Tools(
+        rust=std or any(each.rust for each in needs),
+        rust_std=std,
+        ir=any(each.ir for each in needs),
+        wrapper=bool(runtime) or cargo is not None,
+    )

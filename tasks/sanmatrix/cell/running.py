@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import shlex
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar, cast
 
 from sanmatrix import globs, process
 from sanmatrix.cell.journal import Journal
@@ -17,7 +17,8 @@ from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper import install as wrapper
 from sanmatrix.events import Remark
 from sanmatrix.llvm import plugins, union
-from sanmatrix.matrix import Cell, Matrix, Settings, placeholders
+from sanmatrix.matrix import Cell, Matrix, Settings, expand, placeholders
+from sanmatrix.matrix.axes import Point
 from sanmatrix.toolchain import alive2
 from sanmatrix.workspace import Workspace
 
@@ -84,6 +85,20 @@ class CellRun(Generic[Keys, Options]):
             self.alive2 if needed.alive2 else None,
             plugins.for_proofs(tools) if needed.alive2 else None,
         ]
+
+    def at(self, point: Point) -> CellRun[Keys, Options]:
+        """The same run under other values of some axes.
+
+        Another opt level alone changes neither the cell's name nor its settings: what is compared
+        is then one program, and its set-up is shared.
+        """
+        task, level = self.matrix.tasks[self.cell.task], self.cell.opt
+        cell = expand.cell_at(self.matrix, task, {**self.cell.point, **point, "opt": level})
+        return self.under(replace(cell, opt=str(point.get("opt", level))))
+
+    def under(self, cell: Cell) -> CellRun[Keys, Options]:
+        target = Target.of(cell, self.target.tools, coverage=self.target.coverage)
+        return replace(self, cell=cell, settings=cast(Keys, cell.settings), target=target)
 
     def rerun(self, *words: str) -> str:
         """The command that runs this cell again, on any checkout."""

@@ -6,18 +6,27 @@ import collections
 import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sanmatrix import process
 from sanmatrix.cell.journal import Journal
 from sanmatrix.cell.request import Request
+from sanmatrix.evidence.inventory import Inventory
 from sanmatrix.records import Case
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A case, with what was built and run for it."""
+
+    case: Case
+    inventory: Inventory = field(default_factory=Inventory)
 
 
 @dataclass(frozen=True)
 class Work:
     id: str
-    run: Callable[[], Case]
+    run: Callable[[], Case | Checked]
     control: bool = False
     # Nothing else runs beside it.
     serial: bool = False
@@ -48,9 +57,12 @@ def run_all(
     """Run `work` in order, serial pieces last. What did not finish stays unfinished."""
     waiting = collections.deque(sorted(work, key=lambda piece: piece.serial))
     journal.expect(piece.id for piece in work if not piece.control)
-    running: dict[futures.Future[Case], Work] = {}
+    running: dict[futures.Future[Case | Checked], Work] = {}
 
-    def keep(piece: Work, case: Case) -> None:
+    def keep(piece: Work, result: Case | Checked) -> None:
+        case = result.case if isinstance(result, Checked) else result
+        if isinstance(result, Checked):
+            journal.take(result.inventory)
         (journal.add_control if piece.control else journal.add)(case)
         if request.fail_fast and case.is_red and not piece.control:
             waiting.clear()
@@ -75,6 +87,6 @@ def run_all(
                 futures.wait(running)
             for done, piece in running.items():
                 if done.exception() is None and not piece.control:
-                    journal.add(done.result())
+                    keep(piece, done.result())
             raise
     journal.fail(budget.overrun() if budget else ())

@@ -14,7 +14,7 @@ from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import SanmatrixError, ToolError, UnsupportedError
 from sanmatrix.events import Event, Listener, Note, Progress
-from sanmatrix.harness import controls, suite
+from sanmatrix.harness import assembly, controls
 from sanmatrix.kinds import KINDS
 from sanmatrix.kinds.alive2 import cases
 from sanmatrix.matrix import Cell, Matrix
@@ -53,11 +53,13 @@ def _sanitizer(run: AnyRun) -> Row:
     if gap := gap or lifecycle.host_gap(run.cell, KINDS[run.cell.kind], emulate=True):
         return "absent", f"{gap.rstrip('.')}. Check it on another platform."
     run.provision(Tools())
-    harness = suite.harness_for(run)
+    harness = assembly.harness(run)
     # Each control that hangs takes a minute.
-    for name in ("c",) if run.target.known_hang else ("c", "c++", "ir"):
-        harness.builder.use(harness.builder.builtin[name])
-    schedule.run_all(run.journal, run.request, controls.shipped(harness))
+    names, front_ends = ("c",) if run.target.known_hang else ("c", "c++", "ir"), harness.front_ends
+    supplied = controls.supplied_by(
+        harness, front_ends.in_use(map(front_ends.built_in.__getitem__, names))
+    )
+    schedule.run_all(run.journal, run.request, controls.shipped(harness, supplied))
     return _verdict(run)
 
 

@@ -10,8 +10,8 @@ import msgspec
 from sanmatrix import process
 from sanmatrix.cell import lifecycle
 from sanmatrix.commands.run import cells_named
+from sanmatrix.diagnose.script import Question
 from sanmatrix.errors import SanmatrixError
-from sanmatrix.harness.same_bug_script import Question
 from sanmatrix.kinds import KINDS, load
 
 

@@ -82,7 +82,9 @@ class Build:
         self.cwd = cwd
         self.env = env
         self.log = ""
-        self.commands: list[tuple[str, ...]] = []
+        # The calls of clang that make an object, and the commands that link, for running again.
+        self.compiles: list[tuple[str, ...]] = []
+        self.links: list[tuple[str, ...]] = []
         self.inputs: set[str] = set()
         # Folders in which a new file could take the place of one of the inputs.
         self.searched: set[str] = set()
@@ -123,7 +125,6 @@ class Build:
             timeout=timeout,
             output_limit=_BUILD_OUTPUT_LIMIT,
         )
-        self.commands.append(tuple(map(str, argv)))
         said = done.stderr.decode(errors="replace") if stdout_is_output and done.ok else done.text
         self.log += f"$ {shlex.join(map(str, argv))}\n{_within_limit(said)}"
         self.log += "" if self.log.endswith("\n") else "\n"
@@ -141,6 +142,15 @@ class Build:
             rejected=judges_source and orderly,
             hung=hung,
         )
+
+    def compile(self, argv: Sequence[str | Path], *, judges_source: bool) -> None:
+        """Run clang to make an object."""
+        self.run(argv, judges_source=judges_source)
+        self.compiles.append(tuple(map(str, argv)))
+
+    def link(self, argv: Sequence[str | Path]) -> None:
+        self.run(argv)
+        self.links.append(tuple(map(str, argv)))
 
     def depend_on(self, paths: Iterable[str | Path]) -> None:
         cwd = str(self.cwd)

@@ -21,6 +21,7 @@ from sanmatrix.compile import manifest
 from sanmatrix.compile.build import Build
 from sanmatrix.compile.manifest import Freshness, Manifest
 from sanmatrix.events import Remark
+from sanmatrix.matrix.keys import Commands
 from sanmatrix.process import Forker
 from sanmatrix.records.inventory import Unit
 from sanmatrix.toolchain.llvm import Llvm
@@ -42,8 +43,9 @@ class Built:
     facts: Mapping[str, Any] = field(default_factory=dict)
     reused: bool = False
     manifest: Manifest | None = None
-    # What made it. One that was reused has none.
-    commands: tuple[tuple[str, ...], ...] = ()
+    # The commands that made it. One that was reused has none.
+    compiles: Commands = ()
+    links: Commands = ()
 
 
 def folder_of(root: Path) -> Path:
@@ -59,7 +61,8 @@ def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
         units=tuple(build.units),
         facts=build.facts,
         manifest=made,
-        commands=tuple(build.commands),
+        compiles=tuple(build.compiles),
+        links=tuple(build.links),
     )
 
 

@@ -13,16 +13,35 @@ from sanmatrix.compile import flags
 from sanmatrix.compile.build import Build, files_named
 from sanmatrix.compile.manifest import thin_members
 from sanmatrix.compile.target import Target
+from sanmatrix.matrix.keys import Commands
+from sanmatrix.records.inventory import Unit
 from sanmatrix.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
 class Linkage:
-    """What is linked into every program of a cell."""
+    """What is linked into a program besides its own code."""
 
     objects: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     cxx: bool = False
+    # What went into the objects, their languages, and the calls of clang that made them.
+    units: tuple[Unit, ...] = ()
+    languages: tuple[str, ...] = ()
+    compiles: Commands = ()
+    # The libraries of which nothing is known but what they hold.
+    prebuilt: tuple[Path, ...] = ()
+
+    def __add__(self, later: Linkage) -> Linkage:
+        return Linkage(
+            objects=self.objects + later.objects,
+            libraries=self.libraries + later.libraries,
+            cxx=self.cxx or later.cxx,
+            units=self.units + later.units,
+            languages=self.languages + later.languages,
+            compiles=self.compiles + later.compiles,
+            prebuilt=self.prebuilt + later.prebuilt,
+        )
 
     @property
     def words(self) -> list[str]:
@@ -77,14 +96,14 @@ class Linker:
             after.append("-Wl,--gc-sections")
         plan = self._plan(driver, after) if self._elf_lld else None
         if plan is None:
-            build.run([driver, *self._before, *objects, *after, "-o", program])
+            build.link([driver, *self._before, *objects, *after, "-o", program])
             # Without the linker's own list, the files behind -l are unknown.
             build.reusable &= not flags.folders(self._own, "-l|-L|-framework")
         else:
             swaps = {str(self._stand_in): objects, f"{self._stand_in}.out": [program]}
             argv = [str(word) for planned in plan for word in swaps.get(planned, [planned])]
             depfile = build.folder / "link.d"
-            build.run([*argv, "--threads=1", f"--dependency-file={depfile}"])
+            build.link([*argv, "--threads=1", f"--dependency-file={depfile}"])
             build.read_depfile(depfile)
             build.searched.update(os.path.join(self._root, f) for f in flags.folders(plan, "-L"))
         build.depend_on(files_named(self._own, self._root))
@@ -92,7 +111,7 @@ class Linker:
         build.inputs -= set(linkage.words)
         if target.platform.system == "macos":
             # The debug information stays in the objects; without a dSYM, frames have no lines.
-            build.run([target.tools.llvm.tool("dsymutil"), program])
+            build.link([target.tools.llvm.tool("dsymutil"), program])
         return program
 
     def _plan(self, driver: str, after: list[str]) -> list[str] | None:

@@ -1,63 +1,88 @@
-"""The list of all that a cell built and ran."""
+"""What a piece of work built and ran. Workers return these, and the cell adds them up."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import msgspec
 
-from sanmatrix import files
+from sanmatrix.compile.linker import Linkage
 from sanmatrix.records.inventory import Process, Unit
 from sanmatrix.run.launch import Observation
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Inventory:
-    """Workers only add to it. Controls are left out, since they are no code of the project."""
+    """The package's controls are left out, since they are no code of the project."""
 
-    units: dict[Unit, None] = field(default_factory=dict)
+    units: tuple[Unit, ...] = ()
+    # The objects of the code under test, and the libraries that were linked as they are.
+    objects: tuple[Path, ...] = ()
+    prebuilt: tuple[Path, ...] = ()
     # Each process with its case. Of those that are alike, one is kept.
-    processes: dict[object, tuple[str, Process]] = field(default_factory=dict)
-    suppressed: list[Counter[str]] = field(default_factory=list)
-    # Whether a control of the project's own was caught in a heap that is not the sanitizer's.
-    heap_is_annotated: bool = False
-    # Where a control has shown that ASan does not see Rust's heap, and whether one of the
-    # project's own was caught in that heap.
-    unseen_rust_heaps: list[str] = field(default_factory=list)
-    rust_heap_is_seen: bool = False
+    processes: tuple[tuple[str, Process], ...] = ()
+    suppressed: tuple[Counter[str], ...] = ()
+    # The planted bugs of the project that were caught in a heap of its own, and in Rust's.
+    caught_in_own_heap: tuple[str, ...] = ()
+    caught_in_rust_heap: tuple[str, ...] = ()
+    # Where a control has shown that ASan does not see Rust's heap.
+    unseen_rust_heaps: tuple[str, ...] = ()
 
-    def add(self, units: Iterable[Unit]) -> None:
-        self.units.update(dict.fromkeys(units))
+    @classmethod
+    def of_linkage(cls, linkage: Linkage) -> Inventory:
+        objects = tuple(map(Path, linkage.objects))
+        return cls(units=linkage.units, objects=objects, prebuilt=linkage.prebuilt)
 
-    def add_run(self, case: str, seen: Observation) -> None:
-        for each in seen.processes:
-            alike = (each.program, each.argv, each.ended, each.checked_leaks, each.hooks)
-            also = (each.options, each.sanitized, each.own_malloc, each.died, each.replaced)
-            self.processes.setdefault((case, *alike, *also, each.log == ""), (case, each))
-        self.suppressed += [Counter(seen.suppressed)] if seen.suppressed else []
+    @classmethod
+    def of_run(cls, case: str, seen: Observation) -> Inventory:
+        suppressed = (Counter(seen.suppressed),) if seen.suppressed else ()
+        return total(
+            [cls(processes=tuple((case, p) for p in seen.processes), suppressed=suppressed)]
+        )
 
-    def add_control(self, seen: Observation, kind: str | None) -> None:
-        """Take in the run of a planted bug of the project's own."""
-        for finding in seen.findings:
+    @classmethod
+    def of_control(cls, case: str, seen: Observation, kind: str | None) -> Inventory:
+        """For the run of a planted bug of the project's own."""
+        in_own_heap = in_rust_heap = False
+        for finding in (each for each in seen.findings if each.kind == kind):
             process = seen.found_in.get(finding.identity)
-            replaced = process is not None and process.own_malloc
             # Rust's global allocator is entered by these functions.
-            by_rust = re.search(r"__rust_(alloc|realloc|dealloc)", finding.report) is not None
-            in_own_heap = kind == "use-after-poison" or replaced or by_rust
-            self.heap_is_annotated |= finding.kind == kind and in_own_heap
-            self.rust_heap_is_seen |= finding.kind == kind and by_rust
+            in_rust_heap |= bool(re.search(r"__rust_(alloc|realloc|dealloc)", finding.report))
+            in_own_heap |= kind == "use-after-poison" or bool(process and process.own_malloc)
+        return cls(
+            caught_in_own_heap=(case,) * (in_own_heap or in_rust_heap),
+            caught_in_rust_heap=(case,) * in_rust_heap,
+        )
 
-    def write(self, path: Path) -> None:
+    def as_json(self) -> object:
         processes = [
             {"case": case, "argv": each.argv, "program": each.program}
             | {"libraries": sorted(set(each.libraries.values())), "hooks": each.hooks}
             | {"own_malloc": each.own_malloc, "checked_leaks": each.checked_leaks}
-            for case, each in self.processes.values()
+            for case, each in self.processes
             if each.sanitized
         ]
         units = msgspec.to_builtins(sorted(self.units, key=lambda unit: unit.name))
-        files.write_json(path, {"units": units, "processes": processes}, indent=None)
+        return {"units": units, "processes": processes}
+
+
+def _likeness(case: str, each: Process) -> object:
+    alike = (each.program, each.argv, each.ended, each.checked_leaks, each.hooks, each.options)
+    return case, alike, each.sanitized, each.own_malloc, each.died, each.replaced, each.log == ""
+
+
+def total(parts: Iterable[Inventory]) -> Inventory:
+    """All that the parts hold, each thing once."""
+    every = list(parts)
+    whole = {
+        field.name: [item for part in every for item in getattr(part, field.name)]
+        for field in fields(Inventory)
+    }
+    processes = {_likeness(*each): each for each in whole.pop("processes")}
+    suppressed = tuple(whole.pop("suppressed"))
+    once = {name: tuple(dict.fromkeys(items)) for name, items in whole.items()}
+    return Inventory(processes=tuple(processes.values()), suppressed=suppressed, **once)

@@ -9,19 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs
-from sanmatrix.compile import tags
+from sanmatrix.compile import objects, tags
 from sanmatrix.compile.wrapper import log, periods
-from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.errors import ToolError
-from sanmatrix.evidence import objects, rules
+from sanmatrix.evidence import rules
 from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.records import Case, Status
 from sanmatrix.records.gaps import GapKind
 from sanmatrix.records.inventory import Origin, Process, Unit
 from sanmatrix.run.launch import Launch, Observation
 from sanmatrix.sanitizers import audit
 from sanmatrix.sanitizers.table import Tool
-from sanmatrix.workspace import Workspace
 
 _OWN = (Origin.SOURCE, Origin.GENERATED)
 _CURE = (
@@ -31,24 +30,12 @@ _CURE = (
 
 
 class SuiteEvidence:
-    def __init__(
-        self,
-        wrapper: Wrapper,
-        space: Workspace,
-        inventory: Inventory,
-        work: Path,
-        audited: Sequence[str] = (),
-    ) -> None:
-        self._wrapper, self._target, self._space = wrapper, wrapper.target, space
-        self._inventory, self._work, self._audited = inventory, work, audited
+    def __init__(self, build: OwnBuild, audited: Sequence[str] = ()) -> None:
+        self._wrapper, self._target, self._space = build.wrapper, build.target, build.space
+        self._work, self._audited = build.folder, audited
         self._logged = False
         # The project's programs and libraries that ran, each with its file.
         self._ran: dict[Path, Unit] = {}
-
-    @property
-    def options(self) -> dict[str, str]:
-        """With no witness, only logs show a process. A verbose runtime writes one in each."""
-        return {} if self._target.witness else {"verbosity": "1"}
 
     @property
     def binaries(self) -> list[Path]:
@@ -56,11 +43,10 @@ class SuiteEvidence:
         built = (path for call in log.calls(self._wrapper) for path in call.outputs)
         return [*self._ran, *filter(Path.is_file, dict.fromkeys(built))]
 
-    def take(self, case: str, launch: Launch, seen: Observation) -> list[Process]:
-        """Note what a launch ran. Returns the project's sanitized processes."""
+    def take(self, launch: Launch, seen: Observation) -> tuple[Observation, list[Process]]:
+        """Note what a launch ran. Returns the run without probes, and the project's processes."""
         self._logged |= launch.logs.is_dir() and any(launch.logs.iterdir())
         tests = [each for each in seen.processes if not log.PROBE.search(each.program)]
-        self._inventory.add_run(case, replace(seen, processes=tests))
         names = {name for each in tests for name in (each.program, *each.libraries.values())}
         gone = {
             each.copy: each.program
@@ -72,7 +58,7 @@ class SuiteEvidence:
             if path not in self._ran and path.is_file() and self._is_the_projects(path, Path(name)):
                 self._ran[path] = self._module(path, files.relative(name, self._space.root))
         wrapped = any(tool.wraps for tool in self._target.sanitizer.tools)
-        return [
+        return replace(seen, processes=tests), [
             each
             for each in tests
             if each.sanitized or (wrapped and Path(each.program) in self._ran)
@@ -166,15 +152,17 @@ class SuiteEvidence:
                     # The wrapper's own are listed already, but another compiler's may share a name.
                     yield from (u for u in units if not (u.tools and u.name in compiled))
 
-    def controls(self, *, with_runtime: bool) -> list[Case]:
+    def controls(self, *, with_runtime: bool) -> tuple[list[Case], Inventory]:
         """Complete the inventory. Only the main tool must be shown; another's lack is said."""
-        sanitizer, inventory = self._target.sanitizer, self._inventory
-        inventory.add(log.units(self._wrapper, self._space, self._work))
+        sanitizer = self._target.sanitizer
+        units = list(log.units(self._wrapper, self._space, self._work))
         for unit in self._ran.values():
             # A cell may link the plain runtime in place of an excluded one.
             if said := rules.left_by_others(unit, [f"none-{self._target.opt}"] * with_runtime):
                 message = f"{unit.name} ran, but {said}"
-                return [Case(id="evidence/fresh", status=Status.MISSED, message=message)]
+                return [
+                    Case(id="evidence/fresh", status=Status.MISSED, message=message)
+                ], Inventory()
         cases: list[Case] = []
         for tool in sanitizer.tools:
             shown, message = (
@@ -190,10 +178,8 @@ class SuiteEvidence:
             # Where a second tool is missing throughout, that has been said.
             lacking = {tool.name for tool in sanitizer.tools[len(cases) :]}
             found = [*self._ran.values(), *(self._objects() if sanitizer.tools[0].checks else ())]
-            inventory.add(
-                replace(unit, tools=(unit.tools or frozenset()) | lacking) for unit in found
-            )
-        return cases
+            units += (replace(unit, tools=(unit.tools or frozenset()) | lacking) for unit in found)
+        return cases, Inventory(units=tuple(units))
 
     def _ran_with(self, tool: Tool) -> tuple[bool, str]:
         self._look_for_checks(tool)

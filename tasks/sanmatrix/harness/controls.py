@@ -1,28 +1,26 @@
-"""Takes controls down the path of the cell's programs: its flags, runtime and options."""
+"""Takes controls down the path of the cell's programs: their link, flags, runtime and options."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sanmatrix import globs
-from sanmatrix.cases import controls, directives, discovery
+from sanmatrix.cases import directives, discovery
 from sanmatrix.cases.controls import judged_as, verdict
-from sanmatrix.cell.schedule import Work
-from sanmatrix.compile.build import BuildError
-from sanmatrix.compile.languages.base import Language
-from sanmatrix.compile.languages.described import Described
+from sanmatrix.cell.schedule import Checked, Work
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError
-from sanmatrix.harness import rust_heap
+from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.frontends.base import Controls, FrontEnd, Planted
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.records import Case, Status
-from sanmatrix.sanitizers.table import LEAK
+from sanmatrix.records.gaps import GapKind
 
 # A task's timeout may be shorter than the symbolizer needs for a report.
 _MIN_TIMEOUT = 60
-_ON_THE_STACK = "stack-buffer-overflow"
+_HIDDEN = "link-time optimisation has hidden its allocator"
 
 
 def as_control(harness: Harness, program: Program) -> Program:
@@ -32,82 +30,89 @@ def as_control(harness: Harness, program: Program) -> Program:
     return replace(program, control=True, expected=expected)
 
 
-def _shipped(harness: Harness, language: Language, name: str, kind: str | None) -> Program:
-    source = controls.shipped(name, language.name)
-    case = f"control/{language.name}/{name}"
-    expected = replace(directives.read(source, case), finding=kind)
+def _program(harness: Harness, planted: Planted) -> Program:
+    expected = replace(directives.read(planted.source.path, planted.id), finding=planted.finding)
     return as_control(
-        harness, Program(id=case, source=source, language=language, expected=expected)
+        harness,
+        Program(
+            id=planted.id, source=planted.source, front_end=planted.front_end, expected=expected
+        ),
     )
 
 
-def _check_shipped(harness: Harness, program: Program) -> Case:
-    """The task's own code may bring a `main`, or need symbols that only its programs define.
+def _linked(harness: Harness, program: Program) -> Case:
+    """Check a control with as much of what its front end's programs link as it can take.
 
-    A control can do without that code, but never without what a runtime asks of the link.
+    That code may bring a `main`, or need symbols that only those programs define. The linker is
+    then told to pass over both. A control never goes without what a runtime asks of the link.
     """
-    builder = harness.builder
-    case, archive = harness.check(program), builder.runtime and str(builder.runtime.path)
-    asked = tuple(word for word in builder.runtime_only.libraries if word != archive)
-    for linkage in (builder.runtime_only, Linkage(libraries=asked)):
-        if case.status is not Status.BUILD_ERROR:
-            break
-        try:
-            harness.build(alone := replace(program, linkage=linkage))
-        except BuildError:
-            continue
-        case = harness.check(alone)
-        case = replace(case, caveats=(*case.caveats, "it does not link with the task's own code"))
+    case, front_ends = harness.check(program).case, harness.front_ends
+    if case.status is not Status.BUILD_ERROR:
+        return case
+    whole, runtime = front_ends.linkage_of(program.front_end), front_ends.runtime
+    lenient = whole + Linkage(libraries=harness.target.platform.lenient_link_flags)
+    tried = harness.check(replace(program, linkage=lenient)).case
+    # Without a program of its own, the linked code may not even start.
+    if tried.status not in (Status.BUILD_ERROR, Status.CRASH) and _starts(
+        harness, program, lenient
+    ):
+        return tried
+    for linkage in (runtime, Linkage(libraries=runtime.libraries[1:])):
+        if (alone := harness.check(replace(program, linkage=linkage)).case).facts:
+            what = "they do not link with the task's own code, which could hide a report"
+            harness.space.not_checked(GapKind.NOT_MEASURED, what, program.id.rpartition("/")[0])
+            return alone
     return case
 
 
-def _planted(harness: Harness, program: Program) -> Case:
-    case, hang = _check_shipped(harness, program), harness.target.known_hang
+def _starts(harness: Harness, program: Program, linkage: Linkage) -> bool:
+    """Whether the front end's clean program passes with this linkage."""
+    every = program.front_end.controls(leak=False).planted
+    clean = next(each for each in every if not (each.finding or each.exits_wrongly))
+    trial = replace(_program(harness, clean), id=f"{program.id}/clean", linkage=linkage)
+    return not harness.check(trial).case.is_red
+
+
+def _check_planted(harness: Harness, planted: Planted) -> Case | Checked:
+    case, hang = _linked(harness, _program(harness, planted)), harness.target.known_hang
+    if planted.exits_wrongly:
+        return judged_as(case, Status.WRONG_EXIT)
+    if planted.blind_spot and case.status is Status.MISSED:
+        case = replace(case, status=Status.SKIPPED, message="a read of a freed block went unseen")
+        return Checked(case, Inventory(unseen_rust_heaps=(planted.blind_spot,)))
     return replace(case, message=hang) if hang and case.status is Status.TIMEOUT else verdict(case)
 
 
-def _must_be_rejected(harness: Harness, program: Program) -> Case:
-    return judged_as(_check_shipped(harness, program), Status.WRONG_EXIT)
+def supplied_by(harness: Harness, front_ends: Sequence[FrontEnd]) -> list[Controls]:
+    """One runtime finds the leaks of all languages, unless a front end links code of its own."""
+    every, leak = [], harness.executor.leaks
+    for each in front_ends:
+        every.append(
+            each.controls(leak=leak or (harness.executor.leaks and bool(each.linkage.words)))
+        )
+        leak &= not every[-1].planted
+    return every
 
 
-def _work(check: Callable[[Harness, Program], Case], harness: Harness, program: Program) -> Work:
-    return Work(program.id, functools.partial(check, harness, program), control=True)
-
-
-def shipped(harness: Harness) -> list[Work]:
-    """The package's controls, for each tool and each built-in language of the cell."""
-    builder = harness.builder
-    names = [
-        "ir" if isinstance(language, Described) else language.name
-        for language in builder.in_use
-        if not isinstance(language, Described) or language.compiler.emits == "llvm-ir"
-    ]
-    work: list[Work] = []
-    for index, name in enumerate(dict.fromkeys(names or ["c"])):
-        language = builder.builtin[name]
-        builder.use(language)
-        tools = builder.tools_for(language)
-        kinds = [tool.control for tool in tools]
-        if name == "rust" and rust_heap.is_in_doubt(harness.target):
-            kinds = [_ON_THE_STACK if kind == rust_heap.KIND else kind for kind in kinds]
-        # One runtime finds the leaks of all languages.
-        if index == 0 and LEAK not in kinds and LEAK in harness.executor.kinds(tools):
-            kinds.append(LEAK)
-        programs = [_shipped(harness, language, kind, kind) for kind in kinds]
-        programs.append(_shipped(harness, language, "clean", None))
-        work += [_work(_planted, harness, program) for program in programs]
-        if not tools:
-            work.append(
-                _work(_must_be_rejected, harness, _shipped(harness, language, "wrong-exit", None))
-            )
-    return work + [
-        _work(rust_heap.check, harness, as_control(harness, program))
-        for program in rust_heap.probes(harness)
-    ]
+def shipped(harness: Harness, supplied: Sequence[Controls] = ()) -> list[Work]:
+    """The package's controls that were `supplied`. If none were, those in C show the tools."""
+    front_ends = harness.front_ends
+    planted = [each for controls in supplied for each in controls.planted]
+    if not planted:
+        planted += front_ends.built_in["c"].controls(leak=harness.executor.leaks).planted
+    work = []
+    if isinstance(heap := front_ends.heap_of_runtime(), Planted):
+        planted.append(heap)
+    elif heap:
+        case = Case(id="control/runtime/rust-heap", status=Status.SKIPPED, message=_HIDDEN)
+        hidden = Checked(case, Inventory(unseen_rust_heaps=(heap,)))
+        work.append(Work(case.id, lambda: hidden, control=True))
+    check = functools.partial(functools.partial, _check_planted, harness)
+    return [*(Work(each.id, check(each), control=True) for each in planted), *work]
 
 
 def read_own(harness: Harness, patterns: Sequence[str], key: str) -> list[Program]:
-    """The project's own planted bugs."""
+    """Those of the project's own planted bugs that this cell can report."""
     found = globs.find(harness.space.root, patterns, key)
     programs = [
         harness.program(case, control=True)
@@ -117,10 +122,14 @@ def read_own(harness: Harness, patterns: Sequence[str], key: str) -> list[Progra
     for program in programs:
         if program.expected.finding is None:
             raise ConfigError(f'{key}: {program.id} needs a "sanmatrix: finding KIND" line.')
-    return [as_control(harness, program) for program in programs]
+    planted = (as_control(harness, program) for program in programs)
+    return [program for program in planted if harness.skip_reason(program) is None]
+
+
+def _check_own(harness: Harness, program: Program) -> Checked:
+    done = harness.check(program)
+    return replace(done, case=verdict(done.case))
 
 
 def own(harness: Harness, programs: Sequence[Program]) -> list[Work]:
-    """Work for those of the project's planted bugs that this cell can report."""
-    applying = [program for program in programs if harness.skip_reason(program) is None]
-    return [_work(lambda h, p: verdict(h.check(p)), harness, program) for program in applying]
+    return [Work(p.id, functools.partial(_check_own, harness, p), control=True) for p in programs]

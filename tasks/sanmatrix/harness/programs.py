@@ -11,25 +11,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.cases import controls, diagnostics, directives, known
+from sanmatrix.cases import diagnostics, directives, known
 from sanmatrix.cases.expectations import Expectations
+from sanmatrix.cell.schedule import Checked
 from sanmatrix.compile.build import BuildError
-from sanmatrix.compile.builder import Builder
-from sanmatrix.compile.cache import Built
-from sanmatrix.compile.languages.base import Language
 from sanmatrix.compile.linker import Linkage
+from sanmatrix.compile.target import Target
 from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.evidence import rules
-from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.evidence.inventory import Inventory, total
+from sanmatrix.frontends.base import FrontEnd, Product, Source
+from sanmatrix.frontends.registry import FrontEnds
 from sanmatrix.harness.trial import Trial, attempt
-from sanmatrix.matrix import placeholders
-from sanmatrix.matrix.entries import Expect
+from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.records import Case, Finding, Status
 from sanmatrix.records.facts import ProgramRun, Rejection
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.execute import Executor
 from sanmatrix.run.launch import Expectation, Launch
 from sanmatrix.sanitizers import findings, options
+from sanmatrix.workspace import Workspace
 
 # Of several runs, the one with the first of these statuses speaks for the case.
 _GRAVITY = (
@@ -56,13 +57,14 @@ _HINTS = {
 @dataclass(frozen=True, kw_only=True)
 class Program:
     id: str
-    source: Path
-    language: Language
+    source: Source
+    front_end: FrontEnd
     expected: Expectation
     control: bool = False
+    # What it links, in place of all that its front end's programs do.
     linkage: Linkage | None = None
     # Its build, if that has been made.
-    built: Built | None = None
+    product: Product | None = None
     # Arguments after its own.
     args: Sequence[str] = ()
     repeat: int = 1
@@ -73,102 +75,109 @@ class Program:
     narrowing: Sequence[str] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
 class Harness:
-    def __init__(self, builder: Builder, executor: Executor, rerun: Callable[..., str]) -> None:
-        self.builder, self.executor, self.rerun = builder, executor, rerun
-        config = builder.config
-        self.cell, self.target, self.space = config.cell, config.target, config.space
-        self._known = known.entries(config.cell)
-        self.expectations = Expectations(self.cell, Expect(), self.space.root)
-        self.inventory = Inventory()
-        self.profiles = config.space.new_scratch()
+    """How one cell builds, runs and judges. Nothing in it changes while cases run."""
+
+    front_ends: FrontEnds
+    executor: Executor
+    expectations: Expectations
+    # Gives the command that runs the cell again, with some options.
+    rerun: Callable[..., str]
+    # The folder for the counts of the lines that its programs reach.
+    profiles: Path
+
+    @property
+    def cell(self) -> Cell:
+        return self.front_ends.config.cell
+
+    @property
+    def target(self) -> Target:
+        return self.front_ends.config.target
+
+    @property
+    def space(self) -> Workspace:
+        return self.front_ends.config.space
 
     def program(self, case: str, *, control: bool = False) -> Program:
         """Read a program. Raises `ConfigError` if it has no compiler or a bad directive."""
-        source = self.space.root / case
-        language = self.builder.language_of(source)
-        expected = directives.read(source, case) if control else self.expectations.of(case)
-        return Program(id=case, source=source, language=language, expected=expected)
+        path = self.space.root / case
+        front_end = self.front_ends.of(path)
+        expected = directives.read(path, case) if control else self.expectations.of(case)
+        flags = placeholders.fill_words(expected.flags, self._values(path, case))
+        source = Source(path, tuple(flags), expected.sources)
+        return Program(id=case, source=source, front_end=front_end, expected=expected)
 
     def skip_reason(self, program: Program) -> str | None:
-        if reason := program.expected.skip or self.builder.obstacle(program.language):
+        if reason := program.expected.skip or self.front_ends.obstacle(program.front_end):
             return reason
-        kind = program.expected.finding
-        tools = self.builder.tools_for(program.language)
+        kind, tools = program.expected.finding, program.front_end.tools
         # A tool whose own control is switched off must be seen to miss it.
         reportable = self.executor.kinds(tools) | {t.control for t in tools if program.control}
         if kind and kind not in reportable:
             return f"{self.target.sanitizer.name} cannot report {kind} for this program"
         for tool in tools:
-            option = tool.only_with.get(program.language.name) if kind in tool.proving else None
+            option = tool.only_with.get(program.front_end.name) if kind in tool.proving else None
             if option and not (
                 program.control or options.is_on(self.executor.options.get(option, "0"))
             ):
                 return f"in this language, {kind} is a finding only with the option {option}"
         return None
 
-    def caveats(self, built: Built) -> tuple[str, ...]:
+    def caveats(self, product: Product) -> tuple[str, ...]:
         """What the cell does not check in one program."""
         target = self.target
         gaps = (
-            gap for unit in built.units for gap in rules.gaps(unit, target.sanitizer, target.opt)
+            gap for unit in product.units for gap in rules.gaps(unit, target.sanitizer, target.opt)
         )
         return tuple(dict.fromkeys(gap.what for gap in gaps))
 
-    def prepare(self, programs: Iterable[Program]) -> None:
-        """Set up the languages of the programs that will run."""
-        for program in programs:
-            if self.skip_reason(program) is None:
-                self.builder.use(program.language)
+    def prepare(self, programs: Iterable[Program]) -> list[FrontEnd]:
+        """Set up the front ends of the programs that will run, and return all that are in use."""
+        return self.front_ends.in_use(p.front_end for p in programs if not self.skip_reason(p))
 
-    def build(self, program: Program, instead: Path | None = None) -> Built:
-        """`instead` is a file that takes the place of its source."""
-        if program.built:
-            return program.built
-        expected, builder = program.expected, self.builder
-        flags = self.flags_of(program)
-        linkage = program.linkage or builder.linkage
-        source = instead or program.source
-        return builder.build(program.language, source, linkage, flags, expected.sources)
+    def build(self, program: Program) -> Product:
+        return program.product or self.front_ends.build(
+            program.front_end, program.source, program.linkage
+        )
 
-    def flags_of(self, program: Program) -> list[str]:
-        return placeholders.fill_words(program.expected.flags, self._values(program))
+    def _values(self, path: Path, case: str) -> placeholders.Values:
+        return {**self.front_ends.config.values, **placeholders.of_a_file(path, case)}
 
-    def _values(self, program: Program) -> placeholders.Values:
-        return {**self.builder.config.values, **placeholders.of_a_file(program.source, program.id)}
-
-    def check(self, program: Program) -> Case:
+    def check(self, program: Program) -> Checked:
         if reason := self.skip_reason(program):
-            return Case(id=program.id, status=Status.SKIPPED, message=reason)
+            return Checked(Case(id=program.id, status=Status.SKIPPED, message=reason))
         start = time.monotonic()
         kept = CaseFiles(self.space.results, program.id, "controls" if program.control else "cases")
         try:
-            built = self.build(program)
+            done = self._built(program, self.build(program), kept)
         except BuildError as error:
-            case = self._not_built(program, error, kept)
-        except ConfigError as error:
-            case = Case(id=program.id, status=Status.ERROR, message=str(error))
-        else:
-            if program.expected.compile_fail is not None:
-                message = "it compiled, but compile-fail was expected"
-                case = Case(id=program.id, status=Status.MISSED, message=message)
-            elif unsaid := diagnostics.unsaid(program.expected, built.log, program.source):
-                kept.write({"build.log": built.log.encode(errors="replace")})
-                # Its run may still show a finding, which is the graver news.
-                case = self._run(program, built, kept)
-                if not case.is_red or case.status in (Status.WRONG_EXIT, Status.WRONG_OUTPUT):
-                    message = f'its compiler did not print "{unsaid}"'
-                    case = replace(case, status=Status.WRONG_OUTPUT, message=message)
-            else:
-                case = self._run(program, built, kept)
+            done = Checked(self._not_built(program, error, kept))
+        except (ConfigError, UnicodeError) as error:
+            done = Checked(Case(id=program.id, status=Status.ERROR, message=str(error)))
         rerun = self.rerun(*program.narrowing)
-        return replace(
-            case if program.control else self.settled(case),
+        case = replace(
+            done.case if program.control else self.settled(done.case),
             seconds=round(time.monotonic() - start, 3),
             rerun=rerun,
-            replay=case.replay or rerun,
+            replay=done.case.replay or rerun,
             files=kept.if_any,
         )
+        return replace(done, case=case)
+
+    def _built(self, program: Program, product: Product, kept: CaseFiles) -> Checked:
+        if program.expected.compile_fail is not None:
+            message = "it compiled, but compile-fail was expected"
+            return Checked(Case(id=program.id, status=Status.MISSED, message=message))
+        # Its run may show a finding, which is graver than a missing line of its compiler.
+        done = self._run(program, product, kept)
+        if unsaid := diagnostics.unsaid(program.expected, product.log, program.source.path):
+            kept.write({"build.log": product.log.encode(errors="replace")})
+            if not done.case.is_red or done.case.status in (Status.WRONG_EXIT, Status.WRONG_OUTPUT):
+                message = f'its compiler did not print "{unsaid}"'
+                case = replace(done.case, status=Status.WRONG_OUTPUT, message=message)
+                return replace(done, case=case)
+        return done
 
     def settled(self, case: Case) -> Case:
         return replace(case, tolerated=case.status.value in self.cell.settings.tolerate)
@@ -180,7 +189,7 @@ class Harness:
 
     def _not_built(self, program: Program, error: BuildError, kept: CaseFiles) -> Case:
         wanted = program.expected.compile_fail
-        unsaid = diagnostics.unsaid(program.expected, error.log, program.source)
+        unsaid = diagnostics.unsaid(program.expected, error.log, program.source.path)
         if wanted is not None and error.rejected and not unsaid:
             return Case(
                 id=program.id,
@@ -199,16 +208,16 @@ class Harness:
         status = Status.TIMEOUT if error.hung else Status.BUILD_ERROR
         return Case(id=program.id, status=status, message=message, detail=detail)
 
-    def launch(self, program: Program, argv: Sequence[str]) -> Launch:
-        """A run of `argv` with the program's settings, in a new scratch folder."""
+    def launch(self, program: Program, product: Product) -> Launch:
+        """A run of the product with the program's settings, in a new scratch folder."""
         settings, expected = self.cell.settings, program.expected
         scratch = self.space.new_scratch()
         work = scratch / "work"
         work.mkdir()
-        values = {**self._values(program), "dir": str(work)}
+        values = {**self._values(program.source.path, program.id), "dir": str(work)}
         cwd = work
         if expected.cwd:
-            cwd = program.source.parent / placeholders.fill(expected.cwd, values)
+            cwd = program.source.path.parent / placeholders.fill(expected.cwd, values)
         elif settings.cwd:
             cwd = self.space.root / placeholders.fill(settings.cwd, values)
             # A folder that is named after each program does not exist for a control.
@@ -219,12 +228,13 @@ class Harness:
         if expected.stdin is not None:
             (scratch / "stdin").write_bytes(expected.stdin)
         env = {name: placeholders.fill(value, values) for name, value in settings.env.items()}
+        args = [placeholders.fill(word, values) for word in expected.args]
         return Launch(
-            argv=[*argv, *(placeholders.fill(w, values) for w in expected.args), *program.args],
+            argv=[*product.argv, *args, *program.args],
             cwd=cwd,
             scratch=scratch,
             timeout=(expected.timeout or settings.timeout) * self.target.patience,
-            env=env,
+            env={**product.env, **env},
             profiles=None if program.control else self.profiles,
             options=known.ACCEPTING if expected.finding and not expected.only_finding else {},
             stdin=scratch / "stdin" if expected.stdin is not None else None,
@@ -239,64 +249,36 @@ class Harness:
         own = next((frame for frame in finding.frames if not frame.inlined), None)
         in_ir = own is not None and own.in_ir and not own.unit
         function = own.function if own else finding.function
-        if (finding.file and not in_ir) or function in self.builder.shared_functions:
+        if (finding.file and not in_ir) or self.front_ends.is_shared(function, program.front_end):
             return finding
         narrower, file = files.digest(finding.identity, program.id)[:16], finding.file or program.id
         if finding.likeness:
             return replace(finding, file=file, likeness=narrower)
         return replace(finding, file=file, fingerprint=narrower)
 
-    def _kept_folders(self, built: Built, kept: CaseFiles) -> tuple[str, str]:
-        root = self.space.root
-        return files.relative(built.path.parent, root), files.relative(
-            kept.folder / "program", root
-        )
-
-    def _in_kept_files(self, finding: Finding, built: Built, kept: CaseFiles) -> Finding:
-        """A file that the compiler generated is gone after the cell, but for its kept copy."""
-        made, copy = self._kept_folders(built, kept)
-
-        def moved(file: str | None) -> str | None:
-            return copy + file.removeprefix(made) if file and file.startswith(f"{made}/") else file
-
-        frames = tuple(replace(frame, file=moved(frame.file)) for frame in finding.frames)
-        message = finding.message.replace(f"{made}/", f"{copy}/")
-        stacks = tuple(
-            replace(stack, frames=tuple(replace(f, file=moved(f.file)) for f in stack.frames))
-            for stack in finding.stacks
-        )
-        excerpt = finding.excerpt
-        return replace(
-            finding,
-            file=moved(finding.file),
-            frames=frames,
-            message=message,
-            stacks=stacks,
-            excerpt=excerpt and replace(excerpt, file=moved(excerpt.file) or ""),
-        )
-
-    def _run(self, program: Program, built: Built, kept: CaseFiles) -> Case:
+    def _run(self, program: Program, product: Product, kept: CaseFiles) -> Checked:
         worst: Trial | None = None
         found: tuple[Finding, ...] = ()
         notes: dict[str, None] = {}
         replay = None
         runs = bad_runs = 0
-        locate = functools.partial(self._located, program)
+        locate, entries = functools.partial(self._located, program), known.entries(self.cell)
+        inventory = Inventory() if program.control else inventory_of(product)
         while runs < program.repeat and not (bad_runs and program.until_failure):
             runs += 1
             try:
-                launch = self.launch(program, [str(built.path)])
+                launch = self.launch(program, product)
                 trial = attempt(
-                    self.executor, program.id, launch, program.expected, self._known, locate
+                    self.executor, program.id, launch, program.expected, entries, locate
                 )
             except (ConfigError, ToolError) as error:
-                return Case(id=program.id, status=Status.ERROR, message=str(error))
-            if not program.control:
-                self.inventory.add(built.units)
-                self.inventory.add_run(program.id, trial.seen)
-            elif not controls.is_shipped(program.source):
-                self.inventory.add_control(trial.seen, program.expected.finding)
-            status = trial.outcome.status
+                return Checked(Case(id=program.id, status=Status.ERROR, message=str(error)))
+            ran = (
+                Inventory.of_control(program.id, trial.seen, program.expected.finding)
+                if program.control
+                else Inventory.of_run(program.id, trial.seen)
+            )
+            inventory, status = total([inventory, ran]), trial.outcome.status
             bad_runs += status is not Status.PASSED
             found = findings.distinct([*found, *trial.seen.findings])
             notes |= dict.fromkeys(n.replace(f"{self.space.root}/", "") for n in trial.seen.notes)
@@ -304,12 +286,12 @@ class Harness:
                 worst = trial
                 if program.keep or status is not Status.PASSED:
                     trial.keep(kept)
-                    replay = kept.replay(self.executor, launch, built)
+                    replay = kept.replay(self.executor, launch, product)
             shutil.rmtree(launch.scratch, ignore_errors=True)
         assert worst is not None
         case = worst.case(
             ProgramRun(
-                reused=built.reused,
+                reused=product.reused,
                 notes=tuple(notes),
                 expected=program.expected.finding,
                 runs=runs,
@@ -320,10 +302,12 @@ class Harness:
         if program.repeat > 1:
             count = f"{bad_runs or runs} of {runs} runs"
             case = replace(case, message=f"{case.message} ({count})" if case.message else count)
-        return replace(
-            case,
-            message=case.message.replace(*self._kept_folders(built, kept)),
-            findings=tuple(self._in_kept_files(f, built, kept) for f in found) if replay else found,
-            caveats=(*self.caveats(built), *program.expected.caveats),
-            replay=replay,
+        caveats = (*self.caveats(product), *program.expected.caveats)
+        case = replace(case, findings=found, caveats=caveats, replay=replay)
+        return Checked(
+            kept.renamed_in(case, product, self.space.root) if replay else case, inventory
         )
+
+
+def inventory_of(product: Product) -> Inventory:
+    return total([Inventory(units=product.units), Inventory.of_linkage(product.linkage)])

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.cell.running import AnyRun
-from sanmatrix.compile import tags
+from sanmatrix.compile import objects, tags
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.compile.runtime import install
 from sanmatrix.compile.runtime.install import Runtime
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import EvidenceError
-from sanmatrix.evidence import objects, rules
+from sanmatrix.evidence import rules
 from sanmatrix.matrix import Cell, expand
 from sanmatrix.matrix.settings import RuntimeSettings
 from sanmatrix.records.gaps import GapKind

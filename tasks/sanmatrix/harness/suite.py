@@ -1,60 +1,22 @@
-"""Sets a cell up for running programs: its runtime, its sources, its languages and controls."""
+"""The programs of a task as a whole: reading them, their controls, and what they left out."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sanmatrix.cases import discovery, known, strays
+from sanmatrix.cases import discovery, strays
 from sanmatrix.cell import verdict
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.cell.schedule import Work
-from sanmatrix.compile import variables
 from sanmatrix.compile.build import BuildError
-from sanmatrix.compile.builder import Builder
-from sanmatrix.compile.languages.base import BuildConfig
-from sanmatrix.compile.languages.described import Described
-from sanmatrix.compile.runtime.install import Runtime
 from sanmatrix.errors import ConfigError, UnsupportedError
-from sanmatrix.harness import controls
-from sanmatrix.harness.executables import ExecutableEvidence
+from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.harness import acceptance, controls
+from sanmatrix.harness.audits import Audit
 from sanmatrix.harness.programs import Harness, Program
-from sanmatrix.matrix import placeholders
 from sanmatrix.records import Case, Status
 from sanmatrix.records.gaps import GapKind
-from sanmatrix.run.execute import Executor
-from sanmatrix.workspace import Workspace
-
-
-def builder_for(
-    run: AnyRun, runtime: Runtime | None = None, own_build: placeholders.Values | None = None
-) -> Builder:
-    """`own_build` holds the further placeholders of a project that builds itself."""
-    linked = {"runtime": str(runtime.path)} if runtime else {}
-    values = {**run.values, **linked, **(own_build or {})}
-    if own_build is None:
-        values["setup"] = str(run.space.lasting("work", run.cell.name))
-    config = BuildConfig(
-        cell=run.cell,
-        target=run.target,
-        space=run.space,
-        cache=run.cache,
-        values=variables.with_flags(run.cell, run.target, values),
-        flags_from_env=own_build is not None,
-    )
-    return Builder(config, run.matrix.compilers.values(), runtime, run.request.jobs)
-
-
-def harness_for(
-    run: AnyRun,
-    runtime: Runtime | None = None,
-    own_build: placeholders.Values | None = None,
-    *,
-    leaks: bool = True,
-) -> Harness:
-    defaults = known.run_options(run.cell, under_a_runner=own_build is not None)
-    executor = Executor(run.cell, run.target, run.space, defaults, leaks=leaks)
-    return Harness(builder_for(run, runtime, own_build), executor, run.rerun)
 
 
 def program_ids(run: AnyRun, harness: Harness) -> list[str]:
@@ -69,10 +31,9 @@ def read(harness: Harness, ids: Sequence[str]) -> tuple[list[Program], list[Case
     for case in ids:
         try:
             programs.append(harness.program(case))
-        except (ConfigError, OSError) as error:
+        except (ConfigError, OSError, UnicodeError) as error:
             broken.append(Case(id=case, status=Status.ERROR, message=str(error)))
-    languages = {program.language for program in programs}
-    refusals = [each.unsupported if isinstance(each, Described) else None for each in languages]
+    refusals = [each.unsupported for each in {program.front_end for program in programs}]
     if refusals and all(refusals) and not broken:
         raise UnsupportedError("; ".join(sorted(map(str, refusals))) + ".")
     return programs, broken
@@ -93,38 +54,40 @@ def prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list[
         return None
 
 
-def _to_audit(
-    run: AnyRun, harness: Harness, language: Described, programs: Sequence[Program]
-) -> list[Program]:
-    """The evidence is of the compiler, so a shard or a narrowed run looks at the whole task too."""
-    if run.request.narrowed or run.request.shard:
-        programs = read(harness, program_ids(run, harness))[0]
-    return [program for program in programs if program.language is language]
+def _of_the_task(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> Sequence[Program]:
+    """Evidence of a compiler is of the whole task, also in a shard or a narrowed run."""
+    in_part = run.request.narrowed or run.request.shard
+    return read(harness, program_ids(run, harness))[0] if in_part else programs
 
 
 def _prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list[Work]:
-    builder = harness.builder
-    builder.compile_sources()
     planted = controls.read_own(harness, run.settings.controls, run.cell.key("controls"))
-    harness.prepare([*programs, *planted])
-    work: list[Work] = []
-    for language in [each for each in builder.in_use if isinstance(each, Described)]:
-        if language.compiler.emits == "executable":
-            work += ExecutableEvidence(harness, language).work(
-                _to_audit(run, harness, language, programs)
-            )
+    in_use = harness.prepare([*programs, *planted])
+    supplied, audits = controls.supplied_by(harness, in_use), []
+    for front_end, each in zip(in_use, supplied, strict=True):
+        run.journal.take(Inventory.of_linkage(harness.front_ends.linkage_of(front_end)))
+        own = controls.read_own(harness, each.own, each.key)
+        if each.inspector:
+            every = [p for p in _of_the_task(run, harness, programs) if p.front_end is front_end]
+            audits += Audit(harness, each.inspector, front_end.name).work(own, every)
         else:
-            planted += controls.read_own(
-                harness, language.compiler.controls, f"{language.at}.controls"
-            )
-    harness.prepare(planted)
-    return [*controls.shipped(harness), *controls.own(harness, planted), *work]
+            planted += own
+    further = [each for each in harness.prepare(planted) if each not in in_use]
+    supplied += [each.controls(leak=False) for each in further]
+    return [*controls.shipped(harness, supplied), *controls.own(harness, planted), *audits]
 
 
-def say_what_was_not_run(
-    space: Workspace, programs: Sequence[Program], done: Sequence[Case], ids: Sequence[str]
-) -> None:
-    """`ids` are all programs of the task, and `programs` those of this run."""
+def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequence[str]) -> None:
+    """Say what the finished cases leave out. `ids` are all programs of the task."""
+    space, done = run.space, run.journal.cases
+
+    def others() -> list[Program]:
+        given = (each.controls(leak=False) for each in {p.front_end for p in programs})
+        planted = [p for each in given for p in controls.read_own(harness, each.own, each.key)]
+        return [*planted, *_of_the_task(run, harness, programs)]
+
+    for control in list(acceptance.missed(harness, programs, done, others)):
+        run.journal.add_control(control)
     for stray in strays.among(space.root, ids):
         space.emit(stray)
     for program in programs:

@@ -48,6 +48,25 @@ def _skipped(flags: Sequence[str]) -> set[str]:
     return skipped
 
 
+def _without_the_plugin(
+    run: Callable[[list[str]], object], opt: list[str], attribute: str, module: Path, to: Path
+) -> Prepared:
+    """A module has an attribute if LLVM prints it differently once that is taken away."""
+
+    def printed(*options: str) -> bytes:
+        run([*opt, "-passes=forceattrs", *options, str(module)])
+        return to.read_bytes()
+
+    plain = printed()
+    optnone = printed("-force-remove-attribute=optnone") != plain
+    # If some functions have the sanitizer's attribute, their producer chose.
+    if attribute and printed(f"-force-remove-attribute={attribute}") == plain:
+        printed(f"-force-attribute={attribute}")
+    else:
+        to.write_bytes(plain)
+    return Prepared(optnone=["some functions"] * optnone)
+
+
 def prepare(
     run: Callable[[list[str]], object],
     recipe: Recipe,
@@ -63,12 +82,7 @@ def prepare(
     # The triple gives a module without a data layout this platform's.
     opt, data = [recipe.opt, f"-mtriple={recipe.triple}", "-S", "-o", str(to)], module.read_bytes()
     if not recipe.plugin:
-        run([*opt, str(module)])
-        # Without the plugin, all that shows the producer's choices is the attribute groups.
-        groups = b" ".join(re.findall(rb"(?m)^attributes #.*", to.read_bytes())).split()
-        if recipe.attribute and recipe.attribute.encode() not in groups:
-            run([*opt, "-passes=forceattrs", f"-force-attribute={recipe.attribute}", str(to)])
-        return Prepared(optnone=["some functions"] * (b"optnone" in groups))
+        return _without_the_plugin(run, opt, recipe.attribute, module, to)
     answer, skipped = to.with_name(f"{to.name}.json"), _skipped(flags)
     opt += [f"-load-pass-plugin={recipe.plugin}", "-passes=sanmatrix-prepare", "-disable-verify"]
     # Reading would drop debug information that has no version. The second flag allows only text.

@@ -7,10 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sanmatrix.errors import ConfigError, unknown
+from sanmatrix.records import CellId
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from sanmatrix.sanitizers.table import SANITIZERS, TOOLS
 
 Value = str | int
+# One value for each of some axes, and the values that a rule allows for each.
+Point = Mapping[str, Value]
 Selector = Mapping[str, tuple[Value, ...]]
 
 OPTS = ("O0", "O1", "O2", "O3", "Os", "Oz")
@@ -98,5 +101,11 @@ def selector(table: Mapping[str, Any], at: str) -> dict[str, tuple[Value, ...]]:
     return {axis: read(axis, table[axis], f"{at}.{axis}") for axis in AXES if axis in table}
 
 
-def matches(where: Selector, cell: object) -> bool:
-    return all(getattr(cell, key) in values for key, values in where.items())
+def matches(where: Selector, cell: CellId) -> bool:
+    point = cell.point
+    return all(point.get(axis) in values for axis, values in where.items())
+
+
+def spelled(point: Point) -> str:
+    """For messages: `O0`, or `lanes=narrow, O0`."""
+    return ", ".join(str(v) if axis == "opt" else f"{axis}={v}" for axis, v in point.items())

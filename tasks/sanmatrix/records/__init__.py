@@ -88,6 +88,13 @@ class CellId:
     threads: int | None = None
     platform: str
 
+    @property
+    def point(self) -> dict[str, str | int]:
+        """The value of each axis that it has, in the order of a session's name."""
+        every = {"sanitizer": self.sanitizer, "opt": self.opt, "threads": self.threads}
+        every |= {"platform": self.platform}
+        return {axis: value for axis, value in every.items() if value is not None}
+
 
 @dataclass(frozen=True)
 class Shard:

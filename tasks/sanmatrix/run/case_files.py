@@ -7,11 +7,13 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.compile.cache import Built
+from sanmatrix.frontends.base import Product
+from sanmatrix.records import Case, Frame
 from sanmatrix.run.execute import Executor
 from sanmatrix.run.launch import Launch
 
@@ -43,20 +45,20 @@ class CaseFiles:
         if launch.logs.is_dir() and any(launch.logs.iterdir()):
             shutil.copytree(launch.logs, self.path("logs"), dirs_exist_ok=True)
 
-    def replay(self, executor: Executor, launch: Launch, built: Built | None = None) -> str:
+    def replay(self, executor: Executor, launch: Launch, product: Product | None = None) -> str:
         """Keep what it takes to run `launch` again, and return the command that does."""
         argv = list(launch.argv)
-        if built is not None:
-            self.write({"build.log": built.log.encode(errors="replace")})
+        if product and product.folder:
+            self.write({"build.log": product.log.encode(errors="replace")})
             kept = self.path("program")
             shutil.copytree(
-                built.path.parent,
+                product.folder,
                 kept,
                 ignore=shutil.ignore_patterns("*.o", "program.d", "link.d", "*.prepared.ll*"),
                 copy_function=lambda source, to: files.link_or_copy(Path(source), Path(to)),
                 dirs_exist_ok=True,
             )
-            argv[0] = str(kept / built.path.name)
+            argv = [word.replace(str(product.folder), str(kept)) for word in argv]
         if launch.stdin:
             shutil.copyfile(launch.stdin, self.path("stdin"))
         plan = {
@@ -72,3 +74,30 @@ class CaseFiles:
         files.write_json(self.path("replay.json"), plan)
         words = [sys.executable, str(shutil.copyfile(_SCRIPT, self.path("replay.py")))]
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+    def renamed_in(self, case: Case, product: Product, root: Path) -> Case:
+        """Name the kept copies of the files that were generated, which are gone after the cell."""
+        if product.folder is None:
+            return case
+        made, copy = (
+            f"{files.relative(f, root)}/" for f in (product.folder, self.folder / "program")
+        )
+
+        def moved(file: str | None) -> str | None:
+            return copy + file.removeprefix(made) if file and file.startswith(made) else file
+
+        def frames(some: Iterable[Frame]) -> tuple[Frame, ...]:
+            return tuple(replace(frame, file=moved(frame.file)) for frame in some)
+
+        findings = (
+            replace(
+                each,
+                file=moved(each.file),
+                frames=frames(each.frames),
+                message=each.message.replace(made, copy),
+                stacks=tuple(replace(stack, frames=frames(stack.frames)) for stack in each.stacks),
+                excerpt=each.excerpt and replace(each.excerpt, file=moved(each.excerpt.file) or ""),
+            )
+            for each in case.findings
+        )
+        return replace(case, message=case.message.replace(made, copy), findings=tuple(findings))

@@ -1,4 +1,4 @@
-"""Decides what a run of a program means. Pure: it needs no process to test."""
+"""Decides what a run of a program, a step or a test means. Pure: it needs no process to test."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from sanmatrix import files
 from sanmatrix.errors import abridged
 from sanmatrix.process import Ending, Finished
 from sanmatrix.records import Status
-from sanmatrix.run.launch import Expectation, Observation
+from sanmatrix.run.launch import Expectation, Observation, Reported
 
 _DIFF_LINES = 40
+_TEST_LINES = 20
 _OWN_LIMIT = "rss-limit-exceeded"
 
 
@@ -25,20 +26,25 @@ class Outcome:
     compared: bool = False
 
 
-def classify(seen: Observation, expected: Expectation) -> Outcome:
-    done = seen.finished
+def classify(seen: Observation | Reported, expected: Expectation) -> Outcome:
+    """A test is judged like a process, with its runner's word in place of an exit code."""
     new = [f for f in seen.findings if f.kind != expected.finding and not f.known]
     # A sanitizer's own memory limit says nothing of the program.
     if new := [finding for finding in new if finding.kind != _OWN_LIMIT]:
         instead = f", where {expected.finding} was expected" if expected.finding else ""
         return Outcome(Status.FINDING, f"{new[0].kind} at {new[0].place}{instead}")
-    if cut_short := _cut_short(seen, expected):
+    if cut_short := _not_done(seen, expected) or _cut_short(seen):
         return cut_short
     if expected.finding and all(f.kind != expected.finding for f in seen.findings):
-        return Outcome(Status.MISSED, f"no {expected.finding} was reported ({done.how})")
+        how = f" ({seen.finished.how})" if isinstance(seen, Observation) else ""
+        return Outcome(Status.MISSED, f"no {expected.finding} was reported{how}")
     # Only a finding that stopped this very process explains its exit code and its lost output.
-    stopped = seen.fatal_to_it or expected.only_finding
-    outcome = Outcome(Status.PASSED) if stopped else _without_findings(done, expected)
+    if seen.fatal_to_it or expected.only_finding:
+        outcome = Outcome(Status.PASSED)
+    elif isinstance(seen, Reported):
+        outcome = _by_its_runner(seen, expected)
+    else:
+        outcome = _without_findings(seen.finished, expected)
     if outcome.status is not Status.PASSED:
         return outcome
     if expected.finding:
@@ -48,16 +54,41 @@ def classify(seen: Observation, expected: Expectation) -> Outcome:
     return outcome
 
 
-def _cut_short(seen: Observation, expected: Expectation) -> Outcome | None:
-    ending = seen.finished.ending
-    if ending is Ending.MEMORY_LIMIT:
-        return Outcome(
-            Status.ERROR, f"stopped at the memory limit: memory_mib is {seen.memory_mib}"
-        )
-    failures = [*seen.failures, *(f.message for f in seen.findings if f.kind == _OWN_LIMIT)]
+def _as_reported(test: Reported) -> Outcome:
+    if not test.status.is_failure:
+        return Outcome(test.status, test.message)
+    detail = abridged(test.output.splitlines(), last=_TEST_LINES)
+    return Outcome(test.status, test.message or "its runner says that it failed", detail)
+
+
+def _by_its_runner(test: Reported, expected: Expectation) -> Outcome:
+    if not expected.exit:
+        return _as_reported(test)
+    if test.status.is_failure:
+        return Outcome(Status.PASSED, "it failed, as expected")
+    return Outcome(Status.WRONG_EXIT, "it passed, and is expected to fail")
+
+
+def _not_done(seen: Observation | Reported, expected: Expectation) -> Outcome | None:
+    """An error, if a limit on memory or a fault of the sanitizer left the run unchecked."""
+    failures = [f.message for f in seen.findings if f.kind == _OWN_LIMIT]
+    if isinstance(seen, Observation):
+        if seen.finished.ending is Ending.MEMORY_LIMIT:
+            return Outcome(
+                Status.ERROR, f"stopped at the memory limit: memory_mib is {seen.memory_mib}"
+            )
+        failures = [*seen.failures, *failures]
     if failures and expected.finding != _OWN_LIMIT:
         said = "\n".join(failures[:5])
         return Outcome(Status.ERROR, f"the sanitizer could not do its work: {failures[0]}", said)
+    return None
+
+
+def _cut_short(seen: Observation | Reported) -> Outcome | None:
+    if isinstance(seen, Reported):
+        ended = seen.status in (Status.PASSED, Status.FAILED, Status.CRASH)
+        return None if ended else _as_reported(seen)
+    ending = seen.finished.ending
     if ending is Ending.OUTPUT_LIMIT:
         return Outcome(
             Status.ERROR, f"stopped at the output limit of {seen.output_limit >> 20} MiB"

@@ -91,7 +91,14 @@ class Executor:
     def environment(self, launch: Launch) -> dict[str, str]:
         """What the cell and the launch add to the inherited environment."""
         platform, threads = self._target.platform, str(self._cell.threads or 1)
-        settings = {**self.options, **launch.options, "log_path": str(launch.logs / _LOG)}
+        # With no witness, only logs show a process. A verbose runtime writes one in each.
+        verbose = {"verbosity": "1"} if launch.audited and not self._target.witness else {}
+        settings = {
+            **self.options,
+            **verbose,
+            **launch.options,
+            "log_path": str(launch.logs / _LOG),
+        }
         env = {
             **self._env,
             **options.environment(settings, self._suppressions),

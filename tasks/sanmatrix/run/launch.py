@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sanmatrix.process import OUTPUT_LIMIT, Finished
-from sanmatrix.records import Finding
+from sanmatrix.records import Finding, Status
 from sanmatrix.records.inventory import Process
 
 _STREAMED_LIMIT = 1 << 30
@@ -120,3 +120,15 @@ class Observation:
     left_processes: bool = False
     # At a timeout, the processes that were killed, with their stacks.
     still_running: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reported:
+    """One test of a step: what its runner says of it, and the findings of its processes."""
+
+    status: Status
+    message: str = ""
+    output: str = ""
+    findings: tuple[Finding, ...] = ()
+    # The identities of the findings that explain its failure.
+    fatal_to_it: frozenset[str] = frozenset()

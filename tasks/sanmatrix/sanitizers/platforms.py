@@ -31,6 +31,8 @@ class Platform:
     debug_flags: tuple[str, ...] = ("-g",)
     compile_flags: tuple[str, ...] = ()
     link_flags: tuple[str, ...] = ()
+    # They make the linker take the first of two definitions, and pass over an undefined symbol.
+    lenient_link_flags: tuple[str, ...] = ()
     # What every link needs, also one that the project's own build system runs.
     c_runtime_flags: tuple[str, ...] = ()
     # What a Rust static library needs from the system.
@@ -74,6 +76,7 @@ _LINUX = Platform(
     preloads=True,
     compile_flags=("-fPIC",),
     link_flags=("-pthread", "-lm"),
+    lenient_link_flags=("-Wl,-z,muldefs,-z,lazy,--unresolved-symbols=ignore-all",),
     rust_libraries=("-ldl", "-lrt", "-lutil"),
 )
 _ROWS = (

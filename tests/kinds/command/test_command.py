@@ -319,3 +319,13 @@ def test_leaks_through_different_functions_of_the_c_library_are_different_bugs(p
     """
     shell(project, RUN, source=source)
     assert len(project.run().cases[0].findings) == 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_steps_status_does_not_depend_on_the_steps_before_it(project, order):
+    project.write("good.c", GOOD)
+    project.write("bad.c", USE_AFTER_FREE)
+    known = 'known = [{ case = "step-*", kind = "heap-use-after-free", reason = "later" }]'
+    steps = [["{dir}/good"], ["{dir}/bad"]][::order]
+    project.command("$CC good.c -o {dir}/good; $CC bad.c -o {dir}/bad", known, steps)
+    assert list(statuses(project.run()).values()) == ["passed", "known"][::order]

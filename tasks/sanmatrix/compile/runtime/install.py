@@ -45,7 +45,8 @@ class Runtime:
     @property
     def linkage(self) -> Linkage:
         facts = self.built.facts
-        return Linkage(libraries=(str(self.path), *facts["link"]), cxx=facts["cxx"])
+        libraries = (str(self.path), *facts["link"])
+        return Linkage(libraries=libraries, cxx=facts["cxx"], units=self.built.units)
 
     @property
     def sources(self) -> list[str]:

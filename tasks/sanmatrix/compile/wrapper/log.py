@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.compile import opt_outs
-from sanmatrix.compile.languages import ir
+from sanmatrix.compile import modules, opt_outs
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.llvm.preparing import Prepared
@@ -74,7 +73,7 @@ def units(wrapper: Wrapper, space: Workspace, work: Path) -> Iterator[Unit]:
         for path in call.inputs:
             name, language = files.relative(path, space.root), SUFFIXES.get(path.suffix)
             if str(path) in marked:
-                yield ir.unit(wrapper.target, name, Origin.GENERATED, flags, marked[str(path)])
+                yield modules.unit(wrapper.target, name, Origin.GENERATED, flags, marked[str(path)])
             elif language in ("c", "c++"):
                 own = path.is_relative_to(space.root) and not path.is_relative_to(work)
                 yield Unit(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import os
 import shutil
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from sanmatrix import process
 from sanmatrix.compile.target import Target
+from sanmatrix.diagnose import bisection
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.llvm import plugins
 from sanmatrix.llvm.preparing import Recipe, prepare
@@ -91,7 +91,7 @@ class Runner:
         """The first run of a pass after which it differs on those inputs, and how many precede."""
         if pair.optimiser is None:
             return None, 0
-        passes = pair.optimiser.run_until(pair.before, -1)[1]
+        passes = pair.optimiser.run_until(pair.before, bisection.ALL)[1]
 
         def differs(limit: int) -> bool:
             assert pair.optimiser is not None
@@ -100,7 +100,7 @@ class Runner:
 
         if differs(0):
             return None, 0
-        right = bisect.bisect_left(range(len(passes)), True, lo=1, key=differs) - 1
+        right = bisection.search(len(passes), differs)[0]
         return passes[right], right
 
     def run(self, pair: Pair, name: str, folder: Path) -> Ran:

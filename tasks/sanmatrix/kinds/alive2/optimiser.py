@@ -6,10 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sanmatrix.diagnose import bisection
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import IrTool
-
-_BISECT = re.compile(r"^BISECT: running pass \(\d+\) (.+?) on ", re.MULTILINE)
 
 
 def options_in(flags: Sequence[str], rustflags: Sequence[str]) -> list[str]:
@@ -35,6 +34,6 @@ class Optimiser:
         return self.tool.read(self.tool.changed(module.text, self.words)[0], aliases=True)
 
     def run_until(self, module: Module, limit: int) -> tuple[str, list[str]]:
-        """The IR after the first `limit` runs of a pass (all, if -1), and the names of those."""
-        text, said = self.tool.changed(module.text, [*self.words, f"-opt-bisect-limit={limit}"])
-        return text, _BISECT.findall(said)
+        """The IR after the first `limit` runs of a pass or after all, and their names."""
+        text, said = self.tool.changed(module.text, [*self.words, bisection.flag(limit)])
+        return text, [run.name for run in bisection.runs(said)]

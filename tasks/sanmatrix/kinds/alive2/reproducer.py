@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import shlex
 import shutil
@@ -12,17 +13,16 @@ from pathlib import Path
 import msgspec
 
 from sanmatrix import files
-from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError
-from sanmatrix.events import Note, Remark
-from sanmatrix.harness import reducing, same_bug_script
+from sanmatrix.diagnose import case_reduction
+from sanmatrix.diagnose.case_reduction import CaseReduction
+from sanmatrix.errors import EvidenceError
 from sanmatrix.kinds.alive2 import steps
 from sanmatrix.kinds.alive2.cases import FunctionCases, Run, counterexample, optimiser_of
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.kinds.alive2.queries import Clock
 from sanmatrix.llvm.tool import IrError
-from sanmatrix.records import Case, Status
-from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.records import Status
 from sanmatrix.toolchain import reducers
 
 
@@ -131,40 +131,25 @@ def _write_report(holds: SameFailure, result: Path) -> None:
     files.write_atomic(result.with_name("report.md"), "\n\n".join(parts) + "\n")
 
 
-def _reduce(run: Run, proofs: FunctionCases, pair: Pair, case: Case, name: str) -> None:
-    start, kept = run.space.new_scratch() / "input.ll", CaseFiles(run.space.results, case.id)
-    for failure, text in _starts(proofs, pair, name):
+def _reduce(proofs: FunctionCases, pairs: Mapping[str, Pair], run: Run, job: CaseReduction) -> None:
+    proof, start = job.case.proof, run.space.new_scratch() / "reduced.ll"
+    assert proof is not None
+    for failure, text in _starts(proofs, pairs[proof.file], proof.function):
         start.write_bytes(text.encode())
         if (holds := SameFailure(run, proofs, failure))(start):
             break
     else:
         raise EvidenceError("the failure does not show again in a copy of the original")
-    result, root = kept.path("reduced") / "reduced.ll", run.space.root
-    run.space.emit(Note(f"reducing {case.id}, while {failure.guilty_pass} stays wrong on it"))
-    try:
-        reducer, seconds = reducers.for_ir(run.target.tools.llvm), run.request.reduce_seconds
-        done = reducing.reduce(
-            start, holds, result, reducer=reducer, space=run.space, seconds=seconds
-        )
-    finally:
-        if result.is_file():
-            same_bug_script.write(run, failure, result)
-            run.journal.amend(replace(case, reduced=files.relative(result, root), files=kept.name))
-    _write_report(holds, result)
-    run.space.emit(Remark(f"{files.relative(result, root)}: {done}"))
+    reducer, keeps = (
+        reducers.for_ir(run.target.tools.llvm),
+        f"{failure.guilty_pass} stays wrong on it",
+    )
+    _write_report(holds, job.shrink(start, holds, reducer, keeps=keeps, about=failure))
 
 
 def reduce_failures(run: Run, proofs: FunctionCases, pairs: Mapping[str, Pair]) -> None:
-    """Nothing that happens here changes the status of a case."""
-    for case in list(run.journal.cases):
-        if case.status is not Status.FAILED or not (proof := case.proof):
-            continue
-        try:
-            _reduce(run, proofs, pairs[proof.file], case, proof.function)
-        except StoppedError:
-            raise
-        except SanmatrixError as error:
-            run.space.emit(Remark(f"--reduce: {case.id}: {error}"))
+    failed = [case for case in run.journal.cases if case.status is Status.FAILED and case.proof]
+    case_reduction.each(run, failed, functools.partial(_reduce, proofs, pairs, run))
 
 
 def answer(run: Run, about: object, candidate: Path) -> bool:

@@ -13,7 +13,7 @@ from sanmatrix.cell.schedule import Work
 from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import ConfigError, EvidenceError, UsageError, unknown
 from sanmatrix.events import Remark
-from sanmatrix.harness import suite
+from sanmatrix.harness import assembly
 from sanmatrix.kinds.alive2 import caveats, export, reproducer, summary, suppressions, targets
 from sanmatrix.kinds.alive2.cases import FunctionCases, Run, optimiser_of
 from sanmatrix.kinds.alive2.optimiser import Optimiser
@@ -106,7 +106,7 @@ def run(run: Run) -> None:
     entries = suppressions.load(named, space.root)
     _check_passes(run, optimiser := optimiser_of(run))
     proofs = FunctionCases(run, optimiser.tool)
-    sources = Sources(suite.builder_for(run), optimiser)
+    sources = Sources(assembly.front_ends(run), optimiser)
     journal.state(facts := Pipeline(passes=optimiser.passes, flags=sources.flags))
     schedule.run_all(journal, request, proofs.control_work())
     if any(control.is_red for control in journal.controls):

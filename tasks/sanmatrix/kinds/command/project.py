@@ -14,10 +14,10 @@ from sanmatrix.compile import environment
 from sanmatrix.compile.wrapper import periods
 from sanmatrix.errors import UnsupportedError
 from sanmatrix.events import Note
-from sanmatrix.harness import runtime, setup, suite
-from sanmatrix.harness.own_build import OwnBuild
+from sanmatrix.evidence.suites import SuiteEvidence
+from sanmatrix.frontends.project import OwnBuild
+from sanmatrix.harness import assembly, runtime, task_setup
 from sanmatrix.kinds.command.spec import CommandSettings
-from sanmatrix.matrix import placeholders
 from sanmatrix.records import Case, Shard
 from sanmatrix.run.launch import Launch
 from sanmatrix.sanitizers import options
@@ -38,16 +38,16 @@ class Project:
         self.rust = run.settings.uses_rust(space.root)
         linked = runtime.named_by(run)
         own = {"dir": str(self.work), "shard": str(shard.index), "shards": str(shard.total)}
-        self.harness = suite.harness_for(run, linked, own)
-        self.values = self.harness.builder.config.values
-        self.build = OwnBuild(self.harness, self.values, rust=self.rust, audited=run.settings.audit)
-        self.env = {
+        self.harness = assembly.harness(run, linked, own)
+        self.values = self.harness.front_ends.config.values
+        self.build = OwnBuild(self.harness.front_ends.config, rust=self.rust)
+        self.evidence = SuiteEvidence(self.build, run.settings.audit)
+        self._env = {
             "TEST_SHARD": str(shard.index),
             "TEST_TOTAL_SHARDS": str(shard.total),
             "SANMATRIX_DIR": str(self.work),
             "SANMATRIX_SANITIZER": run.target.sanitizer.name,
             **({"SANMATRIX_RUNTIME": str(linked.path)} if linked else {}),
-            **self.build.env,
         }
         self._preloaded = self._shared_runtime() if run.settings.preload else None
         tools = run.target.tools
@@ -70,12 +70,13 @@ class Project:
         return library
 
     def launch(self, command: Sequence[str]) -> Launch:
-        space, env = self.run.space, self.env
+        space, product = self.run.space, self.build.command(command)
+        env = {**self._env, **product.env}
         if self._preloaded:
             others = {**space.env, **env}.get("LD_PRELOAD", "")
             env = {**env, "LD_PRELOAD": f"{self._preloaded} {others}".strip()}
         return Launch(
-            argv=placeholders.fill_words(command, self.values),
+            argv=product.argv,
             cwd=space.root,
             scratch=space.new_scratch(),
             timeout=self.run.settings.timeout,
@@ -105,9 +106,11 @@ class Project:
         launch = self.launch([])
         # A generator that the build compiles and runs must not fail it by a leak or a race.
         quiet = {"detect_leaks": "0", "report_bugs": "0", "log_path": str(launch.scratch / "log")}
-        env = self.harness.executor.environment(replace(launch, env=self.env))
+        env = self.harness.executor.environment(
+            replace(launch, env={**self._env, **self.build.env})
+        )
         try:
-            return setup.run(
+            return task_setup.run(
                 self.run, self.values, env | options.environment(quiet, {}), launch.timeout
             )
         finally:

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from sanmatrix.cases import entries, known
 from sanmatrix.cases.controls import verdict
-from sanmatrix.cell import schedule, selection
+from sanmatrix.cell import accounts, schedule, selection
 from sanmatrix.errors import ConfigError, EvidenceError, ToolError, UnsupportedError
-from sanmatrix.harness import closing, controls
+from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.harness import controls
 from sanmatrix.harness.trial import attempt
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project, Run
@@ -25,12 +26,14 @@ from sanmatrix.run.launch import Expectation
 def _control_work(project: Project) -> list[schedule.Work]:
     """The controls that are source files."""
     harness, run = project.harness, project.run
-    for name in ["c", *(["rust"] if project.rust else [])]:
-        harness.builder.use(harness.builder.builtin[name])
     patterns = [each for each in run.settings.controls if isinstance(each, str)]
     planted = controls.read_own(harness, patterns, run.cell.key("controls"))
-    harness.prepare(planted)
-    return [*controls.shipped(harness), *controls.own(harness, planted)]
+    # The project's build has controls of its own in C and in Rust.
+    further = [
+        each for each in harness.prepare(planted) if each.name not in project.build.languages
+    ]
+    supplied = controls.supplied_by(harness, [project.build, *further])
+    return [*controls.shipped(harness, supplied), *controls.own(harness, planted)]
 
 
 def _planted_commands(project: Project) -> Iterator[Case]:
@@ -48,7 +51,7 @@ def _planted_commands(project: Project) -> Iterator[Case]:
         except ToolError as error:
             yield Case(id=name, status=Status.ERROR, message=str(error))
             continue
-        project.harness.inventory.add_control(trial.seen, planted.finding)
+        run.journal.take(Inventory.of_control(name, trial.seen, planted.finding))
         trial.keep(kept := CaseFiles(run.space.results, name, "controls"))
         case = trial.case(StepRun(command=tuple(launch.argv), tests=None))
         replay = kept.replay(executor, launch)
@@ -127,11 +130,15 @@ def run(run: Run) -> None:
     journal.fail(budget.overrun())
     if narrowing:
         narrowing.check()
-    evidence, harness = project.build.evidence, project.harness
-    closing.measure_coverage(run, harness, evidence.binaries, [project.build.wrapper.profiles])
-    for control in evidence.controls(with_runtime=bool(run.settings.runtime)):
+    evidence, harness = project.evidence, project.harness
+    linked = harness.front_ends.config.runtime
+    journal.take(Inventory(objects=tuple(evidence.binaries)))
+    accounts.measure_coverage(run, linked, [harness.profiles, project.build.wrapper.profiles])
+    shown, inventory = evidence.controls(with_runtime=bool(linked))
+    journal.take(inventory)
+    for control in shown:
         journal.add_control(control)
     for control in [*_planted_commands(project), *_tests_ran(run, steps.with_programs)]:
         journal.add_control(control)
-    closing.state_gaps(run, harness)
+    accounts.close(run, harness.executor, linked)
     _review(run, steps, list(commands))

@@ -11,9 +11,10 @@ from sanmatrix import globs
 from sanmatrix.cases import entries, known
 from sanmatrix.errors import EvidenceError
 from sanmatrix.events import Note
+from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.frontends.project import wrong_compiler
 from sanmatrix.harness import trial as trials
-from sanmatrix.harness.own_build import wrong_compiler
-from sanmatrix.kinds.command import counts, judging, runners
+from sanmatrix.kinds.command import attribution, counts, runners
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project
 from sanmatrix.kinds.command.runners import formats
@@ -34,15 +35,14 @@ class Steps:
         self._project, self._narrowing = project, narrowing
         self._run = run = project.run
         self._space, self._executor = run.space, project.harness.executor
-        self.rules = judging.Rules(
+        self.rules = attribution.Rules(
             known=known.entries(run.cell),
             entries=entries.of(run.cell),
             kinds=self._executor.kinds(run.target.sanitizer.tools),
             sanitizer=run.target.sanitizer.name,
         )
-        # The steps in which a sanitized program of the project ran, and whether one ran to its end.
+        # The steps in which a sanitized program of the project ran.
         self.with_programs: set[str] = set()
-        self._one_ended = False
         # The patterns of `results` that no step has written a file for.
         self.unwritten = list(run.settings.results)
 
@@ -77,16 +77,17 @@ class Steps:
             echo=echo,
         )
         seen = self._executor.execute(launch)
-        own = project.build.evidence.take(name, launch, seen)
+        of_tests, own = project.evidence.take(launch, seen)
+        self._run.journal.take(Inventory.of_run(name, of_tests))
         self.with_programs.update([name] if own else [])
-        self._one_ended |= any(each.ended for each in own) or not self._run.target.witness
+        one_ended = any(each.ended for each in own) or not self._run.target.witness
         if seen.left_processes:
             what = f"it left processes running; they were stopped after {launch.grace:g} s"
             space.not_checked(GapKind.CUT_SHORT, what, name)
         ran = Ran(call=call, seen=seen, streams=streams, began=began)
         written = self._results(ran)
         tests, unreadable = _tests(ran, written)
-        judged = judging.judge(name, tests, seen.sightings, self.rules)
+        judged = attribution.judge(name, tests, seen.sightings, self.rules)
         for gap in judged.gaps:
             space.emit(gap)
         by_runner = any(runner.is_step(call) for runner in runners.RUNNERS.values())
@@ -106,7 +107,7 @@ class Steps:
             rerun=self._run.rerun(),
             files=kept.name,
         )
-        return self._with_tests(case, shlex.join(command), trial.seen, judged)
+        return self._with_tests(case, shlex.join(command), trial.seen, judged, one_ended)
 
     def _results(self, ran: Ran) -> list[Path]:
         """The files of `results` that the step wrote."""
@@ -119,7 +120,7 @@ class Steps:
                 self.unwritten = [each for each in self.unwritten if each != pattern]
         return sorted(written)
 
-    def _explained(self, case: Case, judged: judging.Judged, unreadable: str | None) -> Case:
+    def _explained(self, case: Case, judged: attribution.Judged, unreadable: str | None) -> Case:
         if case.status is Status.WRONG_EXIT and (cure := wrong_compiler(case.detail)):
             return replace(case, status=Status.ERROR, message=cure, findings=judged.loose)
         if case.status is Status.WRONG_EXIT and judged.excused:
@@ -135,7 +136,12 @@ class Steps:
         return replace(case, findings=judged.loose)
 
     def _with_tests(
-        self, step: Case, command: str, seen: Observation, judged: judging.Judged
+        self,
+        step: Case,
+        command: str,
+        seen: Observation,
+        judged: attribution.Judged,
+        one_ended: bool,
     ) -> list[Case]:
         """Accepted findings of no test are a further case, so that the step can still pass."""
         fatal = [f for f in seen.findings if f.known and f.identity in seen.fatal]
@@ -143,7 +149,7 @@ class Steps:
             what = f"what follows the known {finding.kind} at {finding.place}"
             self._space.not_checked(GapKind.CUT_SHORT, what, step.id)
         # Such a finding ends its program with exit code 0, which alone shows nothing.
-        shown = seen.finished.ok and (self._one_ended or not fatal)
+        shown = seen.finished.ok and (one_ended or not fatal)
         tests = [
             replace(test, files=step.files, rerun=self._run.rerun("--only", test.id))
             for test in (
@@ -166,7 +172,7 @@ def _tests(ran: Ran, written: list[Path]) -> tuple[list[Test], str | None]:
         return [], f"the report of its tests cannot be read: {error}"
 
 
-def _for_the_step(seen: Observation, judged: judging.Judged, by_runner: bool) -> Observation:
+def _for_the_step(seen: Observation, judged: attribution.Judged, by_runner: bool) -> Observation:
     """The run, less what its tests are expected to do."""
     new_first = sorted([*judged.loose, *judged.counted], key=lambda finding: bool(finding.known))
     done = seen.finished

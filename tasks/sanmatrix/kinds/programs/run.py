@@ -9,83 +9,94 @@ from pathlib import Path
 
 from sanmatrix import files, globs, locks
 from sanmatrix.cases import known
-from sanmatrix.cases.expectations import Expectations
-from sanmatrix.cell import schedule, selection
+from sanmatrix.cell import accounts, schedule, selection
 from sanmatrix.cell.running import AnyRun, CellRun
 from sanmatrix.cell.schedule import Budget, Work
 from sanmatrix.compile.build import BuildError
+from sanmatrix.diagnose import programs as diagnosis
 from sanmatrix.errors import EvidenceError
-from sanmatrix.harness import closing, levels, runtime, setup, suite
+from sanmatrix.harness import assembly, comparison, runtime, suite, task_setup
+from sanmatrix.harness.comparison import Reference
 from sanmatrix.harness.programs import Harness, Program
-from sanmatrix.kinds.programs import inquiry
 from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
+from sanmatrix.matrix import axes
 from sanmatrix.matrix.settings import calls_rust
 from sanmatrix.records import Case
 
+Run = CellRun[ProgramsSettings, ProgramsRequest]
 _SETUP_TIMEOUT = 3600
 
 
 def _set_up(run: AnyRun, harness: Harness) -> Case | None:
     """It makes tools and data, so its compilers have no sanitizer unless it passes `{cflags}`."""
-    space, config = run.space, harness.builder.config
-    folder = Path(str(config.values["setup"]))
+    config = harness.front_ends.config
+    folder = files.fresh_folder(Path(str(config.values["setup"])))
     rust = calls_rust(None, run.settings.setup)
-    env = run.target.tool_variables(space.env, rust=rust) | config.own_env
-    # Cells of the task may write to the same place outside their folders, and read from there.
-    lock = locks.in_project(space.root, f"setup-task-{run.cell.task}")
-    space.cleanup.enter_context(locks.held(lock, f"the set-up of {run.cell.task}", space.emit))
-    files.fresh_folder(folder)
-    return setup.run(run, {**config.values, "dir": str(folder)}, env, _SETUP_TIMEOUT)
+    env = run.target.tool_variables(run.space.env, rust=rust) | config.own_env
+    return task_setup.run(run, {**config.values, "dir": str(folder)}, env, _SETUP_TIMEOUT)
 
 
-def _at_the_other_level(
-    run: CellRun[ProgramsSettings, ProgramsRequest], harness: Harness, programs: Sequence[Program]
-) -> Harness | None:
-    """It links this cell's runtime, so only the programs and their `sources` are at that level."""
-    level = run.settings.same_output_as
-    if level is None or level == run.cell.opt:
+def _reference(run: Run, harness: Harness) -> Reference | None:
+    """The side that `same_output_as` names, unless that is this cell."""
+    if not (point := run.settings.reference_of(run.cell)):
         return None
-    other = replace(run, cell=replace(run.cell, opt=level), target=replace(run.target, opt=level))
-    builder = suite.builder_for(other, harness.builder.runtime)
+    other = assembly.harness_at(run, harness, point)
+    apart = other.cell.settings.setup and other.cell.name != run.cell.name
+    if apart and (failed := _set_up(run.at(point), other)):
+        raise EvidenceError(
+            f"the set-up failed at {axes.spelled(point)}: {failed.message}\n{failed.detail}"
+        )
+    return Reference(other, point)
+
+
+def _prepare(reference: Reference, programs: Sequence[Program]) -> None:
+    front_ends = reference.harness.front_ends
     try:
-        builder.compile_sources()
-        for program in programs:
-            if harness.skip_reason(program) is None:
-                builder.use(builder.language_of(program.source))
+        front_ends.in_use(front_ends.of(program.source.path) for program in programs)
     except BuildError as error:
-        raise EvidenceError(f"what the programs link does not build at {level}: {error}") from None
-    return Harness(builder, harness.executor, run.rerun)
+        there = axes.spelled(reference.point)
+        raise EvidenceError(f"what the programs link does not build at {there}: {error}") from None
 
 
-def run(run: CellRun[ProgramsSettings, ProgramsRequest]) -> None:
-    settings, request, journal = run.settings, run.request, run.journal
+def harness_of(run: Run) -> Harness:
+    return assembly.harness(run, runtime.named_by(run), expect=run.settings.expect)
+
+
+def run(run: Run) -> None:
+    settings, request, journal, space = run.settings, run.request, run.journal, run.space
     journal.demand(settings.min_passed)
-    harness = suite.harness_for(run, runtime.named_by(run))
+    harness = harness_of(run)
+    if settings.setup:
+        # Cells of the task may write to the same place outside their folders, and read from there.
+        lock = locks.in_project(space.root, f"setup-task-{run.cell.task}")
+        space.cleanup.enter_context(locks.held(lock, f"the set-up of {run.cell.task}", space.emit))
+    reference = _reference(run, harness)
     if settings.setup and (failed := _set_up(run, harness)):
         journal.add(failed)
         return
-    harness.expectations = stated = Expectations(run.cell, settings.expect, run.space.root)
     every = suite.program_ids(run, harness)
-    stated.check(every)
+    harness.expectations.check(every)
     journal.expect(chosen := selection.select(run, every))
-    serial = set(globs.find(run.space.root, settings.serial, run.cell.key("serial")))
+    serial = set(globs.find(space.root, settings.serial, run.cell.key("serial")))
     programs, broken = suite.read(harness, chosen)
     work = suite.prepare(run, harness, programs)
     if work is None:
         return
     work += [Work.done(case) for case in broken]
-    reference = _at_the_other_level(run, harness, programs)
+    if reference:
+        _prepare(reference, [program for program in programs if not harness.skip_reason(program)])
     for program in programs:
         asked = replace(program, repeat=request.repeat, narrowing=("--only", program.id))
         check = functools.partial(harness.check, asked)
         if reference:
-            check = functools.partial(levels.check, harness, reference, asked)
+            check = functools.partial(comparison.check, harness, reference, asked)
         work.append(Work(program.id, check, serial=program.expected.serial or program.id in serial))
     budget = Budget(settings.budget and settings.budget * run.target.patience)
     schedule.run_all(journal, request, work, budget)
-    suite.say_what_was_not_run(run.space, programs, journal.cases, every)
-    closing.state_gaps(run, harness)
-    closing.measure_coverage(run, harness)
+    suite.review(run, harness, programs, every)
+    linked = harness.front_ends.config.runtime
+    accounts.close(run, harness.executor, linked)
+    accounts.measure_coverage(run, linked, [harness.profiles])
     entries = known.entries(run.cell)
     journal.settle(known.review(entries, journal.cases, every, narrowed=request.narrowed))
-    inquiry.look_into(run, harness, programs)
+    diagnosis.explain(run, harness, reference.point if reference else {}, blame=request.blame)

@@ -28,11 +28,18 @@ class ProgramsSettings(Settings):
     setup: Commands = key((), "commands", placeholders=placeholders.CELL | {"setup", "dir"})
     expect: entries.Expect = entries.expect_key()
     cases: tuple[entries.Entry, ...] = entries.cases_key()
-    same_output_as: str | None = key(
-        None, type=["string", "integer"], read=lambda raw, at: axes.read("opt", raw, at)[0]
+    same_output_as: axes.Point | None = key(
+        None,
+        type=["string", "integer"],
+        read=lambda raw, at: {"opt": axes.read("opt", raw, at)[0]},
     )
     serial: Words = key((), "texts")
     min_passed: int | None = key(None, type="integer", minimum=0)
+
+    def reference_of(self, cell: Cell) -> axes.Point:
+        """The values of `same_output_as` that are not the cell's own."""
+        own = cell.point
+        return {axis: v for axis, v in (self.same_output_as or {}).items() if own.get(axis) != v}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +71,7 @@ class Programs(Kind):
             raise
 
     def has_the_bug(self, run: CellRun[Any, Any], about: object, candidate: Path) -> bool:
-        from sanmatrix.kinds.programs import inquiry
+        from sanmatrix.diagnose import programs
+        from sanmatrix.kinds.programs.run import harness_of
 
-        return inquiry.answer(run, about, candidate)
+        return programs.has_the_bug(run, harness_of(run), about, candidate)

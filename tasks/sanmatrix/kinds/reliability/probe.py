@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sanmatrix import files
 from sanmatrix.cases import controls
+from sanmatrix.cell.schedule import Checked
 from sanmatrix.compile.build import BuildError
-from sanmatrix.compile.cache import Built
 from sanmatrix.errors import ConfigError
-from sanmatrix.harness.own_build import OwnBuild
-from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.evidence.inventory import Inventory, total
+from sanmatrix.evidence.suites import SuiteEvidence
+from sanmatrix.frontends.base import Product
+from sanmatrix.frontends.project import OwnBuild
+from sanmatrix.harness.programs import Harness, Program, inventory_of
 from sanmatrix.harness.trial import Trial, attempt
 from sanmatrix.kinds.reliability import ledger, memory
 from sanmatrix.kinds.reliability.ledger import Fault, Ledger
@@ -58,56 +62,61 @@ class Probe:
         cell, space = harness.cell, harness.space
         self._settings = settings = cell.settings_as(ReliabilitySettings)
         self.id = program.id if program else "probe"
-        self.own_build: OwnBuild | None = None
-        self.command: list[str] = []
+        self.evidence: SuiteEvidence | None = None
+        self.command: Sequence[str] = ()
         if program is None:
-            work = files.fresh_folder(space.lasting("work", cell.name))
-            values = {**harness.builder.config.values, "dir": str(work)}
-            self.command = placeholders.fill_words(settings.probe, values)
+            work, config = (
+                files.fresh_folder(space.lasting("work", cell.name)),
+                harness.front_ends.config,
+            )
+            values = {**config.values, "dir": str(work)}
+            own_build = OwnBuild(replace(config, values=values), rust=settings.uses_rust)
+            own_build.wrapper.install(space)
+            self._product = own_build.command(settings.probe)
             self._cwd = space.root / placeholders.fill(settings.cwd or "", values)
-            self.own_build = OwnBuild(harness, values, rust=settings.uses_rust)
-            self.own_build.wrapper.install(space)
+            self.command, self.evidence = self._product.argv, SuiteEvidence(own_build)
 
-    def _launch(self, demand: Demand, env: dict[str, str]) -> tuple[Launch, Built | None]:
-        harness, built = self._harness, None
+    def _launch(self, demand: Demand, env: dict[str, str]) -> tuple[Launch, Product]:
+        harness = self._harness
         args = [str(demand.cycles), f"{demand.seconds:f}".rstrip("0").removesuffix(".")]
         if self._program:
-            built = harness.build(self._program)
-            launch = harness.launch(replace(self._program, args=args), [str(built.path)])
+            product = harness.build(self._program)
+            launch = harness.launch(replace(self._program, args=args), product)
         else:
-            argv, scratch = [*self.command, *args], harness.space.new_scratch()
+            product = self._product
             launch = Launch(
-                argv=argv,
+                argv=[*product.argv, *args],
                 cwd=self._cwd,
-                scratch=scratch,
+                scratch=harness.space.new_scratch(),
                 timeout=0,
-                env=self.own_build.env if self.own_build else {},
+                env=product.env,
                 audited=True,
             )
         limit = round(1.1 * demand.seconds + self._settings.timeout, 3)
-        return replace(launch, timeout=limit, env={**launch.env, **env}), built
+        return replace(launch, timeout=limit, env={**launch.env, **env}), product
 
-    def run(self, demand: Demand, kept: CaseFiles, env: dict[str, str] | None = None) -> Case:
+    def run(self, demand: Demand, kept: CaseFiles, env: dict[str, str] | None = None) -> Checked:
         harness, rerun = self._harness, self._harness.rerun()
         case = Case(id=self.id, status=Status.ERROR, rerun=rerun, replay=rerun)
         try:
-            launch, built = self._launch(demand, env or {})
+            launch, product = self._launch(demand, env or {})
         except BuildError as error:
             detail = error.kept(kept.path("build.log"), harness.space.root)
-            return replace(case, status=Status.BUILD_ERROR, message=str(error), detail=detail)
+            return Checked(
+                replace(case, status=Status.BUILD_ERROR, message=str(error), detail=detail)
+            )
         except ConfigError as error:
-            return replace(case, message=str(error))
-        replay = kept.replay(harness.executor, launch, built)
+            return Checked(replace(case, message=str(error)))
+        replay = kept.replay(harness.executor, launch, product)
         streams = kept.path("lines.jsonl"), kept.path("stderr")
         with kept.path("samples.csv").open("w") as samples:
             launch = replace(launch, streams=streams, watch=memory.Sampler(samples))
             trial = attempt(harness.executor, self.id, launch, Expectation())
         trial.keep(kept)
-        if self.own_build and not env:
-            self.own_build.evidence.take(self.id, launch, trial.seen)
-        elif built and not env:
-            harness.inventory.add(built.units)
-            harness.inventory.add_run(self.id, trial.seen)
+        seen = (
+            self.evidence.take(launch, trial.seen)[0] if self.evidence and not env else trial.seen
+        )
+        inventory = total([inventory_of(product), Inventory.of_run(self.id, seen)])
         book = ledger.read(files.lines(streams[0]), self._settings.fields)
         outcome, reason = decide(trial, book, demand, self._settings.lifecycles)
         facts = ProbeRun(
@@ -116,19 +125,20 @@ class Probe:
             last=book.last,
             measured_seconds=round(trial.seen.spoke_for, 3),
         )
-        return replace(
+        case = replace(
             replace(trial, outcome=outcome).case(facts),
-            caveats=harness.caveats(built) if built else (),
+            caveats=harness.caveats(product),
             rerun=rerun,
             replay=replay,
             files=kept.name,
         )
+        return Checked(case, inventory)
 
     def control(self, demand: Demand) -> Case:
         """With SANMATRIX_CONTROL=leak it must be rejected, and for the leak."""
         short = Demand(min(demand.cycles, _CONTROL_CYCLES), 1)
         kept = CaseFiles(self._harness.space.results, "leak", "controls")
-        case = replace(self.run(short, kept, {"SANMATRIX_CONTROL": "leak"}), id=CONTROL)
+        case = replace(self.run(short, kept, {"SANMATRIX_CONTROL": "leak"}).case, id=CONTROL)
         if isinstance(ran := case.facts, ProbeRun) and (
             ran.fault == "leak"
             or (ran.fault == "unbalanced" and ran.last["allocations"] > ran.last["releases"])

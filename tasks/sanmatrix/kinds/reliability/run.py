@@ -9,13 +9,13 @@ from pathlib import Path
 from sanmatrix import files, globs
 from sanmatrix.cases import discovery
 from sanmatrix.cases.controls import judged_as
-from sanmatrix.cell import schedule
+from sanmatrix.cell import accounts, schedule
 from sanmatrix.cell.running import CellRun
-from sanmatrix.cell.schedule import Work
+from sanmatrix.cell.schedule import Checked, Work
 from sanmatrix.compile.build import files_named
 from sanmatrix.errors import UnsupportedError, UsageError, unknown
 from sanmatrix.events import Note
-from sanmatrix.harness import closing, controls, runtime, suite
+from sanmatrix.harness import assembly, controls, runtime, suite
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.kinds.reliability import memory, spec
 from sanmatrix.kinds.reliability.probe import CONTROL, Demand, Probe
@@ -74,7 +74,7 @@ def _profile(run: Run) -> AskedProfile:
     )
 
 
-def _workload(harness: Harness, program: Program, rounds: int) -> Case:
+def _workload(harness: Harness, program: Program, rounds: int) -> Case | Checked:
     if program.expected.stdout is None:
         message = f"a workload needs expected output: write {program.id}.expected"
         return Case(id=program.id, status=Status.ERROR, message=message)
@@ -84,7 +84,7 @@ def _workload(harness: Harness, program: Program, rounds: int) -> Case:
 def _wrong_workload(harness: Harness, program: Program) -> Case:
     """Only its output may give it away, whatever exit code its directives allow."""
     program = replace(program, expected=replace(program.expected, exit=0))
-    return judged_as(harness.check(controls.as_control(harness, program)), Status.WRONG_OUTPUT)
+    return judged_as(harness.check(controls.as_control(harness, program)).case, Status.WRONG_OUTPUT)
 
 
 def _sampled(run: Run, kept: CaseFiles) -> Memory:
@@ -125,7 +125,7 @@ def run(run: Run) -> None:
     try:
         linked = runtime.named_by(run)
         # The probe's own accounting is the evidence of leaks, except in the cell that is for them.
-        harness = suite.harness_for(run, linked, leaks=run.target.sanitizer.has("lsan"))
+        harness = assembly.harness(run, linked, leaks=run.target.sanitizer.has("lsan"))
         programs = {name: harness.program(name) for name in named.programs}
         work = suite.prepare(run, harness, list(programs.values()))
         if work is None:
@@ -139,7 +139,7 @@ def run(run: Run) -> None:
         )
         provenance.start()
 
-        def run_probe() -> Case:
+        def run_probe() -> Checked:
             provenance.add(run.cache.inputs)
             space.emit(
                 Note(f"running the probe for {demand.cycles} cycles and {demand.seconds:g} s")
@@ -156,8 +156,8 @@ def run(run: Run) -> None:
         ]
         schedule.run_all(journal, run.request, [*work, Work(probe.id, run_probe, serial=True)])
         facts = _conclude(run, facts, probe, kept, named.workloads)
-        suite.say_what_was_not_run(space, list(programs.values()), journal.cases, named.programs)
-        closing.state_gaps(run, harness)
+        suite.review(run, harness, list(programs.values()), named.programs)
+        accounts.close(run, harness.executor, linked)
         read = [*_Files(run).declared, *map(Path, run.cache.inputs)]
         provenance.check(read, linked, journal.revision)
     finally:
@@ -176,8 +176,10 @@ def _conclude(
         measured = Measured(seconds=probed.measured_seconds, cycles=cycles, rounds=rounds)
         facts = replace(facts, measured=measured, memory=sampled)
         journal.add(_growth(run, sampled, kept))
-    if probe.own_build:
-        for control in probe.own_build.evidence.controls(with_runtime=bool(run.settings.runtime)):
+    if probe.evidence:
+        shown, inventory = probe.evidence.controls(with_runtime=bool(run.settings.runtime))
+        journal.take(inventory)
+        for control in shown:
             journal.add_control(control)
     if isinstance(probed, ProbeRun) and probed.last.get("acquired") == 0:
         run.space.not_checked(GapKind.NOT_MEASURED, "the probe acquired none", "native resources")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from sanmatrix.cell import schedule
+from sanmatrix.cell import accounts, schedule
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.cell.schedule import Work
 from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import EvidenceError
-from sanmatrix.harness import closing, controls, runtime, suite
+from sanmatrix.harness import assembly, controls, runtime
 from sanmatrix.records import Case, Status
 
 
@@ -33,6 +33,6 @@ def run(run: AnyRun) -> None:
     if built is None:
         run.journal.add(case)
         return
-    harness = suite.harness_for(run, built)
+    harness = assembly.harness(run, built)
     schedule.run_all(run.journal, run.request, [*controls.shipped(harness), Work.done(case)])
-    closing.state_gaps(run, harness)
+    accounts.close(run, harness.executor, built)

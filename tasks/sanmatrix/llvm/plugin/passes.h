@@ -28,4 +28,10 @@ struct CheckOptions {
 // Adds the checks for undefined behaviour. Every instruction must have a line.
 void addChecks(Module &M, const CheckOptions &Options);
 
+// The functions of `Before` that are different in `After`, or gone. It spoils both modules.
+json::Array changedFunctions(Module &Before, Module &After);
+
+// Gives each function that only `Original` defines a body that returns at once.
+void refill(Module &M, const Module &Original);
+
 } // namespace sanmatrix

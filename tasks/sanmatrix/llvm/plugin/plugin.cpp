@@ -2,15 +2,18 @@
 #include "passes.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Verifier.h"
+#include "llvm/IRReader/IRReader.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SourceMgr.h"
 #include "registry.h"
 
 using namespace sanmatrix;
 
 namespace {
 
-cl::opt<std::string> Answer("sanmatrix-answer", cl::desc("the file for a pass's answer, in JSON"));
+cl::opt<std::string> Answer("sanmatrix-answer", cl::desc("the file for a pass's answer"));
 cl::opt<std::string> Text("sanmatrix-text", cl::desc("the module's file, if that is text"));
+cl::opt<std::string> Other("sanmatrix-other", cl::desc("the file of a second module"));
 cl::opt<std::string> Shown("sanmatrix-shown", cl::desc("the file that frames name"));
 cl::opt<std::string> Marker("sanmatrix-attribute", cl::desc("the sanitizer's attribute"));
 cl::opt<bool> Checks("sanmatrix-checks", cl::desc("check for undefined behaviour"));
@@ -36,9 +39,34 @@ void prepare(Module &M) {
   if (verifyModule(M, &errs())) stop(Twine(Shown) + ": sanmatrix broke the IR. Please report this");
 }
 
+// In a context of its own, where its types keep their names.
+std::unique_ptr<Module> otherModule(LLVMContext &Context) {
+  SMDiagnostic Error;
+  std::unique_ptr<Module> M = parseIRFile(Other, Error, Context);
+  if (!M) stop(Error.getMessage());
+  return M;
+}
+
+void changedPass(Module &M) {
+  LLVMContext Context;
+  write(Answer, changedFunctions(M, *otherModule(Context)));
+}
+
+void refillPass(Module &M) {
+  LLVMContext Context;
+  refill(M, *otherModule(Context));
+  // A reducer keeps the shortest text, which must not depend on a scratch folder's name.
+  M.setModuleIdentifier("");
+  std::error_code Error;
+  raw_fd_ostream(Answer, Error) << M;
+}
+
 } // namespace
 
 extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo llvmGetPassPluginInfo() {
-  return {LLVM_PLUGIN_API_VERSION, "sanmatrix", "1",
-          [](PassBuilder &Builder) { addPass(Builder, "sanmatrix-prepare", prepare); }};
+  return {LLVM_PLUGIN_API_VERSION, "sanmatrix", "1", [](PassBuilder &Builder) {
+            addPass(Builder, "sanmatrix-prepare", prepare);
+            addPass(Builder, "sanmatrix-changed", changedPass);
+            addPass(Builder, "sanmatrix-refill", refillPass);
+          }};
 }

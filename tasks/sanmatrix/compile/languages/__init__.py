@@ -1,1 +1,0 @@
-"""How a source file becomes an instrumented program: one module a language."""

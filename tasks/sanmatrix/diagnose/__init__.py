@@ -1,0 +1,1 @@
+"""All that runs a failing case again to explain it. Nothing here changes a verdict."""

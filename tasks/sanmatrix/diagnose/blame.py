@@ -1,0 +1,90 @@
+"""Answers "my front end, or LLVM?" for a program that fails, or differs from its other side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sanmatrix.diagnose import guilty_pass
+from sanmatrix.diagnose.variants import Variant, Variants
+from sanmatrix.errors import EvidenceError
+from sanmatrix.harness.comparison import behaviour
+from sanmatrix.harness.trial import Trial
+from sanmatrix.matrix import axes
+from sanmatrix.process import Ending
+from sanmatrix.records import Blame, Case
+from sanmatrix.reports import causes, problems
+from sanmatrix.run.case_files import CaseFiles
+
+_PLAIN = {"opt": "O0"}
+_NOT_EVERY_TIME = "it does not fail in every run, so it cannot be bisected"
+
+
+def _undefined(variants: Variants) -> Blame | None:
+    seen = variants.checked_by("asan+ubsan").run().seen
+    if found := [f for f in seen.findings if f.kind != variants.program.expected.finding]:
+        first = min(found, key=causes.gravity_of)
+        return Blame(
+            side="front-end",
+            message="the front end or the program, not LLVM: unoptimised, it has undefined "
+            f"behaviour: {first.kind} at {first.place}: {first.message}",
+            function=first.function,
+        )
+    if seen.failures or seen.finished.ending is not Ending.EXITED:
+        raise EvidenceError("ASan and UBSan could not check it to its end at O0")
+    return None
+
+
+def _bisected(variant: Variant, fails: Callable[[Trial], bool], kept: CaseFiles) -> Blame | None:
+    """None if the variant does not fail."""
+    product = variant.build()
+    return guilty_pass.find(variant, product, fails, kept) if fails(variant.run(product)) else None
+
+
+def _unlike(plain: Trial) -> Callable[[Trial], bool]:
+    return lambda trial: behaviour(trial.seen.finished) != behaviour(plain.seen.finished)
+
+
+def _of_a_difference(variants: Variants, other: axes.Point, kept: CaseFiles) -> Blame:
+    """The side that is unlike its own unoptimised self has the guilty pass."""
+    own, theirs = variants.at(_PLAIN).run(), variants.at({**other, **_PLAIN}).run()
+    if found := _bisected(variants.at(), _unlike(own), kept):
+        return found
+    there = axes.spelled(other)
+    if found := _bisected(variants.at(other), _unlike(theirs), kept):
+        return replace(
+            found, message=f"not this cell, but its other side, {there}: {found.message}"
+        )
+    if not _unlike(own)(theirs):
+        raise EvidenceError(_NOT_EVERY_TIME)
+    return Blame(
+        side="front-end",
+        message=f"not the optimiser: it differs from {there} when both sides are unoptimised too",
+    )
+
+
+def find(variants: Variants, case: Case, other: axes.Point, kept: CaseFiles) -> Blame:
+    """`other` is the side that the cell is compared with, if it has one.
+
+    Raises a `SanmatrixError` that says why, if there is no answer.
+    """
+    if variants.run.cell.opt == "O0" and not other:
+        raise EvidenceError("this cell is not optimised. Use --blame in one that is")
+    if undefined := _undefined(variants):
+        return undefined
+    if (plain := variants.at(_PLAIN).run().outcome).status.is_failure:
+        return Blame(
+            side="front-end", message=f"not the optimiser: it fails at O0 too ({plain.message})"
+        )
+    kinds = {finding.kind for finding in problems.unexpected(case)}
+
+    def fails(trial: Trial) -> bool:
+        if kinds:
+            return any(finding.kind in kinds for finding in trial.seen.findings)
+        return trial.outcome.status.is_failure
+
+    if found := _bisected(variants.at(), fails, kept):
+        return found
+    if kinds or not other:
+        raise EvidenceError(_NOT_EVERY_TIME)
+    return _of_a_difference(variants, other, kept)

@@ -1,0 +1,74 @@
+"""`--reduce` for any kind: shrinks the inputs of failing cases, and records the results."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.cell.running import AnyRun
+from sanmatrix.diagnose import reduction, script
+from sanmatrix.errors import SanmatrixError, StoppedError
+from sanmatrix.events import Note, Remark
+from sanmatrix.llvm import functions
+from sanmatrix.records import Case
+from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.toolchain.reducers import Reducer
+
+
+class CaseReduction:
+    """One case may be shrunk in several forms. The first result is the case's `reduced`."""
+
+    def __init__(self, run: AnyRun, case: Case) -> None:
+        self.run, self.case = run, case
+        self._kept = CaseFiles(run.space.results, case.id)
+
+    def shrink(
+        self,
+        source: Path,
+        predicate: reduction.Predicate,
+        reducer: Reducer,
+        *,
+        keeps: str,
+        about: object,
+        seconds: float | None = None,
+        stem: str = "same-bug",
+    ) -> Path:
+        """Shrink a copy of `source`, and leave the script `stem`.sh beside the result.
+
+        `keeps` tells the user what the predicate holds, and `about` tells the kind's `has_the_bug`.
+        """
+        run, space = self.run, self.run.space
+        result = self._kept.path("reduced") / source.name
+        space.emit(Note(f"reducing {source.name} with {reducer.name}, while {keeps}"))
+        try:
+            done = reduction.reduce(
+                source,
+                predicate,
+                result,
+                reducer=reducer,
+                space=space,
+                seconds=seconds or run.request.reduce_seconds,
+                refill=functools.partial(functions.refilled, run.target.tools, source),
+            )
+        finally:
+            if result.is_file():
+                script.write(run, about, result, stem)
+                first = self.case.reduced or files.relative(result, space.root)
+                self.case = replace(self.case, reduced=first, files=self._kept.name)
+                run.journal.amend(self.case)
+        space.emit(Remark(f"{files.relative(result, space.root)}: {done}"))
+        return result
+
+
+def each(run: AnyRun, cases: Iterable[Case], reduce: Callable[[CaseReduction], None]) -> None:
+    """A case that cannot be reduced is a remark, and the next is tried."""
+    for case in list(cases):
+        try:
+            reduce(CaseReduction(run, case))
+        except StoppedError:
+            raise
+        except SanmatrixError as error:
+            run.space.emit(Remark(f"--reduce: {case.id}: {error}"))

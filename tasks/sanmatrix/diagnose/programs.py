@@ -1,0 +1,127 @@
+"""`--blame` and `--reduce` for the programs of a cell that has run."""
+
+from __future__ import annotations
+
+import functools
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from sanmatrix import files
+from sanmatrix.cell.running import AnyRun
+from sanmatrix.compile.build import Build
+from sanmatrix.diagnose import blame as blaming
+from sanmatrix.diagnose import case_reduction, same_bug
+from sanmatrix.diagnose.case_reduction import CaseReduction
+from sanmatrix.diagnose.same_bug import Bug, SameBug
+from sanmatrix.diagnose.variants import Variants
+from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError, ToolError
+from sanmatrix.events import Note, Remark
+from sanmatrix.harness.programs import Harness
+from sanmatrix.llvm.preparing import is_bitcode
+from sanmatrix.matrix.axes import Point
+from sanmatrix.records import Blame, Case
+from sanmatrix.records.facts import ProgramRun
+from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.toolchain import reducers
+
+_IR = (".ll", ".bc")
+
+
+class _About(msgspec.Struct, frozen=True, kw_only=True):
+    case: str
+    bug: Bug
+    generated: bool
+
+
+def explain(run: AnyRun, harness: Harness, other: Point, *, blame: bool) -> None:
+    """`other` is the side that the cell's programs are compared with, if there is one."""
+
+    def failing() -> list[Case]:
+        return [c for c in run.journal.cases if c.fails and isinstance(c.facts, ProgramRun)]
+
+    for case in failing() if blame else ():
+        run.space.emit(Note(f"blaming {case.id}"))
+        kept = CaseFiles(run.space.results, case.id)
+        try:
+            found = blaming.find(Variants(run, harness, case.id), case, other, kept)
+        except StoppedError:
+            raise
+        except SanmatrixError as error:
+            found = Blame(side="unknown", message=f"no answer: {error}")
+        run.journal.amend(replace(case, blame=found, files=kept.if_any))
+    if run.request.reduce:
+        reduce = functools.partial(_reduce, harness, other or {"opt": "O0"})
+        case_reduction.each(run, failing(), reduce)
+
+
+def _reduce(harness: Harness, other: Point, job: CaseReduction) -> None:
+    """A compiler's source first, and then the IR that it generates from what is left of that."""
+    run, case = job.run, job.case
+    variants, tools = Variants(run, harness, case.id), run.target.tools
+    source, generates = variants.program.source.path, variants.program.front_end.generates_ir
+    bug, seconds = same_bug.of(variants, case, other), run.request.reduce_seconds
+
+    def shrink(
+        file: Path, reducer: reducers.Reducer, limit: float, generated: bool = False
+    ) -> Path:
+        return job.shrink(
+            file,
+            SameBug(variants, bug, generated),
+            reducer,
+            keeps=f"it keeps {bug}",
+            about=_About(case=case.id, bug=bug, generated=generated),
+            seconds=limit,
+            stem="same-bug-ir" if generated else "same-bug",
+        )
+
+    if source.suffix in _IR and not generates:
+        shrink(_as_text(run, source, source.stem), reducers.for_ir(tools.llvm, runs=True), seconds)
+        return
+    try:
+        reducer = reducers.for_source(tools.store)
+    except ToolError as error:
+        if not generates:
+            raise
+        run.space.emit(Remark(f"--reduce: only generated IR is reduced: {error}"))
+    else:
+        start = time.monotonic()
+        source = shrink(source, reducer, seconds * (2 / 3 if generates else 1))
+        seconds = max(seconds - (time.monotonic() - start), seconds / 3)
+    if generates:
+        module = _as_text(run, _generated(variants, source), source.stem)
+        shrink(module, reducers.for_ir(tools.llvm, runs=True), seconds, generated=True)
+
+
+def _generated(variants: Variants, source: Path) -> Path:
+    variant = variants.at()
+    front_end = variant.program.front_end
+    build = Build(front_end.space.new_scratch(), front_end.space.root, front_end.config.env)
+    modules = front_end.emit(build, replace(variant.source(source), more=()))
+    if len(modules) > 1:
+        raise EvidenceError(f"its IR is in {len(modules)} modules, and llvm-reduce takes one")
+    return modules[0]
+
+
+def _as_text(run: AnyRun, module: Path, stem: str) -> Path:
+    text, data = run.space.new_scratch() / f"{stem}.ll", module.read_bytes()
+    if is_bitcode(data):
+        build = Build(text.parent, run.space.root, run.space.env)
+        build.run([run.target.tools.llvm.tool("opt"), "-S", module, "-o", text])
+    else:
+        text.write_bytes(files.as_ir(data))
+    return text
+
+
+def has_the_bug(run: AnyRun, harness: Harness, about: object, candidate: Path) -> bool:
+    """The answer for the script that a reduction has left."""
+    question = msgspec.convert(about, _About)
+    variants = Variants(run, harness, question.case)
+    # A reducer's own name for a candidate may have another suffix, or none.
+    copy = run.space.new_scratch() / variants.program.source.path.name
+    if question.generated or copy.suffix in _IR:
+        copy = copy.with_suffix(".ll")
+    copy.write_bytes(candidate.read_bytes())
+    return SameBug(variants, question.bug, question.generated)(copy)

@@ -1,0 +1,132 @@
+"""The one predicate for "this file still has that bug"."""
+
+from __future__ import annotations
+
+import itertools
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from sanmatrix.compile.build import BuildError
+from sanmatrix.diagnose.variants import Variant, Variants
+from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError
+from sanmatrix.matrix import axes
+from sanmatrix.matrix.axes import Point
+from sanmatrix.process import Ending, Finished
+from sanmatrix.records import Case
+from sanmatrix.reports import causes, problems
+from sanmatrix.run.launch import Observation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """How a program differs from itself at `point`: both exit codes, and the first such line."""
+
+    point: dict[str, str | int]
+    codes: tuple[int, int]
+    lines: tuple[str | None, str | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bug:
+    """A finding's kind and function, or else a difference."""
+
+    kind: str | None = None
+    function: str | None = None
+    difference: Difference | None = None
+    # For a difference, the kinds that each sanitizer found in the original. No other may come.
+    undefined: dict[str, tuple[str, ...]] | None = None
+    # A candidate that runs for longer than this has become an endless loop.
+    seconds: float
+
+    def __str__(self) -> str:
+        if self.difference:
+            return f"the same difference from {axes.spelled(self.difference.point)}"
+        return f"{self.kind} in {self.function or 'an unnamed function'}"
+
+
+def _difference(point: Point, ours: Finished, theirs: Finished) -> Difference | None:
+    if {ours.ending, theirs.ending} != {Ending.EXITED}:
+        return None
+    sides = (done.stdout.decode("latin-1").splitlines(keepends=True) for done in (ours, theirs))
+    lines = next((pair for pair in itertools.zip_longest(*sides) if pair[0] != pair[1]), None)
+    if lines is None and ours.code == theirs.code:
+        return None
+    mine, other = lines or (None, None)
+    return Difference(point=dict(point), codes=(ours.code, theirs.code), lines=(mine, other))
+
+
+def _patience(seen: Observation) -> float:
+    return max(1.0, 5 * seen.finished.seconds)
+
+
+def of(variants: Variants, case: Case, point: Point) -> Bug:
+    """The bug of a failing case. If it has no finding, it is compared with itself at `point`."""
+    seen = variants.at().run().seen
+    if found := problems.unexpected(case):
+        gravest = min(found, key=causes.gravity_of)
+        return Bug(kind=gravest.kind, function=gravest.function, seconds=_patience(seen))
+    reference = variants.at(point).run().seen
+    if not (difference := _difference(point, seen.finished, reference.finished)):
+        raise EvidenceError(
+            "it has no finding, and no exit code or output that differs from that at "
+            + axes.spelled(point)
+        )
+    undefined, seconds = {}, _patience(reference)
+    for sanitizer in ("asan+ubsan", "msan"):
+        try:
+            seen = variants.checked_by(sanitizer).run().seen
+        except SanmatrixError as error:
+            # MSan cannot check every language, or run on every system.
+            if sanitizer != "msan" or isinstance(error, StoppedError):
+                raise
+            continue
+        undefined[sanitizer] = tuple(sorted({finding.kind for finding in seen.findings}))
+        seconds = max(seconds, _patience(seen))
+    return Bug(difference=difference, undefined=undefined, seconds=seconds)
+
+
+@dataclass(frozen=True)
+class SameBug:
+    variants: Variants
+    bug: Bug
+    # Whether the candidates are the IR that the program's compiler generated.
+    generated: bool = False
+
+    def __call__(self, candidate: Path) -> bool:
+        try:
+            if self.bug.difference:
+                return self._differs(candidate, self.bug.difference)
+            (seen,) = self._runs(self.variants.at(), candidate)
+        except BuildError:
+            return False
+        wanted = self.bug.kind, self.bug.function
+        return any((f.kind, f.function) == wanted and not f.known for f in seen.findings)
+
+    def _runs(
+        self, variant: Variant, candidate: Path, times: int = 1, strict: bool = False
+    ) -> list[Observation]:
+        product = variant.build(variant.source(candidate, generated=self.generated, strict=strict))
+        try:
+            return [variant.run(product, self.bug.seconds).seen for _ in range(times)]
+        finally:
+            if product.folder:
+                shutil.rmtree(product.folder, ignore_errors=True)
+
+    def _differs(self, candidate: Path, wanted: Difference) -> bool:
+        """Twice, since a program that prints an address differs from itself too."""
+        variants, undefined = self.variants, self.bug.undefined or {}
+        strict = not any(undefined.values())
+        theirs = self._runs(variants.at(wanted.point), candidate, 2, strict)
+        if theirs[0].finished.code != wanted.codes[1]:
+            return False
+        ours = self._runs(variants.at(), candidate, 2)
+        for one, other in zip(ours, theirs, strict=True):
+            if _difference(wanted.point, one.finished, other.finished) != wanted:
+                return False
+        for sanitizer, kinds in undefined.items():
+            (seen,) = self._runs(variants.checked_by(sanitizer), candidate)
+            unchecked = seen.failures or seen.finished.ending is not Ending.EXITED
+            if unchecked or any(finding.kind not in kinds for finding in seen.findings):
+                return False
+        return True

@@ -1,0 +1,184 @@
+"""The interface of a front end: it turns a source into something that can be launched."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sanmatrix.compile.build import Build
+from sanmatrix.compile.cache import Built
+from sanmatrix.compile.linker import Linkage
+from sanmatrix.errors import UnsupportedError
+from sanmatrix.frontends.config import BuildConfig
+from sanmatrix.matrix.keys import Commands, Words
+from sanmatrix.records.inventory import Unit
+from sanmatrix.sanitizers.table import LEAK, Tool
+
+if TYPE_CHECKING:
+    from sanmatrix.frontends.executables import Inspector
+
+_PLANTED = Path(__file__).with_name("planted")
+_SUFFIXES = {"c": ".c", "c++": ".c", "ir": ".ll", "rust": ".rs"}
+# Valgrind and Dr. Memory have their own words for the same bug.
+_SAME_BUG = {"invalid-read": "heap-use-after-free", "unaddressable-access": "heap-use-after-free"}
+CLEAN, WRONG_EXIT = "clean", "wrong-exit"
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a front end is asked to build."""
+
+    path: Path
+    # The flags and the further files that only this program has.
+    flags: Words = ()
+    more: Words = ()
+    # Whether it is IR that stands for what the front end generates, which skips its compiler.
+    generated: bool = False
+    # For a reducer's candidate, the file whose place it takes, and whether to refuse what the
+    # compiler can tell is undefined.
+    stands_for: Path | None = None
+    strict: bool = False
+    # For a project that builds itself, the command that starts what it made.
+    command: Words = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Product:
+    """A command that launches what was built, and what went into that."""
+
+    argv: Words
+    env: Mapping[str, str] = field(default_factory=dict)
+    # The program's own units. Those of what it links are in `linkage`.
+    units: tuple[Unit, ...] = ()
+    linkage: Linkage = field(default_factory=Linkage)
+    # The folder with all that was made for it, if it has one of its own.
+    folder: Path | None = None
+    log: str = ""
+    reused: bool = False
+    # Our calls of clang and of the linker, which can be run again. A reused build has none.
+    compiles: Commands = ()
+    links: Commands = ()
+
+    @classmethod
+    def of(cls, built: Built, linkage: Linkage) -> Product:
+        """For a build whose output is an executable."""
+        return cls(
+            argv=(str(built.path),),
+            units=built.units,
+            linkage=linkage,
+            folder=built.path.parent,
+            log=built.log,
+            reused=built.reused,
+            compiles=built.compiles,
+            links=built.links,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planted:
+    """One of the package's controls, on the path of a front end."""
+
+    id: str
+    front_end: FrontEnd
+    source: Source
+    # The kind of finding that it must cause. Without one it is clean, or has a wrong exit code.
+    finding: str | None = None
+    exits_wrongly: bool = False
+    # Where the sanitizer is blind if it misses this bug. That is then a gap, and no fault.
+    blind_spot: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controls:
+    """What shows that a front end's programs could fail."""
+
+    planted: Sequence[Planted] = ()
+    # Globs of the project's planted bugs in this language, and the key that holds them.
+    own: Words = ()
+    key: str = ""
+    # Set if the front end adds the sanitizer's checks by itself, so that they must be looked for.
+    inspector: Inspector | None = None
+
+
+@dataclass(frozen=True)
+class Modules:
+    """A source's IR as the optimiser gets it and, if the front end optimised it, as it left."""
+
+    before: Path
+    after: Path | None = None
+    # The flags that we chose for the front end.
+    flags: Words = ()
+
+
+class FrontEnd:
+    name: str
+    # The built-in language of the code that a sanitizer gets from it. None if we never see that.
+    language: str | None = None
+    # Whether it makes IR of a source, and `emit` can give that.
+    generates_ir = False
+
+    def __init__(self, config: BuildConfig) -> None:
+        self.config, self.target, self.space = config, config.target, config.space
+
+    @property
+    def unsupported(self) -> str | None:
+        """Why it cannot build for this cell at all, if it cannot."""
+        return None
+
+    @property
+    def linkage(self) -> Linkage:
+        """What it links into each of its programs. The first use sets the front end up."""
+        return Linkage()
+
+    def set_up(self) -> None:
+        """Get ready for `emit` and `for_proofs`, before several threads call them."""
+
+    def gap(self, tool: Tool) -> str | None:
+        """Why the tool cannot check its code, if it cannot."""
+        return tool.gap(self.language) if self.language else None
+
+    @property
+    def tools(self) -> list[Tool]:
+        """The cell's tools that can check its code."""
+        return [tool for tool in self.target.sanitizer.tools if not self.gap(tool)]
+
+    def build(self, source: Source, linkage: Linkage) -> Product:
+        """Raises `BuildError` if the source does not build."""
+        raise NotImplementedError
+
+    def emit(self, build: Build, source: Source) -> list[Path]:
+        """The modules that it generates."""
+        raise UnsupportedError(f"{self.name} generates no IR")
+
+    def for_proofs(self, build: Build, source: Path) -> Modules:
+        raise UnsupportedError(f"{self.name} has no IR to prove")
+
+    def controls(self, *, leak: bool) -> Controls:
+        """`leak` asks for a planted leak too, if a tool that can check its code finds those."""
+        return Controls(planted=self._planted([tool.control for tool in self.tools], leak))
+
+    def _planted(self, kinds: list[str], leak: bool, group: str | None = None) -> list[Planted]:
+        assert self.language is not None
+        leak = leak and LEAK not in kinds and any(LEAK in tool.kinds for tool in self.tools)
+        return [
+            Planted(
+                id=f"control/{group or self.name}/{name}",
+                front_end=self,
+                source=Source(planted(name, self.language), generated=self.generates_ir),
+                finding=None if name in (CLEAN, WRONG_EXIT) else name,
+                exits_wrongly=name == WRONG_EXIT,
+            )
+            for name in (*kinds, *[LEAK] * leak, CLEAN, *[WRONG_EXIT] * (not kinds))
+        ]
+
+
+def planted(name: str, language: str) -> Path:
+    """The package's program that shows a kind of finding, or is clean or has a wrong exit code."""
+    return _PLANTED / f"{_SAME_BUG.get(name, name)}{_SUFFIXES[language]}"
+
+
+def level_for_proofs(opt: str) -> str:
+    """At -O0 a front end marks every function optnone and leaves out what the optimiser uses."""
+    return opt[1:].replace("0", "1")

@@ -1,0 +1,68 @@
+"""A compiler's `setup`: the commands that build the compiler itself, with no sanitizer."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+from pathlib import Path
+
+from sanmatrix import files, globs, locks
+from sanmatrix.compile import environment
+from sanmatrix.compile.build import Build, BuildError
+from sanmatrix.errors import ToolError
+from sanmatrix.events import Note
+from sanmatrix.frontends.config import BuildConfig
+from sanmatrix.matrix import Compiler, placeholders
+
+_TIMEOUT = 4 * 3600
+# A set-up that does not say what it reads is reused only within one process.
+_THIS_PROCESS = secrets.token_hex(8)
+
+
+def run(compiler: Compiler, at: str, config: BuildConfig) -> Path:
+    """Run the commands unless they are known to be done, and return their folder, `{setup}`."""
+    target, space, cache = config.target, config.space, config.cache
+    root, values = space.root, target.placeholders(space)
+    used = placeholders.names(word for command in compiler.setup for word in command)
+    varies = [
+        placeholders.fill(f"{{{name}}}", values)
+        for name in sorted(used & placeholders.AXIS - {"root"})
+    ]
+    folder = space.lasting(
+        "setup", compiler.name + (f"-{files.digest(varies)[:8]}" if varies else "")
+    )
+    if not compiler.setup:
+        return folder
+    values = {**values, "dir": str(folder), "setup": str(folder)}
+    commands = [placeholders.fill_words(command, values) for command in compiler.setup]
+    env = target.plain_environment(space.env, rust=compiler.uses_rust)
+    sources = globs.digest(root, compiler.setup_inputs, f"{at}.setup_inputs")
+    key = [commands, environment.key(env), target.tools.llvm.identity, sources]
+    key.append("" if compiler.setup_inputs else _THIS_PROCESS)
+
+    log = space.results / f"setup-{compiler.name}.log"
+
+    def make(build: Build) -> Path:
+        space.emit(Note(f"setting up {compiler.name}"))
+        try:
+            for command in commands:
+                build.run(command, timeout=_TIMEOUT)
+        except BuildError as error:
+            raise ToolError(f"{at}.setup: {error}\n{error.kept(log, root)}") from None
+        finally:
+            files.write_atomic(log, build.log)
+        return folder
+
+    with contextlib.ExitStack() as stack:
+        lock = locks.in_project(root, f"setup-{compiler.name}")
+        # A cell that compares two levels sets the compiler up for each.
+        if lock not in space.held:
+            stack.enter_context(locks.held(lock, f"the set-up of {compiler.name}", space.emit))
+        # One stamp for all variants: they may write to the same place outside their folders.
+        stamps = root / "build" / "setup" / f"{compiler.name}.stamps"
+        cache.build_in_place(stamps, key, Build(folder, root, env), make)
+        if varies or not compiler.setup_inputs:
+            # Another cell would run the commands again, and rewrite the compiler under this one.
+            space.cleanup.push(stack.pop_all())
+            space.held.add(lock)
+    return folder

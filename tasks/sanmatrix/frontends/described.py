@@ -1,0 +1,200 @@
+"""A compiler that `[compilers.*]` describes."""
+
+from __future__ import annotations
+
+import functools
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from sanmatrix import files, globs
+from sanmatrix.compile import environment, flags
+from sanmatrix.compile.build import Build, BuildError, files_named
+from sanmatrix.compile.linker import Linkage
+from sanmatrix.errors import ConfigError, ToolError
+from sanmatrix.frontends import capture, compiler_setup, link_inputs
+from sanmatrix.frontends.base import Controls, FrontEnd, Modules, Product, Source
+from sanmatrix.frontends.config import BuildConfig
+from sanmatrix.frontends.executables import Inspector
+from sanmatrix.frontends.ir import Ir
+from sanmatrix.matrix import Compiler, axes, placeholders
+from sanmatrix.records.inventory import Origin, Unit
+from sanmatrix.sanitizers.table import Tool
+
+
+class Described(FrontEnd):
+    def __init__(self, config: BuildConfig, compiler: Compiler) -> None:
+        super().__init__(config)
+        self.name, self.compiler = compiler.name, compiler
+        self._at = f"{config.cell.file}: compilers.{compiler.name}"
+        self._ir = Ir(config) if compiler.emits == "llvm-ir" else None
+        self.language, self.generates_ir = (Ir.language, True) if self._ir else (None, False)
+        self._variants = variants = [v for v in compiler.when if axes.matches(v.where, config.cell)]
+        self._flags = [*compiler.flags, *(flag for each in variants for flag in each.flags)]
+        self._env = {**compiler.env, **{k: t for each in variants for k, t in each.env.items()}}
+        # Every text of its build that may hold placeholders, but for its flags.
+        self._texts = [*(word for words in compiler.build for word in words), *self._env.values()]
+
+    @property
+    def unsupported(self) -> str | None:
+        allowed = self.compiler.sanitizers
+        if allowed is None or self.target.sanitizer.name in allowed:
+            return None
+        return f"{self.name} supports only {', '.join(allowed)}"
+
+    def gap(self, tool: Tool) -> str | None:
+        return self._ir.gap(tool) if self._ir else None
+
+    def takes(self, name: str) -> bool:
+        """Whether a program's further file is for the compiler, as we cannot link it."""
+        return self._ir is None or name.endswith(self.compiler.suffixes)
+
+    @functools.cached_property
+    def _values(self) -> placeholders.Values:
+        """Its placeholders. The compiler itself is built for them, once."""
+        folder = compiler_setup.run(self.compiler, self._at, self.config)
+        opt = self.compiler.opt.get(self.target.opt, [f"-{self.target.opt}"])
+        return {**self.config.values, "opt": list(opt), "setup": str(folder)}
+
+    def set_up(self) -> None:
+        _ = self._values
+
+    @functools.cached_property
+    def linkage(self) -> Linkage:
+        words = [*self.compiler.link, *(word for each in self._variants for word in each.link)]
+        filled = placeholders.fill_words(words, self._values)
+        return link_inputs.build(self.config, filled, f"{self._at}.link")
+
+    def controls(self, *, leak: bool) -> Controls:
+        """The package's controls in IR take the place of what it generates, and link as that."""
+        own, key = self.compiler.controls, f"{self._at}.controls"
+        if self._ir is None:
+            return Controls(own=own, key=key, inspector=Inspector(self.config, self.compiler))
+        planted = self._planted([tool.control for tool in self.tools], leak, f"ir/{self.name}")
+        return Controls(planted=planted, own=own, key=key)
+
+    @functools.cached_property
+    def _tool_env(self) -> dict[str, str]:
+        tools = self.target.tool_variables(self.space.env, rust=self.compiler.uses_rust)
+        own = self.config.cell.settings.env
+        return {name: value for name, value in tools.items() if name not in own}
+
+    @functools.cached_property
+    def _key(self) -> object | None:
+        if not self.compiler.inputs:
+            return None
+        target, root, compiler = self.target, self.space.root, self.compiler
+        literal = {name: globs.escape(str(self._values[name])) for name in ("root", "setup")}
+        patterns = [
+            placeholders.fill(each, {**self._values, **literal}) for each in compiler.inputs
+        ]
+        return (
+            globs.digest(root, patterns, f"{self._at}.inputs"),
+            globs.digest(root, compiler.setup_inputs, f"{self._at}.setup_inputs"),
+            [repr(compiler), repr(self._variants)],
+            [target.sanitizer.name, target.opt, target.platform.name],
+            [target.tools.llvm.identity, compiler.uses_rust and target.tools.rust.identity],
+            environment.key(self.config.env),
+            self._ir and self._ir.key,
+        )
+
+    def _values_for(self, source: Source, folder: Path, out: Path) -> placeholders.Values:
+        own = placeholders.of_a_file(source.path, files.relative(source.path, self.space.root))
+        values = {**self._values, **own, "dir": str(folder), "out": str(out)}
+        words = [*placeholders.fill_words(self._flags, values), *source.flags, *source.more]
+        return {**values, "flags": words}
+
+    def _run(
+        self,
+        build: Build,
+        commands: Sequence[Sequence[str]],
+        values: placeholders.Values,
+        more_env: Mapping[str, str],
+    ) -> bytes:
+        """Run the compiler's commands, and return the last one's stdout."""
+        env = {k: placeholders.fill(text, values) for k, text in {**self._env, **more_env}.items()}
+        output = b""
+        for command in commands:
+            argv = placeholders.fill_words(command, values)
+            # What the commands name is an input, even if `inputs` forgot it.
+            named = files_named(
+                [*argv, shutil.which(argv[0], path=build.env.get("PATH")) or ""], build.cwd
+            )
+            build.depend_on(named)
+            try:
+                output = build.run(
+                    argv,
+                    env=self._tool_env | env,
+                    judges_source=True,
+                    stdout_is_output=self.compiler.stdout,
+                ).stdout
+            except ToolError as error:
+                raise ToolError(
+                    f"{self._at}: {error}. Check the path, or build it in `setup`."
+                ) from None
+        return output
+
+    def emit(self, build: Build, source: Source) -> list[Path]:
+        """Run the compiler, and return its executable or its modules."""
+        if not self.compiler.build:
+            raise ConfigError(f"{self._at}: it has `capture` only. Running programs needs `build`.")
+        suffix = ".ll" if self._ir else self.target.platform.executable_suffix
+        out = build.folder / f"{source.path.stem}{suffix}"
+        values = self._values_for(source, build.folder, out)
+        build.depend_on([source.path])
+        printed = self._run(build, self.compiler.build, values, {})
+        if self.compiler.stdout:
+            out.write_bytes(printed)
+        literal = {k: globs.escape(v) if isinstance(v, str) else v for k, v in values.items()}
+        patterns = [placeholders.fill(pattern, literal) for pattern in self.compiler.modules]
+        made = {path for pattern in patterns for path in globs.expand(pattern, build.folder)}
+        outputs = sorted(made | ({out} if out.is_file() else set()))
+        if not any(path.stat().st_size for path in outputs):
+            raise BuildError(
+                f"{self.name} succeeded but made no output: it must write {{out}}"
+                + (", or the matrix must set `stdout` or `modules`" if self._ir else ""),
+                build.log,
+            )
+        return outputs
+
+    def build(self, source: Source, linkage: Linkage) -> Product:
+        given = [*source.flags, *source.more]
+        links = flags.for_linker(given) if self._ir else []
+        if "flags" not in placeholders.names(self._texts) and links != given:
+            raise ConfigError(
+                f"{self._at}.build: a case has {shlex.join(given)}, but no command takes it. "
+                "Use {flags}."
+            )
+        whole = linkage + Linkage(libraries=tuple(links))
+        if self._ir and source.generated:
+            return self._ir.build(Source(source.path), whole)
+
+        def make(build: Build) -> Path:
+            outputs = self.emit(build, source)
+            if self._ir:
+                objects = self._ir.compile(build, outputs, of=source.path)
+                return self.config.linker.link(build, objects, whole)
+            gets_level = "opt" in placeholders.names([*self._texts, *self._flags])
+            gets_level |= any("opt" in variant.where for variant in self.compiler.when)
+            name = files.relative(source.path, build.cwd)
+            build.units.append(Unit(name=name, origin=Origin.GENERATED, optimised=gets_level))
+            return outputs[0]
+
+        key = None
+        if self._key is not None:
+            stand_in = self._values_for(source, Path("dir"), Path("out"))
+            filled = placeholders.fill_words([*self._texts, *self.compiler.modules], stand_in)
+            key = [self._key, source.path, self.config.linker.key(whole), filled]
+        return Product.of(self.config.cache.build(key, self.config.env, make), whole)
+
+    def for_proofs(self, build: Build, source: Path) -> Modules:
+        if wanted := self.compiler.capture:
+            values = self._values_for(Source(source), build.folder, build.folder / source.stem)
+            run = functools.partial(self._run, build, wanted.commands, values, wanted.env)
+            return capture.modules(wanted, values, run, build, self.space)
+        if self._ir is None:
+            raise ConfigError(f"{self._at}: it emits no IR, so proofs need its `capture`.")
+        linked, link = build.folder / "linked.bc", self.target.tools.llvm.tool("llvm-link")
+        build.run([link, *self.emit(build, Source(source)), "-o", linked])
+        return Modules(linked)

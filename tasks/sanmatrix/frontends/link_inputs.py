@@ -1,0 +1,57 @@
+"""Builds the files that a program links: `sources`, a compiler's `link`, and a case's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from concurrent import futures
+from pathlib import Path
+
+from sanmatrix import files, globs
+from sanmatrix.compile import flags
+from sanmatrix.compile.linker import Linkage
+from sanmatrix.compile.suffixes import LINKED_AS_IS, SUFFIXES
+from sanmatrix.errors import ConfigError
+from sanmatrix.frontends.clang import Clang
+from sanmatrix.frontends.config import BuildConfig
+from sanmatrix.frontends.ir import Ir
+
+
+def build(config: BuildConfig, words: Iterable[str], key: str) -> Linkage:
+    """Sources are instrumented like programs, with the flags. The linker gets all the rest."""
+    root = config.space.root
+    sources: list[tuple[str, Path]] = []
+    libraries: list[str] = []
+    prebuilt: list[Path] = []
+    given: list[str] = []
+    for word, is_flag in flags.apart(words):
+        if is_flag:
+            libraries.append(word)
+            given.append(word)
+            continue
+        for path in globs.find_paths(root, [word], key):
+            if (language := SUFFIXES.get(path.suffix, "")) in ("c", "c++", "ir"):
+                sources.append((language, path))
+            elif path.suffix in LINKED_AS_IS:
+                libraries.append(str(path))
+                prebuilt += [] if config.runtime and path == config.runtime.path else [path]
+            else:
+                raise ConfigError(
+                    f"{key}: {files.relative(path, root)} is not C, C++, LLVM IR or a library. "
+                    "Build it in a `runtime` task."
+                )
+    more = flags.without_linker(given)
+    compilers = {
+        name: (Ir(config) if name == "ir" else Clang(config, name)).with_flags(more)
+        for name in dict(sources)
+    }
+    with futures.ThreadPoolExecutor(config.space.jobs) as pool:
+        built = list(pool.map(lambda each: compilers[each[0]].build_object(each[1]), sources))
+    return Linkage(
+        objects=tuple(str(each.path) for each in built),
+        libraries=tuple(libraries),
+        cxx="c++" in compilers,
+        units=tuple(unit for each in built for unit in each.units),
+        languages=tuple(compilers),
+        compiles=tuple(argv for each in built for argv in each.compiles),
+        prebuilt=tuple(prebuilt),
+    )

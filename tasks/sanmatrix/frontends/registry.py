@@ -1,0 +1,113 @@
+"""The front ends of one cell: which one takes a file, and what all of their programs link."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from sanmatrix import files, globs
+from sanmatrix.compile.linker import Linkage
+from sanmatrix.compile.suffixes import HEADERS, LINKED_AS_IS, SUFFIXES
+from sanmatrix.errors import ConfigError
+from sanmatrix.frontends import choice, link_inputs, rust_heap
+from sanmatrix.frontends.base import FrontEnd, Planted, Product, Source
+from sanmatrix.frontends.clang import Clang
+from sanmatrix.frontends.config import BuildConfig
+from sanmatrix.frontends.described import Described
+from sanmatrix.frontends.ir import Ir
+from sanmatrix.frontends.rust import Rust
+from sanmatrix.matrix import Compiler
+from sanmatrix.sanitizers import audit
+
+# By the names that `compile/suffixes.py` gives their files.
+BUILT_IN: dict[str, Callable[[BuildConfig], FrontEnd]] = {
+    "c": functools.partial(Clang, name="c"),
+    "c++": functools.partial(Clang, name="c++"),
+    "ir": Ir,
+    "rust": Rust,
+}
+
+
+class FrontEnds:
+    def __init__(self, config: BuildConfig, compilers: Iterable[Compiler] = ()) -> None:
+        self.config, self._compilers = config, list(compilers)
+        self.built_in = {name: make(config) for name, make in BUILT_IN.items()}
+        self._described = {each.name: Described(config, each) for each in self._compilers}
+        self._functions_in = functools.cache(self._read_functions)
+
+    def of(self, path: Path) -> FrontEnd:
+        if found := choice.compiler_for(path.name, self._compilers):
+            return self._described[found.name]
+        if path.suffix in SUFFIXES:
+            return self.built_in[SUFFIXES[path.suffix]]
+        raise ConfigError(
+            f"{files.relative(path, self.config.space.root)}: no compiler takes "
+            f'"{path.suffix}" files. Describe one in [compilers.*], or leave the file out with '
+            "`exclude`."
+        )
+
+    @property
+    def runtime(self) -> Linkage:
+        return self.config.runtime.linkage if self.config.runtime else Linkage()
+
+    @functools.cached_property
+    def sources(self) -> Linkage:
+        """The task's `sources`, which the first use builds."""
+        cell = self.config.cell
+        names = globs.find(self.config.space.root, cell.settings.sources, cell.key("sources"))
+        code = [name for name in names if not name.endswith(HEADERS)]
+        return link_inputs.build(self.config, code, cell.key("sources"))
+
+    def linkage_of(self, front_end: FrontEnd) -> Linkage:
+        """All that a program of the front end links. Its `link` comes before other libraries."""
+        own, shared = front_end.linkage, self.sources + self.runtime
+        return replace(own + shared, objects=shared.objects + own.objects)
+
+    def obstacle(self, front_end: FrontEnd) -> str | None:
+        """Why its programs are skipped in this cell, if they are."""
+        sanitizer = self.config.target.sanitizer
+        if front_end.unsupported or not sanitizer.tools:
+            return front_end.unsupported
+        if not front_end.tools:
+            return front_end.gap(sanitizer.tools[0])
+        # Uninstrumented code in the same process is what gives MSan its false reports.
+        if sanitizer.has("msan") and (self.sources.cxx or self.runtime.cxx):
+            return sanitizer.tools[0].gap("c++")
+        return None
+
+    def in_use(self, wanted: Iterable[FrontEnd]) -> list[FrontEnd]:
+        """Set these up, and return those that can run, with the ones that build what they link."""
+        found = [self.built_in[name] for name in self.sources.languages]
+        for each in dict.fromkeys(wanted):
+            if not self.obstacle(each):
+                found += [each, *(self.built_in[name] for name in each.linkage.languages)]
+        return [each for each in dict.fromkeys(found) if not self.obstacle(each)]
+
+    def build(self, front_end: FrontEnd, source: Source, linkage: Linkage | None = None) -> Product:
+        """A program with its further files. `linkage` takes the place of what all programs link."""
+        whole = self.linkage_of(front_end) if linkage is None else linkage
+        described = front_end if isinstance(front_end, Described) else None
+        its_own = tuple(filter(described.takes, source.more)) if described else ()
+        if linked := [globs.escape(name) for name in source.more if name not in its_own]:
+            key = files.relative(source.path, self.config.space.root)
+            words = [*(() if described else source.flags), *linked]
+            whole = link_inputs.build(self.config, words, key) + whole
+        return front_end.build(replace(source, more=its_own), whole)
+
+    def _read_functions(self, path: str) -> set[str]:
+        return audit.functions(self.config.target.tools.llvm.tool("llvm-nm"), Path(path))
+
+    def is_shared(self, function: str | None, front_end: FrontEnd) -> bool:
+        """Whether a function comes from what programs link, and not from a program itself."""
+        words = (word for word in self.linkage_of(front_end).words if word.endswith(LINKED_AS_IS))
+        return any(function in self._functions_in(w) for w in words if os.path.isfile(w))
+
+    def heap_of_runtime(self) -> Planted | str | None:
+        """A control of the runtime's heap if that is in doubt, or the place that can have none."""
+        runtime = self.config.runtime
+        if not (runtime and rust_heap.is_in_doubt(self.config.target) and rust_heap.is_in(runtime)):
+            return None
+        return rust_heap.of_runtime(self.built_in["c"], runtime) or rust_heap.IN_THE_RUNTIME

@@ -1,0 +1,117 @@
+"""Rust programs of one crate, built by rustc without Cargo."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.compile import environment, flags, rustflags
+from sanmatrix.compile.build import Build, files_named
+from sanmatrix.compile.cache import Built
+from sanmatrix.compile.linker import Linkage
+from sanmatrix.frontends import rust_heap
+from sanmatrix.frontends.base import (
+    Controls,
+    FrontEnd,
+    Modules,
+    Product,
+    Source,
+    level_for_proofs,
+)
+from sanmatrix.records.inventory import Origin, Unit
+from sanmatrix.sanitizers import audit
+
+_ON_THE_STACK = "stack-buffer-overflow"
+
+
+class Rust(FrontEnd):
+    name = language = "rust"
+
+    @functools.cached_property
+    def _flags(self) -> list[str]:
+        own = rustflags.of_task(self.config.cell.settings, self.config.values)
+        more = self.config.more_flags
+        own += [flag for flag in more if flag not in flags.for_linker(more)]
+        return [
+            *rustflags.with_edition(own),
+            *rustflags.of_cell(self.target, self.config.space),
+            *rustflags.for_coverage(self.target),
+            "--target",
+            self.target.platform.rust_target,
+        ]
+
+    @functools.cached_property
+    def _libraries(self) -> list[str]:
+        return flags.for_linker(self.config.own_flags("link"))
+
+    @functools.cached_property
+    def _key(self) -> object:
+        tools = self.target.tools
+        identities = tools.rust.identity, tools.llvm.identity
+        return self._flags, self._libraries, identities, environment.key(self.config.env)
+
+    def controls(self, *, leak: bool) -> Controls:
+        """Where ASan may not see Rust's heap, a bug on the stack shows that it works."""
+        if not rust_heap.is_in_doubt(self.target):
+            return super().controls(leak=leak)
+        kinds = [_ON_THE_STACK if t.control == rust_heap.KIND else t.control for t in self.tools]
+        return Controls(planted=[*self._planted(kinds, leak), rust_heap.of_programs(self)])
+
+    def for_proofs(self, build: Build, source: Path) -> Modules:
+        has_main = re.search(r"^(pub )?fn main\(", files.read_text(source), re.MULTILINE)
+        kind = "bin" if has_main else "lib"
+        words = [f"--crate-type={kind}", "--crate-name=proof", "-Cpanic=abort"]
+        # Otherwise a small function is left for other crates to inline, and has no IR here.
+        words += ["-Zcross-crate-inline-threshold=never", "-Ccodegen-units=1", "--emit=llvm-ir"]
+        words += rustflags.with_edition(
+            rustflags.of_task(self.config.cell.settings, self.config.values)
+        )
+        words += [f"-Copt-level={level_for_proofs(self.target.opt)}", "-Cno-prepopulate-passes"]
+        rust, output = self.target.tools.rust, build.folder / "unoptimised.ll"
+        build.run([rust.rustc, *words, source, "-o", output], env=rust.env)
+        return Modules(output, flags=tuple(words))
+
+    def build(self, source: Source, linkage: Linkage) -> Product:
+        own = Rust(replace(self.config, more_flags=source.flags)) if source.flags else self
+        return Product.of(own._executable(source.path, linkage), linkage)
+
+    def _executable(self, source: Path, linkage: Linkage) -> Built:
+        def make(build: Build) -> Path:
+            rust, system = self.target.tools.rust, self.target.platform.system
+            link = [*linkage.words, *self._libraries]
+            # rustc names the C libraries before these, and the linker is not told of C++.
+            link += ["-lc++" if system == "macos" else "-lstdc++"] if linkage.cxx else []
+            link += ["-lm", "-lc"] if link and system == "linux" else []
+            listing = build.folder / "link.d"
+            if system == "linux" and self.target.uses_lld:
+                link += ["-Xlinker", f"--dependency-file={listing}"]
+            argv = [str(rust.rustc), *self._flags, *(f"-Clink-arg={word}" for word in link)]
+            argv += ["--crate-name=program", "--emit=link,dep-info", "--out-dir", str(build.folder)]
+            build.run([*argv, str(source)], env=rust.env, judges_source=True)
+            build.read_depfile(build.folder / "program.d")
+            build.depend_on([source, *files_named([*self._flags, *self._libraries], build.cwd)])
+            # Which crates stand behind these, rustc does not say.
+            build.reusable &= not flags.folders([*self._flags, *link], "-L|--extern")
+            # Nor which libraries stand behind -l, in a flag or in the source. Only lld does.
+            build.read_depfile(listing)
+            build.searched.update(filter(None, build.env.get("LIBRARY_PATH", "").split(os.pathsep)))
+            program = build.folder / f"program{self.target.platform.executable_suffix}"
+            build.units.append(
+                Unit(
+                    name=files.relative(source, build.cwd),
+                    origin=Origin.SOURCE,
+                    language=self.name,
+                    own_allocator=audit.sets_rusts_allocator(
+                        self.target.tools.llvm.tool("llvm-nm"), program
+                    ),
+                )
+            )
+            return program
+
+        return self.config.cache.build(
+            [self._key, source, self.config.linker.key(linkage)], self.config.env, make
+        )
