@@ -19,7 +19,7 @@ PAGES = {
 }
 SCHEMA = files.schema("matrix")
 KINDS = {"P": "programs", "C": "command", "R": "runtime", "L": "reliability", "A": "alive2"}
-AXES = {"kind", "sanitizer", "opt", "platform", "threads"}
+AXES = {"kind", "sanitizer", "opt", "platform", "threads", "llvm", "axes"}
 EXAMPLES = [
     pytest.param(block, id=f"{page}-{index}")
     for page, text in PAGES.items()

@@ -77,8 +77,8 @@ def _register(matrix: Matrix) -> None:
 
 
 def _tags(cell: Cell) -> list[str]:
-    threads = cell.threads and f"t{cell.threads}"
-    return [tag for tag in (cell.task, cell.sanitizer, cell.opt, threads, cell.platform) if tag]
+    """Two axes of a matrix may share a value, so those have a tag with their name too."""
+    return [cell.task, *cell.words.values(), *(f"{k}={value}" for k, value in cell.axes.items())]
 
 
 def _call(session: nox.Session, matrix: Matrix, command: str, names: Sequence[str]) -> None:

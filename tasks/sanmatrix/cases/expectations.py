@@ -73,6 +73,7 @@ class Expectations:
     def _file(self, template: str, case: str) -> Path:
         source = self._root / case
         values = {"root": str(self._root), **placeholders.of_a_file(source, case)}
+        values |= placeholders.of_axes(self._cell)
         return source.parent / placeholders.fill(template, values)
 
     def of(self, case: str) -> Expectation:

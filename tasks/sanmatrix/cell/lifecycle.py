@@ -15,7 +15,7 @@ from sanmatrix import files, locks, records, revision
 from sanmatrix.cell.journal import Journal
 from sanmatrix.cell.kind import Kind
 from sanmatrix.cell.request import Request
-from sanmatrix.cell.running import AnyRun, CellRun
+from sanmatrix.cell.running import AnyRun, CellRun, toolbox
 from sanmatrix.compile import environment
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import SanmatrixError, ToolError, UnsupportedError, UsageError
@@ -24,7 +24,6 @@ from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.records import Record, serial
 from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
 from sanmatrix.sanitizers.table import SANITIZERS
-from sanmatrix.toolchain.toolbox import Toolbox
 from sanmatrix.workspace import Workspace
 
 
@@ -57,7 +56,7 @@ def _opened(
             settings=cell.settings,
             request=request,
             target=Target.of(
-                cell, Toolbox(matrix.pins, journal), coverage=cell.settings.measures_coverage
+                cell, toolbox(matrix, cell, journal), coverage=cell.settings.measures_coverage
             ),
             space=Workspace(
                 root=matrix.root,

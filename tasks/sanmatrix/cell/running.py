@@ -15,15 +15,20 @@ from sanmatrix.compile import rustflags
 from sanmatrix.compile.cache import BuildCache
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper import install as wrapper
-from sanmatrix.events import Remark
+from sanmatrix.events import Listener, Remark
 from sanmatrix.llvm import plugins, union
 from sanmatrix.matrix import Cell, Matrix, Settings, expand, placeholders
 from sanmatrix.matrix.axes import Point
 from sanmatrix.toolchain import alive2
+from sanmatrix.toolchain.toolbox import Toolbox
 from sanmatrix.workspace import Workspace
 
 Keys = TypeVar("Keys", bound=Settings, covariant=True)
 Options = TypeVar("Options", bound=Request, covariant=True)
+
+
+def toolbox(matrix: Matrix, cell: Cell, emit: Listener) -> Toolbox:
+    return Toolbox(matrix.pins_of(cell), emit, one_of_several=cell.llvm is not None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +72,13 @@ class CellRun(Generic[Keys, Options]):
         )
         return found
 
-    def provision(self, needed: Tools) -> list[object]:
-        """Install what the cell needs, before any of its time counts, and return that."""
+    def provision(self, needed: Tools) -> None:
+        """Install what the cell and its other side need, before any of its time counts."""
+        self._install(needed)
+        if other := self.cell.other_side:
+            self.at(other)._install(needed)
+
+    def _install(self, needed: Tools) -> list[object]:
         target, tools = self.target, self.target.tools
         tools.llvm.require_runtimes(target.sanitizer)
         return [
@@ -97,7 +107,12 @@ class CellRun(Generic[Keys, Options]):
         return self.under(replace(cell, opt=str(point.get("opt", level))))
 
     def under(self, cell: Cell) -> CellRun[Keys, Options]:
-        target = Target.of(cell, self.target.tools, coverage=self.target.coverage)
+        tools = self.target.tools
+        if cell.llvm != self.cell.llvm:
+            other = functools.partial(toolbox, self.matrix, cell, self.journal)
+            own, tools = tools, tools.once(("llvm", cell.llvm), other)
+            own.used[f"llvm{cell.llvm}"] = tools.llvm.describe()
+        target = Target.of(cell, tools, coverage=self.target.coverage)
         return replace(self, cell=cell, settings=cast(Keys, cell.settings), target=target)
 
     def rerun(self, *words: str) -> str:

@@ -83,7 +83,7 @@ def _alive2(run: CellRun[Any, Any]) -> Row:
     return state, f"{tool.version} on LLVM {tool.llvm} ({tool.source}); {said}"
 
 
-def _examine(matrix: Matrix, name: str, platform: str, emit: Listener) -> Row:
+def _examine(matrix: Matrix, name: str, platform: str, llvm: str | None, emit: Listener) -> Row:
     kind = KINDS.get(name, KINDS["programs"])
     cell = Cell(
         name="doctor",
@@ -93,6 +93,7 @@ def _examine(matrix: Matrix, name: str, platform: str, emit: Listener) -> Row:
         opt="O0",
         threads=1,
         platform=platform,
+        llvm=llvm,
         settings=kind.settings(),
         file=matrix.path.name,
     )
@@ -125,14 +126,18 @@ def main(call: Invocation) -> None:
         ):
             terminal(event)
 
-    with process.supervised(call.parent):
-        names = [*SANITIZERS, *(["rust", "alive2"] if platform == host_name() else [])]
-        rows = {name: _examine(matrix, name, platform, emit) for name in names}
-    table = [[platform, "state", "reason and cure"]]
-    for name, (state, said) in rows.items():
-        first, *more = said.splitlines()
-        table += [[name, state, first], *(["", "", line] for line in more)]
-    terminal.table(table)
-    used = {cell.sanitizer or cell.kind for cell in matrix.cells if cell.platform == platform}
-    if broken := [name for name, (state, _) in rows.items() if state == "BROKEN" and name in used]:
+    cells, broken = [cell for cell in matrix.cells if cell.platform == platform], []
+    for llvm in dict.fromkeys(cell.llvm for cell in cells) or [None]:
+        with process.supervised(call.parent):
+            names = [*SANITIZERS, *(["rust", "alive2"] if platform == host_name() else [])]
+            rows = {name: _examine(matrix, name, platform, llvm, emit) for name in names}
+        of_llvm = f" with LLVM {llvm}" if llvm else ""
+        table = [[platform + of_llvm, "state", "reason and cure"]]
+        for name, (state, said) in rows.items():
+            first, *more = said.splitlines()
+            table += [[name, state, first], *(["", "", line] for line in more)]
+        terminal.table(table)
+        used = {cell.sanitizer or cell.kind for cell in cells if cell.llvm == llvm}
+        broken += [n + of_llvm for n, (state, _) in rows.items() if state == "BROKEN" and n in used]
+    if broken:
         raise ToolError(f"the matrix needs {', '.join(broken)}, which this host cannot run")

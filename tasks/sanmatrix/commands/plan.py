@@ -26,7 +26,7 @@ from sanmatrix.toolchain import native
 
 def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
     """A cache entry never changes, so cells share one only if they fill it alike."""
-    pins, sanitizer = matrix.pins, SANITIZERS[cell.sanitizer or "none"]
+    pins, sanitizer = matrix.pins_of(cell), SANITIZERS[cell.sanitizer or "none"]
     # Another sanmatrix may install the same pins under other names.
     installers = sorted((files.PACKAGE / "toolchain").glob("*.py"))
     for helper in (native.WITNESS, native.WRAPPER, native.FORK_SERVER):
@@ -39,6 +39,8 @@ def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
     tools |= {tool.name: None for tool in sanitizer.tools if not tool.clang}
     # Whether the plugin for IR is among them.
     tools["llvm"] = [tools["llvm"], bool(sanitizer.tools) and (needed.ir or needed.wrapper)]
+    if other := {k: v for k, v in cell.other_side.items() if k in ("llvm", "sanitizer")}:
+        tools["llvm"] = [tools["llvm"], other]
     if needed.rust:
         std = needed.rust_std and sanitizer.rust
         tools[f"rust-{std}" if std and pins.rust.build_std else "rust"] = pins.rust

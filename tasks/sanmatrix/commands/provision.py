@@ -36,7 +36,7 @@ def main(call: Invocation) -> None:
 
     problems: dict[str, list[str]] = {}
     with process.supervised(call.parent):
-        for cell in {(c.task, c.sanitizer, c.platform): c for c in cells}.values():
+        for cell in {(c.task, c.sanitizer, c.llvm, c.platform): c for c in cells}.values():
             kind = KINDS[cell.kind]
             with lifecycle.unrecorded(matrix, cell, kind.request(), emit) as run:
                 try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sanmatrix.compile import flags
@@ -31,6 +31,8 @@ class Target:
     coverage: bool = False
     # Whether the task keeps to the headers and libraries that come with the provisioned clang.
     private: bool = True
+    # The placeholders of its `llvm` and of the matrix's own axes.
+    axes: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cell: Cell, tools: Toolbox, *, coverage: bool = False) -> Target:
@@ -43,6 +45,7 @@ class Target:
             platform=PLATFORMS[cell.platform],
             emulated=cell.platform != host_name(),
             tools=tools,
+            axes=placeholders.of_axes(cell),
         )
 
     @property
@@ -64,6 +67,7 @@ class Target:
         """A tool is provisioned only if its placeholder is used."""
         tools = self.tools
         return {
+            **self.axes,
             "root": str(space.root),
             "jobs": str(space.jobs),
             "sanitizer": self.sanitizer.name,

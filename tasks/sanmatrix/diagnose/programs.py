@@ -36,8 +36,9 @@ class _About(msgspec.Struct, frozen=True, kw_only=True):
     generated: bool
 
 
-def explain(run: AnyRun, harness: Harness, other: Point, *, blame: bool) -> None:
-    """`other` is the side that the cell's programs are compared with, if there is one."""
+def explain(run: AnyRun, harness: Harness, *, blame: bool) -> None:
+    """`--blame` comes first, so that a reduction that is interrupted has its answer."""
+    other = run.cell.other_side
 
     def failing() -> list[Case]:
         return [c for c in run.journal.cases if c.fails and isinstance(c.facts, ProgramRun)]

@@ -26,8 +26,10 @@ def run(compiler: Compiler, at: str, config: BuildConfig) -> Path:
     used = placeholders.names(word for command in compiler.setup for word in command)
     varies = [
         placeholders.fill(f"{{{name}}}", values)
-        for name in sorted(used & placeholders.AXIS - {"root"})
+        for name in sorted(used & {*placeholders.AXIS, *target.axes} - {"root"})
     ]
+    # It is built with the cell's clang, and often against its LLVM.
+    varies += [config.cell.words["llvm"]] if config.cell.llvm else []
     folder = space.lasting(
         "setup", compiler.name + (f"-{files.digest(varies)[:8]}" if varies else "")
     )

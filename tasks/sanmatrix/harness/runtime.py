@@ -60,7 +60,10 @@ def named_by(run: AnyRun) -> Runtime | None:
     if run.settings.runtime is None:
         return None
     task, cell = run.matrix.tasks[run.settings.runtime], run.cell
-    point = {"sanitizer": cell.sanitizer, "opt": cell.opt, "platform": cell.platform}
+    # An axis that only the runtime has, has one value. Its LLVM is always the cell's.
+    point = {axis: cell.point.get(axis, values[0]) for axis, values in task.axes.items()}
+    point.pop("llvm", None)
+    point |= {"llvm": cell.llvm} if cell.llvm else {}
     needed = expand.cell_at(run.matrix, task, point)
     if needed.absent and not run.target.sanitizer.instrumenting:
         what = f"{needed.name} is excluded, so the plain one is used"

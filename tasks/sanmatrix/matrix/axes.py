@@ -1,9 +1,9 @@
-"""The four axes: their values, and the usual spellings of each."""
+"""The axes: their values, and the usual spellings of each."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from sanmatrix.errors import ConfigError, unknown
@@ -71,10 +71,31 @@ def _threads(text: str) -> int:
     return int(digits)
 
 
+def _llvm(text: str) -> str:
+    version = re.sub(r"(?i)^llvm[ -]?", "", text)
+    if not re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{1,3}){0,2}", version):
+        raise ConfigError(
+            f'expected a version such as "21" or "21.1.8", got "{text}". A range cannot be part of '
+            "a session's name."
+        )
+    return version
+
+
+def _own(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_]([A-Za-z0-9_.+-]{0,30}[A-Za-z0-9_+])?", text):
+        raise ConfigError(
+            f'"{text}" cannot be part of a session\'s name. Use up to 32 letters, digits, '
+            '"_", ".", "+" and "-", and let `override` or `when` give it its flags.'
+        )
+    return text
+
+
+# The built-in axes. Any other is the matrix's own.
 AXES: dict[str, Callable[[str], Value]] = {
     "sanitizer": _sanitizer,
     "opt": _opt,
     "threads": _threads,
+    "llvm": _llvm,
     "platform": _platform,
 }
 
@@ -89,16 +110,19 @@ def read(axis: str, raw: Any, at: str) -> tuple[Value, ...]:
     values = []
     for index, item in enumerate(listed(raw)):
         try:
-            values.append(AXES[axis](str(item).strip()))
+            values.append(AXES.get(axis, _own)(str(item).strip()))
         except ConfigError as error:
             where = f"{at}[{index}]" if isinstance(raw, list) else at
             raise ConfigError(f"{where}: {error}") from None
     return tuple(values)
 
 
-def selector(table: Mapping[str, Any], at: str) -> dict[str, tuple[Value, ...]]:
-    """The axes that a table sets."""
-    return {axis: read(axis, table[axis], f"{at}.{axis}") for axis in AXES if axis in table}
+def selector(
+    table: Mapping[str, Any], at: str, besides: Container[str] | None = None
+) -> dict[str, tuple[Value, ...]]:
+    """The axes that a table sets: each key `besides` its own ones, or else the built-in axes."""
+    names = (k for k in table if (k in AXES if besides is None else k not in besides))
+    return {axis: read(axis, table[axis], f"{at}.{axis}") for axis in names}
 
 
 def matches(where: Selector, cell: CellId) -> bool:

@@ -13,7 +13,7 @@ _SETUP = placeholders.AXIS | placeholders.TOOL | {"dir", "setup"}
 _BUILD = placeholders.PROGRAM | {"out", "setup", "flags"}
 _PLACEHOLDERS = {
     "setup": _SETUP,
-    "inputs": {"root", "setup"},
+    "inputs": {"root", "setup", placeholders.OWN_AXIS},
     "link": placeholders.CELL | {"setup"},
     "flags": _BUILD - {"flags"},
     **dict.fromkeys(("build", "modules", "env", "commands", "preopt", "postopt"), _BUILD),
@@ -26,9 +26,13 @@ def _plain(table: Mapping[str, Any], at: str) -> dict[str, Any]:
     values = {
         key: settings.frozen(axes.listed(raw) if key in _LISTS else raw)
         for key, raw in table.items()
-        if key not in axes.AXES
     }
     return {**values, "env": settings.environment(table.get("env", {}), f"{at}.env")}
+
+
+def _variant(entry: Mapping[str, Any], at: str) -> Variant:
+    given = {key: entry[key] for key in ("flags", "env", "link") if key in entry}
+    return Variant(where=axes.selector(entry, at, besides=given), **_plain(given, at))
 
 
 def _compiler(name: str, table: Mapping[str, Any], at: str) -> Compiler:
@@ -39,8 +43,7 @@ def _compiler(name: str, table: Mapping[str, Any], at: str) -> Compiler:
         for level, flags in table.get("opt", {}).items()
     }
     values["when"] = tuple(
-        Variant(where=axes.selector(entry, f"{at}.when[{i}]"), **_plain(entry, f"{at}.when[{i}]"))
-        for i, entry in enumerate(table.get("when", ()))
+        _variant(entry, f"{at}.when[{i}]") for i, entry in enumerate(table.get("when", ()))
     )
     if "sanitizers" in table:
         values["sanitizers"] = axes.read("sanitizer", table["sanitizers"], f"{at}.sanitizers")

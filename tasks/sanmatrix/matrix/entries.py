@@ -10,7 +10,7 @@ from typing import Any
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import axes, placeholders, settings
 from sanmatrix.matrix.keys import Words, key
-from sanmatrix.matrix.schema import AXES
+from sanmatrix.matrix.schema import AXES, OWN_AXIS
 from sanmatrix.sanitizers.table import kind_of_finding
 
 _TEXT, _WORDS = {"$ref": "#/$defs/text"}, {"$ref": "#/$defs/words"}
@@ -30,7 +30,7 @@ _PATTERNS += ("sources", "skip")
 _PLACEHOLDERS = {
     **dict.fromkeys(("args", "cwd"), placeholders.PROGRAM | {"setup"}),
     "flags": placeholders.IN_FLAGS | placeholders.OF_A_FILE | {"setup"},
-    "stdout_file": placeholders.OF_A_FILE | {"root"},
+    "stdout_file": placeholders.OF_A_FILE | {"root", placeholders.OWN_AXIS},
 }
 
 
@@ -84,7 +84,9 @@ def _entry(table: Mapping[str, Any], at: str) -> Entry:
     if not given:
         raise ConfigError(f"{at}: this entry sets nothing.")
     match = tuple(axes.listed(table["match"]))
-    return Entry(key=at, match=match, where=axes.selector(table, at), settings=given)
+    return Entry(
+        key=at, match=match, where=axes.selector(table, at, {"match", *_SETTINGS}), settings=given
+    )
 
 
 def cases_key(*names: str) -> Any:
@@ -94,7 +96,7 @@ def cases_key(*names: str) -> Any:
         **{axis: {"$ref": f"#/$defs/{name}"} for axis, name in AXES.items()},
         **{name: _SETTINGS[name] for name in names or _SETTINGS},
     }
-    item = {"type": "object", "additionalProperties": False, "required": ["match"]}
+    item = {"type": "object", "additionalProperties": OWN_AXIS, "required": ["match"]}
     return key(
         (),
         type="array",

@@ -6,7 +6,7 @@ import collections
 import functools
 import itertools
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,16 +30,16 @@ COMMANDS = {
 
 
 def _bare(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:
-    words = [f"t{point[a]}" if a == "threads" else point[a] for a in axes.AXES if a in point]
-    name = "-".join([task.name, *words])
-    return Cell(
-        name=name,
+    cell = Cell(
+        name="",
         task=task.name,
         kind=task.kind,
         settings=task.settings,
         file=matrix.path.name,
-        **point,
+        axes={axis: value for axis, value in point.items() if axis not in axes.AXES},
+        **{axis: value for axis, value in point.items() if axis in axes.AXES},
     )
+    return replace(cell, name="-".join([task.name, *cell.words.values()]))
 
 
 class _Index:
@@ -48,7 +48,7 @@ class _Index:
     def __init__(self, rules: Sequence[Exclude | Override]) -> None:
         self._all = (1 << len(rules)) - 1
         self._limited: dict[str, int] = collections.defaultdict(int)
-        self._allowing: dict[tuple[str, axes.Value], int] = collections.defaultdict(int)
+        self._allowing: dict[tuple[str, axes.Value | None], int] = collections.defaultdict(int)
         for number, rule in enumerate(rules):
             for key, values in rule.where.items():
                 self._limited[key] |= 1 << number
@@ -56,9 +56,9 @@ class _Index:
                     self._allowing[key, value] |= 1 << number
 
     def matching(self, cell: Cell) -> int:
-        found = self._all
+        found, values = self._all, {**cell.point, "task": cell.task}
         for key, limited in self._limited.items():
-            found &= ~limited | self._allowing[key, getattr(cell, key)]
+            found &= ~limited | self._allowing[key, values.get(key)]
         return found
 
 
@@ -118,7 +118,14 @@ def expand(matrix: Matrix) -> tuple[Cell, ...]:
     return grid
 
 
-def _check_names(matrix: Matrix, grid: Iterable[Cell]) -> None:
+def _check_names(matrix: Matrix, grid: Sequence[Cell]) -> None:
+    first: dict[tuple[str, str], Cell] = {}
+    for cell in grid:
+        if (other := first.setdefault((cell.task, cell.name.lower()), cell)) is not cell:
+            raise ConfigError(
+                f'tasks.{cell.task}: duplicate session name "{cell.name}", for '
+                f"{axes.spelled(other.axes)} and for {axes.spelled(cell.axes)}. Rename a value."
+            )
     owners = dict.fromkeys(COMMANDS, "sanmatrix itself")
     named = [(task, task) for task in matrix.tasks]
     named += [(name, cell.task) for cell in grid for name in (cell.group, cell.name) if name]

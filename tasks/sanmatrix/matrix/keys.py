@@ -8,8 +8,6 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from sanmatrix.matrix import axes
-
 if TYPE_CHECKING:
     from sanmatrix.matrix.settings import Settings
 
@@ -49,9 +47,10 @@ class TaskKind:
     # The keys of `Settings` that it takes, besides those that every kind does.
     shared_keys: ClassVar[Words] = ()
     required_keys: ClassVar[Words] = ()
-    axes: ClassVar[Words] = tuple(axes.AXES)
+    # Besides these, every kind has `llvm` and the matrix's own axes, where those are set.
+    axes: ClassVar[Words] = ("sanitizer", "opt", "threads", "platform")
     # The values of axes that it does not take from `[matrix]`.
-    own_axes: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    default_axes: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     @functools.cached_property
     def keys(self) -> dict[str, Key]:

@@ -6,7 +6,8 @@ import datetime
 import graphlib
 import math
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from packaging.specifiers import InvalidSpecifier
 
 from sanmatrix import files, validation
 from sanmatrix.errors import ConfigError, unknown
-from sanmatrix.matrix import axes, ci, compilers, expand, placeholders, schema, settings
+from sanmatrix.matrix import axes, ci, compilers, expand, own_axes, placeholders, schema, settings
 from sanmatrix.matrix.keys import TaskKind
 from sanmatrix.matrix.model import Exclude, Matrix, Override, Task
 from sanmatrix.pins import Alive2Pin, LlvmPin, Pins, RustPin, version_range
@@ -24,7 +25,7 @@ from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
 
 MAX_BYTES = 1 << 20
 _CACHE_MIB = 2048
-_NOT_FOR_OVERRIDES = ("kind", "needs", *axes.AXES)
+_NOT_FOR_OVERRIDES = ("kind", "needs", "axes", *axes.AXES)
 
 
 Kinds = Mapping[str, TaskKind]
@@ -53,7 +54,13 @@ def _parse(path: Path, kinds: Kinds) -> dict[str, Any]:
         raise ConfigError(f"it is not UTF-8 ({error}). Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"not valid TOML: {error}.") from None
-    if problem := validation.first_problem(parsed, schema.for_kinds(kinds.values())):
+    names = own_axes.declared(parsed)
+    if problem := validation.first_problem(
+        parsed, schema.with_axes(schema.for_kinds(kinds.values()), names)
+    ):
+        misplaced = re.fullmatch(r'tasks\.[^:]*\.([\w-]+): unknown key "\1".*', problem)
+        if misplaced and misplaced[1] in names and problem.count(".", 0, problem.index(":")) == 2:
+            problem = f"{problem.partition(':')[0]}: write axes.{misplaced[1]} to set an axis."
         raise ConfigError(problem)
     return parsed
 
@@ -75,7 +82,7 @@ def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
     shared = data.get("matrix", {})
     defaults = _axes(shared, "matrix")
     tasks = {n: _task(n, t, kinds[t["kind"]], defaults) for n, t in data["tasks"].items()}
-    definitions = files.schema("matrix")["$defs"]
+    definitions, names = files.schema("matrix")["$defs"], own_axes.declared(data)
     on_any_host = {n for n, t in data["tasks"].items() if "platform" not in {**shared, **t}}
     excludes = []
     for index, table in enumerate(shared.get("exclude", ())):
@@ -96,23 +103,27 @@ def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
             override
             for index, table in enumerate(shared.get("override", ()))
             for override in _overrides(
-                table, f"matrix.override[{index}]", tasks, on_any_host, kinds, definitions
+                table, f"matrix.override[{index}]", tasks, on_any_host, kinds, definitions, names
             )
         ),
     )
     matrix = replace(matrix, grid=expand.expand(matrix))
     _check_references(matrix)
+    own_axes.check(matrix, data)
     return matrix
 
 
 def _axes(table: Mapping[str, Any], at: str) -> dict[str, tuple[axes.Value, ...]]:
-    chosen = axes.selector(table, at)
+    chosen = axes.selector(table, at) | axes.selector(
+        table.get("axes", {}), f"{at}.axes", besides=()
+    )
     for axis, values in chosen.items():
+        key = f"{at}.{axis}" if axis in axes.AXES else f"{at}.axes.{axis}"
         seen: set[axes.Value] = set()
         for index, value in enumerate(values):
             if value in seen:
                 raise ConfigError(
-                    f'{at}.{axis}[{index}]: "{value}" is listed twice, which would give '
+                    f'{key}[{index}]: "{value}" is listed twice, which would give '
                     "duplicate session names. Remove one."
                 )
             seen.add(value)
@@ -127,23 +138,24 @@ def _task(name: str, table: Mapping[str, Any], kind: TaskKind, shared: axes.Sele
         "threads": (1,),
         "platform": (host_name(),),
         **shared,
-        **kind.own_axes,
+        **kind.default_axes,
         **_axes(table, at),
     }
     if not set(chosen["platform"]) <= PLATFORMS.keys():
         raise ConfigError(
             f"{at}.platform: this host has an {unknown('platform', host_name(), PLATFORMS)}"
         )
+    further = [axis for axis in chosen if axis == "llvm" or axis not in axes.AXES]
     return Task(
         name=name,
         kind=kind.name,
-        axes={axis: chosen[axis] for axis in kind.axes},
+        axes={axis: chosen[axis] for axis in (*kind.axes, *sorted(further, key="llvm".__ne__))},
         settings=kind.settings(**settings.read(kind, table, at)),
     )
 
 
 def _where(table: Mapping[str, Any], at: str, tasks: Mapping[str, Task]) -> axes.Selector:
-    where = axes.selector(table, at)
+    where = axes.selector(table, at, besides=("task", "reason", "set"))
     if "task" in table:
         where["task"] = tuple(axes.listed(table["task"]))
         for name in axes.listed(table["task"]):
@@ -159,6 +171,7 @@ def _overrides(
     on_any_host: set[str],
     kinds: Kinds,
     definitions: Mapping[str, Any],
+    axis_names: Collection[str],
 ) -> Iterator[Override]:
     """One override for each kind of task that the rule matches.
 
@@ -185,7 +198,9 @@ def _overrides(
         names = tuple(task.name for task in matched if task.kind == kind)
         given = {k: v for k, v in table["set"].items() if k in allowed or "task" in table}
         rules = {"$defs": definitions, "properties": allowed, "additionalProperties": False}
-        if problem := validation.first_problem(given, rules, f"{at}.set"):
+        if problem := validation.first_problem(
+            given, schema.with_axes(rules, axis_names), f"{at}.set"
+        ):
             raise ConfigError(f"{problem} (for the {kind} task {names[0]})")
         values = settings.read(kinds[kind], given, f"{at}.set")
         yield Override(key=at, where={**rule.where, "task": names}, settings=values)

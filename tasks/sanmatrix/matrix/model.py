@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from sanmatrix.matrix.axes import Selector
+from sanmatrix.matrix.axes import Point, Selector
 from sanmatrix.matrix.keys import Commands, Words
 from sanmatrix.matrix.settings import Settings, calls_rust
-from sanmatrix.pins import Pins
+from sanmatrix.pins import LlvmPin, Pins
 from sanmatrix.records import CellId
 
 Keys = TypeVar("Keys", bound=Settings)
@@ -85,6 +85,12 @@ class Cell(CellId):
         return f"{self.file}: tasks.{self.task}.{setting}"
 
     @property
+    def other_side(self) -> Point:
+        """The values that its cases are compared with, less those that are its own."""
+        own = self.point
+        return {axis: v for axis, v in self.settings.compared_with.items() if own.get(axis) != v}
+
+    @property
     def group(self) -> str | None:
         """The shorter session name, `<task>-<sanitizer>-<opt>`."""
         return f"{self.task}-{self.sanitizer}-{self.opt}" if self.sanitizer else None
@@ -135,6 +141,13 @@ class Matrix:
     @property
     def root(self) -> Path:
         return self.path.parent
+
+    def pins_of(self, cell: CellId) -> Pins:
+        """A value of the `llvm` axis that allows the pinned release means that release."""
+        pinned = self.pins.llvm.version
+        if cell.llvm is None or f"{pinned}.".startswith(f"{cell.llvm}."):
+            return self.pins
+        return replace(self.pins, llvm=LlvmPin(version=cell.llvm))
 
     @property
     def cells(self) -> list[Cell]:

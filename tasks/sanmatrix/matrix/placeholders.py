@@ -7,13 +7,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from sanmatrix.errors import ConfigError, unknown
+from sanmatrix.records import CellId
 
 Values = Mapping[str, str | list[str] | Callable[[], str | list[str]]]
 
 # `${name}` is left for a shell, and `{{name}}` is a literal `{name}`.
-_PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
+_NAME = r"axis\.[\w-]+|[A-Za-z_]\w*"
+_PLACEHOLDER = re.compile(rf"\{{\{{({_NAME}|\w+)\}}\}}|(?<!\$)\{{({_NAME})\}}")
+# Among the allowed placeholders, it stands for that of any axis.
+OWN_AXIS = "axis.NAME"
 
-AXIS = frozenset({"root", "sanitizer", "fsanitize", "opt", "platform", "target"})
+AXIS = frozenset({"root", "sanitizer", "fsanitize", "opt", "platform", "target", OWN_AXIS})
 TOOL = frozenset({"clang", "clangxx", "llvm", "cargo", "rustc", "python", "jobs"})
 FLAGS = frozenset({"cflags", "ldflags"})
 # Those two are made from the task's flags, which therefore cannot hold them.
@@ -27,9 +31,18 @@ def of_a_file(source: Path, case: str) -> dict[str, str]:
     return {"src": str(source), "stem": source.stem, "case": case}
 
 
+def of_axes(cell: CellId) -> dict[str, str]:
+    own = {**({"llvm": cell.llvm} if cell.llvm else {}), **cell.axes}
+    return {f"axis.{name}": value for name, value in own.items()}
+
+
+def axes_named(texts: Iterable[str]) -> set[str]:
+    return {name.removeprefix("axis.") for name in names(texts) if name.startswith("axis.")}
+
+
 def literal(text: str) -> str:
     """What `fill` makes this very text of."""
-    return re.sub(r"(?<!\$)\{[A-Za-z_]\w*\}", r"{\g<0>}", text)
+    return re.sub(rf"(?<!\$)\{{({_NAME})\}}", r"{\g<0>}", text)
 
 
 def names(texts: Iterable[str]) -> set[str]:
@@ -38,6 +51,8 @@ def names(texts: Iterable[str]) -> set[str]:
 
 def check(text: str, allowed: Collection[str], at: str) -> None:
     for name in sorted(names([text]) - set(allowed)):
+        if name.startswith("axis.") and OWN_AXIS in allowed:
+            continue
         problem = unknown("placeholder", f"{{{name}}}", [f"{{{known}}}" for known in allowed])
         raise ConfigError(f"{at}: {problem} For the text itself, write {{{{{name}}}}}.")
 

@@ -9,6 +9,9 @@ from sanmatrix import files
 from sanmatrix.matrix.keys import TaskKind
 
 AXES = {"sanitizer": "names", "opt": "levels", "platform": "names", "threads": "pools"}
+AXES["llvm"] = "levels"
+# As the schema of a table's further keys, it allows the matrix's own axes there.
+OWN_AXIS = {"$ref": "#/$defs/own_axis"}
 
 
 def _of(kind: TaskKind) -> dict[str, Any]:
@@ -18,7 +21,8 @@ def _of(kind: TaskKind) -> dict[str, Any]:
         "required": ["kind", *kind.required_keys],
         "properties": {
             "kind": {"const": kind.name},
-            **{axis: {"$ref": f"#/$defs/{AXES[axis]}"} for axis in kind.axes},
+            **{axis: {"$ref": f"#/$defs/{AXES[axis]}"} for axis in (*kind.axes, "llvm")},
+            "axes": {"$ref": "#/$defs/own_axes"},
             **{name: key.schema for name, key in kind.keys.items()},
         },
     }
@@ -40,3 +44,15 @@ def for_kinds(kinds: Collection[TaskKind]) -> dict[str, Any]:
     }
     schema["$defs"] |= {kind.name: _of(kind) for kind in kinds}
     return schema
+
+
+def with_axes(schema: Any, names: Collection[str]) -> Any:
+    """The schema for a file with these own axes, in which any other key is a misspelling."""
+    if isinstance(schema, list):
+        return [with_axes(each, names) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if schema.get("additionalProperties") == OWN_AXIS and "properties" in schema:
+        properties = {**dict.fromkeys(names, OWN_AXIS), **schema["properties"]}
+        return {**schema, "properties": properties, "additionalProperties": False}
+    return {key: with_axes(value, names) for key, value in schema.items()}

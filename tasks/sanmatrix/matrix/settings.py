@@ -83,7 +83,7 @@ def _known(entry: Mapping[str, Any], at: str) -> Known:
         case=entry.get("case"),
         kind=kind,
         flaky=entry.get("flaky", False),
-        where=axes.selector(entry, at),
+        where=axes.selector(entry, at, besides=("reason", "fingerprint", "case", "kind", "flaky")),
     )
 
 
@@ -151,6 +151,11 @@ class Settings:
     @property
     def measures_coverage(self) -> bool:
         return bool(self.coverage) or self.min_coverage is not None
+
+    @property
+    def compared_with(self) -> axes.Point:
+        """The values of axes under which its cases run a second time, to be compared."""
+        return {}
 
     def problem(self) -> str | None:
         """What is wrong with it by a rule that spans several keys."""

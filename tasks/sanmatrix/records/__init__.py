@@ -87,13 +87,25 @@ class CellId:
     opt: str
     threads: int | None = None
     platform: str
+    # Its value on the `llvm` axis, and on the matrix's own axes.
+    llvm: str | None = None
+    axes: dict[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def point(self) -> dict[str, str | int]:
         """The value of each axis that it has, in the order of a session's name."""
         every = {"sanitizer": self.sanitizer, "opt": self.opt, "threads": self.threads}
-        every |= {"platform": self.platform}
+        every |= {"llvm": self.llvm, **self.axes, "platform": self.platform}
         return {axis: value for axis, value in every.items() if value is not None}
+
+    @property
+    def words(self) -> dict[str, str]:
+        """Each of those values, as a session's name spells it."""
+        return {axis: word_for(axis, value) for axis, value in self.point.items()}
+
+
+def word_for(axis: str, value: str | int) -> str:
+    return {"threads": "t", "llvm": "llvm"}.get(axis, "") + str(value)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ _PHRASES = {
     "sanitizer": "only under {}",
     "opt": "only at {}",
     "threads": "only with {} threads",
+    "llvm": "only with LLVM {}",
     "platform": "only on {}",
 }
 
@@ -35,7 +36,7 @@ class Runs:
 
 
 def _twins(one: CellId, other: CellId, axis: str) -> bool:
-    return all(getattr(one, a) == getattr(other, a) for a in ("task", *_PHRASES) if a != axis)
+    return one.task == other.task and {**one.point, axis: None} == {**other.point, axis: None}
 
 
 def follows(problem: Problem, cells: Sequence[CellId], runs: Runs) -> list[str]:
@@ -44,22 +45,23 @@ def follows(problem: Problem, cells: Sequence[CellId], runs: Runs) -> list[str]:
         return []
     phrases = []
     tasks = {record.cell.task for record, _ in problem.hits}
-    for axis, phrase in _PHRASES.items():
-        hit = {getattr(record.cell, axis) for record, _ in problem.hits}
-        others = [c for c in cells if c.task in tasks and getattr(c, axis) not in hit]
+    for axis in dict.fromkeys(axis for record, _ in problem.hits for axis in record.cell.point):
+        phrase = _PHRASES.get(axis, f"only with {axis} = {{}}")
+        hit = {record.cell.point.get(axis) for record, _ in problem.hits}
+        others = [c for c in cells if c.task in tasks and c.point.get(axis) not in hit]
         pairs = [
             (other, case)
             for record, case in problem.hits
             for other in others
             if _twins(record.cell, other, axis)
         ]
-        compared = {getattr(other, axis) for other, _ in pairs}
+        compared = {other.point.get(axis) for other, _ in pairs}
         if (
             pairs
             and None not in hit
-            and compared == {getattr(other, axis) for other in others}
+            and compared == {other.point.get(axis) for other in others}
             and all(runs.clean(other.name, case.id) for other, case in pairs)
         ):
-            said = phrase.format(" or ".join(map(str, sorted(hit))))
+            said = phrase.format(" or ".join(map(str, sorted(filter(None, hit)))))
             phrases.append(said.removesuffix("s") if hit == {1} else said)
     return phrases

@@ -18,14 +18,16 @@ from sanmatrix.reports.overview import Overview, clip
 
 @dataclass
 class _Grid:
-    """One task: a row for each platform and sanitizer, a column for each level and pool size."""
+    """One task: a column for each level and pool size, and a row for the rest of the axes."""
 
     columns: list[tuple[str, int]] = field(default_factory=list)
     rows: dict[tuple[str, str], dict[tuple[str, int], list[Merged]]] = field(default_factory=dict)
 
 
 def _row(merged: Merged) -> tuple[str, str]:
-    return merged.cell.platform, merged.cell.sanitizer or ""
+    words = merged.cell.words
+    own = (word for axis, word in words.items() if axis not in ("opt", "threads", "platform"))
+    return merged.cell.platform, " · ".join(own)
 
 
 def _grids(cells: Sequence[Merged]) -> dict[str, _Grid]:

@@ -125,9 +125,13 @@ def identify(prefix: Path, pin: LlvmPin, source: str) -> Llvm:
     )
 
 
-def provision(pin: LlvmPin, store: Store) -> Llvm:
+def provision(pin: LlvmPin, store: Store, *, one_of_several: bool = False) -> Llvm:
+    """The user's own LLVM cannot be each of several, so it then serves only its own version."""
     if own := os.environ.get("SANMATRIX_LLVM"):
-        return identify(Path(own).expanduser().absolute(), pin, "SANMATRIX_LLVM")
+        held_to = LlvmPin(version=">=0") if one_of_several else pin
+        found = identify(Path(own).expanduser().absolute(), held_to, "SANMATRIX_LLVM")
+        if found.version in version_range(pin.version):
+            return found
     specs = [conda.spec(name, version_range(pin.version)) for name in PACKAGES]
     prefix = conda.environment(store, f"llvm-{pin.version}", f"LLVM {pin.version}", specs)
     return identify(conda.bin_folder(prefix).parent, pin, "conda-forge")

@@ -20,8 +20,9 @@ Made = TypeVar("Made")
 
 
 class Toolbox:
-    def __init__(self, pins: Pins, emit: Listener) -> None:
-        self.pins = pins
+    def __init__(self, pins: Pins, emit: Listener, *, one_of_several: bool = False) -> None:
+        """`one_of_several` says that its LLVM is a value of an axis."""
+        self.pins, self._one_of_several = pins, one_of_several
         self.store = Store(emit)
         # What the record says of each tool.
         self.used: dict[str, dict[str, Any]] = {}
@@ -30,7 +31,7 @@ class Toolbox:
 
     @functools.cached_property
     def llvm(self) -> llvm.Llvm:
-        found = llvm.provision(self.pins.llvm, self.store)
+        found = llvm.provision(self.pins.llvm, self.store, one_of_several=self._one_of_several)
         self.used["llvm"] = found.describe()
         self.store.emit(Note(f"using LLVM {found.version} ({found.source})"))
         return found

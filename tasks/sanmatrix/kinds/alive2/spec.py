@@ -63,7 +63,7 @@ class Alive2(Kind):
     settings = Alive2Settings
     shared_keys = ("include", "exclude", "suppressions", "shards")
     axes = ("opt", "platform")
-    own_axes: ClassVar = {"opt": ("O2",)}
+    default_axes: ClassVar = {"opt": ("O2",)}
     request = Alive2Request
     shared_options = ("shard", "reduce", "reduce_seconds")
 

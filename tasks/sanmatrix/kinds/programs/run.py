@@ -38,7 +38,7 @@ def _set_up(run: AnyRun, harness: Harness) -> Case | None:
 
 def _reference(run: Run, harness: Harness) -> Reference | None:
     """The side that `same_output_as` names, unless that is this cell."""
-    if not (point := run.settings.reference_of(run.cell)):
+    if not (point := run.cell.other_side):
         return None
     other = assembly.harness_at(run, harness, point)
     apart = other.cell.settings.setup and other.cell.name != run.cell.name
@@ -99,4 +99,4 @@ def run(run: Run) -> None:
     accounts.measure_coverage(run, linked, [harness.profiles])
     entries = known.entries(run.cell)
     journal.settle(known.review(entries, journal.cases, every, narrowed=request.narrowed))
-    diagnosis.explain(run, harness, reference.point if reference else {}, blame=request.blame)
+    diagnosis.explain(run, harness, blame=request.blame)

@@ -12,12 +12,22 @@ from sanmatrix.cell.request import Request, count, option
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import Cell, Matrix, axes, entries, placeholders
 from sanmatrix.matrix.keys import Commands, Words, key
+from sanmatrix.matrix.schema import AXES, OWN_AXIS
 from sanmatrix.matrix.settings import Settings, environment
 
 if TYPE_CHECKING:
     from sanmatrix.cell.running import CellRun
 
 _PROGRAM = placeholders.PROGRAM | {"setup"}
+
+
+def _other_side(raw: Any, at: str) -> axes.Point:
+    if not isinstance(raw, dict):
+        return {"opt": axes.read("opt", raw, at)[0]}
+    values = axes.selector(raw, at, besides=())
+    for axis in (axis for axis in values if len(values[axis]) > 1):
+        raise ConfigError(f"{at}.{axis}: a program is compared with one side. Give one value.")
+    return {axis: value for axis, (value,) in values.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,16 +40,18 @@ class ProgramsSettings(Settings):
     cases: tuple[entries.Entry, ...] = entries.cases_key()
     same_output_as: axes.Point | None = key(
         None,
-        type=["string", "integer"],
-        read=lambda raw, at: {"opt": axes.read("opt", raw, at)[0]},
+        type=["string", "integer", "object"],
+        minProperties=1,
+        properties={axis: {"$ref": f"#/$defs/{AXES[axis]}"} for axis in AXES if axis != "platform"},
+        additionalProperties=OWN_AXIS,
+        read=_other_side,
     )
     serial: Words = key((), "texts")
     min_passed: int | None = key(None, type="integer", minimum=0)
 
-    def reference_of(self, cell: Cell) -> axes.Point:
-        """The values of `same_output_as` that are not the cell's own."""
-        own = cell.point
-        return {axis: v for axis, v in (self.same_output_as or {}).items() if own.get(axis) != v}
+    @property
+    def compared_with(self) -> axes.Point:
+        return self.same_output_as or {}
 
 
 @dataclass(frozen=True, kw_only=True)

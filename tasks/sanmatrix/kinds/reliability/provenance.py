@@ -10,7 +10,7 @@ from pathlib import Path
 from sanmatrix import files, revision
 from sanmatrix.compile.runtime.install import Runtime
 from sanmatrix.errors import EvidenceError
-from sanmatrix.matrix import Matrix, Settings
+from sanmatrix.matrix import Cell, Matrix, Settings
 from sanmatrix.toolchain.toolbox import Toolbox
 from sanmatrix.workspace import Workspace
 
@@ -70,10 +70,12 @@ class Provenance:
             )
         files.write_json(space.results / "sources.json", dict(sorted(self._digests.items())))
 
-    def fingerprint(self, settings: Settings) -> str:
-        matrix = self._matrix
+    def fingerprint(self, cell: Cell) -> str:
+        matrix, settings, own = self._matrix, cell.settings, cell.axes.items()
         sources = {name: d for name, d in self._digests.items() if name != matrix.path.name}
-        return files.digest(sources, _spelled(settings), repr(matrix.pins), repr(matrix.compilers))
+        return files.digest(
+            sources, _spelled(settings), repr(self._tools.pins), repr(matrix.compilers), *own
+        )
 
     def _is_nearby(self, path: Path) -> bool:
         """Whether a file outside the root is the project's, as `../src/a.c` is, or the system's."""

@@ -161,7 +161,7 @@ def run(run: Run) -> None:
         read = [*_Files(run).declared, *map(Path, run.cache.inputs)]
         provenance.check(read, linked, journal.revision)
     finally:
-        journal.state(replace(facts, fingerprint=provenance.fingerprint(run.settings)))
+        journal.state(replace(facts, fingerprint=provenance.fingerprint(run.cell)))
 
 
 def _conclude(

@@ -110,6 +110,7 @@ def is_endurance(matrix: Matrix, cell: Cell) -> bool:
         other
         for other in matrix.cells
         if (other.task, other.platform) == (cell.task, cell.platform)
+        and (other.llvm, other.axes) == (cell.llvm, cell.axes)
         and other.sanitizer == "none"
         and other.opt != "O0"
     ]
