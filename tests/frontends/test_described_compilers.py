@@ -308,15 +308,15 @@ def test_linked_code_that_hides_reports_hides_the_controls_too(project, key, mor
         project.edit("matrix.toml", "include =", 'sources = ["rt.c"]\ninclude =')
     record = project.run()
     assert (record.status, statuses(record)) == ("error", {"t/a.toy": "passed"})
-    assert case(record, "control/ir/toy/heap-use-after-free").status == "missed"
+    assert case(record, "control/ir/heap-use-after-free").status == "missed"
 
 
 def test_the_flags_of_link_reach_the_controls(project):
     project.use("link-hides-reports")
     project.write("rt.c", "void __wrap_free(void *block) {}")
-    assert case(project.run(), "control/ir/toy/heap-use-after-free").status == "passed"
+    assert case(project.run(), "control/ir/heap-use-after-free").status == "passed"
     project.edit("matrix.toml", '"rt.c"', '"rt.c", "-Wl,--wrap=free"')
-    assert case(project.run(), "control/ir/toy/heap-use-after-free").status != "passed"
+    assert case(project.run(), "control/ir/heap-use-after-free").status != "passed"
 
 
 def test_controls_that_cannot_start_with_the_linked_code_go_without_it_and_say_so(project):
@@ -327,7 +327,7 @@ def test_controls_that_cannot_start_with_the_linked_code_go_without_it_and_say_s
     project.write("t/a.toy", "define void @start() { ret void }\ndefine i32 @main() { ret i32 0 }")
     record = project.run()
     assert record.status == "passed", why(record)
-    assert "control/ir/toy: they do not link with" in gaps(record)["not-measured"]
+    assert "the controls of toy: they do not link with" in gaps(record)["not-measured"]
 
 
 def test_a_compiler_that_accepts_nothing_and_matches_no_message_is_no_evidence(project):

@@ -159,12 +159,12 @@ class FrontEnd:
         """`leak` asks for a planted leak too, if a tool that can check its code finds those."""
         return Controls(planted=self._planted([tool.control for tool in self.tools], leak))
 
-    def _planted(self, kinds: list[str], leak: bool, group: str | None = None) -> list[Planted]:
+    def _planted(self, kinds: list[str], leak: bool) -> list[Planted]:
         assert self.language is not None
         leak = leak and LEAK not in kinds and any(LEAK in tool.kinds for tool in self.tools)
         return [
             Planted(
-                id=f"control/{group or self.name}/{name}",
+                id=f"control/{self.language}/{name}",
                 front_end=self,
                 source=Source(planted(name, self.language), generated=self.generates_ir),
                 finding=None if name in (CLEAN, WRONG_EXIT) else name,

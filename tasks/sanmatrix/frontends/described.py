@@ -66,12 +66,17 @@ class Described(FrontEnd):
         filled = placeholders.fill_words(words, self._values)
         return link_inputs.build(self.config, filled, f"{self._at}.link")
 
+    @property
+    def is_linked(self) -> bool:
+        """Whether its `linkage` has been built."""
+        return "linkage" in vars(self)
+
     def controls(self, *, leak: bool) -> Controls:
         """The package's controls in IR take the place of what it generates, and link as that."""
         own, key = self.compiler.controls, f"{self._at}.controls"
         if self._ir is None:
             return Controls(own=own, key=key, inspector=Inspector(self.config, self.compiler))
-        planted = self._planted([tool.control for tool in self.tools], leak, f"ir/{self.name}")
+        planted = self._planted([tool.control for tool in self.tools], leak)
         return Controls(planted=planted, own=own, key=key)
 
     @functools.cached_property

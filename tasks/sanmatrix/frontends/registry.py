@@ -100,10 +100,15 @@ class FrontEnds:
     def _read_functions(self, path: str) -> set[str]:
         return audit.functions(self.config.target.tools.llvm.tool("llvm-nm"), Path(path))
 
-    def is_shared(self, function: str | None, front_end: FrontEnd) -> bool:
-        """Whether a function comes from what programs link, and not from a program itself."""
-        words = (word for word in self.linkage_of(front_end).words if word.endswith(LINKED_AS_IS))
-        return any(function in self._functions_in(w) for w in words if os.path.isfile(w))
+    def is_shared(self, function: str | None) -> bool:
+        """Whether a function comes from what programs link, and not from a program itself.
+
+        The `link` of every compiler in use counts, since stored fingerprints depend on that.
+        """
+        links = [each.linkage for each in self._described.values() if each.is_linked]
+        words = (word for each in (self.sources, self.runtime, *links) for word in each.words)
+        paths = (word for word in words if word.endswith(LINKED_AS_IS) and os.path.isfile(word))
+        return any(function in self._functions_in(path) for path in paths)
 
     def heap_of_runtime(self) -> Planted | str | None:
         """A control of the runtime's heap if that is in doubt, or the place that can have none."""

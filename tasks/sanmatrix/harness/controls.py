@@ -60,7 +60,9 @@ def _linked(harness: Harness, program: Program) -> Case:
     for linkage in (runtime, Linkage(libraries=runtime.libraries[1:])):
         if (alone := harness.check(replace(program, linkage=linkage)).case).facts:
             what = "they do not link with the task's own code, which could hide a report"
-            harness.space.not_checked(GapKind.NOT_MEASURED, what, program.id.rpartition("/")[0])
+            harness.space.not_checked(
+                GapKind.NOT_MEASURED, what, f"the controls of {program.front_end.name}"
+            )
             return alone
     return case
 
@@ -97,7 +99,14 @@ def supplied_by(harness: Harness, front_ends: Sequence[FrontEnd]) -> list[Contro
 def shipped(harness: Harness, supplied: Sequence[Controls] = ()) -> list[Work]:
     """The package's controls that were `supplied`. If none were, those in C show the tools."""
     front_ends = harness.front_ends
-    planted = [each for controls in supplied for each in controls.planted]
+    planted: list[Planted] = []
+    for controls in supplied:
+        # Several front ends may take the controls of one language, each down its own path.
+        taken = {each.id for each in planted} & {each.id for each in controls.planted}
+        planted += [
+            replace(each, id=f"{each.id}/{each.front_end.name}") if taken else each
+            for each in controls.planted
+        ]
     if not planted:
         planted += front_ends.built_in["c"].controls(leak=harness.executor.leaks).planted
     work = []

@@ -249,7 +249,7 @@ class Harness:
         own = next((frame for frame in finding.frames if not frame.inlined), None)
         in_ir = own is not None and own.in_ir and not own.unit
         function = own.function if own else finding.function
-        if (finding.file and not in_ir) or self.front_ends.is_shared(function, program.front_end):
+        if (finding.file and not in_ir) or self.front_ends.is_shared(function):
             return finding
         narrower, file = files.digest(finding.identity, program.id)[:16], finding.file or program.id
         if finding.likeness:
