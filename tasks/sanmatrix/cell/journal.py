@@ -53,6 +53,10 @@ class Journal:
         return [gap.message for gap in gaps.settle(self._unchecked, self._settings)]
 
     @property
+    def passed(self) -> bool:
+        return self._record.status is CellStatus.PASSED
+
+    @property
     def revision(self) -> str | None:
         return self._record.revision
 

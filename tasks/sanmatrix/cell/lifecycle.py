@@ -6,6 +6,7 @@ import contextlib
 import datetime
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -42,12 +43,18 @@ def host_gap(cell: Cell, kind: Kind, emulate: bool) -> str | None:
     return None if emulate else f"{gap} Add `-- --emulate` to run it under QEMU."
 
 
+def _temporary_folder() -> str:
+    """The witness is preloaded from there, and the loader splits its list at spaces and colons."""
+    usual = os.path.realpath(tempfile.gettempdir())
+    return "/tmp" if sys.platform == "linux" and {" ", ":"} & set(usual) else usual
+
+
 @contextlib.contextmanager
 def _opened(
     matrix: Matrix, cell: Cell, request: Request, journal: Journal, folder: Path | None
 ) -> Iterator[AnyRun]:
     with contextlib.ExitStack() as stack:
-        scratch = Path(tempfile.mkdtemp(prefix="sanmatrix-")).resolve()
+        scratch = Path(tempfile.mkdtemp(prefix="sanmatrix-", dir=_temporary_folder())).resolve()
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         inherited = environment.inherit(os.environ)[0]
         yield CellRun(

@@ -82,10 +82,11 @@ class CellRun(Generic[Keys, Options]):
         target, tools = self.target, self.target.tools
         tools.llvm.require_runtimes(target.sanitizer)
         return [
-            target.witness,
+            target.witness if target.sanitizer.tools or needed.wrapper else None,
             tools.fork_server(),
             wrapper.program(target, self.space) if needed.wrapper else None,
-            target.plugin if needed.ir or needed.wrapper else None,
+            target.plugin if needed.ir else None,
+            target.stamper if needed.wrapper else None,
             target.link_flags,
             tools.emulator if target.emulated else None,
             union.of(tools) if target.sanitizer.has("union") else None,

@@ -38,7 +38,7 @@ def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
     tools: dict[str, object] = {"llvm": [pins.llvm, *map(files.file_digest, installers)]}
     tools |= {tool.name: None for tool in sanitizer.tools if not tool.clang}
     # Whether the plugin for IR is among them.
-    tools["llvm"] = [tools["llvm"], bool(sanitizer.tools) and (needed.ir or needed.wrapper)]
+    tools["llvm"] = [tools["llvm"], needed.wrapper or (bool(sanitizer.tools) and needed.ir)]
     if other := {k: v for k, v in cell.other_side.items() if k in ("llvm", "sanitizer")}:
         tools["llvm"] = [tools["llvm"], other]
     if needed.rust:

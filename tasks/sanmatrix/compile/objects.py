@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.compile import tags
+from sanmatrix.compile import stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.sanitizers import audit
@@ -36,7 +36,7 @@ def units(
     """One for each member with code. An object file is its own one member."""
     nm, tools = target.tools.llvm.tool("llvm-nm"), target.sanitizer.tools
     # A tool that has no attribute leaves no symbol in code where it has nothing to check.
-    quiet = {tool.name for tool in tools if not tool.attribute and tags.is_tagged(path)}
+    quiet = {tool.name for tool in tools if not tool.attribute and stamps.is_tagged(path)}
     for member in audit.members(nm, path) if members is None else members:
         if _is_builtin(member):
             continue

@@ -6,13 +6,11 @@ done only for a file that could have one.
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from sanmatrix import files, process
-from sanmatrix.compile.suffixes import HEADERS
 from sanmatrix.compile.target import Target
 from sanmatrix.workspace import Workspace
 
@@ -22,47 +20,26 @@ _ATTRIBUTE = re.compile(
     r"|disable_sanitizer_instrumentation|no_address_safety_analysis)"
 )
 _LINE_MARKER = re.compile(r'# (\d+) "(.*)"([ \d]*)$')
-_MACRO = rb"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)(?:.*\\\r?\n)*.*(?:%s)"
 # They name outputs, and would make the preprocessor overwrite those of the build.
 _WITH_A_FILE = ("-MF", "-MT", "-MQ", "-MJ")
 
 
-class Suspects:
-    """Which of a project's sources may have such an attribute, by their text and its headers'."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-
-    @functools.cached_property
-    def _pattern(self) -> bytes:
-        found = (
-            Path(name) for name in files.walk(self._root, self._root) if name.endswith(HEADERS)
-        )
-        headers = [path for path in found if files.find_all(path, MENTION)]
-        macros = {name for path in headers for name in files.find_all(path, _MACRO % MENTION)}
-        words = b"|".join([MENTION, *sorted(macros)])
-        # A header that uses one, and does not only define a macro, makes its includers suspects.
-        using = (
-            p for p in headers if files.find_all(p, rb"(?m)^[^#\r\n]*(?:%s).*[^\\\s]\s*$" % words)
-        )
-        return b"|".join([words, *(re.escape(bytes(Path(path.name))) for path in using)])
-
-    def include(self, source: Path) -> bool:
-        return bool(files.find_all(source, self._pattern))
+def without_outputs(flags: Sequence[str]) -> list[str]:
+    """The flags of a compilation, for running it again without touching the files of the build."""
+    return [
+        flag
+        for before, flag in zip(["", *flags], flags, strict=False)
+        if before not in _WITH_A_FILE and not flag.startswith(("-M", "-o", "-Wp,-M", "-save-temps"))
+    ]
 
 
 def find(
     target: Target, source: Path, flags: Sequence[str], cwd: Path, space: Workspace
 ) -> tuple[tuple[str, str], ...]:
     """Each place, outside the system's headers, with its attribute."""
-    kept = [
-        flag
-        for before, flag in zip(["", *flags], flags, strict=False)
-        if before not in _WITH_A_FILE and not flag.startswith(("-M", "-o", "-Wp,-M", "-save-temps"))
-    ]
     argv = [
         str(target.tools.llvm.tool("clang")),
-        *target.compile_flags(kept),
+        *target.compile_flags(without_outputs(flags)),
         "-w",
         "-E",
         str(source),

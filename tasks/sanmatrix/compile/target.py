@@ -58,10 +58,13 @@ class Target:
         return self.platform.known_hang(self.sanitizer, self.tools.llvm.major)
 
     @property
+    def watched(self) -> bool:
+        """Whether a library can be preloaded that watches each process from the inside."""
+        return self.platform.preloads and not self.emulated
+
+    @property
     def witness(self) -> Path | None:
-        """The library that watches each process from the inside, where one can be preloaded."""
-        possible = self.sanitizer.tools and self.platform.preloads and not self.emulated
-        return self.tools.witness if possible else None
+        return self.tools.witness if self.watched else None
 
     def placeholders(self, space: Workspace, threads: int | None = None) -> placeholders.Values:
         """A tool is provisioned only if its placeholder is used."""
@@ -130,6 +133,11 @@ class Target:
     def plugin(self) -> plugins.Plugin:
         """Without a sanitizer, IR is compiled as it is."""
         return plugins.for_ir(self.tools) if self.sanitizer.tools else plugins.Plugin(None)
+
+    @property
+    def stamper(self) -> plugins.Plugin:
+        """The same plugin stamps the objects of a project's own build, also with no sanitizer."""
+        return plugins.for_ir(self.tools)
 
     def recipe(self, own: Sequence[str]) -> Recipe:
         """What is done to IR before clang gets it with the task's `own` flags."""

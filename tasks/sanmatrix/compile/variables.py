@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from sanmatrix.compile import flags, rustflags, tags
+from sanmatrix.compile import flags, rustflags, stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.errors import ToolError
@@ -33,7 +33,7 @@ def _compile_flags(
     cell: Cell, target: Target, values: placeholders.Values, language: str
 ) -> list[str]:
     own = flags.for_language(task_flags(cell, values, language), language)
-    return [*tags.flags(target), *target.compile_flags(own)]
+    return [*stamps.flags(stamps.tag(cell, target), target), *target.compile_flags(own)]
 
 
 def _link_flags(cell: Cell, target: Target, values: placeholders.Values) -> list[str]:
@@ -56,6 +56,7 @@ def wrapper_for(cell: Cell, target: Target, values: placeholders.Values) -> Wrap
     return Wrapper(
         folder=Path(f"{values['dir']}.cc"),
         target=target,
+        tag=stamps.tag(cell, target),
         own_flags=placeholders.fill_words(cell.settings.flags, values),
         intercept=cell.settings.intercept,
     )

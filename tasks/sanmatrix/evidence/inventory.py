@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import msgspec
@@ -72,7 +72,8 @@ class Inventory:
 
 def _likeness(case: str, each: Process) -> object:
     alike = (each.program, each.argv, each.ended, each.checked_leaks, each.hooks, each.options)
-    return case, alike, each.sanitized, each.own_malloc, each.died, each.replaced, each.log == ""
+    ends = (each.died, each.replaced, each.confined, each.witnessed, each.forked, each.log == "")
+    return case, alike, ends, each.sanitized, each.own_malloc
 
 
 def total(parts: Iterable[Inventory]) -> Inventory:
@@ -82,7 +83,10 @@ def total(parts: Iterable[Inventory]) -> Inventory:
         field.name: [item for part in every for item in getattr(part, field.name)]
         for field in fields(Inventory)
     }
-    processes = {_likeness(*each): each for each in whole.pop("processes")}
+    processes: dict[object, tuple[str, Process]] = {}
+    for case, each in whole.pop("processes"):
+        like = processes.get(key := _likeness(case, each))
+        processes[key] = case, replace(each, times=each.times + like[1].times) if like else each
     suppressed = tuple(whole.pop("suppressed"))
     once = {name: tuple(dict.fromkeys(items)) for name, items in whole.items()}
     return Inventory(processes=tuple(processes.values()), suppressed=suppressed, **once)

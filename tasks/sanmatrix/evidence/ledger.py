@@ -32,7 +32,11 @@ def gaps(inventory: Inventory, terms: Terms, failed: Collection[str]) -> Iterato
     found += processes.gaps(passing, sanitizer, terms.options)
     found += processes.suppressed(inventory.suppressed, terms.suppressions, sanitizer)
     # What excuses an object excuses its source.
-    sources = {u.name for u in inventory.units if u.output and rules.is_excused(u.output, patterns)}
+    sources = {
+        unit.name
+        for unit in (inventory.units if patterns else ())
+        if any(rules.is_excused(alias, patterns) for alias in unit.aliases)
+    }
     for gap in found:
         named = gap.place in sources or rules.is_excused(gap.place or "", patterns)
         if gap.kind is GapKind.UNCHECKED_CODE and named:

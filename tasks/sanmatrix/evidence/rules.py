@@ -14,7 +14,6 @@ from sanmatrix.sanitizers.table import TOOLS, Sanitizer, Tool
 
 _IGNORE_LIST = re.compile(r"-fsanitize-(ignore|black)list=.*")
 _CLANG_NAMES = {tool.clang for tool in TOOLS.values()} | {"hwaddress", "kernel-address"}
-_REBUILD = "Build into {dir}, or rebuild everything (make -B)."
 
 
 def is_excused(name: str, patterns: Iterable[str]) -> bool:
@@ -61,6 +60,8 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
         yield unchecked(gap)
     elif unit.unread and tool.name == "ubsan":
         yield unchecked(f"UBSan needs our plugin to check LLVM IR: {unit.unread}")
+    elif unit.unstamped and tool.checks:
+        yield unchecked(f"CC did not build it, so nothing shows that {tool.title} checks it")
     elif whole:
         yield unchecked(f"built with {whole}, so {tool.title} does not check it")
     elif tool.checks and unit.tools is not None and tool.name not in unit.tools:
@@ -115,12 +116,6 @@ def vouching(units: Iterable[Unit], tool: Tool, origins: Collection[Origin]) -> 
         ):
             return unit
     return None
-
-
-def left_by_others(unit: Unit, beside: Collection[str] = ()) -> str | None:
-    """What to say of a unit that holds objects of other cells than those `beside` this one."""
-    others = ", ".join(cell for cell in unit.built_for if cell not in beside)
-    return f"holds objects that were built for {others}. {_REBUILD}" if others else None
 
 
 def refusal(members: Sequence[Unit], sanitizer: Sanitizer, excused: Sequence[str]) -> str | None:

@@ -41,7 +41,7 @@ class Source:
     stands_for: Path | None = None
     strict: bool = False
     # For a project that builds itself, the command that starts what it made.
-    command: Words = ()
+    command: Words | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

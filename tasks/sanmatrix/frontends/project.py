@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from sanmatrix.compile import variables
+from sanmatrix.compile import contents, variables
+from sanmatrix.compile.build import Build
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.wrapper import install
 from sanmatrix.frontends.base import Controls, FrontEnd, Product, Source
 from sanmatrix.frontends.config import BuildConfig
-from sanmatrix.frontends.registry import BUILT_IN
+from sanmatrix.frontends.rust import Rust
 from sanmatrix.matrix import placeholders
 
 _OTHER_COMPILER = re.compile(
@@ -24,7 +26,7 @@ _OTHER_COMPILER = re.compile(
 class OwnBuild(FrontEnd):
     """It builds into `{dir}`. Its wrapper is still to be installed, unless one is kept."""
 
-    name = "the project's build"
+    name, language = "the project's build", "c"
 
     def __init__(self, config: BuildConfig, *, rust: bool) -> None:
         super().__init__(config)
@@ -37,23 +39,35 @@ class OwnBuild(FrontEnd):
         self.env = variables.instrumented(cell, target, space, values, self.wrapper, cargo_folder)
         # All that decides how the project is built.
         self.identity = [self.env, self.wrapper.config, install.program(target, space)]
+        self.reader = contents.Reader(
+            target, space, config.runtime.path if config.runtime else None
+        )
 
     def build(self, source: Source, linkage: Linkage) -> Product:
-        """The project's commands build and launch. Its units show only once they have run."""
-        argv = placeholders.fill_words(source.command, self.config.values)
-        return Product(argv=tuple(argv), env=self.env, linkage=linkage)
+        """For a command, the project builds by itself, and its units show once they have run."""
+        if source.command is not None:
+            argv = placeholders.fill_words(source.command, self.config.values)
+            return Product(argv=tuple(argv), env=self.env, linkage=linkage)
+        build = Build(self.space.new_scratch(), self.space.root, self.space.env | self.env)
+        program = build.folder / f"program{self.target.platform.executable_suffix}"
+        # The task's `env` may give CC to a compiler of the project's own.
+        cc = self.wrapper.variables("").get("CC", str(self.target.tools.llvm.tool("clang")))
+        cflags, ldflags = (shlex.split(self.env[name]) for name in ("CFLAGS", "LDFLAGS"))
+        # Only clang++ links the C++ half of a sanitizer's runtime by itself.
+        cxx = ["-fsanitize-link-c++-runtime", *self.target.platform.cxx_libraries] * linkage.cxx
+        links = [*linkage.words, *cxx, *ldflags, *self.target.platform.link_flags]
+        build.run([cc, *cflags, *source.flags, source.path, *links, "-o", program])
+        return Product(argv=(str(program),), linkage=linkage, folder=build.folder, log=build.log)
 
     def command(self, words: Sequence[str]) -> Product:
         return self.build(Source(self.space.root, command=tuple(words)), Linkage())
 
     def controls(self, *, leak: bool) -> Controls:
-        parts = [BUILT_IN[name](self.config) for name in self.languages]
-        every = (
-            part.controls(leak=leak and part is parts[0]).planted
-            for part in parts
-            if part.tools or not self.target.sanitizer.tools
-        )
-        return Controls(planted=[each for planted in every for each in planted])
+        """Those in C are built as a makefile would: by CC, with CFLAGS and LDFLAGS."""
+        rust = Rust(self.config)
+        in_rust = "rust" in self.languages and (rust.tools or not self.target.sanitizer.tools)
+        more = rust.controls(leak=False).planted if in_rust else ()
+        return Controls(planted=[*super().controls(leak=leak).planted, *more])
 
 
 def wrong_compiler(output: str) -> str | None:

@@ -84,7 +84,7 @@ class Rust(FrontEnd):
             rust, system = self.target.tools.rust, self.target.platform.system
             link = [*linkage.words, *self._libraries]
             # rustc names the C libraries before these, and the linker is not told of C++.
-            link += ["-lc++" if system == "macos" else "-lstdc++"] if linkage.cxx else []
+            link += self.target.platform.cxx_libraries if linkage.cxx else ()
             link += ["-lm", "-lc"] if link and system == "linux" else []
             listing = build.folder / "link.d"
             if system == "linux" and self.target.uses_lld:

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.cell.running import AnyRun
-from sanmatrix.compile import objects, tags
+from sanmatrix.compile import objects, stamps
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.compile.runtime import install
 from sanmatrix.compile.runtime.install import Runtime
 from sanmatrix.compile.target import Target
+from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.errors import EvidenceError
-from sanmatrix.evidence import rules
+from sanmatrix.evidence import code, rules
+from sanmatrix.harness.project_evidence import today
 from sanmatrix.matrix import Cell, expand
 from sanmatrix.matrix.settings import RuntimeSettings
 from sanmatrix.records.gaps import GapKind
@@ -29,14 +31,14 @@ def build(run: AnyRun, cell: Cell) -> Runtime:
         cell.settings_as(RuntimeSettings),
     )
 
-    def audit(archive: Path, members: Sequence[Member], made: Build) -> None:
+    def audit(archive: Path, members: Sequence[Member], made: Build, wrapper: Wrapper) -> None:
         whole = Unit(
             name=cell.task,
             origin=Origin.RUNTIME,
-            built_for=tags.other_cells(target, archive),
             own_allocator=sets_rusts_allocator(target.tools.llvm.tool("llvm-nm"), archive),
         )
-        if said := rules.left_by_others(whole):
+        found = stamps.read(archive)
+        if said := code.stale(found, today(wrapper, run.space.root, [found])):
             raise EvidenceError(f"the runtime {cell.task} {said}")
         units = list(objects.units(target, archive, Origin.RUNTIME, members))
         if refusal := rules.refusal(units, target.sanitizer, settings.uninstrumented):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,8 @@ def _provision(tools: Toolbox) -> Plugin:
         building.plugin(_TITLE, units, folder / "sanmatrix.so", ["llvm"], llvm, store)
         load = [f"-load-pass-plugin={folder / 'sanmatrix.so'}", "-sanmatrix-checks"]
         native.run(_TITLE, [llvm.tool("opt"), *load, "-disable-output"])
+        load = [f"-fpass-plugin={folder / 'sanmatrix.so'}", "-S", "-o", os.devnull]
+        native.run(_TITLE, [llvm.tool("clang"), *load, "-x", "c", os.devnull])
 
     if "windows" in llvm.triple:
         return Plugin(None, "LLVM loads no plugins on Windows")

@@ -74,10 +74,12 @@ def prepare(
     shown: Path,
     to: Path,
     flags: Sequence[str],
+    origin: str = "",
 ) -> Prepared:
     """Write the module to `to`, as text. Frames will name `shown`, which is written for bitcode.
 
     This comes before optimisation: the other order loses most bugs and invents races.
+    With an `origin`, the module gets a note of that file and of the result, for its stamp.
     """
     # The triple gives a module without a data layout this platform's.
     opt, data = [recipe.opt, f"-mtriple={recipe.triple}", "-S", "-o", str(to)], module.read_bytes()
@@ -94,6 +96,7 @@ def prepare(
         "answer": answer,
         "text": "" if is_bitcode(data) else module,
         "shown": shown,
+        "origin": origin,
         "attribute": recipe.attribute,
         "checks": recipe.checks and not skipped & {"undefined", "all"},
         "skip": ",".join(sorted(skipped)),

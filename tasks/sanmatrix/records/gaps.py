@@ -18,6 +18,7 @@ class GapKind(str, Enum):
     NO_TESTS = "no-tests"
     CUT_SHORT = "cut-short"
     UNWATCHED = "unwatched"
+    MAYBE_STALE = "maybe-stale"
     NOT_MEASURED = "not-measured"
     NOT_PROVED = "not-proved"
 
@@ -31,7 +32,10 @@ CURES = {
         "Use the system's allocator in sanitized builds, or annotate yours and show that with a "
         "control."
     ),
-    GapKind.NO_LEAK_CHECK: "End by returning from main or by exit, with leak detection on.",
+    GapKind.NO_LEAK_CHECK: (
+        "End by returning from main or by exit, with leak detection on. If a test kills the "
+        "process on purpose, `allow` this gap."
+    ),
     GapKind.WEAKENED: "Leave the flag, attribute or hook out of sanitized builds.",
     GapKind.NOT_OPTIMISED: "Pass {opt} on, and emit IR without optnone.",
     GapKind.SUPPRESSED: "Mend the bug and remove the rule, or accept it more narrowly in `known`.",
@@ -39,7 +43,8 @@ CURES = {
     GapKind.NOT_RUN: "Check it in another cell.",
     GapKind.NO_TESTS: "Let the step run tests, or move it to `setup`.",
     GapKind.CUT_SHORT: "Let it run to its end.",
-    GapKind.UNWATCHED: "Run the task on Linux too.",
+    GapKind.UNWATCHED: "Run it on Linux, linked dynamically, and with no sandbox of its own.",
+    GapKind.MAYBE_STALE: "Build into {dir} with the provisioned LLVM, or rebuild all (make -B).",
     GapKind.NOT_MEASURED: "Measure it in a longer run or another cell.",
     GapKind.NOT_PROVED: "Check it by running the code.",
 }

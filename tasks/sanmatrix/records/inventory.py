@@ -22,8 +22,10 @@ class Unit:
     origin: Origin
     # One of the built-in languages, if it is known to be in one.
     language: str | None = None
-    # The object that it was compiled into, if the wrapper saw that.
-    output: str = ""
+    # Further names by which `uninstrumented` may excuse it: its object, and the program around it.
+    aliases: tuple[str, ...] = ()
+    # Whether it has no stamp, although it is part of a project's own build.
+    unstamped: bool = False
     # What the project and the task gave its compiler, beside the cell's own flags.
     flags: tuple[str, ...] = ()
     # The tools that are compiled into it, for a unit that we did not compile ourselves.
@@ -31,8 +33,6 @@ class Unit:
     # The tools whose checks it calls, if that was looked at.
     checks: frozenset[str] | None = None
     ran: bool = False
-    # The other cells whose objects it holds.
-    built_for: tuple[str, ...] = ()
     # The functions that lack the sanitizer's attribute, and those that are marked optnone.
     unmarked: tuple[str, ...] = ()
     optnone: tuple[str, ...] = ()
@@ -52,6 +52,13 @@ class Process:
     program: str = ""
     argv: tuple[str, ...] = ()
     sanitized: bool = False
+    # Whether it has a note of its own, and whether it then limited itself and could write no more.
+    witnessed: bool = True
+    confined: bool = False
+    # Whether it is a copy of its parent, which started no program of its own.
+    forked: bool = False
+    # How many processes it stands for, where like ones are counted as one.
+    times: int = 1
     # The program that started it, or that it was before.
     parent: Process | None = field(default=None, repr=False, compare=False)
     # When it started, in seconds since 1970, with its working folder and the file on its stdin.
@@ -75,6 +82,8 @@ class Process:
     # The sanitizer options from its own hooks, and those from its environment.
     hooks: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
+    # What the names of its logs start with.
+    log_stems: tuple[str, ...] = ()
     # The file that its reports went to at its end; empty for a stream, and None if unknown.
     log: str | None = None
     # The leaks of its log, counted from 1, that are direct or belong to a direct one.

@@ -47,6 +47,13 @@ def classify(seen: Observation | Reported, expected: Expectation) -> Outcome:
         outcome = _without_findings(seen.finished, expected)
     if outcome.status is not Status.PASSED:
         return outcome
+    if isinstance(seen, Observation) and seen.unnoted and not seen.findings:
+        return Outcome(
+            Status.ERROR,
+            f"{seen.unnoted} ran without the library that sanmatrix preloads, so reports may have "
+            "been lost. Can the temporary folder hold programs, and is it writable?",
+            abridged(files.lines(seen.finished.stderr)),
+        )
     if expected.finding:
         return replace(outcome, message=f"{expected.finding} was reported, as expected")
     if seen.findings:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import signal
+import shutil
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -17,30 +16,21 @@ from sanmatrix.process import Ending, Finished
 from sanmatrix.records import Finding
 from sanmatrix.records.gaps import GapKind
 from sanmatrix.records.inventory import Process
-from sanmatrix.run import hangs, witness
+from sanmatrix.run import hangs, logs, witness
 from sanmatrix.run.launch import Launch, Observation, Sighting
 from sanmatrix.sanitizers import cures, details, findings, options, symbols
-from sanmatrix.sanitizers.parsers import llvm, rust
-from sanmatrix.sanitizers.parsers.base import Parsed, Report
+from sanmatrix.sanitizers.parsers.base import Report
 from sanmatrix.sanitizers.table import FATAL, LEAK, Tool
 from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.workspace import Workspace
 
-_LOG = "report"
+_HAS_A_RUNTIME = rb"Sanitizer\0|__sanitizer_|libclang_rt\."
 _BESIDE_OPENMP = "called_from_lib:/libomp.so\ncalled_from_lib:/libarcher.so\n"
 _BESIDE_THE_WITNESS = {"verify_asan_link_order": "0", "report_objects": "1"}
 
 
 def _kinds(tools: Iterable[Tool]) -> set[str]:
     return {kind for tool in tools for kind in tool.kinds}
-
-
-def _echoed(logged: Sequence[Report], by_pid: Mapping[int, Process]) -> set[str]:
-    """The kinds of report that the output holds only as copies, which a runner may have mangled."""
-    reported = {report.pid for report in logged}
-    if any(p.log == "" or (p.died and p.pid not in reported) for p in by_pid.values()):
-        return set()
-    return {report.kind for report in logged if report.pid in by_pid}
 
 
 class Executor:
@@ -67,7 +57,7 @@ class Executor:
             **target.platform.options,
             "detect_leaks": str(int(leaks and possible and finds_leaks)),
             **({"external_symbolizer_path": str(self._symbolizer)} if self._symbolizer else {}),
-            **(_BESIDE_THE_WITNESS if target.witness else {}),
+            **(_BESIDE_THE_WITNESS if target.watched else {}),
             **defaults,
             **cell.settings.options,
         }
@@ -88,17 +78,16 @@ class Executor:
         """The kinds of finding that these tools can report in this cell."""
         return _kinds(tools) - (set() if self.leaks else {LEAK})
 
+    def _options_of(self, launch: Launch) -> dict[str, str]:
+        # With no witness, only logs show a process. A verbose runtime writes one in each.
+        verbose = {"verbosity": "1"} if launch.audited and not self._target.watched else {}
+        path = str(launch.logs / logs.NAME)
+        return {**self.options, **verbose, **launch.options, "log_path": path}
+
     def environment(self, launch: Launch) -> dict[str, str]:
         """What the cell and the launch add to the inherited environment."""
         platform, threads = self._target.platform, str(self._cell.threads or 1)
-        # With no witness, only logs show a process. A verbose runtime writes one in each.
-        verbose = {"verbosity": "1"} if launch.audited and not self._target.witness else {}
-        settings = {
-            **self.options,
-            **verbose,
-            **launch.options,
-            "log_path": str(launch.logs / _LOG),
-        }
+        settings = self._options_of(launch)
         env = {
             **self._env,
             **options.environment(settings, self._suppressions),
@@ -113,20 +102,30 @@ class Executor:
             env["PATH"] = ";".join([*sorted(folders), self._space.env.get("PATH", "")])
         return {**env, **launch.env}
 
-    def command(self, argv: Sequence[str], logs: Path) -> list[str]:
+    def command(self, argv: Sequence[str], folder: Path) -> list[str]:
         """`argv` behind whatever has to run it."""
         if self._wrapper is None:
             return [*self._runner, *argv]
         own = self._suppressions.get(self._target.sanitizer.name)
-        words = self._wrapper.arguments(str(logs), self.leaks, str(own) if own else None)
+        words = self._wrapper.arguments(str(folder), self.leaks, str(own) if own else None)
         return [*self._runner, *words, *argv]
 
     def execute(self, launch: Launch) -> Observation:
         launch.logs.mkdir(exist_ok=True)
         done, spoke_for = self._run(launch)
         processes = witness.read(launch.scratch)
-        by_pid = {each.pid: each for each in processes}
-        parsed = self._read(launch, done, by_pid)
+        by_pid = {each.pid: each for each in processes if each.witnessed}
+        unnoted = None
+        if self._witness_for(launch) and all(each.pid != done.pid for each in processes):
+            first = self.command(launch.argv, launch.logs)[0]
+            program = shutil.which(launch.cwd / first if "/" in first else first) or first
+            processes.append(
+                Process(pid=done.pid, program=str(program), argv=(first,), witnessed=False)
+            )
+            unnoted = first if witness.should_have_noted(str(program)) else None
+        for each in (each for each in processes if not each.witnessed):
+            each.sanitized = bool(files.find_all(Path(each.program), _HAS_A_RUNTIME))
+        parsed = logs.Reader(self._target, self._options_of(launch)).read(launch, done, processes)
         self._symbolize(parsed.reports, by_pid)
         self._add_units(parsed.reports, by_pid, launch)
         found = self._findings(parsed.reports, by_pid)
@@ -163,6 +162,7 @@ class Executor:
             ],
             failures=tuple(dict.fromkeys(parsed.failures)),
             notes=tuple(dict.fromkeys(parsed.notes)),
+            unnoted=unnoted,
             spoke_for=spoke_for,
             left_processes=left,
             still_running=hangs.describe(
@@ -217,10 +217,20 @@ class Executor:
         for program, own in by_program.items():
             symbols.add_units(own, self._target.tools.llvm.prefix / "bin" / "llvm-readobj", program)
 
+    def _witness_for(self, launch: Launch) -> Path | None:
+        """Without a sanitizer, it is needed only to learn which of a project's programs ran."""
+        return self._target.witness if self._target.sanitizer.tools or launch.audited else None
+
     def _run(self, launch: Launch) -> tuple[Finished, float]:
         env = {**self._space.env, **self.environment(launch)}
-        if library := self._target.witness:
-            ours = witness.install(library, launch.scratch, copies=launch.audited, echo=launch.echo)
+        if library := self._witness_for(launch):
+            ours = witness.install(
+                library,
+                launch.scratch,
+                copies=launch.audited,
+                echo=launch.echo,
+                aborts=self._target.sanitizer.has("ubsan"),
+            )
             env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {ours}".strip()
         memory_mib = self._cell.settings.memory_mib
         start = last_text = time.monotonic()
@@ -249,57 +259,3 @@ class Executor:
                 snapshots=launch.snapshots,
             )
         return done, last_text - start
-
-    def _read(self, launch: Launch, done: Finished, by_pid: Mapping[int, Process]) -> Parsed:
-        parsed = Parsed()
-        if not launch.logs.is_dir():
-            parsed.failures.append("the program removed the folder for the sanitizer's logs")
-        own = sorted(launch.logs.glob(f"{_LOG}*"))
-        # A sanitizer opens its log only when it has something to say.
-        if not all(log.stat().st_size for log in own):
-            parsed.failures.append("it could not write its log. Is the temporary folder full?")
-        # A program may have sent its reports elsewhere.
-        moved = {Path(each.log) for each in by_pid.values() if each.log} - set(own)
-        for log in [*own, *filter(Path.is_file, sorted(moved))]:
-            if log.stat().st_size == 1:
-                # The witness had it opened, and nothing was said.
-                log.unlink()
-                continue
-            one = llvm.parse(files.lines(log))
-            pid = int(log.suffix[1:]) if log.suffix[1:].isdigit() else 0
-            owned = by_pid[pid].owned_leaks if pid in by_pid else set()
-            kin = by_pid[pid].leak_kin if pid in by_pid else {}
-            one.reports = [
-                replace(r, pid=pid, owner=r.indirect and kin.get(r.indirect, r.indirect))
-                for r in one.reports
-                if r.indirect not in owned
-            ]
-            parsed.extend(one)
-        if self._wrapper:
-            logs = list(filter(os.path.getsize, sorted(launch.logs.glob(self._wrapper.logs))))
-            for log in logs:
-                parsed.extend(self._wrapper.parse(files.lines(log)))
-            if not logs:
-                parsed.failures.append(f"{self._target.sanitizer.name} left no log: {done.tail(3)}")
-        # A child with an empty environment reports on stderr, and MSVC's ASan may use stdout.
-        read = {*launch.reports_on, *(["stdout"] if "continue_on_error" in self.options else [])}
-        outputs: Sequence[Path | bytes] = launch.streams or (done.stdout, done.stderr)
-        echoed = _echoed(parsed.reports, by_pid) if launch.echo else set()
-        for name, output in zip(("stdout", "stderr"), outputs, strict=True):
-            if output and name in read:
-                one = llvm.parse_output(files.lines(output))
-                one.reports = [report for report in one.reports if report.kind not in echoed]
-                if echoed:
-                    one.suppressed.clear()
-                parsed.extend(one)
-                if self._target.sanitizer.has("ubsan"):
-                    parsed.extend(_panics(done, output))
-        return parsed
-
-
-def _panics(done: Finished, output: Path | bytes) -> Parsed:
-    parsed = rust.parse(files.lines(output))
-    # Such a panic aborts its whole process, whichever thread it names.
-    for report in parsed.reports[-1:] if done.code == -signal.SIGABRT else ():
-        report.pid = done.pid
-    return parsed

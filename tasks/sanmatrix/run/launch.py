@@ -114,6 +114,8 @@ class Observation:
     sightings: Sequence[Sighting] = ()
     failures: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # The launched program, if the witness should have left a note from inside it, and has not.
+    unnoted: str | None = None
     # Seconds from its start to the last text on a stdout that went to a file.
     spoke_for: float = 0.0
     # Whether descendants were stopped after their time of grace.

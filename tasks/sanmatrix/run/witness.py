@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
+import shutil
+import stat
+import struct
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,66 +27,148 @@ def place(process: Process, frame: Frame) -> Frame:
     return frame
 
 
-def install(library: Path, folder: Path, *, copies: bool, echo: bool) -> Path:
+def install(library: Path, folder: Path, *, copies: bool, echo: bool, aborts: bool) -> Path:
     """Make `folder` one that the witness writes to, and return what to preload for that."""
-    (folder / "notes").touch()
-    if echo:
-        (folder / "echo").touch()
-    if copies:
-        (folder / "copies").mkdir()
+    for name, wanted in (("notes", True), ("echo", echo), ("aborts", aborts)):
+        if wanted:
+            (folder / name).touch()
+    for name in ("confined", *["copies"] * copies):
+        (folder / name).mkdir()
     (folder / library.name).symlink_to(library)
     return folder / library.name
 
 
+@functools.cache
+def _own_namespace() -> str:
+    with contextlib.suppress(OSError):
+        return str(os.stat("/proc/self/ns/pid").st_ino)
+    return "0"
+
+
+def _id(namespace: str, pid: str) -> int:
+    """A process's number. In another namespace than ours, one that no process here has."""
+    return int(pid) + (0 if namespace in ("0", _own_namespace()) else int(namespace) << 32)
+
+
+class _Reader:
+    """Follows the notes in their order. A process is one program that one number ran."""
+
+    def __init__(self) -> None:
+        self.every: list[Process] = []
+        self.current: dict[int, Process] = {}
+        # What each forked child is a copy of, until it notes something itself.
+        self._forked: dict[int, Process | None] = {}
+        # The programs that were started, and have not yet said so themselves.
+        self.awaited: dict[int, Process] = {}
+        self.lost: list[Process] = []
+        # The children whose own start came before their parent's word of it.
+        self._early: set[int] = set()
+
+    def origin(self, pid: int, parent: int) -> Process | None:
+        return self._forked.get(pid) or self.current.get(parent) or self._forked.get(parent)
+
+    def take(self, namespace: str, number: str, parent: str, kind: str, fields: list[str]) -> None:
+        pid = _id(namespace, number)
+        origin = self.origin(pid, _id(namespace, parent))
+        if kind == "fork":
+            self._forget(pid)
+            self._forked[pid] = origin
+        elif kind == "exec":
+            self._await(pid, fields[0], self.current.get(pid) or origin)
+        elif kind == "exec-failed":
+            self.awaited.pop(pid, None)
+        elif kind == "spawned":
+            child = _id(namespace, fields[1])
+            if child not in self._early:
+                self._forget(child)
+                self._await(child, fields[0], self.current.get(pid) or origin)
+            self._early.discard(child)
+        elif kind == "start":
+            self._start(pid, origin, fields)
+        else:
+            _apply(self.current.get(pid) or self.copy(pid, origin), kind, fields)
+
+    def _forget(self, pid: int) -> None:
+        """The number has been given out again."""
+        self.current.pop(pid, None)
+        self._forked.pop(pid, None)
+        self.lost += filter(None, [self.awaited.pop(pid, None)])
+
+    def _await(self, pid: int, program: str, by: Process | None) -> None:
+        cwd = by.cwd if by else ""
+        path = os.path.join(cwd, program) if "/" in program else shutil.which(program) or program
+        self.awaited[pid] = Process(
+            pid=pid, program=os.path.normpath(path), argv=(program,), parent=by, witnessed=False
+        )
+
+    def _start(self, pid: int, origin: Process | None, fields: list[str]) -> None:
+        program, sanitized, *argv = fields[:-3]
+        if not self.awaited.pop(pid, None):
+            self._early.add(pid)
+        before = self.current.get(pid)
+        if before and not (before.ended or before.died):
+            before.replaced, origin = True, before
+        self._forked.pop(pid, None)
+        self.current[pid] = Process(
+            pid=pid, program=program, sanitized=sanitized == "1", argv=tuple(argv), parent=origin
+        )
+        self.every.append(self.current[pid])
+
+    def copy(self, pid: int, origin: Process | None) -> Process:
+        """A forked child is what its parent was."""
+        like = origin or Process(pid=0)
+        self._forked.pop(pid, None)
+        self.current[pid] = replace(
+            like,
+            pid=pid,
+            forked=True,
+            libraries=dict(like.libraries),
+            last_variables={},
+            ended=False,
+            died=False,
+            replaced=False,
+            checked_leaks=False,
+            owned_leaks=set(),
+            leak_kin={},
+        )
+        self.every.append(self.current[pid])
+        return self.current[pid]
+
+
 def read(folder: Path) -> list[Process]:
-    """One for each program that a process ran, in order of their starts."""
+    """One for each program that a process ran, in order of their starts.
+
+    Those that were started and never noted anything come last, and are not `witnessed`.
+    """
     try:
         notes = os.fsdecode((folder / "notes").read_bytes()).split("\0\x1e\0")[:-1]
+        confined = [_id(*name.split("-")) for name in os.listdir(folder / "confined")]
     except FileNotFoundError:
         return []
-    every: list[Process] = []
-    current: dict[str, Process] = {}
-    # What each forked child is a copy of, until it notes something itself.
-    forked: dict[str, Process | None] = {}
+    reader = _Reader()
     for note in notes:
-        pid, parent, kind, *fields = [*note.split("\0"), "", "", ""]
-        if not pid.isdigit():
-            continue
-        if kind == "fork":
-            current.pop(pid, None)
-            forked[pid] = current.get(parent) or forked.get(parent)
-            continue
-        before = current.get(pid)
-        origin = forked.pop(pid, None) or current.get(parent) or forked.get(parent)
-        if kind == "start":
-            program, sanitized, *argv = fields[:-3]
-            # The number of a process that has ended may be given out again.
-            if before and not (before.ended or before.died):
-                before.replaced, origin = True, before
-            current[pid] = Process(
-                pid=int(pid),
-                program=program,
-                sanitized=sanitized == "1",
-                argv=tuple(argv),
-                parent=origin,
-            )
-            every.append(current[pid])
-        elif before is None:
-            # A forked child is what its parent was.
-            like = origin or Process(pid=0)
-            current[pid] = replace(
-                like,
-                pid=int(pid),
-                libraries=dict(like.libraries),
-                last_variables={},
-                ended=False,
-                checked_leaks=False,
-                owned_leaks=set(),
-                leak_kin={},
-            )
-            every.append(current[pid])
-        _apply(current[pid], kind, fields)
-    return every
+        namespace, pid, parent, kind, *fields = [*note.split("\0"), "", "", "", ""]
+        if all(map(str.isdigit, (namespace, pid, parent))):
+            reader.take(namespace, pid, parent, kind, fields[:-1])
+    for number in confined:
+        known = reader.awaited.get(number) or reader.current.get(number)
+        (known or reader.copy(number, reader.origin(number, 0))).confined = True
+    for number in reader.awaited.keys() & reader.current.keys():
+        reader.current[number].replaced = True
+    return [*reader.every, *reader.lost, *reader.awaited.values()]
+
+
+def should_have_noted(program: str) -> bool:
+    """Whether the system's loader starts this file, and then heeds LD_PRELOAD."""
+    try:
+        with open(program, "rb") as stream:
+            head, mode = stream.read(4096), os.fstat(stream.fileno()).st_mode
+        table, size, count = struct.unpack_from("<Q14xHH", head, 32)
+        kinds = (struct.unpack_from("<I", head, table + size * n)[0] for n in range(count))
+        # The fifth byte says 64 bits, and a segment of the third kind names a loader.
+        return head[:5] == b"\x7fELF\2" and 3 in kinds and not mode & (stat.S_ISUID | stat.S_ISGID)
+    except (OSError, struct.error, OverflowError):
+        return False
 
 
 def _apply(process: Process, kind: str, fields: list[str]) -> None:
@@ -101,6 +188,8 @@ def _apply(process: Process, kind: str, fields: list[str]) -> None:
         process.hooks += (fields[0],)
     elif kind == "options":
         process.options += (fields[0],)
+    elif kind == "log-stem":
+        process.log_stems += (os.path.basename(fields[0]),)
     elif kind == "log":
         process.log = fields[0]
     elif kind == "kin":

@@ -144,7 +144,9 @@ def to_finding(report: Report, root: Path) -> Finding:
     frames = _own_frames(stacks, report.kind)
     top = shown[0] if shown else Frame()
     identity: object
-    if report.place:
+    if report.subject:
+        identity = report.subject
+    elif report.place:
         place = _rooted(report.place, root)
         # The frame has the whole path. The report's own is as the compiler was given it, and
         # may follow a line that the program left unfinished.
@@ -172,7 +174,7 @@ def to_finding(report: Report, root: Path) -> Finding:
         identity = _identity(frames, root, _HASHED_FRAMES)
     digest, placed = (
         files.digest(report.kind, identity)[:16],
-        top.file or top.function or top.module,
+        report.subject or top.file or top.function or top.module,
     )
     return Finding(
         tool=report.tool,

@@ -35,6 +35,8 @@ class Platform:
     lenient_link_flags: tuple[str, ...] = ()
     # What every link needs, also one that the project's own build system runs.
     c_runtime_flags: tuple[str, ...] = ()
+    # What a link needs for C++, if its driver is not clang++.
+    cxx_libraries: tuple[str, ...] = ()
     # What a Rust static library needs from the system.
     rust_libraries: tuple[str, ...] = ()
     # Whether Rust's own allocator takes its blocks from malloc, where a sanitizer sees them.
@@ -77,6 +79,7 @@ _LINUX = Platform(
     compile_flags=("-fPIC",),
     link_flags=("-pthread", "-lm"),
     lenient_link_flags=("-Wl,-z,muldefs,-z,lazy,--unresolved-symbols=ignore-all",),
+    cxx_libraries=("-lstdc++",),
     rust_libraries=("-ldl", "-lrt", "-lutil"),
 )
 _ROWS = (
@@ -99,6 +102,7 @@ _ROWS = (
         env={"MallocNanoZone": "0"},
         # Only Apple's own clang finds the SDK by itself.
         asked_env={"SDKROOT": ("xcrun", "--show-sdk-path")},
+        cxx_libraries=("-lc++",),
         rust_libraries=("-liconv",),
     ),
     Platform(

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from sanmatrix.commands.starters import make, survey
-from sanmatrix.commands.starters.task import INCREMENTAL, NO_TESTS, Task, commands
+from sanmatrix.commands.starters.task import NO_TESTS, Task, commands
 
 _CONFIGURE = 'cd "$SANMATRIX_DIR"; test -f Makefile || "$OLDPWD/configure"'
 _AUTOMAKE_TESTS = re.compile(r"^\s*(TESTS\s*\+?=|check-local\s*:|check\s*:)", re.MULTILINE)
@@ -25,7 +25,7 @@ def propose(root: Path) -> Task | None:
     setup = [["sh", "-c", "test -f configure || autoreconf -i"], ["sh", "-ec", _CONFIGURE], build]
     return Task(
         found="an Autotools project",
-        toml=commands(setup, [[*build, "-k", target]] if target else []) + INCREMENTAL,
+        toml=commands(setup, [[*build, "-k", target]] if target else []),
         guess=guess if target else f"Its makefiles have no tests. {NO_TESTS}",
         has_tests=bool(target),
     )

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from sanmatrix.commands.starters import survey, switches
-from sanmatrix.commands.starters.task import INCREMENTAL, NO_TESTS, Task, commands, word
+from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, word
 
 _WHY = '# The build type "None" adds no -O flag to the cell\'s.\n'
 _CHECK = r"(?:add_lit_testsuite|add_custom_target)\s*\(\s*(check[\w-]*)\s"
@@ -40,5 +40,5 @@ def propose(root: Path) -> Task | None:
         guess = "" if own else f"The target `{target}` may not be the tests: check `steps`."
     elif not enabled:
         steps, guess = [], f"CMakeLists.txt does not call enable_testing(). {NO_TESTS}"
-    toml = commands([configure, build], steps, _WHY) + INCREMENTAL
+    toml = commands([configure, build], steps, _WHY)
     return Task(found="a CMake project", toml=toml, guess=guess, has_tests=bool(steps))

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from sanmatrix.commands.starters import survey, switches
-from sanmatrix.commands.starters.task import INCREMENTAL, NO_TESTS, Task, commands
+from sanmatrix.commands.starters.task import NO_TESTS, Task, commands
 
 _WHY = """\
 # The build type "plain" adds no -O flag to the cell's. Clang leaves the sanitizer's symbols
@@ -29,7 +29,7 @@ def propose(root: Path) -> Task | None:
     build = ["meson", "compile", "-C", "{dir}", "-j", "{jobs}"]
     return Task(
         found="a Meson project",
-        toml=commands([configure, build], [test] if tested else [], _WHY) + INCREMENTAL,
+        toml=commands([configure, build], [test] if tested else [], _WHY),
         guess="" if tested else f"No meson.build calls test(). {NO_TESTS}",
         has_tests=tested,
     )

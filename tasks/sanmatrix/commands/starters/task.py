@@ -14,7 +14,6 @@ _COMMAND = """\
 # `steps` starts fails the cell, even if the tests pass.
 kind = "command"
 """
-INCREMENTAL = "incremental = true  # {dir} is kept between runs\n"
 INTERCEPT = """\
 # The project names its own compiler, so the cell's is put first on PATH under these names.
 intercept = ["gcc", "cc", "clang"]

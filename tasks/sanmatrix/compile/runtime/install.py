@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import files, globs, locks
-from sanmatrix.compile import environment, rustflags, variables
+from sanmatrix.compile import contents, environment, rustflags, stamps, variables
 from sanmatrix.compile.build import Build, BuildError, files_named
 from sanmatrix.compile.cache import BuildCache, Built
 from sanmatrix.compile.linker import Linkage
@@ -17,7 +17,6 @@ from sanmatrix.compile.manifest import thin_members
 from sanmatrix.compile.runtime import cargo
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper import install as wrapper_setup
-from sanmatrix.compile.wrapper import log
 from sanmatrix.events import Note
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.matrix.settings import RuntimeSettings
@@ -28,7 +27,7 @@ _CXX_SYMBOLS = ("Znw", "Zna", "Zdl", "ZSt", "ZNSt", "ZNKSt", "ZTV", "gxx_persona
 _CXX_ABI = ("cxa_throw", "cxa_guard")
 
 # Refuses an archive by raising, or adds its members to the build's units.
-Audit = Callable[[Path, Sequence[audit.Member], Build], None]
+Audit = Callable[[Path, Sequence[audit.Member], Build, wrapper_setup.Wrapper], None]
 
 
 @dataclass(frozen=True)
@@ -100,8 +99,11 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
             files.write_atomic(path.with_name("build.log"), build.log)
         archive = _whole(archive, build, target, space)
         members = audit.members(target.tools.llvm.tool("llvm-nm"), archive)
-        build.units += log.units(wrapper, space, work)
-        check(archive, members, build)
+        found = stamps.read(archive)
+        build.units += contents.units(target, space, found.objects, work)
+        # A build script need not say which C files it compiles.
+        build.depend_on(each.path for each in found.inputs if manifest and each.path.is_file())
+        check(archive, members, build, wrapper)
         if not link and any(member.name.endswith(".rcgu.o") for member in members):
             link = list(target.platform.rust_libraries)
         undefined = (name.lstrip("_") for member in members for name in member.undefined)

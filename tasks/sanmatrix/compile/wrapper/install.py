@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import os
+import secrets
+import shutil
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.compile import flags, tags
+from sanmatrix.compile import flags, stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import UnsupportedError
 from sanmatrix.sanitizers.table import TOOLS
@@ -20,6 +23,7 @@ from sanmatrix.workspace import Workspace
 _CXX_NAMES = {"gcc": "g++", "cc": "c++", "clang": "clang++"}
 # No two of these go together.
 _RIVALS = ("address", "hwaddress", "thread", "memory", "leak", "type")
+_YEAR_2001 = 10**9
 
 
 def program(target: Target, space: Workspace) -> Path | None:
@@ -29,7 +33,7 @@ def program(target: Target, space: Workspace) -> Path | None:
     )
 
 
-def _last_flags(target: Target) -> list[str]:
+def _last_flags(target: Target, tag: str) -> list[str]:
     """They follow the project's own. A -fno-sanitize among those stands."""
     sanitizer = target.sanitizer
     ours = {tool.clang for tool in sanitizer.tools} | ({"leak"} if sanitizer.has("asan") else set())
@@ -39,31 +43,42 @@ def _last_flags(target: Target) -> list[str]:
     if sanitizer.tools or target.opt == "O0":
         # It hides calls from the interceptors, and warns at -O0. Some projects pass it by -Wp.
         words.append("-Wp,-U_FORTIFY_SOURCE")
-    return [*words, *target.debug_flags, *tags.flags(target), f"-{target.opt}"]
+    return [*words, *target.debug_flags, *stamps.flags(tag, target), f"-{target.opt}"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Wrapper:
     folder: Path
     target: Target
+    tag: str
     # The task's `flags` and `intercept`.
     own_flags: Sequence[str]
     intercept: Sequence[str]
 
     @property
-    def calls(self) -> Path:
-        """The log of its calls."""
-        return self.folder / "calls"
+    def log(self) -> Path:
+        """The stamps of what it compiled in this run. A compiler cache's hit leaves none there."""
+        return self.folder / "stamps"
 
     @property
-    def modules(self) -> Path:
-        """The log of the IR that it prepared."""
-        return self.folder / "modules"
+    def earlier_log(self) -> Path:
+        """The same for the earlier runs of a build that is kept."""
+        return self.folder / "earlier-stamps"
 
     @property
-    def installed(self) -> float:
-        """The file system's time when the build began."""
-        return (self.folder / "config").stat().st_mtime
+    def began(self) -> int:
+        """The file system's time when this run began."""
+        return self.earlier_log.stat().st_ctime_ns
+
+    def begin(self) -> None:
+        """Start a run."""
+        self.log.touch()
+        with self.earlier_log.open("ab") as stream:
+            stream.write(self.log.read_bytes())
+        self.log.write_bytes(b"")
+        # A file that was saved within the same tick of the clock must count as older.
+        time.sleep(0.01)
+        self.earlier_log.touch()
 
     @property
     def profiles(self) -> Path:
@@ -87,17 +102,21 @@ class Wrapper:
     def config(self) -> dict[str, Sequence[str | Path]]:
         """Lists of words, each by the letter that main.c knows it by."""
         target, llvm = self.target, self.target.tools.llvm
+        recipe = target.recipe(self.own_flags)._replace(plugin=str(target.stamper.path or ""))
         helper = [sys.executable, "-I", "-S", "-B", str(Path(__file__).with_name("with_ir.py"))]
-        helper += [str(self.folder), json.dumps(target.recipe(self.own_flags))]
+        helper += [str(self.folder), json.dumps(recipe)]
         plain_link = [flag for flag in target.link_flags if not flag.startswith(("-Wl,", "-Q"))]
         undefined = target.sanitizer.tools and target.platform.system == "linux"
         return {
             "c": [llvm.tool("clang")],
             "+": [llvm.tool("clang++")],
-            "g": [self.calls],
+            # Its folder, the first words of each stamp's order, and the flag that has it stamped.
+            "d": [self.folder],
+            "m": [self.tag, self.log],
+            "P": [f"-fpass-plugin={target.stamper.path}"] if target.stamper.path else [],
             # Before the project's words, and after them.
             "b": [*plain_link, *target.first_flags, "-Wno-override-module"],
-            "a": [*_last_flags(target), *target.coverage_flags(self.profiles)],
+            "a": [*_last_flags(target, self.tag), *target.coverage_flags(self.profiles)],
             # The task's flags for compiling and for linking, unless CFLAGS or LDFLAGS brought them.
             "t": flags.for_compiler(self.own_flags),
             "T": flags.for_linker(self.own_flags),
@@ -108,20 +127,35 @@ class Wrapper:
             "p": helper,
         }
 
+    def _made_unique(self, built: Path) -> Path:
+        """A compiler cache cannot see the flags that the wrapper adds.
+
+        It knows a compiler by its content, or by its size and time, so those follow the flags.
+        Coverage needs each compilation in the log, so nothing is reused for it.
+        """
+        digest = files.digest(self.config, self.target.coverage and secrets.token_hex())
+        own = Path(shutil.copy(built, self.folder / "wrapper"))
+        # macOS would refuse a program that has grown beyond its signature.
+        if self.target.platform.system == "linux":
+            with own.open("a") as stream:
+                stream.write(digest)
+        os.utime(own, (int(digest[:7], 16) + _YEAR_2001,) * 2)
+        return own
+
     def install(self, space: Workspace) -> None:
-        """Write it, with empty logs."""
+        """Write it, with an empty log."""
         built = program(self.target, space)
         files.fresh_folder(self.folder)
-        for log in (self.calls, self.modules, self.folder / "config"):
-            log.touch()
+        self.begin()
         if built is None:
             return
         words = (letter + str(word) for letter, some in self.config.items() for word in some)
         (self.folder / "config").write_bytes(b"".join(os.fsencode(w) + b"\0" for w in words))
         names = {*self.intercept, *filter(None, map(_CXX_NAMES.get, self.intercept))}
+        own = self._made_unique(built)
         for name in ("bin/clang", "bin/clang++", *(f"path/{name}" for name in names)):
             (self.folder / name).parent.mkdir(exist_ok=True)
-            files.link_or_copy(built, self.folder / name)
+            files.link_or_copy(own, self.folder / name)
         # CMake looks for llvm-ar and its kin beside the compiler.
         for tool in (self.target.tools.llvm.prefix / "bin").iterdir():
             if tool.name.startswith(("llvm-", "clang-scan-deps")) or "lld" in tool.name:

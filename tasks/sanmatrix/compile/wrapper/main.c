@@ -1,9 +1,9 @@
-/* Stands where a project's build expects its compiler. It logs the call, puts the cell's flags
- * around the project's, and becomes clang. It is in C because it starts once for each file.
+/* Stands where a project's build expects its compiler. It puts the cell's flags around the
+ * project's, has each object stamped, and becomes clang. It is in C because it starts once for each file.
  *
  * All that it adds is in `../config`, which install.py writes and describes. */
+#include "stamping.h"
 #include "words.h"
-#include <fcntl.h>
 #include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -26,9 +26,10 @@ static const char *const WITHOUT_LINK = " -c -S -E -M -MM -fsyntax-only --precom
 static const char *const WITHOUT_CODE = " -E -M -MM -fsyntax-only -### --analyze ";
 
 struct call {
-  /* Each word behind a letter: `i` for an input, `r` for one in IR, `o` the output, `f` a flag. */
-  struct words marked;
-  int has_input, has_ir, links, makes_code, shared;
+  /* `modules` and `assembly` are those of the inputs that are in IR, and in assembly. */
+  struct words flags, inputs, modules, assembly;
+  const char *output;
+  int links, makes_code, shared, preprocesses;
 };
 
 static char config[PATH_MAX + 16];
@@ -40,9 +41,9 @@ static int among(const char *word, const char *list) {
   return 0;
 }
 
-static int is_ir(const char *input, const char *language) {
+static int is_in(const char *input, const char *language, const char *names, const char *suffixes) {
   const char *suffix = strrchr(input, '.');
-  return strcmp(language, "none") ? among(language, " ir ") : suffix && among(suffix, " .ll .bc ");
+  return strcmp(language, "none") ? among(language, names) : suffix && among(suffix, suffixes);
 }
 
 static struct call understand(struct words words) {
@@ -52,24 +53,28 @@ static struct call understand(struct words words) {
   for (size_t i = 0; i < words.count; i++) {
     const char *word = words.each[i];
     if (only_inputs || word[0] != '-' || !word[1]) {
-      call.has_input = 1;
-      call.has_ir |= is_ir(word, language);
-      push(&call.marked, joined(is_ir(word, language) ? "r" : "i", word));
+      push(&call.inputs, word);
+      if (is_in(word, language, " ir ", " .ll .bc ")) push(&call.modules, word);
+      if (is_in(word, language, " assembler assembler-with-cpp ", " .s .S .sx "))
+        push(&call.assembly, word);
       continue;
     }
-    push(&call.marked, joined("f", word));
+    int is_output = word[1] == 'o' && strncmp(word, "-obj", 4) != 0;
+    if (!is_output) push(&call.flags, word);
     const char *value = word + 2;
     if (among(word, WITH_VALUE) && i + 1 < words.count) {
       value = words.each[++i];
-      push(&call.marked, joined(among(word, " -o ") ? "o" : "f", value));
+      if (!is_output) push(&call.flags, value);
     }
+    call.output = is_output ? value : call.output;
+    call.preprocesses |= among(word, " -E ");
     language = word[1] == 'x' ? value : language;
     only_inputs = among(word, " -- ");
     call.links &= !among(word, WITHOUT_LINK);
     call.makes_code &= !among(word, WITHOUT_CODE);
     call.shared |= among(word, " -shared --shared ");
   }
-  call.links &= call.has_input;
+  call.links &= call.inputs.count > 0;
   return call;
 }
 
@@ -105,17 +110,33 @@ static const char *only_word(char letter) {
   return words.each[0];
 }
 
-/* One write, so that the calls of `make -j` do not mix. */
-static void log_call(struct words marked) {
-  char folder[PATH_MAX];
-  char *text = NULL;
-  size_t size = 0;
-  FILE *record = open_memstream(&text, &size);
-  if (!record || !getcwd(folder, sizeof folder)) fail("getcwd");
-  (void)fprintf(record, "d%s%c", folder, 0);
-  for (size_t i = 0; i < marked.count; i++) (void)fprintf(record, "%s%c", marked.each[i], 0);
-  int log = open(only_word('g'), O_WRONLY | O_APPEND | O_CLOEXEC);
-  if (fclose(record) || log < 0 || write(log, text, size) != (ssize_t)size) fail(only_word('g'));
+/* The plugin does not see assembly, so a symbol names each such file in the program. */
+static void name_assembly(struct words *after, struct words files) {
+  for (size_t i = 0; i < files.count; i++) {
+    char *path = realpath(files.each[i], NULL);
+    if (!path || strpbrk(path, "=")) path = "assembly";
+    push(after, "-Xassembler");
+    push(after, "-defsym");
+    push(after, "-Xassembler");
+    push(after, joined(joined("sanmatrix-assembled:", path), "=0"));
+  }
+}
+
+/* Adds the flags for that to `after`, and returns the order that the plugin reads. */
+static const char *ask_for_stamps(struct words *after, struct call call) {
+  struct words words = {0};
+  if (call.makes_code) {
+    words = section('m');
+    push_all(&words, section('t'));
+    push_all(&words, call.flags);
+    push_all(after, section('P'));
+    name_assembly(after, call.assembly);
+  }
+  const char *order = open_order(only_word('d'), words);
+  const char *listing[] = {"-Xclang", "-header-include-file", "-Xclang", order};
+  push_all(after, (struct words){(char **)listing, sizeof listing / sizeof *listing});
+  setenv("SANMATRIX_STAMP", order, 1);
+  return order;
 }
 
 /* A call that does not use our flags must not be told so: configure scripts read warnings. */
@@ -135,7 +156,6 @@ int main(int count, char **given) {
   }
   for (int i = 1; i < count; i++) push_expanded(&words, given[i]);
   struct call call = understand(words);
-  if (call.has_input && call.makes_code) log_call(call.marked);
 
   struct words before = section('b');
   struct words after = section('a');
@@ -143,10 +163,14 @@ int main(int count, char **given) {
   if (call.links && !has_run(words, section('T'))) push_all(&after, section('T'));
   if (call.links) push_all(&after, section('l'));
   if (call.links && call.shared) push_all(&after, section('s'));
+  const char *order = NULL;
+  int for_a_cache = call.preprocesses && serves_a_cache();
+  if (call.inputs.count && (call.makes_code || for_a_cache) && section('P').count)
+    order = ask_for_stamps(&after, call);
   push_quietly(&command, before);
 
   /* Response files stay as they are, unless an input in them is to be replaced. */
-  struct words own = call.has_ir ? words : (struct words){given + 1, count - 1};
+  struct words own = call.modules.count ? words : (struct words){given + 1, count - 1};
   size_t next = 0;
   for (; next < own.count && !among(own.each[next], " -- "); next++)
     if (!among(own.each[next], " -s -Wl,-s -Wl,-S -Wl,--strip-all -Wl,--strip-debug ") ||
@@ -155,10 +179,10 @@ int main(int count, char **given) {
   push_quietly(&command, after);
   while (next < own.count) push(&command, own.each[next++]);
 
-  if (call.has_ir && call.makes_code) {
+  if (order && for_a_cache) return preprocess_for_a_cache(command, call.inputs, order, call.output);
+  if (call.modules.count && call.makes_code) {
     struct words helper = section('p');
-    for (size_t i = 0; i < call.marked.count; i++)
-      if (call.marked.each[i][0] == 'r') push(&helper, call.marked.each[i] + 1);
+    push_all(&helper, call.modules);
     push(&helper, "--");
     push_all(&helper, command);
     command = helper;

@@ -35,19 +35,20 @@ def main(words: list[str]) -> int:
             module = Path(scratch, "stdin") if name == "-" else Path(name)
             if name == "-":
                 module.write_bytes(data)
+            how, origin = (
+                Recipe(*json.loads(recipe)),
+                kept if name == "-" else os.path.abspath(name),
+            )
             try:
-                facts = prepare(
-                    subprocess.check_call, Recipe(*json.loads(recipe)), module, kept, to, command
-                )
+                prepare(subprocess.check_call, how, module, kept, to, command, str(origin))
             except subprocess.CalledProcessError as error:
                 return error.returncode
             command = [
                 str(to) if word == name and before != "-o" else word
                 for before, word in zip(["", *command], command, strict=False)
             ]
-            with open(Path(folder, "modules"), "ab", buffering=0) as stream:
-                stream.write(json.dumps([os.path.abspath(name), *facts]).encode() + b"\n")
-        return subprocess.run(command).returncode
+        # clang writes to the order for its stamps, which is an open file.
+        return subprocess.run(command, close_fds=False).returncode
 
 
 if __name__ == "__main__":

@@ -11,12 +11,11 @@ from sanmatrix import files, locks
 from sanmatrix.cell.request import Request
 from sanmatrix.cell.running import CellRun
 from sanmatrix.compile import environment
-from sanmatrix.compile.wrapper import periods
 from sanmatrix.errors import UnsupportedError
 from sanmatrix.events import Note
-from sanmatrix.evidence.suites import SuiteEvidence
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.harness import assembly, runtime, task_setup
+from sanmatrix.kinds.command.kept_folder import KeptFolder
 from sanmatrix.kinds.command.spec import CommandSettings
 from sanmatrix.records import Case, Shard
 from sanmatrix.run.launch import Launch
@@ -41,7 +40,6 @@ class Project:
         self.harness = assembly.harness(run, linked, own)
         self.values = self.harness.front_ends.config.values
         self.build = OwnBuild(self.harness.front_ends.config, rust=self.rust)
-        self.evidence = SuiteEvidence(self.build, run.settings.audit)
         self._env = {
             "TEST_SHARD": str(shard.index),
             "TEST_TOTAL_SHARDS": str(shard.total),
@@ -52,17 +50,50 @@ class Project:
         self._preloaded = self._shared_runtime() if run.settings.preload else None
         tools = run.target.tools
         # A build system keeps the flags of its first run, and does not watch its compiler.
-        self._key = files.digest(
+        key = files.digest(
             [self.build.identity, environment.clang_key(space.env), run.settings.setup],
             [tools.llvm.identity, self.rust and tools.rust.identity],
             linked and files.file_digest(linked.path),
         )
+        self._folder = KeptFolder(space.root, self.build.wrapper.folder, key)
+        self._kept = self._open()
+
+    def _open(self) -> bool:
+        """Keep `{dir}` or empty it, and return whether it was kept."""
+        run, folder = self.run, self._folder
+        narrowed, tree = run.request.narrowed, folder.take_tree()
+        wanted = (run.settings.incremental or narrowed) and self.work.is_dir() and folder.exists
+        why = folder.why_not(tree, narrowed=narrowed) if wanted else None
+        if why:
+            run.space.emit(Note(f"{why}, so {{dir}} starts empty"))
+        kept = wanted and not why
+
+        def close() -> None:
+            # A narrowed run vouches for nothing, but spoils nothing if it is green.
+            if (
+                run.journal.passed
+                and run.settings.incremental
+                and (not narrowed or (kept and tree))
+            ):
+                folder.mark_green(tree if narrowed else None)
+
+        run.space.cleanup.callback(close)
+        if kept:
+            self.build.wrapper.begin()
+        else:
+            self._empty()
+        return kept
+
+    def _empty(self) -> None:
+        files.fresh_folder(self.work)
+        self.build.wrapper.install(self.run.space)
+        self._folder.start()
 
     def _shared_runtime(self) -> Path | None:
         target = self.run.target
         if not any(tool.clang for tool in target.sanitizer.tools):
             return None
-        if not (target.witness and (library := target.shared_runtime)):
+        if not (target.watched and (library := target.shared_runtime)):
             raise UnsupportedError(
                 f"`preload` needs Linux and a shared runtime, and {target.sanitizer.name} on "
                 f"{target.platform.name} has none."
@@ -88,21 +119,14 @@ class Project:
 
     def set_up(self) -> Case | None:
         """Bring the build up to date, and return the case of a command that failed."""
-        run, stamp = self.run, self.build.wrapper.folder / "key"
-        wanted = run.settings.incremental or run.request.narrowed
-        if wanted and self.work.is_dir() and stamp.is_file():
-            if stamp.read_text() != self._key:
-                run.space.emit(Note("the flags, tools or set-up changed, so {dir} starts empty"))
-            # Only an incremental task promises that its set-up can run twice.
-            elif (broken := self._run_setup()) is None or run.settings.incremental:
-                return broken
-        files.fresh_folder(self.work)
-        self.build.wrapper.install(run.space)
-        stamp.write_text(self._key)
-        return self._run_setup()
+        broken = self._run_setup()
+        # Only an incremental task promises that its set-up can run twice.
+        if broken and self._kept and not self.run.settings.incremental:
+            self._empty()
+            return self._run_setup()
+        return broken
 
     def _run_setup(self) -> Case | None:
-        self.run.space.cleanup.enter_context(periods.working(self.build.wrapper.folder))
         launch = self.launch([])
         # A generator that the build compiles and runs must not fail it by a leak or a race.
         quiet = {"detect_leaks": "0", "report_bugs": "0", "log_path": str(launch.scratch / "log")}

@@ -10,7 +10,8 @@ from sanmatrix.cases.controls import verdict
 from sanmatrix.cell import accounts, schedule, selection
 from sanmatrix.errors import ConfigError, EvidenceError, ToolError, UnsupportedError
 from sanmatrix.evidence.inventory import Inventory
-from sanmatrix.harness import controls
+from sanmatrix.harness import controls, project_coverage
+from sanmatrix.harness.project_evidence import ProjectEvidence
 from sanmatrix.harness.trial import attempt
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project, Run
@@ -130,11 +131,13 @@ def run(run: Run) -> None:
     journal.fail(budget.overrun())
     if narrowing:
         narrowing.check()
-    evidence, harness = project.evidence, project.harness
-    linked = harness.front_ends.config.runtime
-    journal.take(Inventory(objects=tuple(evidence.binaries)))
+    evidence = ProjectEvidence(project.build, steps.samples, run.settings.audit)
+    harness, linked = project.harness, project.build.config.runtime
+    if run.target.coverage:
+        found = project_coverage.objects(project.build, evidence.binaries)
+        journal.take(Inventory(objects=tuple(found)))
     accounts.measure_coverage(run, linked, [harness.profiles, project.build.wrapper.profiles])
-    shown, inventory = evidence.controls(with_runtime=bool(linked))
+    shown, inventory = evidence.controls()
     journal.take(inventory)
     for control in shown:
         journal.add_control(control)

@@ -13,6 +13,7 @@ from sanmatrix.errors import EvidenceError
 from sanmatrix.events import Note
 from sanmatrix.evidence.inventory import Inventory
 from sanmatrix.frontends.project import wrong_compiler
+from sanmatrix.harness import project_binaries
 from sanmatrix.harness import trial as trials
 from sanmatrix.kinds.command import attribution, counts, runners
 from sanmatrix.kinds.command.narrowing import Narrowing
@@ -43,6 +44,7 @@ class Steps:
         )
         # The steps in which a sanitized program of the project ran.
         self.with_programs: set[str] = set()
+        self.samples: list[project_binaries.Sample] = []
         # The patterns of `results` that no step has written a file for.
         self.unwritten = list(run.settings.results)
 
@@ -77,10 +79,11 @@ class Steps:
             echo=echo,
         )
         seen = self._executor.execute(launch)
-        of_tests, own = project.evidence.take(launch, seen)
-        self._run.journal.take(Inventory.of_run(name, of_tests))
+        self.samples.append(sample := project_binaries.sample(project.build, launch, seen))
+        self._run.journal.take(Inventory.of_run(name, sample.seen))
+        own = sample.processes
         self.with_programs.update([name] if own else [])
-        one_ended = any(each.ended for each in own) or not self._run.target.witness
+        one_ended = any(each.ended for each in own) or not self._run.target.watched
         if seen.left_processes:
             what = f"it left processes running; they were stopped after {launch.grace:g} s"
             space.not_checked(GapKind.CUT_SHORT, what, name)

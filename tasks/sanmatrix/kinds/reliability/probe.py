@@ -11,9 +11,9 @@ from sanmatrix.cell.schedule import Checked
 from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import ConfigError
 from sanmatrix.evidence.inventory import Inventory, total
-from sanmatrix.evidence.suites import SuiteEvidence
 from sanmatrix.frontends.base import Product
 from sanmatrix.frontends.project import OwnBuild
+from sanmatrix.harness import project_binaries
 from sanmatrix.harness.programs import Harness, Program, inventory_of
 from sanmatrix.harness.trial import Trial, attempt
 from sanmatrix.kinds.reliability import ledger, memory
@@ -62,7 +62,9 @@ class Probe:
         cell, space = harness.cell, harness.space
         self._settings = settings = cell.settings_as(ReliabilitySettings)
         self.id = program.id if program else "probe"
-        self.evidence: SuiteEvidence | None = None
+        self.own_build: OwnBuild | None = None
+        # What its command ran of the project.
+        self.samples: list[project_binaries.Sample] = []
         self.command: Sequence[str] = ()
         if program is None:
             work, config = (
@@ -74,7 +76,7 @@ class Probe:
             own_build.wrapper.install(space)
             self._product = own_build.command(settings.probe)
             self._cwd = space.root / placeholders.fill(settings.cwd or "", values)
-            self.command, self.evidence = self._product.argv, SuiteEvidence(own_build)
+            self.command, self.own_build = self._product.argv, own_build
 
     def _launch(self, demand: Demand, env: dict[str, str]) -> tuple[Launch, Product]:
         harness = self._harness
@@ -113,9 +115,10 @@ class Probe:
             launch = replace(launch, streams=streams, watch=memory.Sampler(samples))
             trial = attempt(harness.executor, self.id, launch, Expectation())
         trial.keep(kept)
-        seen = (
-            self.evidence.take(launch, trial.seen)[0] if self.evidence and not env else trial.seen
-        )
+        seen = trial.seen
+        if self.own_build and not env:
+            self.samples.append(project_binaries.sample(self.own_build, launch, seen))
+            seen = self.samples[-1].seen
         inventory = total([inventory_of(product), Inventory.of_run(self.id, seen)])
         book = ledger.read(files.lines(streams[0]), self._settings.fields)
         outcome, reason = decide(trial, book, demand, self._settings.lifecycles)

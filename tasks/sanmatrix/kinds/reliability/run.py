@@ -17,6 +17,7 @@ from sanmatrix.errors import UnsupportedError, UsageError, unknown
 from sanmatrix.events import Note
 from sanmatrix.harness import assembly, controls, runtime, suite
 from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.harness.project_evidence import ProjectEvidence
 from sanmatrix.kinds.reliability import memory, spec
 from sanmatrix.kinds.reliability.probe import CONTROL, Demand, Probe
 from sanmatrix.kinds.reliability.provenance import Provenance
@@ -176,8 +177,8 @@ def _conclude(
         measured = Measured(seconds=probed.measured_seconds, cycles=cycles, rounds=rounds)
         facts = replace(facts, measured=measured, memory=sampled)
         journal.add(_growth(run, sampled, kept))
-    if probe.evidence:
-        shown, inventory = probe.evidence.controls(with_runtime=bool(run.settings.runtime))
+    if probe.own_build:
+        shown, inventory = ProjectEvidence(probe.own_build, probe.samples).controls()
         journal.take(inventory)
         for control in shown:
             journal.add_control(control)

@@ -28,6 +28,12 @@ struct CheckOptions {
 // Adds the checks for undefined behaviour. Every instruction must have a line.
 void addChecks(Module &M, const CheckOptions &Options);
 
+// Notes in a prepared module which file it came from, and what `mark` said of it, for its stamp.
+void noteOrigin(Module &M, StringRef Source, const json::Value &Facts);
+
+// Stamps a module that clang is about to optimise. `Order` is the file that the wrapper wrote.
+void stamp(Module &M, StringRef Order);
+
 // The functions of `Before` that are different in `After`, or gone. It spoils both modules.
 json::Array changedFunctions(Module &Before, Module &After);
 

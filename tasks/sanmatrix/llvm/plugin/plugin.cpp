@@ -1,4 +1,4 @@
-// The passes that `opt -load-pass-plugin` gets, and their options.
+// The passes that `opt -load-pass-plugin` and `clang -fpass-plugin` get, and their options.
 #include "passes.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Verifier.h"
@@ -13,6 +13,7 @@ namespace {
 
 cl::opt<std::string> Answer("sanmatrix-answer", cl::desc("the file for a pass's answer"));
 cl::opt<std::string> Text("sanmatrix-text", cl::desc("the module's file, if that is text"));
+cl::opt<std::string> Origin("sanmatrix-origin", cl::desc("the file that its stamp is to name"));
 cl::opt<std::string> Other("sanmatrix-other", cl::desc("the file of a second module"));
 cl::opt<std::string> Shown("sanmatrix-shown", cl::desc("the file that frames name"));
 cl::opt<std::string> Marker("sanmatrix-attribute", cl::desc("the sanitizer's attribute"));
@@ -34,7 +35,9 @@ void prepare(Module &M) {
     raw_fd_ostream(Shown, Error) << Source;
   }
   givePlaces(M, Source, Shown);
-  write(Answer, mark(M, Marker));
+  json::Value Facts = mark(M, Marker);
+  write(Answer, Facts);
+  if (!Origin.empty()) noteOrigin(M, Origin, Facts);
   if (Checks) addChecks(M, {Skipped, Halting});
   if (verifyModule(M, &errs())) stop(Twine(Shown) + ": sanmatrix broke the IR. Please report this");
 }
@@ -45,6 +48,11 @@ std::unique_ptr<Module> otherModule(LLVMContext &Context) {
   std::unique_ptr<Module> M = parseIRFile(Other, Error, Context);
   if (!M) stop(Error.getMessage());
   return M;
+}
+
+// Only the compiler wrapper sets the variable.
+void stampPass(Module &M) {
+  if (const char *Order = std::getenv("SANMATRIX_STAMP")) stamp(M, Order);
 }
 
 void changedPass(Module &M) {
@@ -68,5 +76,9 @@ extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo llvmGetPassPluginInfo() {
             addPass(Builder, "sanmatrix-prepare", prepare);
             addPass(Builder, "sanmatrix-changed", changedPass);
             addPass(Builder, "sanmatrix-refill", refillPass);
+            Builder.registerPipelineStartEPCallback(
+                [](ModulePassManager &Passes, OptimizationLevel) {
+                  Passes.addPass(sanmatrix::Pass(stampPass));
+                });
           }};
 }

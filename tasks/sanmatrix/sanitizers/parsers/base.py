@@ -10,6 +10,7 @@ from sanmatrix.records import Frame
 
 _TEXT_LINES = 80
 _LINE_LENGTH = 400
+_UNREAD_LINES = 8
 MOST_REPORTS = 20_000
 
 
@@ -26,6 +27,8 @@ class Report:
     pid: int | None = None
     # The name of its thread, where the report gives one.
     thread: str | None = None
+    # The variable that it is about, where its stacks do not tell one bug from another.
+    subject: str | None = None
     # Whether the tool said that it stopped the process for it.
     aborted: bool = False
     # For a leak that LSan calls indirect, its number among the leaks of its log, from 1.
@@ -50,16 +53,28 @@ class Parsed:
     failures: list[str] = field(default_factory=list)
     # Remarks that fail nothing.
     notes: list[str] = field(default_factory=list)
+    # The lines that are no report and not known to be harmless, and those after the last report.
+    unread: list[str] = field(default_factory=list)
+    last_words: list[str] = field(default_factory=list)
     # How often each suppression matched.
     suppressed: Counter[str] = field(default_factory=Counter)
     _seen: dict[object, Report] = field(default_factory=dict)
 
     def add(self, report: Report) -> Report:
         """A repeated report is kept once. That shows only when it is whole, as the next starts."""
+        self.last_words.clear()
         if self.reports:
             last = self.reports[-1]
             stacks = tuple(map(tuple, last.stacks))
-            key = (last.kind, last.place, stacks, last.pid, last.aborted, last.indirect)
+            key = (
+                last.kind,
+                last.place,
+                last.subject,
+                stacks,
+                last.pid,
+                last.aborted,
+                last.indirect,
+            )
             if self._seen.setdefault(key, last) is not last:
                 self.reports.pop()
         if len(self.reports) < MOST_REPORTS:
@@ -67,6 +82,13 @@ class Parsed:
         else:
             self.fail(f"a limit was reached: one log has over {MOST_REPORTS} different reports")
         return report
+
+    def leave_unread(self, line: str) -> None:
+        """The first lines are kept, and the last ones since the last report."""
+        line = line[:_LINE_LENGTH]
+        if len(self.unread) < _UNREAD_LINES:
+            self.unread.append(line)
+        self.last_words = [*self.last_words[1 - _UNREAD_LINES :], line]
 
     def fail(self, reason: str) -> None:
         """The first few say enough, and any one of them makes the run an error."""

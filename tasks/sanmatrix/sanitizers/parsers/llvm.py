@@ -93,13 +93,20 @@ _TRIGGERS = (
 )
 _WARNINGS = ("use-of-uninit", "data race", "lock-order", "thread leak", "heap-use-after-free")
 _PREFIX = re.compile(r"^==\d+==")
+# Rules, the map of shadow memory, and what else stands around a report without being news.
+_HARMLESS = re.compile(
+    r"[\s=-]*|Shadow byte.*|(=>|  )0x[0-9a-f]+:[\[\] 0-9a-f]+|  [A-Z][\w ]+: +[0-9a-f ]+"
+    r"|\w+Sanitizer(:DEADLYSIGNAL|: reported \d+ warnings)|(==\d+==)?HINT: .*"
+)
+_GLOBAL = re.compile(r" *\[\d\] size=\d+ '(.+?)' ")
 _DEEPEST, _REMARKS = 256, 30
 _UNION = "inactive member"
 _C_FAMILY = re.compile(r"\.([ch](c|h|pp|xx|\+\+)?|inc|inl|ipp|tcc|def|mm?)$", re.IGNORECASE)
 
 
-def parse(lines: Iterable[str]) -> Parsed:
-    parser = _Parser()
+def parse(lines: Iterable[str], *, own_log: bool = True) -> Parsed:
+    """In a sanitizer's `own_log`, every line is accounted for."""
+    parser = _Parser(own_log)
     for line in lines:
         parser.feed(line)
     return parser.finish()
@@ -110,7 +117,7 @@ def parse_output(lines: Iterable[str]) -> Parsed:
 
     clang's runtime ends each with a summary. GCC's does not, but names a C or C++ file.
     """
-    parsed = parse(lines)
+    parsed = parse(lines, own_log=False)
     parsed.reports = [
         report
         for report in parsed.reports
@@ -122,8 +129,8 @@ def parse_output(lines: Iterable[str]) -> Parsed:
 
 
 class _Parser:
-    def __init__(self) -> None:
-        self._parsed = Parsed()
+    def __init__(self, own_log: bool) -> None:
+        self._parsed, self._own_log = Parsed(), own_log
         self._open: Report | None = None
         self._leak_header: Report | None = None
         self._address: str | None = None
@@ -138,7 +145,7 @@ class _Parser:
                 self._parsed.suppressed[self._table + row[2]] += int(row[1])
             return
         self._table = next((prefix for sign, prefix in _TABLES.items() if sign in raw), None)
-        if self._open is None and not any(word in raw for word in _TRIGGERS):
+        if not (self._own_log or self._open or any(word in raw for word in _TRIGGERS)):
             return
         # A report can follow a long line that the program left unfinished.
         # A C++ frame can be as long, and needs its number as well as its place.
@@ -167,6 +174,8 @@ class _Parser:
             self._runtime_error(found[1], found[2], found[3], line)
         elif self._open is not None:
             self._continue(self._open, line)
+        elif self._own_log and self._table is None and not _HARMLESS.fullmatch(line):
+            self._parsed.leave_unread(_PREFIX.sub("", line).strip())
 
     def _header(self, level: str, tool: str, text: str, line: str) -> None:
         self._end_leaks()
@@ -178,6 +187,8 @@ class _Parser:
             report = Report(tool=tool, kind=_kind(tool, text), message=message, lines=[line])
             report.pid = _pid(line)
             self._open = self._parsed.add(report)
+        elif self._own_log:
+            self._parsed.leave_unread(_PREFIX.sub("", line).strip())
 
     def _runtime_error(self, where: str, level: str, text: str, line: str) -> None:
         self._open = None
@@ -234,6 +245,8 @@ class _Parser:
             elif len(report.stacks) <= 4 and number < _DEEPEST:
                 report.outermost.setdefault(len(report.stacks) - 1, []).append(frame)
             del report.stacks[5:]
+        elif report.kind == "odr-violation" and (named := _GLOBAL.match(line)):
+            report.subject, report.message = named[1], f"the global {named[1]} is defined twice"
         elif len(report.remarks) < _REMARKS:
             remark = _PREFIX.sub("", line).strip()
             # A frame lists each of its locals, and only the one that was hit matters.

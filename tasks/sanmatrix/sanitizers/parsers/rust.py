@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from sanmatrix.records import Frame
+from sanmatrix.sanitizers.findings import is_tool_frame
 from sanmatrix.sanitizers.parsers.base import Parsed, Report
-from sanmatrix.sanitizers.parsers.frames import parse_place
+from sanmatrix.sanitizers.parsers.frames import parse_frame, parse_place
 
 _PANIC = re.compile(r"thread '(.*)'(?: \((\d{1,9})\))? panicked at (.+:\d+:\d+):\s*$")
 _PRECONDITION = r"unsafe precondition\(s\) violated: "
@@ -23,6 +24,50 @@ _KINDS = {
     rf"{_PRECONDITION}hint::unreachable_unchecked": "unreachable-call",
     _PRECONDITION: "undefined-behavior",
 }
+
+# The same, by a function on the stack of a process that aborts.
+_FUNCTIONS = {
+    r"panic_misaligned_pointer_dereference": "misaligned-pointer-use",
+    r"panic_null_pointer_dereference": "null-pointer-use",
+    r"panic_invalid_enum_construction": "invalid-enum-load",
+    r"unchecked_sh[lr]::precondition_check": "invalid-shift-exponent",
+    r"\bi(\d+|size)>::unchecked_\w+::precondition_check": "signed-integer-overflow",
+    r"\bu(\d+|size)>::unchecked_\w+::precondition_check": "unsigned-integer-overflow",
+    r"get_unchecked\w*::precondition_check": "out-of-bounds-index",
+    r"unreachable_unchecked::precondition_check": "unreachable-call",
+    r"precondition_check": "undefined-behavior",
+}
+
+
+def in_stack(lines: Iterable[str]) -> Iterator[Report]:
+    """The check that failed, if this stack of an abort has one."""
+    text = [line.rstrip() for line in lines if line.strip()]
+    frames = [numbered[1] for numbered in map(parse_frame, text) if numbered]
+    for pattern, kind in _FUNCTIONS.items():
+        for at, frame in enumerate(frames):
+            if re.search(pattern, frame.function or ""):
+                yield Report(
+                    tool="ubsan",
+                    kind=kind,
+                    message=f"a check of Rust's failed in {frame.function}",
+                    place=next((f for f in frames[at + 1 :] if not is_tool_frame(f)), None),
+                    stacks=[frames[at + 1 :]],
+                    lines=text[:40],
+                    aborted=True,
+                )
+                return
+
+
+def unprinted(aborts: Sequence[Report], printed: Sequence[Report]) -> list[Report]:
+    """The aborts whose panic is not among the `printed` ones, which say more."""
+
+    def is_same(abort: Report, panic: Report) -> bool:
+        place = panic.place or Frame()
+        frames = (f for stack in abort.stacks for f in stack if f.line == place.line)
+        at_its_place = any((f.file or "").endswith(place.file or "?") for f in frames)
+        return panic.aborted and panic.tool == "ubsan" and (panic.pid == abort.pid or at_its_place)
+
+    return [abort for abort in aborts if not any(is_same(abort, panic) for panic in printed)]
 
 
 def parse(lines: Iterable[str]) -> Parsed:

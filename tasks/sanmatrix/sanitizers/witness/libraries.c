@@ -48,11 +48,11 @@ static void reserve_if_free(struct span span) {
   if (reserved >= MOST_RESERVED) return;
   size_t size = span.end - span.start;
   int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-  long got = syscall(SYS_mmap, span.start, size, PROT_NONE, flags, -1L, 0L);
+  long got = RAW(SYS_mmap, span.start, size, PROT_NONE, flags, -1L, 0L);
   if ((uintptr_t)got == span.start)
     __atomic_fetch_add(&reserved, 1, __ATOMIC_RELAXED);
-  else if (got != -1)
-    syscall(SYS_munmap, got, size);
+  else if (got >= 0)
+    RAW(SYS_munmap, got, size);
 }
 
 EXPORTED int dlclose(void *handle) {
@@ -60,6 +60,7 @@ EXPORTED int dlclose(void *handle) {
   struct spans before;
   before.count = 0;
   int saved = errno;
+  if (is_confined()) return real(handle);
   find_folder();
   dl_iterate_phdr(note_library, &before);
   errno = saved;

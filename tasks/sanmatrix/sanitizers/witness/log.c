@@ -4,22 +4,41 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 void *map(size_t size, int flags, long file) {
-  long got = syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags | MAP_PRIVATE, file, 0L);
-  return got == -1 ? NULL : (void *)got; // NOLINT(performance-no-int-to-ptr)
+  long got = RAW(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags | MAP_PRIVATE, file, 0L);
+  return got < 0 ? NULL : (void *)got; // NOLINT(performance-no-int-to-ptr)
+}
+
+static struct text stem;
+
+/* Numbers of processes repeat, and opening a log empties it. */
+void name_log(void) {
+  struct timespec now;
+  RAW(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  in_folder(&stem, "logs/report-");
+  add_number(&stem, (now.tv_sec * 1000000000UL) + now.tv_nsec);
+}
+
+const char *log_stem(void) { return stem.bytes; }
+
+void own_log(struct text *path) {
+  path->size = 0;
+  add(path, stem.bytes);
+  add(path, ".");
+  add_number(path, RAW(SYS_getpid, 0));
 }
 
 const char *map_log(long *size) {
   struct text path;
-  in_folder(&path, "logs/report.");
-  add_number(&path, syscall(SYS_getpid));
+  own_log(&path);
   long file = open_file(path.bytes, O_RDONLY);
   if (file < 0) return NULL;
-  *size = syscall(SYS_lseek, file, 0L, SEEK_END);
+  *size = RAW(SYS_lseek, file, 0L, SEEK_END);
   const char *log = *size > 0 ? map(*size, 0, file) : NULL;
-  syscall(SYS_close, file);
+  RAW(SYS_close, file);
   return log;
 }
 
@@ -34,7 +53,7 @@ void echo_reports(void) {
   static long done;
   struct text wanted;
   in_folder(&wanted, "echo");
-  if (syscall(SYS_faccessat, AT_FDCWD, wanted.bytes, F_OK)) return;
+  if (RAW(SYS_faccessat, AT_FDCWD, wanted.bytes, F_OK)) return;
   long size = 0;
   const char *log = map_log(&size);
   if (!log) return;
@@ -42,5 +61,5 @@ void echo_reports(void) {
   done += done == 0 && log[0] == '\n';
   if (!has_a_report(log + done, size - done)) return;
   for (long written = 1; done < size && written > 0; done += written > 0 ? written : 0)
-    written = syscall(SYS_write, STDERR_FILENO, log + done, size - done);
+    written = RAW(SYS_write, STDERR_FILENO, log + done, size - done);
 }

@@ -2,10 +2,14 @@
 #include "witness.h"
 #include <fcntl.h>
 #include <link.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static struct text folder;
+static uint64_t pid_namespace;
+static int confined;
 
 void add(struct text *text, const char *more) {
   /* A full note still has room for its end. */
@@ -55,7 +59,7 @@ void in_folder(struct text *path, const char *name) {
 }
 
 long open_file(const char *path, int flags) {
-  return syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0644);
+  return RAW(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0644);
 }
 
 static void end_field(struct text *note) {
@@ -74,29 +78,69 @@ void add_number_field(struct text *note, uint64_t number) {
 
 void add_path_field(struct text *note, const char *path) {
   if (*path && *path != '/') {
-    long length = syscall(SYS_getcwd, note->bytes + note->size, sizeof note->bytes / 2);
+    long length = RAW(SYS_getcwd, note->bytes + note->size, sizeof note->bytes / 2);
     note->size += length > 0 ? length - 1 : 0;
     add(note, "/");
   }
   add_field(note, path);
 }
 
+void find_namespace(void) {
+  struct stat about;
+  if (confined || RAW(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/pid", &about, 0)) return;
+  pid_namespace = about.st_ino;
+}
+
+/* An empty file says so, since that can be made under any limit on the size of files. */
+void confine(void) {
+  struct text path;
+  if (confined) return;
+  find_folder();
+  in_folder(&path, "confined/");
+  add_number(&path, pid_namespace);
+  add(&path, "-");
+  add_number(&path, RAW(SYS_getpid, 0));
+  RAW(SYS_close, open_file(path.bytes, O_WRONLY | O_CREAT));
+  confined = 1;
+}
+
+int is_confined(void) {
+  struct rlimit size;
+  struct stat notes;
+  struct text path;
+  if (confined || RAW(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &size)) return confined;
+  if (size.rlim_cur == RLIM_INFINITY) return 0;
+  /* Writing past the limit is a signal. Other processes write too, so there must be ample room. */
+  in_folder(&path, "notes");
+  if (RAW(SYS_newfstatat, AT_FDCWD, path.bytes, &notes, 0) ||
+      size.rlim_cur < notes.st_size + (1UL << 20))
+    confine();
+  return confined;
+}
+
+int may_write(uint64_t bytes) {
+  struct rlimit size;
+  return !RAW(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &size) && bytes <= size.rlim_cur;
+}
+
 void begin_note(struct text *note, const char *kind) {
   note->size = 0;
-  add_number_field(note, syscall(SYS_getpid));
-  add_number_field(note, syscall(SYS_getppid));
+  add_number_field(note, pid_namespace);
+  add_number_field(note, confined ? 0 : RAW(SYS_getpid, 0));
+  add_number_field(note, confined ? 0 : RAW(SYS_getppid, 0));
   add_field(note, kind);
 }
 
 int end_note(struct text *note) {
   struct text path;
+  if (is_confined()) return 0;
   in_folder(&path, "notes");
   long file = open_file(path.bytes, O_WRONLY | O_APPEND);
   if (file < 0) return 0;
   note->bytes[note->size++] = '\x1e';
   note->bytes[note->size++] = 0;
-  long written = syscall(SYS_write, file, note->bytes, note->size);
-  syscall(SYS_close, file);
+  long written = RAW(SYS_write, file, note->bytes, note->size);
+  RAW(SYS_close, file);
   return written > 0;
 }
 

@@ -7,9 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_COPIES = 32 };
+enum { MOST_COPIES = 32, MOST_LINKS = 512 };
 
 WEAK void __unionsan_init(void);
+WEAK void __sanitizer_print_stack_trace(void);
 WEAK void __sanitizer_set_death_callback(void (*callback)(void));
 int __cxa_atexit(void (*function)(void *), void *argument, void *library);
 WEAK int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
@@ -24,6 +25,18 @@ static int create_copy(struct text *path, uint64_t number, const char *suffix) {
   return (int)open_file(path->bytes, O_WRONLY | O_CREAT | O_EXCL);
 }
 
+/* This costs nothing until the program is deleted, but works only within one file system. */
+static void keep_a_link(const char *program) {
+  struct text path;
+  long error = -EEXIST;
+  for (int slot = MOST_COPIES; slot < MOST_LINKS && error == -EEXIST; slot++) {
+    in_folder(&path, "copies/");
+    add_number(&path, slot);
+    error = RAW(SYS_linkat, AT_FDCWD, program, AT_FDCWD, path.bytes, 0);
+  }
+  if (!error) note_field("copy", path.bytes);
+}
+
 /* A harness may delete its programs before they can be audited. The first few are kept, if the
  * launch has a folder for that. The probes of CMake, Autoconf and Meson would use them up. */
 static void keep_a_copy(const char *program) {
@@ -32,32 +45,36 @@ static void keep_a_copy(const char *program) {
     return;
   struct text path;
   struct stat self;
-  if (syscall(SYS_newfstatat, AT_FDCWD, program, &self, 0)) return;
-  uint64_t changed = (self.st_ctim.tv_sec * 1000003UL) + self.st_ctim.tv_nsec;
+  if (RAW(SYS_newfstatat, AT_FDCWD, program, &self, 0)) return;
+  uint64_t changed = (self.st_mtim.tv_sec * 1000003UL) + self.st_mtim.tv_nsec;
   int to = create_copy(&path, (self.st_ino * 1000000007UL) + changed, ".seen");
   if (to < 0) return;
-  syscall(SYS_close, to);
+  RAW(SYS_close, to);
   to = -1;
-  for (int slot = 0; slot < MOST_COPIES && to < 0; slot++) to = create_copy(&path, slot, "");
-  if (to < 0) return;
+  for (int slot = 0; slot < MOST_COPIES && to < 0 && may_write(self.st_size); slot++)
+    to = create_copy(&path, slot, "");
+  if (to < 0) {
+    keep_a_link(program);
+    return;
+  }
   long from = open_file(program, O_RDONLY);
-  while (syscall(SYS_sendfile, to, from, NULL, 1L << 30) > 0) continue;
-  syscall(SYS_close, from);
-  syscall(SYS_close, to);
+  while (RAW(SYS_sendfile, to, from, NULL, 1L << 30) > 0) continue;
+  RAW(SYS_close, from);
+  RAW(SYS_close, to);
   note_field("copy", path.bytes);
 }
 
 static void note_start(char **arguments) {
   struct text note;
   char program[2048];
-  long size = syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
+  long size = RAW(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
   program[size > 0 ? size : 0] = 0;
   begin_note(&note, "start");
   add_field(&note, program);
   add_number_field(&note, is_sanitized());
   while (arguments && *arguments) add_field(&note, *arguments++);
   end_note(&note);
-  if (is_sanitized()) keep_a_copy(program);
+  if (is_sanitized() && !is_confined()) keep_a_copy(program);
 }
 
 /* lit and pytest name the test that they run in a variable. */
@@ -71,9 +88,9 @@ static void note_surroundings(void) {
   struct text note;
   struct timespec now;
   char input[2048];
-  long size = syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/fd/0", input, sizeof input - 1);
+  long size = RAW(SYS_readlinkat, AT_FDCWD, "/proc/self/fd/0", input, sizeof input - 1);
   input[size > 0 ? size : 0] = 0;
-  syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
+  RAW(SYS_clock_gettime, CLOCK_REALTIME, &now);
   begin_note(&note, "surroundings");
   add_number_field(&note, (now.tv_sec * 1000UL) + (now.tv_nsec / 1000000));
   add_path_field(&note, ".");
@@ -85,16 +102,41 @@ static void note_surroundings(void) {
 /* A subshell notes nothing else, and would break the chain from a test to its programs. */
 static void after_fork(void) {
   int saved = errno;
+  find_namespace();
   note_field("fork", "");
   errno = saved;
 }
 
+static int dying;
+
 static void at_death(void) {
+  dying = 1;
+  if (is_confined()) return;
   note_field("died", "");
   note_test();
   note_libraries();
   if (__lsan_do_leak_check) note_owned_leaks();
   echo_reports();
+}
+
+/* Rust's checks panic and abort, and a test runner may swallow what they print. The stack in the
+ * log names the check. */
+void note_abort(void) {
+  struct text wanted;
+  if (dying || !__sanitizer_print_stack_trace || !*log_stem() || is_confined()) return;
+  in_folder(&wanted, "aborts");
+  if (RAW(SYS_faccessat, AT_FDCWD, wanted.bytes, F_OK)) return;
+  dying = 1;
+  struct text path = {0};
+  add(&path, log_stem());
+  add(&path, "-abort");
+  __sanitizer_set_report_path(path.bytes);
+  __sanitizer_print_stack_trace();
+  /* A handler may catch the signal. Going back to the first log would empty that. */
+  name_log();
+  __sanitizer_set_report_path(log_stem());
+  note_field("log-stem", log_stem());
+  dying = 0;
 }
 
 /* The checks in IR stop a program by themselves. */
@@ -115,6 +157,7 @@ __attribute__((constructor)) static void at_start(int count, char **arguments) {
   (void)count;
   int saved = errno;
   find_folder();
+  find_namespace();
   note_start(arguments);
   note_surroundings();
   if (__register_atfork) __register_atfork(NULL, NULL, after_fork, NULL);
@@ -126,6 +169,7 @@ __attribute__((constructor)) static void at_start(int count, char **arguments) {
 }
 
 __attribute__((destructor)) static void at_end(void) {
+  if (is_confined()) return;
   note_libraries();
   /* A process that can open no file any more would die of the question. */
   if (note_field("end", "")) note_report_path();

@@ -2,8 +2,8 @@
 #include "witness.h"
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 WEAK void *__interceptor_malloc(size_t size);
@@ -47,27 +47,24 @@ static int has_its_own_malloc(void) {
   return own;
 }
 
-/* Opening a log empties it. One may be there from a constructor, or from before an exec. */
+/* A constructor that came before ours may have reported under the name that the options give. */
 static void keep_earlier_log(void) {
   struct text from;
-  struct text to;
-  struct timespec now;
-  syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  struct text to = {0};
   in_folder(&from, "logs/report.");
-  add_number(&from, syscall(SYS_getpid));
-  in_folder(&to, "logs/report-");
-  add_number(&to, (now.tv_sec * 1000000000UL) + now.tv_nsec);
-  add(&to, ".");
-  add_number(&to, syscall(SYS_getpid));
-  syscall(SYS_renameat, AT_FDCWD, from.bytes, AT_FDCWD, to.bytes);
+  add_number(&from, RAW(SYS_getpid, 0));
+  add(&to, log_stem());
+  add(&to, "-early.");
+  add_number(&to, RAW(SYS_getpid, 0));
+  RAW(SYS_renameat, AT_FDCWD, from.bytes, AT_FDCWD, to.bytes);
 }
 
 void watch_sanitizer(void) {
+  name_log();
   keep_earlier_log();
   /* A harness may set options of its own and so lose our log_path, and TySan ignores that. */
-  struct text path;
-  in_folder(&path, "logs/report");
-  __sanitizer_set_report_path(path.bytes);
+  __sanitizer_set_report_path(log_stem());
+  note_field("log-stem", log_stem());
   for (size_t i = 0; i < sizeof TOOLS / sizeof *TOOLS; i++) {
     /* A runtime has the hook of each tool in it. */
     if (!TOOLS[i].hook || (i == 0 && !__asan_init)) continue;
@@ -85,11 +82,16 @@ void check_leaks(void) {
 
 void note_report_path(void) {
   if (!__sanitizer_get_report_path) return;
-  /* Asking opens the log. An empty one would look as if the disk were full. */
-  const char *path = __sanitizer_get_report_path();
+  /* Asking opens the log, and so empties it if it is a forked namesake's in another namespace. */
+  struct text own;
+  struct stat about;
+  own_log(&own);
+  int used = !RAW(SYS_newfstatat, AT_FDCWD, own.bytes, &about, 0) && about.st_size > 1;
+  const char *path = used ? own.bytes : __sanitizer_get_report_path();
+  /* An empty log would look as if the disk were full. */
   long log = open_file(path, O_WRONLY);
-  if (log >= 0 && syscall(SYS_lseek, log, 0L, SEEK_END) == 0) syscall(SYS_write, log, "\n", 1L);
-  if (log >= 0) syscall(SYS_close, log);
+  if (log >= 0 && RAW(SYS_lseek, log, 0L, SEEK_END) == 0) RAW(SYS_write, log, "\n", 1L);
+  if (log >= 0) RAW(SYS_close, log);
   struct text note;
   begin_note(&note, "log");
   add_path_field(&note, path);

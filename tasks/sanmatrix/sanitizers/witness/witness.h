@@ -17,6 +17,12 @@ WEAK int __sanitizer_get_ownership(const volatile void *block);
 WEAK void __lsan_do_leak_check(void);
 WEAK void __asan_init(void);
 
+/* A system call that passes through no library. It returns a negated errno if it fails. */
+long raw_call(long number, const long arguments[6]);
+#define SIX(a, b, c, d, e, f, ...)                                                                 \
+  ((const long[]){(long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)})
+#define RAW(number, ...) raw_call(number, SIX(__VA_ARGS__, 0, 0, 0, 0, 0, 0))
+
 /* Bytes that are cut off when there is no more room. A NUL always follows them. */
 struct text {
   size_t size;
@@ -43,6 +49,18 @@ void add_path_field(struct text *note, const char *path);
 int end_note(struct text *note);
 int note_field(const char *kind, const char *field);
 
+/* Whether the process has limited itself, so that a system call of ours could kill it. */
+int is_confined(void);
+void confine(void);
+/* Whether its limit on the size of files allows one of this size. */
+int may_write(uint64_t bytes);
+
+/* A process is known by its number within its namespace. Its log has a name that no other has. */
+void find_namespace(void);
+void name_log(void);
+const char *log_stem(void);
+void own_log(struct text *path);
+
 void find_folder(void);
 void note_libraries(void);
 void note_owned_leaks(void);
@@ -51,3 +69,5 @@ void watch_sanitizer(void);
 void check_leaks(void);
 void note_report_path(void);
 void echo_reports(void);
+void note_abort(void);
+long exec_at(int folder, const char *path, char *const argv[], char *const env[], int flags);

@@ -1,0 +1,107 @@
+// Gives each object of a project's own build its stamp, which compile/stamps.py describes.
+//
+// It goes where clang keeps its command line. That is a section of strings, which is not loaded and
+// so outlasts --gc-sections, and which link-time optimisation merges. The linker keeps one copy of
+// each string, so a header that many objects share takes its room once.
+#include "passes.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/SHA256.h"
+#include <unistd.h>
+
+namespace sanmatrix {
+namespace {
+
+constexpr StringLiteral Separator = "\x1f";
+constexpr StringLiteral Prepared = "sanmatrix.prepared";
+constexpr size_t ShortDigest = 10;
+
+std::string absolute(StringRef Path) {
+  SmallString<256> Whole(Path);
+  (void)sys::fs::make_absolute(Whole);
+  // ".." stays, since it may follow a symbolic link.
+  sys::path::remove_dots(Whole);
+  return Whole.str().str();
+}
+
+// clang writes a header's path as it would a string literal.
+std::string unescaped(StringRef Text) {
+  std::string Plain;
+  for (size_t At = 0; At < Text.size(); At++)
+    Plain += Text[At + 1 < Text.size() && Text[At] == '\\' ? ++At : At];
+  return Plain;
+}
+
+bool mayOptOut(StringRef Text) {
+  return Text.contains("no_sanitize") || Text.contains("disable_sanitizer_instrumentation") ||
+         Text.contains("no_address_safety_analysis");
+}
+
+} // namespace
+
+void noteOrigin(Module &M, StringRef Source, const json::Value &Facts) {
+  std::string Printed;
+  raw_string_ostream(Printed) << Facts;
+  LLVMContext &Context = M.getContext();
+  M.getOrInsertNamedMetadata(Prepared)->addOperand(
+      MDNode::get(Context, {MDString::get(Context, Source), MDString::get(Context, Printed)}));
+}
+
+void stamp(Module &M, StringRef Order) {
+  auto Buffer = MemoryBuffer::getFile(Order, /*IsText=*/false, true, /*IsVolatile=*/true);
+  if (!Buffer) return;
+  // The wrapper's words each end in a NUL. After them, clang has listed the headers that it read.
+  StringRef Whole = (*Buffer)->getBuffer();
+  size_t End = Whole.rfind('\0');
+  SmallVector<StringRef> Words, Headers;
+  Whole.take_front(End).split(Words, '\0');
+  Whole.drop_front(End + 1).split(Headers, '\n', -1, false);
+  if (Words.size() < 2) return;
+
+  std::string Source = absolute(M.getSourceFileName());
+  StringRef Facts;
+  if (NamedMDNode *Origin = M.getNamedMetadata(Prepared)) {
+    MDNode *Last = Origin->getOperand(Origin->getNumOperands() - 1);
+    Source = cast<MDString>(Last->getOperand(0))->getString();
+    Facts = cast<MDString>(Last->getOperand(1))->getString();
+  }
+  std::vector<std::string> Paths{Source}, Strings;
+  for (StringRef Header : Headers) Paths.push_back(absolute(unescaped(Header)));
+  StringSet<> Seen;
+  std::string Inputs;
+  bool Suspect = false;
+  for (const std::string &Path : Paths) {
+    if (!Seen.insert(Path).second || !sys::fs::is_regular_file(Path)) continue;
+    auto Content = MemoryBuffer::getFile(Path);
+    if (!Content) continue;
+    StringRef Text = (*Content)->getBuffer();
+    std::string Digest = toHex(SHA256::hash(arrayRefFromStringRef(Text)), /*LowerCase=*/true);
+    Strings.push_back(join_items(Separator, "sanmatrix-input", Digest, Path));
+    Inputs += Digest.substr(0, ShortDigest);
+    Suspect |= mayOptOut(Text);
+  }
+  Strings.push_back(join_items(Separator, "sanmatrix-stamp", Words[0],
+                               sys::path::filename(M.getSourceFileName()), Source, absolute("."),
+                               Inputs, Suspect ? "1" : "", Facts,
+                               join(ArrayRef(Words).drop_front(2), Separator)));
+
+  LLVMContext &Context = M.getContext();
+  std::string Logged;
+  for (const std::string &Each : Strings) {
+    M.getOrInsertNamedMetadata("llvm.commandline")
+        ->addOperand(MDNode::get(Context, MDString::get(Context, Each)));
+    Logged += Each + '\0';
+  }
+  // One write, so that the calls of `make -j` do not mix.
+  std::error_code Error;
+  raw_fd_ostream Log(Words[1], Error, sys::fs::OF_Append);
+  Log.SetUnbuffered();
+  if (!Error) Log << Logged;
+  // One call of clang may go on to another source.
+  (void)truncate(Order.str().c_str(), static_cast<off_t>(End + 1));
+}
+
+} // namespace sanmatrix

@@ -1,0 +1,118 @@
+"""Reads all that the sanitizers said during one launch: in their logs, and in its output."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.compile.target import Target
+from sanmatrix.process import Finished
+from sanmatrix.records.inventory import Process
+from sanmatrix.run.launch import Launch
+from sanmatrix.sanitizers import options
+from sanmatrix.sanitizers.parsers import llvm, rust
+from sanmatrix.sanitizers.parsers.base import Parsed, Report
+from sanmatrix.sanitizers.wrappers import WRAPPERS
+
+# What the name of each log starts with.
+NAME = "report"
+_EARLY, _ABORT = "-early", "-abort"
+_PID_BITS = 0xFFFFFFFF
+
+
+def _echoed(logged: Sequence[Report], processes: Sequence[Process]) -> set[str]:
+    """The kinds of report that the output holds only as copies, which a runner may have mangled."""
+    reported, pids = {report.pid for report in logged}, {each.pid for each in processes}
+    unlogged = (p.log == "" or p.confined or (p.died and p.pid not in reported) for p in processes)
+    return set() if any(unlogged) else {report.kind for report in logged if report.pid in pids}
+
+
+def _panics(done: Finished, output: Path | bytes) -> Parsed:
+    parsed = rust.parse(files.lines(output))
+    # Such a panic aborts its whole process, whichever thread it names.
+    for report in parsed.reports[-1:] if done.code == -signal.SIGABRT else ():
+        report.pid = done.pid
+    return parsed
+
+
+@dataclass(frozen=True)
+class Reader:
+    target: Target
+    # The sanitizers' options during the launch.
+    options: Mapping[str, str]
+
+    def read(self, launch: Launch, done: Finished, processes: Sequence[Process]) -> Parsed:
+        parsed, aborts = self._of_llvm(launch, processes)
+        if wrapper := WRAPPERS.get(name := self.target.sanitizer.name):
+            logs = list(filter(os.path.getsize, sorted(launch.logs.glob(wrapper.logs))))
+            for log in logs:
+                parsed.extend(wrapper.parse(files.lines(log)))
+            if not logs:
+                parsed.failures.append(f"{name} left no log: {done.tail(3)}")
+        # A child with an empty environment reports on stderr, and MSVC's ASan may use stdout.
+        read = {*launch.reports_on, *(["stdout"] if "continue_on_error" in self.options else [])}
+        outputs: Sequence[Path | bytes] = launch.streams or (done.stdout, done.stderr)
+        echoed = _echoed(parsed.reports, processes) if launch.echo else set()
+        for stream, output in zip(("stdout", "stderr"), outputs, strict=True):
+            if output and stream in read:
+                one = llvm.parse_output(files.lines(output))
+                one.reports = [report for report in one.reports if report.kind not in echoed]
+                if echoed:
+                    one.suppressed.clear()
+                parsed.extend(one)
+                if self.target.sanitizer.has("ubsan"):
+                    parsed.extend(_panics(done, output))
+        parsed.reports += rust.unprinted(aborts, parsed.reports)
+        if not (parsed.reports or parsed.failures):
+            for each in (process for process in processes if process.died):
+                parsed.fail(f"it stopped {os.path.basename(each.program)}, and no report was found")
+        return parsed
+
+    def _of_llvm(self, launch: Launch, processes: Sequence[Process]) -> tuple[Parsed, list[Report]]:
+        """What their logs hold, and apart from that the checks of Rust's that aborted."""
+        parsed, aborts = Parsed(), []
+        if not launch.logs.is_dir():
+            parsed.failures.append("the program removed the folder for the sanitizer's logs")
+        own = sorted(launch.logs.glob(f"{NAME}*"))
+        # A sanitizer opens its log only when it has something to say.
+        if not all(log.stat().st_size for log in own):
+            parsed.failures.append("it could not write its log. Is the temporary folder full?")
+        # A program may have sent its reports elsewhere.
+        moved = {Path(each.log): each for each in processes if each.log}
+        writers = {
+            f"{stem}{end}.{each.pid & _PID_BITS}": each
+            for each in processes
+            for stem in (NAME, *each.log_stems)
+            for end in ("", _EARLY, _ABORT)
+        }
+        for log in [*own, *filter(Path.is_file, sorted(moved.keys() - own))]:
+            writer = writers.get(log.name) or moved.get(log)
+            pid = writer.pid if writer else int(log.suffix[1:]) if log.suffix[1:].isdigit() else 0
+            if log.stat().st_size == 1:
+                # The witness had it opened, and nothing was said.
+                log.unlink()
+            elif log.stem.endswith(_ABORT):
+                aborts += [replace(r, pid=pid) for r in rust.in_stack(files.lines(log))]
+            else:
+                parsed.extend(self._one(log, pid, writer))
+        return parsed, aborts
+
+    def _one(self, log: Path, pid: int, writer: Process | None) -> Parsed:
+        """Text that is no report is a note. If the process died of it, the sanitizer gave up."""
+        one = llvm.parse(files.lines(log))
+        owned, kin = (writer.owned_leaks, writer.leak_kin) if writer else (set(), {})
+        died = writer is not None and writer.died and not log.stem.endswith(_EARLY)
+        if died and one.last_words and not (one.failures or any(r.aborted for r in one.reports)):
+            one.fail(" ".join(one.last_words))
+        elif not options.is_on(self.options.get("verbosity", "0")):
+            one.notes += one.unread
+        one.reports = [
+            replace(r, pid=pid, owner=r.indirect and kin.get(r.indirect, r.indirect))
+            for r in one.reports
+            if r.indirect not in owned
+        ]
+        return one
