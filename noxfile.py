@@ -14,7 +14,6 @@
 #   "regex>=2024.4.16",
 #   "requests>=2.32",
 #   "rich>=13.7",
-#   "tap.py>=3.1",
 #   "tenacity>=9",
 #   "tomli>=2",
 #   "wcmatch>=10.1",
@@ -48,6 +47,15 @@ def tests(session: nox.Session) -> None:
     """Run the tests, on the real toolchain. `-- -m quick` runs those that need none."""
     _install(session, "test")
     session.run("pytest", "--numprocesses=auto", *session.posargs)
+
+
+@nox.session(default=False, reuse_venv=True)
+def hunt(session: nox.Session) -> None:
+    """Search for false passes with fresh seeds. `-- MINUTES` is the time for each search."""
+    _install(session, "test")
+    minutes, *words = session.posargs or ["10"]
+    seconds = str(60 * float(minutes))
+    session.run("pytest", "tests/hunt", *words, env={"HUNT_SECONDS": seconds})
 
 
 @nox.session(default=False, reuse_venv=True)

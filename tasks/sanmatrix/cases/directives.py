@@ -21,7 +21,9 @@ _LINE = re.compile(
     r"^[ \t]*(?:([^\w\s\"`]+)[ \t]*)?sanmatrix([ \t]*:|[ \t])[ \t]*(\S*)[ \t]?(.*)$",
     re.MULTILINE | re.IGNORECASE,
 )
-_ANYWHERE = re.compile(r"[^\w\s\"`][ \t]*sanmatrix[ \t]*:[ \t]*\w", re.IGNORECASE)
+_ANYWHERE = re.compile(
+    r"(?:([^\w\s\"`])|^[ \t]*\w+?)[ \t]*sanmatrix[ \t]*:[ \t]*(\w[\w-]*)", re.IGNORECASE
+)
 _CLOSERS = {"/*": "*/", "(*": "*)", "{-": "-}", "/+": "+/", "<!--": "-->", "*": "*/"}
 
 
@@ -98,8 +100,15 @@ def _misplaced(text: str) -> Iterator[str]:
     for number, line in enumerate(text.split("\n") if "sanmatrix" in text.lower() else (), 1):
         found = _ANYWHERE.search(line)
         # An odd number of quotes before it puts it in a string.
-        if found and not _LINE.match(line) and line.count('"', 0, found.start()) % 2 == 0:
+        if not found or _LINE.match(line) or line.count('"', 0, found.start()) % 2:
+            continue
+        if found[1]:
             yield f"the directive in line {number} follows code. Give it a line of its own"
+        elif found[2] in (*_SINGLE, *_REPEATED):
+            yield (
+                f"the directive in line {number} is not read, since its comment starts with a "
+                "word. Start that with punctuation, as with Fortran's ! or *"
+            )
 
 
 def expected_output(path: Path, name: str) -> bytes:

@@ -2,11 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import os
-import re
-from collections.abc import Callable
-
 from sanmatrix import globs
 from sanmatrix.compile.suffixes import HEADERS
 from sanmatrix.errors import ConfigError
@@ -14,8 +9,6 @@ from sanmatrix.matrix import Cell, Matrix
 
 # The files beside a program that hold its expected output and its input.
 SIBLINGS = (".expected", ".stdin")
-# What stands between a step's id and the name of one of its tests.
-OF_STEP = "::"
 
 
 def program_ids(matrix: Matrix, cell: Cell) -> list[str]:
@@ -34,25 +27,3 @@ def program_ids(matrix: Matrix, cell: Cell) -> list[str]:
             f"{cell.key('include')}: no program is left after `exclude` and `sources`."
         )
     return ids
-
-
-@functools.cache
-def _matcher(pattern: str) -> Callable[[str], bool]:
-    plain = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
-    spellings = {plain, plain.replace("**/", "")}
-    # A name may hold braces itself, and a folder names all that is in it.
-    tests = [globs.matcher(each, braces=braces) for each in spellings for braces in (False, True)]
-    tests.append(globs.matcher(re.sub(r"[*?[]", r"[\g<0>]", plain) + "{,/*}", braces=True))
-    return lambda name: name == plain or name.startswith(f"{plain}/") or any(t(name) for t in tests)
-
-
-def id_matches(case: str, pattern: str) -> bool:
-    """Whether a path, a folder or a glob names the case. What names a step names its tests."""
-    return case == pattern or any(map(_matcher(pattern), {case, case.partition(OF_STEP)[0]}))
-
-
-def asked_for(case: str, pattern: str) -> bool:
-    """The same, where a file's or a test's own name will do too."""
-    parts = case.split(OF_STEP)
-    names = [OF_STEP.join(parts[start:]).strip() for start in range(len(parts))]
-    return any(id_matches(name, pattern) for name in (*names, os.path.basename(case)))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from sanmatrix.cases.discovery import asked_for, id_matches
-from sanmatrix.errors import ConfigError
+from sanmatrix.cases.names import Exists, Patterns
 from sanmatrix.matrix import Cell, axes
 from sanmatrix.matrix.entries import Entry
+from sanmatrix.records.uses import Use, Uses
 
 
 def of(cell: Cell) -> list[Entry]:
@@ -24,21 +24,28 @@ def combined(*layers: Any) -> dict[str, Any]:
     return values
 
 
-def settings_for(entries: Sequence[Entry], case: str, *, loosely: bool = False) -> dict[str, Any]:
-    """With `loosely`, a test's own name matches as well as its id."""
-    names = asked_for if loosely else id_matches
-    return combined(*(e.settings for e in entries if any(names(case, p) for p in e.match)))
+class Entries:
+    """The entries of a cell, for cases whose exact names `exists` knows."""
 
+    def __init__(self, cell: Cell, exists: Exists, *, loosely: bool = False) -> None:
+        self._entries = of(cell)
+        self._numbers: dict[str, list[int]] = {}
+        for number, entry in enumerate(self._entries):
+            for pattern in entry.match:
+                self._numbers.setdefault(pattern, []).append(number)
+        self._patterns = Patterns(self._numbers, exists, loosely=loosely)
 
-def check(
-    entries: Sequence[Entry], ids: Sequence[str], file: str, *, loosely: bool = False
-) -> None:
-    """An entry for a case that is gone would expect nothing, in silence."""
-    names = asked_for if loosely else id_matches
-    for entry in entries:
-        for pattern in entry.match:
-            if not any(names(case, pattern) for case in ids):
-                raise ConfigError(
-                    f'{file}: {entry.key}.match: "{pattern}" matches none of the {len(ids)} '
-                    f"{'tests' if loosely else 'programs'}."
-                )
+    def settings_for(self, case: str) -> dict[str, Any]:
+        numbers = {n for pattern in self._patterns.naming(case) for n in self._numbers[pattern]}
+        return combined(*(self._entries[number].settings for number in sorted(numbers)))
+
+    def uses(self, ids: Iterable[str]) -> Uses:
+        """How each pattern applies to these cases."""
+        named = self._patterns.named(ids)
+        return {
+            f'{entry.key}.match: "{pattern}"': (
+                [Use.EXACT if pattern in self._patterns.exact else Use.LOOSE] * (pattern in named)
+            )
+            for entry in self._entries
+            for pattern in entry.match
+        }

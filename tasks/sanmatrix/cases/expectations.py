@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from sanmatrix import globs
-from sanmatrix.cases import directives, entries
-from sanmatrix.errors import ConfigError
+from sanmatrix.cases import directives, entries, strays
+from sanmatrix.cases.discovery import SIBLINGS
+from sanmatrix.errors import ConfigError, EvidenceError
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.matrix.entries import Expect, compiled
+from sanmatrix.records import uses
+from sanmatrix.records.gaps import Unchecked
 from sanmatrix.run.launch import Expectation
+
+_PATTERN_SECONDS = 2
 
 
 def _captured(found: Any) -> list[str]:
@@ -50,10 +56,24 @@ def _value(name: str, matches: Sequence[Any], folder: Path) -> Any:
     return text.encode(errors="surrogateescape") if name in ("stdout", "stdin") else text.strip()
 
 
+def _matches(name: str, pattern: str, text: str, case: str) -> list[Any]:
+    """A last line reads like any other, whether or not it ends."""
+    limit = _PATTERN_SECONDS * (1 + (len(text) >> 20))
+    ended = text if text.endswith("\n") or not text else f"{text}\n"
+    try:
+        return list(compiled(pattern).finditer(ended, timeout=limit))
+    except TimeoutError:
+        # This ends the cell, since every further file could take as long.
+        raise EvidenceError(
+            f"{case}: the pattern expect.{name}, '{pattern}', took over {limit} s. It can match "
+            r"a text in too many ways, as (?:.|\s)* can. For any character, write (?s:.)."
+        ) from None
+
+
 def _by_patterns(expect: Expect, source: Path, text: str, case: str) -> dict[str, Any]:
     values: dict[str, Any] = {"merge_stderr": expect.merge_stderr, "quotable": ()}
     for name, pattern in expect.patterns.items():
-        if not (matches := list(compiled(pattern).finditer(text))):
+        if not (matches := _matches(name, pattern, text, case)):
             continue
         try:
             values[name] = _value(name, matches, source.parent)
@@ -68,7 +88,7 @@ def _by_patterns(expect: Expect, source: Path, text: str, case: str) -> dict[str
 class Expectations:
     def __init__(self, cell: Cell, expect: Expect, root: Path) -> None:
         self._cell, self.expect, self._root = cell, expect, root
-        self._entries = entries.of(cell)
+        self._entries = entries.Entries(cell, lambda name: os.path.isfile(root / name))
 
     def _file(self, template: str, case: str) -> Path:
         source = self._root / case
@@ -86,7 +106,7 @@ class Expectations:
                     f"{case}: it matches expect.stdout and has {file.name}. Keep one."
                 )
             own["stdout"] = directives.expected_output(file, case)
-        given = entries.settings_for(self._entries, case)
+        given = self._entries.settings_for(case)
         if "stdout_file" in given:
             file = self._file(given.pop("stdout_file"), case)
             given["stdout"] = directives.expected_output(file, case)
@@ -102,16 +122,28 @@ class Expectations:
         return {case for case in ids if self._root / case in named}
 
     def check(self, ids: Sequence[str]) -> None:
-        """Raise if a key that should compare output applies to none of the task's programs."""
+        """Raise if an entry or a key of `expect` applies to none of the task's programs."""
         expect, root, cell = self.expect, self._root, self._cell
-        entries.check(self._entries, ids, cell.file)
+        for why in uses.remainder(self._entries.uses(ids), f"the {len(ids)} programs"):
+            raise ConfigError(f"{cell.file}: {why}")
         if expect.stdout_file and not any(self._file(expect.stdout_file, c).is_file() for c in ids):
             raise ConfigError(
                 f'{cell.key("expect")}.stdout_file: no program has a "{expect.stdout_file}".'
             )
-        if pattern := expect.patterns.get("stdout"):
-            texts = (directives.text_of(root / case) for case in ids if (root / case).is_file())
-            if not any(map(compiled(pattern).search, texts)):
-                raise ConfigError(
-                    f"{cell.key('expect')}.stdout: the pattern matches in no program."
-                )
+        unused = dict(expect.patterns)
+        for case in (each for each in ids if unused and (root / each).is_file()):
+            text = directives.text_of(root / case)
+            unused = {n: each for n, each in unused.items() if not _matches(n, each, text, case)}
+        for name in unused:
+            raise ConfigError(f"{cell.key('expect')}.{name}: the pattern matches in no program.")
+
+    def strays(self, ids: Sequence[str]) -> Iterator[Unchecked]:
+        """The files that look like an expectation of these programs, and are read for none."""
+        named = (self._entries.settings_for(case).get("stdout_file") for case in ids)
+        read = {self._file(each, case) for each, case in zip(named, ids, strict=True) if each}
+        shapes = [f"{strays.NAME}{suffix}" for suffix in SIBLINGS]
+        if template := self.expect.stdout_file:
+            values = {"root": str(self._root), **placeholders.of_axes(self._cell)}
+            values |= {"stem": strays.STEM, "src": strays.NAME, "case": strays.CASE}
+            shapes.append(placeholders.fill(template, values))
+        return strays.among(self._root, ids, shapes, read)

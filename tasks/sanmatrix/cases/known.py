@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from sanmatrix.cases.discovery import OF_STEP, id_matches
+from sanmatrix.cases.names import OF_STEP, Exists, Patterns, among
 from sanmatrix.matrix import Cell, axes
 from sanmatrix.matrix.settings import Known
 from sanmatrix.records import Case, Finding, Status
@@ -22,6 +25,15 @@ def entries(cell: Cell) -> list[Known]:
     return [entry for entry in cell.settings.known if axes.matches(entry.where, cell)]
 
 
+def resolved(known: Iterable[Known], exists: Exists) -> list[Known]:
+    """The entries, for cases whose exact names `exists` knows."""
+    return [replace(entry, exact=bool(entry.case and exists(entry.case))) for entry in known]
+
+
+def of_programs(cell: Cell, root: Path) -> list[Known]:
+    return resolved(entries(cell), lambda name: os.path.isfile(root / name))
+
+
 def run_options(cell: Cell, *, under_a_runner: bool = False) -> dict[str, str]:
     """The sanitizer options that keep an accepted finding from failing its program."""
     known = entries(cell)
@@ -34,17 +46,18 @@ def run_options(cell: Cell, *, under_a_runner: bool = False) -> dict[str, str]:
     return {**ACCEPTING, "abort_on_error": "0"} if quietly else ACCEPTING
 
 
-def _covers(entry: Known, case: str) -> bool:
-    return entry.case is None or id_matches(case, entry.case)
+@functools.cache
+def _pattern(text: str, exact: bool) -> Patterns:
+    return Patterns([text], lambda _: exact)
 
 
 def _accepts(entry: Known, case: str, finding: Finding) -> bool:
     # The first release gave a likeness as a fingerprint. It names one bug only within one case.
     in_one_case = entry.case is not None or finding.file == case
     return (
-        _covers(entry, case)
-        and entry.fingerprint in (None, finding.identity if in_one_case else finding.fingerprint)
+        entry.fingerprint in (None, finding.identity if in_one_case else finding.fingerprint)
         and entry.kind in (None, finding.kind)
+        and (entry.case is None or bool(_pattern(entry.case, entry.exact).naming(case)))
     )
 
 
@@ -65,7 +78,7 @@ def apart(step: Case, command: str) -> list[Case]:
 def tests_named(known: Sequence[Known], step: str) -> list[str]:
     """The tests that entries name, which a step that broke off may have had."""
     named = (entry.case for entry in known if entry.case and OF_STEP in entry.case)
-    return [case for case in named if id_matches(step, case.partition(OF_STEP)[0])]
+    return [case for case in named if _pattern(case.partition(OF_STEP)[0], False).naming(step)]
 
 
 def _name(entry: Known) -> str:
@@ -96,10 +109,12 @@ def review(
     known: Sequence[Known], cases: Iterable[Case], every_id: Sequence[str], *, narrowed: bool
 ) -> Review:
     result, done = Review(), {case.id: case for case in cases}
-    for entry in known:
+    exists = among(every_id)
+    named = Patterns((entry.case for entry in known if entry.case), exists).named(every_id)
+    for entry in resolved(known, exists):
         if entry.flaky:
             continue
-        covered = [case for case in every_id if _covers(entry, case)]
+        covered = named.get(entry.case, ()) if entry.case else every_id
         here = [done[case] for case in covered if case in done]
         matched = any(_accepts(entry, case.id, f) for case in here for f in case.findings)
         # Whatever broke a case off may have come before the known finding.

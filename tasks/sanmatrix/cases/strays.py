@@ -4,52 +4,69 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from sanmatrix import files
 from sanmatrix.records.gaps import GapKind, Unchecked
 
-# Windows adds .txt to a name, and hides that it did.
-_LOOKALIKE = re.compile(r"(.+)(\.expected|\.stdin)(\.txt)?", re.IGNORECASE)
+# A *shape* is the path of a program's expectation from its folder. These stand for its stem, its
+# name, and its path from the root.
+STEM, NAME, CASE = "\x01", "\x02", "\x03"
+# Editors and macOS keep files of their own under the first two, and projects under the others.
+_NO_EXPECTATION = (".#", "._", "CMakeLists.", "README", "LICENSE")
 
 
-def _exists_as(folder: Path, name: str, read: str) -> bool:
-    """A file system that ignores case reads the file under the name that is asked for."""
-    return name == read or ((folder / read).exists() and (folder / read).samefile(folder / name))
-
-
-def _in_folder(folder: Path, programs: set[str]) -> Iterator[tuple[str, str, GapKind]]:
-    names = set(os.listdir(folder))
-    stems = {PurePosixPath(name).stem: name for name in names if not _LOOKALIKE.fullmatch(name)}
-    suffixes = tuple({PurePosixPath(name).suffix for name in programs} - {""})
-    for name in sorted(names - programs):
-        # Editors and macOS keep files of their own under such names.
-        if name.startswith((".#", "._")):
+def _unread(
+    folder: Path, names: set[str], programs: set[str], shape: str
+) -> Iterator[tuple[Path, str]]:
+    place = Path(os.path.normpath(folder / shape))
+    before, mark, after = re.split(f"({STEM}|{NAME}|$)", place.name, maxsplit=1)
+    if not (mark and place.parent.is_dir()):
+        return
+    # Windows adds .txt to a name, and hides that it did.
+    alike = re.compile(rf"{re.escape(before)}(.+){re.escape(after)}(\.txt)?", re.IGNORECASE)
+    owners = names if place.parent != folder else {n for n in names if not alike.fullmatch(n)}
+    # A program comes before another file with its stem.
+    stems = {PurePosixPath(name).stem: name for name in (*sorted(owners), *sorted(programs))}
+    for path in sorted(place.parent.iterdir()):
+        found = alike.fullmatch(path.name)
+        if not found or path.name.startswith(_NO_EXPECTATION) or path.is_dir():
             continue
-        if found := _LOOKALIKE.fullmatch(name):
-            owner = found[1] if found[1] in names else stems.get(found[1])
-            read = f"{owner}{found[2].lower()}"
-            if owner is None:
-                yield (
-                    name,
-                    f"it is not read, since there is no {found[1]}",
-                    GapKind.OUTPUT_NOT_COMPARED,
-                )
-            elif owner in programs and not _exists_as(folder, name, read):
-                yield name, f"it is not read. Name it {read}", GapKind.OUTPUT_NOT_COMPARED
-        elif name.startswith(".") and name.endswith(suffixes):
-            yield (
-                name,
-                "it did not run, since a wildcard passes over a name with a dot first",
-                GapKind.NOT_RUN,
-            )
+        owner = found[1] if found[1] in names and path.name != found[1] else None
+        owner = stems.get(found[1], owner) if owner not in programs else owner
+        if owner is None and path.name not in programs:
+            yield path, f"it is not read, since there is no {found[1]}"
+        elif owner in programs:
+            part = PurePosixPath(owner).stem if mark == STEM else owner
+            right = path.with_name(f"{before}{part}{after}")
+            # A file system that ignores case reads it under the name that is asked for.
+            if path != right and not (right.exists() and right.samefile(path)):
+                yield path, f"it is not read. Name it {right.name}"
 
 
-def among(root: Path, ids: Sequence[str]) -> Iterator[Unchecked]:
-    """Each such file in the programs' folders, with what is wrong."""
+def among(
+    root: Path, ids: Sequence[str], shapes: Sequence[str], read: Iterable[Path]
+) -> Iterator[Unchecked]:
+    """Each such file of the programs' folders, with what is wrong. Entries name those `read`."""
     folders: dict[PurePosixPath, set[str]] = {}
-    for path in map(PurePosixPath, ids):
-        folders.setdefault(path.parent, set()).add(path.name)
+    for case in map(PurePosixPath, ids):
+        folders.setdefault(case.parent, set()).add(case.name)
+    taken = {Path(os.path.normpath(path)) for path in read}
+    unread: set[tuple[Path, str]] = set()
     for folder, programs in folders.items():
-        for name, why, kind in _in_folder(root / folder, programs):
-            yield Unchecked(kind, why, str(folder / name))
+        names = set(os.listdir(root / folder))
+        for shape in (each.replace(CASE, f"{folder}/{NAME}") for each in shapes):
+            unread.update(_unread(root / folder, names, programs, shape))
+            # Several folders of programs may share one of expectations.
+            for name in programs:
+                own = shape.replace(STEM, PurePosixPath(name).stem).replace(NAME, name)
+                taken.add(Path(os.path.normpath(root / folder / own)))
+        suffixes = tuple({PurePosixPath(name).suffix for name in programs} - {""})
+        for name in sorted(names - programs):
+            if name[0] == "." and name.endswith(suffixes) and not name.startswith(_NO_EXPECTATION):
+                why = "it did not run, since a wildcard passes over a name with a dot first"
+                yield Unchecked(GapKind.NOT_RUN, why, str(folder / name))
+    for path, why in sorted(unread):
+        if path not in taken:
+            yield Unchecked(GapKind.OUTPUT_NOT_COMPARED, why, files.relative(path, root))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from sanmatrix.records import Case, CellStatus, Record, serial
 from sanmatrix.records.coverage import Coverage, FileCoverage
 from sanmatrix.records.facts import Facts
 from sanmatrix.records.gaps import Unchecked
+from sanmatrix.records.uses import Uses
 
 
 class Journal:
@@ -75,7 +77,7 @@ class Journal:
     def add(self, case: Case) -> None:
         record = self._record
         record.cases.append(case)
-        if case.id in record.unfinished:
+        with contextlib.suppress(ValueError):
             record.unfinished.remove(case.id)
         self._save_if_due()
         self._emit(CaseDone(case, len(record.cases), len(record.cases) + len(record.unfinished)))
@@ -97,6 +99,10 @@ class Journal:
     def deal(self, ids: Iterable[str]) -> None:
         """The cases that the shards share among them."""
         self._record.dealt = files.digest(sorted(ids))[:16]
+
+    def leave(self, uses: Uses, tests: Iterable[str]) -> None:
+        """What only all shards together can account for."""
+        self._record.uses, self._record.left = uses, sorted(tests)
 
     def fail(self, reasons: Iterable[str]) -> None:
         """Evidence against the code that no case holds."""

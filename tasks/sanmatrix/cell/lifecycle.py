@@ -19,8 +19,9 @@ from sanmatrix.cell.request import Request
 from sanmatrix.cell.running import AnyRun, CellRun, toolbox
 from sanmatrix.compile import environment
 from sanmatrix.compile.target import Target
-from sanmatrix.errors import SanmatrixError, ToolError, UnsupportedError, UsageError
+from sanmatrix.errors import ConfigError, SanmatrixError, ToolError, UnsupportedError, UsageError
 from sanmatrix.events import CellDone, CellStarted, Listener, Remark
+from sanmatrix.evidence import requests
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.records import Record, serial
 from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
@@ -167,6 +168,8 @@ def _run(run: AnyRun, kind: Kind, record: Record) -> None:
             run.journal(
                 Remark(f"dropped from the environment, as they could weaken the run: {dropped}")
             )
+        if idle := list(requests.unapplied(run.cell, run.matrix.siblings(run.cell))):
+            raise ConfigError("\n".join(idle))
         run.provision(kind.tools(run.matrix, run.cell, run.request))
         kind.run(run)
     except SanmatrixError as error:

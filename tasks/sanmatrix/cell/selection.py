@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from sanmatrix import files, globs
-from sanmatrix.cases.discovery import asked_for
+from sanmatrix.cases.names import asked_for
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.errors import EvidenceError, UnsupportedError, UsageError
 from sanmatrix.events import Remark
@@ -31,11 +31,11 @@ def select(run: AnyRun, ids: Sequence[str]) -> list[str]:
         raise EvidenceError(
             f"shard {request.shard} is empty: the task has {len(ids)} cases. Use fewer shards."
         )
-    for pattern in request.only:
-        if not any(asked_for(case, pattern) for case in chosen):
-            raise UsageError(f'--only "{pattern}" matches none of the {len(chosen)} cases.')
     if request.only:
-        chosen = [case for case in chosen if any(asked_for(case, p) for p in request.only)]
+        named = asked_for(request.only, chosen)
+        for pattern in (each for each in request.only if each not in named):
+            raise UsageError(f'--only "{pattern}" matches none of the {len(chosen)} cases.')
+        chosen = sorted({case for cases in named.values() for case in cases})
     if request.failed:
         done = settled(earlier(run.space, run.cell.name))
         chosen = [case for case in chosen if case not in done]

@@ -48,7 +48,7 @@ def decide(
         lacking += _NOTHING_MEASURED if record.coverage.minimum is not None else []
     elif whole and record.coverage and record.coverage.shortfall:
         against.append(record.coverage.shortfall)
-    if not (against or lacking or record.achieved):
+    if not (against or lacking or record.has_evidence):
         unchanged = any(case.status.is_evidence for case in record.cases)
         what = "no function that the optimiser changed" if unchanged else "nothing"
         lacking.append(f"{what} was shown to be right ({tally(record.cases) or 'no case ran'})")

@@ -40,7 +40,11 @@ class Variant:
         launch = replace(launch, snapshots=False, profiles=None, timeout=limit)
         try:
             trial = attempt(
-                harness.executor, program.id, launch, program.expected, known.entries(harness.cell)
+                harness.executor,
+                program.id,
+                launch,
+                program.expected,
+                known.of_programs(harness.cell, harness.space.root),
             )
         finally:
             shutil.rmtree(launch.scratch, ignore_errors=True)

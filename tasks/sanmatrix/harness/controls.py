@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from sanmatrix import globs
@@ -11,10 +11,12 @@ from sanmatrix.cases import directives, discovery
 from sanmatrix.cases.controls import judged_as, verdict
 from sanmatrix.cell.schedule import Checked, Work
 from sanmatrix.compile.linker import Linkage
-from sanmatrix.errors import ConfigError
+from sanmatrix.errors import ConfigError, some
+from sanmatrix.evidence import requests
 from sanmatrix.evidence.inventory import Inventory
 from sanmatrix.frontends.base import Controls, FrontEnd, Planted
 from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.matrix import Cell
 from sanmatrix.records import Case, Status
 from sanmatrix.records.gaps import GapKind
 
@@ -120,8 +122,16 @@ def shipped(harness: Harness, supplied: Sequence[Controls] = ()) -> list[Work]:
     return [*(Work(each.id, check(each), control=True) for each in planted), *work]
 
 
-def read_own(harness: Harness, patterns: Sequence[str], key: str) -> list[Program]:
-    """Those of the project's own planted bugs that this cell can report."""
+def demand_reportable(kinds: Collection[str | None], cells: Sequence[Cell], key: str) -> None:
+    if kinds and requests.unreportable(kinds, cells):
+        named = some(sorted(map(str, kinds)), 3)
+        raise ConfigError(f"{key}: no cell of the task has a sanitizer that reports {named}.")
+
+
+def read_own(
+    harness: Harness, patterns: Sequence[str], key: str, cells: Sequence[Cell] = ()
+) -> list[Program]:
+    """Those of the project's own planted bugs that this cell can report. One of `cells` must."""
     found = globs.find(harness.space.root, patterns, key)
     programs = [
         harness.program(case, control=True)
@@ -131,6 +141,8 @@ def read_own(harness: Harness, patterns: Sequence[str], key: str) -> list[Progra
     for program in programs:
         if program.expected.finding is None:
             raise ConfigError(f'{key}: {program.id} needs a "sanmatrix: finding KIND" line.')
+    if cells:
+        demand_reportable({program.expected.finding for program in programs}, cells, key)
     planted = (as_control(harness, program) for program in programs)
     return [program for program in planted if harness.skip_reason(program) is None]
 

@@ -262,7 +262,8 @@ class Harness:
         notes: dict[str, None] = {}
         replay = None
         runs = bad_runs = 0
-        locate, entries = functools.partial(self._located, program), known.entries(self.cell)
+        locate = functools.partial(self._located, program)
+        entries = known.of_programs(self.cell, self.space.root)
         inventory = Inventory() if program.control else inventory_of(product)
         while runs < program.repeat and not (bad_runs and program.until_failure):
             runs += 1

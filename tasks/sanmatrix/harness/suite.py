@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sanmatrix.cases import discovery, strays
+from sanmatrix.cases import discovery
 from sanmatrix.cell import verdict
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.cell.schedule import Work
@@ -61,7 +61,8 @@ def _of_the_task(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> 
 
 
 def _prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list[Work]:
-    planted = controls.read_own(harness, run.settings.controls, run.cell.key("controls"))
+    key, cells = run.cell.key("controls"), run.matrix.siblings(run.cell)
+    planted = controls.read_own(harness, run.settings.controls, key, cells)
     in_use = harness.prepare([*programs, *planted])
     supplied, audits = controls.supplied_by(harness, in_use), []
     for front_end, each in zip(in_use, supplied, strict=True):
@@ -88,7 +89,7 @@ def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequ
 
     for control in list(acceptance.missed(harness, programs, done, others)):
         run.journal.add_control(control)
-    for stray in strays.among(space.root, ids):
+    for stray in harness.expectations.strays(ids):
         space.emit(stray)
     for program in programs:
         for what in program.expected.caveats:

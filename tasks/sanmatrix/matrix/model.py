@@ -149,6 +149,10 @@ class Matrix:
             return self.pins
         return replace(self.pins, llvm=LlvmPin(version=cell.llvm))
 
+    def siblings(self, cell: CellId) -> list[Cell]:
+        """All cells of its task."""
+        return [each for each in self.cells if each.task == cell.task]
+
     @property
     def cells(self) -> list[Cell]:
         return [cell for cell in self.grid if cell.absent is None]

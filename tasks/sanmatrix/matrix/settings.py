@@ -25,6 +25,8 @@ class Known:
     reason: str
     fingerprint: str | None = None
     case: str | None = None
+    # Whether `case` has turned out to be the exact name of one.
+    exact: bool = False
     kind: str | None = None
     flaky: bool = False
     where: axes.Selector = field(default_factory=dict)

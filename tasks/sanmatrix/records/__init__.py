@@ -12,6 +12,7 @@ from typing import Any
 from sanmatrix.records.coverage import Coverage
 from sanmatrix.records.facts import Endurance, Execution, Facts, ProgramRun, Proof, TestRun
 from sanmatrix.records.gaps import Gap, Level
+from sanmatrix.records.uses import Uses
 
 VERSION = 1
 FILE_NAME = "results.json"
@@ -313,6 +314,9 @@ class Record:
     known_matched: dict[str, bool] = field(default_factory=dict)
     # A hash of the ids that the shards dealt out. If theirs differ, some case ran in none.
     dealt: str | None = None
+    # What a shard applied the entries of `cases` to, and the tests that it left to other shards.
+    uses: Uses = field(default_factory=dict)
+    left: list[str] = field(default_factory=list)
     emulated: bool = False
     facts: Facts | None = None
 
@@ -332,6 +336,19 @@ class Record:
     def achieved(self) -> int:
         """The cases that count towards `minimum`."""
         return sum(case.counts for case in self.cases)
+
+    @property
+    def has_evidence(self) -> bool:
+        """A program whose known findings did not stop it was checked to its end, too."""
+        return any(
+            case.counts
+            or (
+                case.status is Status.KNOWN
+                and isinstance(case.facts, ProgramRun)
+                and case.facts.complete
+            )
+            for case in self.cases
+        )
 
 
 def tally(cases: Iterable[Case]) -> str:

@@ -8,7 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-from sanmatrix.records import Case, CellId, CellStatus, Record, Shard, coverage, shortfall, tally
+from sanmatrix.errors import some
+from sanmatrix.records import (
+    Case,
+    CellId,
+    CellStatus,
+    Record,
+    Shard,
+    coverage,
+    shortfall,
+    tally,
+    uses,
+)
 from sanmatrix.records.coverage import Coverage
 from sanmatrix.records.gaps import Gap
 
@@ -83,7 +94,7 @@ def _contradiction(record: Record) -> Fault | None:
         return State.ERROR, f"its gap {record.denied[0].kind} is denied"
     if record.unfinished:
         return State.ERROR, "some of its cases did not finish"
-    if not record.achieved:
+    if not record.has_evidence:
         return State.ERROR, "no case in it is evidence"
     if not any(control.status.is_evidence for control in record.controls):
         return State.ERROR, "no control ran"
@@ -122,6 +133,13 @@ def _across_shards(parts: Sequence[Sequence[Record]]) -> list[Fault]:
         if not any(all(r.known_matched.get(entry) for r in copies) for copies in parts):
             cure = "Remove it, limit it by axis, or mark it flaky."
             faults.append((State.FAILED, f"stale known entry {entry}: no shard matched it. {cure}"))
+    if all(record.status is CellStatus.PASSED for record in every):
+        applied = uses.total(record.uses for record in every)
+        faults += [(State.ERROR, why) for why in uses.remainder(applied, "the shards' tests")]
+    ran = {name for r in every for name in {case.id for case in r.cases}.difference(r.left)}
+    if lost := sorted({name for record in every for name in record.left} - ran):
+        cure = "Give the runner {shard} and {shards}."
+        faults.append((State.ERROR, f"no shard ran {some(lost, 3)}. {cure}"))
     return faults
 
 

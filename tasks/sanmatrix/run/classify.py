@@ -94,7 +94,7 @@ def _not_done(seen: Observation | Reported, expected: Expectation) -> Outcome | 
 def _cut_short(seen: Observation | Reported) -> Outcome | None:
     if isinstance(seen, Reported):
         ended = seen.status in (Status.PASSED, Status.FAILED, Status.CRASH)
-        return None if ended else _as_reported(seen)
+        return None if ended and seen.started else _as_reported(seen)
     ending = seen.finished.ending
     if ending is Ending.OUTPUT_LIMIT:
         return Outcome(

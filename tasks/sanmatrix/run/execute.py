@@ -96,7 +96,8 @@ class Executor:
             ),
         }
         if self._target.coverage:
-            env["LLVM_PROFILE_FILE"] = str((launch.profiles or launch.scratch) / "%m.profraw")
+            name = "%p-%m.profraw" if launch.profile_each else "%m.profraw"
+            env["LLVM_PROFILE_FILE"] = str((launch.profiles or launch.scratch) / name)
         if platform.system == "windows":
             folders = {str(dll.parent) for dll in self._target.tools.llvm.runtimes("asan*.dll")}
             env["PATH"] = ";".join([*sorted(folders), self._space.env.get("PATH", "")])

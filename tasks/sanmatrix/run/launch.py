@@ -55,6 +55,8 @@ class Launch:
     stdin: Path | None = None
     # Where the counts of its lines go, if they count.
     profiles: Path | None = None
+    # Whether each process has a file of its own there, whose name starts with its id.
+    profile_each: bool = False
     # Whether the programs that it starts will be audited, although it may delete them.
     audited: bool = False
     # The files that take its stdout and stderr, if those are too long to hold.
@@ -82,16 +84,22 @@ class Launch:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sighting:
+class Trace:
+    """Where something happened, from which a runner may tell the test."""
+
+    process: Process | None
+    # Whether it stopped its process.
+    fatal: bool = False
+    thread: str | None = None
+    # The functions of each of its stacks, the innermost first.
+    stacks: tuple[tuple[str, ...], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sighting(Trace):
     """One report. Several may be of the same bug."""
 
     finding: Finding
-    process: Process | None
-    # Whether it stopped its process.
-    fatal: bool
-    thread: str | None = None
-    # The functions of each of its stacks, the innermost first.
-    stacks: tuple[tuple[str, ...], ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +139,7 @@ class Reported:
     status: Status
     message: str = ""
     output: str = ""
+    started: bool = True
     findings: tuple[Finding, ...] = ()
     # The identities of the findings that explain its failure.
     fatal_to_it: frozenset[str] = frozenset()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from sanmatrix.cases import entries, known
+from sanmatrix.cases import known
 from sanmatrix.cases.controls import verdict
 from sanmatrix.cell import accounts, schedule, selection
 from sanmatrix.errors import ConfigError, EvidenceError, ToolError, UnsupportedError
@@ -17,7 +17,7 @@ from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project, Run
 from sanmatrix.kinds.command.spec import PlantedCommand
 from sanmatrix.kinds.command.steps import Steps
-from sanmatrix.records import Case, Status
+from sanmatrix.records import Case, Status, uses
 from sanmatrix.records.facts import StepRun, TestRun
 from sanmatrix.records.gaps import GapKind
 from sanmatrix.run.case_files import CaseFiles
@@ -28,7 +28,10 @@ def _control_work(project: Project) -> list[schedule.Work]:
     """The controls that are source files."""
     harness, run = project.harness, project.run
     patterns = [each for each in run.settings.controls if isinstance(each, str)]
-    planted = controls.read_own(harness, patterns, run.cell.key("controls"))
+    key, cells = run.cell.key("controls"), run.matrix.siblings(run.cell)
+    planted = controls.read_own(harness, patterns, key, cells)
+    for each in (each for each in run.settings.controls if isinstance(each, PlantedCommand)):
+        controls.demand_reportable([each.finding], cells, key)
     # The project's build has controls of its own in C and in Rust.
     further = [
         each for each in harness.prepare(planted) if each.name not in project.build.languages
@@ -70,7 +73,7 @@ def _tests_ran(run: Run, with_programs: set[str]) -> Iterator[Case]:
     ):
         return
     if 0 in counts.values():
-        message = "the test runner says that it ran no tests"
+        message = "the test runner says that it ran no tests, or all are skipped"
         yield Case(id="evidence/tests", status=Status.MISSED, message=message)
     elif not run.target.sanitizer.tools:
         what = "no summary of a known test runner shows it"
@@ -85,19 +88,21 @@ def _review(run: Run, steps: Steps, names: Sequence[str]) -> None:
     every = [case.id for case in cases]
     # Each step runs other tests in the other shards.
     every += [f"{name}/other shards" for name in names if in_parts]
+    accepted = known.entries(run.cell)
     for name in names:
         if in_parts or name not in whole:
-            every += [
-                case for case in known.tests_named(steps.rules.known, name) if case not in every
-            ]
-    run.journal.settle(known.review(steps.rules.known, cases, every, narrowed=narrowed))
+            every += {*known.tests_named(accepted, name)}.difference(every)
+    run.journal.settle(known.review(accepted, cases, every, narrowed=narrowed))
     if narrowed or any(case.is_red for case in cases):
         return
     for pattern in steps.unwritten:
         raise EvidenceError(f'{run.cell.key("results")}: no step wrote a file "{pattern}".')
-    if not in_parts:
-        tests = [case.id for case in cases if isinstance(case.facts, TestRun)]
-        entries.check(steps.rules.entries, tests, run.cell.file, loosely=True)
+    applied, tests = uses.total(steps.uses), sum(isinstance(c.facts, TestRun) for c in cases)
+    if in_parts:
+        run.journal.leave(applied, steps.left)
+        return
+    for why in uses.remainder(applied, f"the {tests} tests"):
+        raise ConfigError(f"{run.cell.file}: {why}")
 
 
 def run(run: Run) -> None:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from sanmatrix import files
 from sanmatrix.kinds.command.runners import (
     automake,
     ctest,
     googletest,
+    junit,
     libtest,
     lit,
     meson,
     nextest,
     pytest,
+    tap,
 )
-from sanmatrix.kinds.command.runners.base import Ran, Runner, Test
+from sanmatrix.kinds.command.runners.base import Invocation, Listed, Ran, Runner, Test
 
 RUNNERS: dict[str, Runner] = {
     runner.name: runner
@@ -31,12 +36,40 @@ RUNNERS: dict[str, Runner] = {
 }
 
 
-def collect(ran: Ran, listed: Sequence[Test]) -> list[Test]:
-    """Those that the step's runners report, and those that are `listed` in its result files.
+@dataclass(frozen=True)
+class Results:
+    tests: Sequence[Test] = ()
+    # By runner, how many tests were announced and have no result.
+    unaccounted: Mapping[str, int] = field(default_factory=dict)
+    # The runners whose report holds only the last of several calls.
+    replaced: Sequence[str] = ()
+
+
+def listing(call: Invocation) -> list[Listed]:
+    return [test for runner in RUNNERS.values() for test in runner.listing(call)]
+
+
+def _of_files(paths: Sequence[Path]) -> Iterator[Test]:
+    for path in paths:
+        if (text := files.read_text(path)).lstrip().startswith("<"):
+            yield from junit.read(path, "results")
+        else:
+            yield from tap.read(text, "results", path.name, f"{path.stem}::" if paths[1:] else "")
+
+
+def collect(ran: Ran, written: Sequence[Path]) -> Results:
+    """What the step's runners report, and the files of `results` that it has `written`.
 
     A framework inside one process counts only where no runner of processes stands above it.
     """
-    outer = [test for each in RUNNERS.values() if each.isolates for test in each.tests(ran)]
-    if outer or listed:
-        return [*outer, *listed]
-    return [test for each in RUNNERS.values() if not each.isolates for test in each.tests(ran)]
+    found = {each: each.tests(ran) for each in RUNNERS.values() if each.isolates}
+    tests = [*(test for own in found.values() for test in own), *_of_files(written)]
+    if not (found := {each: own for each, own in found.items() if own}):
+        inner = [each for each in RUNNERS.values() if not each.isolates]
+        found = {each: [] if tests else each.tests(ran) for each in inner}
+        tests += [test for own in found.values() for test in own]
+    return Results(
+        tests,
+        {each.name: n for each, own in found.items() if (n := each.unaccounted(ran, own))},
+        [each.name for each, own in found.items() if own and each.replaced(ran, own)],
+    )

@@ -12,7 +12,7 @@ from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, 
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
 from sanmatrix.records.inventory import Process
-from sanmatrix.run.launch import Sighting
+from sanmatrix.run.launch import Trace
 
 _SUMMARY = re.compile(r"# TOTAL: \d")
 _RESULT = re.compile(r"^[ \t]*:test-result:[ \t]*(\w+)", re.MULTILINE)
@@ -62,8 +62,8 @@ class Automake(Runner):
             )
         return tests
 
-    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
-        lineage = sighting.process.lineage if sighting.process else []
+    def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
+        lineage = trace.process.lineage if trace.process else []
         file = next(filter(None, map(_result_file, lineage)), None)
         log = file and Path(file).with_suffix(".log")
         return only({test.name for test in tests if test.selector and Path(*test.selector) == log})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,8 @@ from typing import ClassVar
 from sanmatrix import files
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
-from sanmatrix.run.launch import Observation, Sighting
+from sanmatrix.records.inventory import Process
+from sanmatrix.run.launch import Observation, Trace
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|\x1b\(B")
 
@@ -33,6 +35,19 @@ class Test:
     # How its process was started, and where, if that is known.
     command: Words = ()
     cwd: str = ""
+    # A test that could not be started has not failed in any way that could be expected of it.
+    started: bool = True
+    # Whether the step's own options left it out, for another shard or for good.
+    excluded: bool = False
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A test by its name, with the command that runs it and that one's folder."""
+
+    name: str
+    command: Words
+    cwd: str
 
 
 @dataclass(kw_only=True)
@@ -56,6 +71,11 @@ class Invocation:
         """Whether the step is this very command, and no script around it."""
         return Path(self.argv[0]).stem == program and self.argv[1 : len(words) + 1] == list(words)
 
+    def add_options(self, *words: str) -> None:
+        """What follows `--` is not the runner's."""
+        end = self.argv.index("--") if "--" in self.argv else len(self.argv)
+        self.argv[end:end] = words
+
     def add_to(self, variable: str, text: str) -> None:
         self.env[variable] = f"{self.environment.get(variable, '')} {text}".strip()
 
@@ -69,6 +89,8 @@ class Ran:
     streams: Sequence[Path]
     # The file system's time at its start.
     began: int
+    # What its runner listed before it started.
+    listed: Sequence[Listed] = ()
 
     def wrote(self, path: Path) -> bool:
         return path.is_file() and path.stat().st_mtime_ns >= self.began
@@ -81,6 +103,28 @@ class Ran:
 
     def matches(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
         return filter(None, map(pattern.match, self.lines()))
+
+    def uncounted(self, counter: re.Pattern[str]) -> int:
+        """How far the calls of a runner that prints `3/7` for each test stayed below their ends."""
+        short, last = 0, (0, 0)
+        for line in self.matches(counter):
+            now = int(line[1]), int(line[2])
+            short += last[1] - last[0] if now[0] == 1 else 0
+            last = now
+        return short + last[1] - last[0]
+
+    def unclosed(self, start: re.Pattern[str], end: re.Pattern[str]) -> int:
+        """How many tests were announced by a `start` line whose total no `end` line repeats.
+
+        A test may run its own program again and let that die, so an end closes those within it.
+        """
+        opened: list[int] = []
+        for line in self.lines():
+            if found := start.search(line):
+                opened.append(int(found[1]))
+            elif (found := end.search(line)) and (total := sum(map(int, found.groups()))) in opened:
+                del opened[len(opened) - 1 - opened[::-1].index(total) :]
+        return sum(opened)
 
 
 class Runner:
@@ -95,9 +139,17 @@ class Runner:
     def prepare(self, call: Invocation) -> None:
         """Ask for its report. This is called for every step, whatever that runs."""
 
-    def selectors(self, call: Invocation) -> Mapping[str, Words]:
-        """Its tests by name, if they can be known before they run."""
-        return {}
+    def listing(self, call: Invocation) -> Sequence[Listed]:
+        """The tests that the step is to run, if they can be known beforehand."""
+        return ()
+
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+        """How many tests it announced, and gave no result for. `tests` are those of its report."""
+        return 0
+
+    def replaced(self, ran: Ran, tests: Sequence[Test]) -> bool:
+        """Whether the step called it several times, and the report holds only the last call."""
+        return False
 
     def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
         """Have it run only these tests, or as few others as it can."""
@@ -106,12 +158,12 @@ class Runner:
         """Nothing if the step did not run it."""
         raise NotImplementedError
 
-    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
+    def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
         """The name of the test that a report came from, if that is certain.
 
         The default is the test whose command the report's process or an ancestor ran.
         """
-        for process in sighting.process.lineage if sighting.process else ():
+        for process in trace.process.lineage if trace.process else ():
             # The system puts a script's interpreter before its command.
             found = {
                 test.name
@@ -126,6 +178,23 @@ class Runner:
 
 
 _real = functools.cache(os.path.realpath)
+
+
+def option(words: Sequence[str], *names: str) -> str | None:
+    """The last value that a command line gives an option."""
+    pairs = [
+        *itertools.pairwise(words),
+        *(word.partition("=")[::2] for word in words if "=" in word),
+    ]
+    return next((value for name, value in reversed(pairs) if name in names), None)
+
+
+def runs(process: Process, *scripts: str) -> bool:
+    """Whether it is Python with one of these scripts or modules."""
+    if not Path(process.program).name.startswith(("python", "pypy")):
+        return False
+    script = next((word for word in process.argv[1:] if not word.startswith("-")), "")
+    return Path(script).name in scripts
 
 
 def only(names: set[str]) -> str | None:

@@ -9,16 +9,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import process
+from sanmatrix import files, process
 from sanmatrix.errors import ToolError
-from sanmatrix.kinds.command.runners import formats
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, any_of
+from sanmatrix.kinds.command.runners import junit
+from sanmatrix.kinds.command.runners.base import (
+    Invocation,
+    Listed,
+    Ran,
+    Runner,
+    Test,
+    any_of,
+    option,
+)
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
 
 _LINE = re.compile(r" *(?:\d+/\d+)? +Test +#(\d+): (.+?) ?\.*(?: {3}|\*{3})(\w.*?) +([\d.]+) sec$")
 # With these it builds or runs a script, whatever else it is asked.
 _OTHER_MODES = ("-S", "-SP", "-D", "-M", "-T", "--build-and-test")
+_NO_RUN = ("-N", "--show-only", "--print-labels", "--list-presets", "--help", "--version")
+_COUNTER = re.compile(r" *(\d{1,9})/(\d{1,9}) +Test +#\d+: ")
+_NOT_STARTED = ("Not Run", "Bad Command", "Exception: BAD_COMMAND")
 _LONGEST_PATTERN = 20_000
 
 
@@ -28,19 +39,19 @@ def _status(word: str) -> Status:
     return {"Passed": Status.PASSED, "Timeout": Status.TIMEOUT}.get(word, Status.FAILED)
 
 
-def _listing(argv: Sequence[str], cwd: Path, call: Invocation) -> Iterator[tuple[str, Words, str]]:
-    """The name, command and folder of each test that this call of ctest runs."""
-    if any(word in _OTHER_MODES for word in argv):
+def _listing(argv: Sequence[str], cwd: Path, call: Invocation) -> Iterator[Listed]:
+    """The tests that this call of ctest runs."""
+    if any(word in _OTHER_MODES or word.startswith(_NO_RUN) for word in argv):
         return
     with contextlib.suppress(ToolError, ValueError):
         # It would write the report or the log that the call names once more.
         words = [
             word
             for before, word in zip(["", *argv], argv, strict=False)
-            if not {before, word} & {"--output-junit", "-O", "--output-log"}
+            if not {before, word} & {"--output-junit", "-O", "--output-log", "-Q", "--quiet"}
         ]
         done = process.run(
-            [*words, "--show-only=json-v1"],
+            [words[0], "--show-only=json-v1", *words[1:]],
             cwd=cwd,
             env=call.environment,
             timeout=300,
@@ -49,27 +60,36 @@ def _listing(argv: Sequence[str], cwd: Path, call: Invocation) -> Iterator[tuple
         for test in json.loads(done.stdout[max(done.stdout.find(b"{"), 0) :])["tests"]:
             properties = {each["name"]: each["value"] for each in test.get("properties", ())}
             command = tuple(test.get("command", ()))
-            yield test["name"], command, properties.get("WORKING_DIRECTORY", "")
+            yield Listed(test["name"], command, properties.get("WORKING_DIRECTORY", ""))
+
+
+def _has_own_report(call: Invocation) -> bool:
+    presets = call.root.glob("*Presets.json") if option(call.argv, "--preset") else ()
+    return any("outputJUnitFile" in files.read_text(path) for path in presets) or bool(
+        option(call.argv, "--output-junit")
+    )
 
 
 class CTest(Runner):
     name = "ctest"
 
     def is_step(self, call: Invocation) -> bool:
-        return call.calls("ctest") and not {*_OTHER_MODES, "--stop-on-failure"} & {*call.argv}
+        return call.calls("ctest") and not {*_OTHER_MODES} & {*call.argv}
 
     def prepare(self, call: Invocation) -> None:
         # Releases before 3.21 pass over the option, and leave only their lines.
-        if call.calls("ctest") and not {*_OTHER_MODES, "--output-junit"} & {*call.argv}:
-            call.argv += ["--output-junit", str(call.reports / "ctest.xml")]
+        if self.is_step(call) and not _has_own_report(call):
+            call.add_options("--output-junit", str(call.reports / "ctest.xml"))
 
-    def selectors(self, call: Invocation) -> Mapping[str, Words]:
-        listed = _listing(call.argv, call.root, call) if call.calls("ctest") else ()
-        return {name: (name,) for name, _, _ in listed}
+    def listing(self, call: Invocation) -> Sequence[Listed]:
+        return list(_listing(call.argv, call.root, call)) if call.calls("ctest") else ()
 
     def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
         if call.calls("ctest") and len(pattern := any_of(selectors)) < _LONGEST_PATTERN:
-            call.argv += ["-R", pattern]
+            call.add_options("-R", pattern)
+
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+        return 0 if ran.listed else ran.uncounted(_COUNTER)
 
     def tests(self, ran: Ran) -> list[Test]:
         # A test that is repeated has its last word. Tests in two folders may share a name.
@@ -81,32 +101,33 @@ class CTest(Runner):
                 seconds=float(seconds),
                 message="" if word in ("Passed", "Failed") else " ".join(word.split()),
                 selector=(name,),
+                started=not word.startswith(_NOT_STARTED),
             )
             for number, name, word, seconds in (line.groups() for line in ran.matches(_LINE))
         }
         found = list(printed.values())
         if ran.wrote(report := ran.call.reports / "ctest.xml"):
             failed = {test.name: test for test in found if test.status.is_failure}
-            found = [_exact(test, failed) for test in formats.junit(report, self.name)]
-        if not (found and ran.seen.sightings):
-            return found
-        calls = {(p.argv, p.cwd) for p in ran.seen.processes if Path(p.program).name == "ctest"}
-        started: dict[str, dict[tuple[Words, str], None]] = {}
-        for argv, cwd in calls:
-            for name, command, folder in _listing(argv, Path(cwd), ran.call):
-                started.setdefault(name, {})[command, folder] = None
+            found = [_exact(test, failed) for test in junit.read(report, self.name)]
+        listed = ran.listed
+        if found and ran.seen.sightings and not listed:
+            calls = {(p.argv, p.cwd) for p in ran.seen.processes if Path(p.program).name == "ctest"}
+            listed = [each for argv, cwd in calls for each in _listing(argv, Path(cwd), ran.call)]
+        started: dict[str, dict[Listed, None]] = {}
+        for each in listed:
+            started.setdefault(each.name, {})[each] = None
         for index, test in enumerate(found):
             if started.get(test.name):
-                command, folder = started[test.name].popitem()[0]
-                found[index] = replace(test, command=command, cwd=folder)
+                own = started[test.name].popitem()[0]
+                found[index] = replace(test, command=own.command, cwd=own.cwd)
         return found
 
 
 def _exact(test: Test, failed: Mapping[str, Test]) -> Test:
     """Its JUnit calls a missing program skipped, and does not say how a test failed."""
     if test.status is Status.SKIPPED and test.message:
-        return replace(test, status=_status(test.message))
+        return replace(test, status=_status(test.message), started=False)
     line = failed.get(test.name)
     if test.status is Status.FAILED and line:
-        return replace(test, status=line.status, message=line.message)
+        return replace(test, status=line.status, message=line.message, started=line.started)
     return test

@@ -6,13 +6,15 @@ import os
 import re
 from collections.abc import Sequence
 
-from sanmatrix.kinds.command.runners import formats
+from sanmatrix.kinds.command.runners import junit
 from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, only
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
-from sanmatrix.run.launch import Sighting
+from sanmatrix.run.launch import Trace
 
 _LINE = re.compile(r".*?\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[\w/]+)(?:.*\((\d+) ms\))?$")
+_START = re.compile(r"\[={10}\] Running (\d{1,9}) tests? from ")
+_END = re.compile(r"\[={10}\] (\d{1,9}) tests? from \d+ test \w+ ran")
 _BODY = re.compile(r"(\w+)_Test(?:<.*>)?::TestBody\(")
 _STATUSES = {"OK": Status.PASSED, "SKIPPED": Status.SKIPPED, "FAILED": Status.FAILED}
 
@@ -34,11 +36,14 @@ class GoogleTest(Runner):
     def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
         call.env["GTEST_FILTER"] = ":".join(words[0] for words in selectors)
 
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+        return ran.unclosed(_START, _END)
+
     def tests(self, ran: Ran) -> list[Test]:
         reports = sorted((ran.call.reports / "googletest").glob("*.xml"))
         # Programs with one name that run at once may tear a report. Their lines remain.
         whole = [path for path in reports if path.read_bytes().count(b"</testsuites>") == 1]
-        reported = [test for path in whole for test in formats.junit(path, self.name)]
+        reported = [test for path in whole for test in junit.read(path, self.name)]
         # A program that is stopped writes no report.
         printed: list[Test] = []
         running: dict[str, None] = {}
@@ -63,9 +68,9 @@ class GoogleTest(Runner):
             selector=(name,),
         )
 
-    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
-        bodies = (_BODY.search(function) for stack in sighting.stacks for function in stack)
+    def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
+        bodies = (_BODY.search(function) for stack in trace.stacks for function in stack)
         body = next(filter(None, bodies), None)
         found = [test for test in tests if body is None or _class_of(test.name) == body[1]]
-        stopped = {test.name for test in found if sighting.fatal and test.status is Status.CRASH}
+        stopped = {test.name for test in found if trace.fatal and test.status is Status.CRASH}
         return only(stopped or {test.name for test in found if body})

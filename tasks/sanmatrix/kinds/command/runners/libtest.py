@@ -10,13 +10,16 @@ from sanmatrix import files
 from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
-from sanmatrix.run.launch import Sighting
+from sanmatrix.run.launch import Trace
 
 _LINE = re.compile(
     r"test (.+?)(?: - (?:should panic|compile fail|compile))? \.\.\. (ok|FAILED|ignored)"
     r"(?:, (.*?))?(?: <([\d.]+)s>)?$"
 )
-_START = re.compile(r"running \d+ tests?$")
+_START = re.compile(r"^running (\d{1,9}) tests?$")
+_END = re.compile(
+    r"test result: \w+\. (\d{1,9}) passed; (\d{1,9}) failed; (\d{1,9}) ignored; (\d{1,9}) measured"
+)
 _OUTPUT = re.compile(r"---- (.+) stdout ----$")
 _STATUSES = {"ok": Status.PASSED, "FAILED": Status.FAILED, "ignored": Status.SKIPPED}
 # `#[test]` wraps the function in a closure, which libtest calls through this function.
@@ -53,6 +56,9 @@ class Libtest(Runner):
             exact = [] if "--exact" in call.argv else ["--exact"]
             _pass_on(call, [*exact, *(words[0] for words in selectors)])
 
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+        return ran.unclosed(_START, _END)
+
     def tests(self, ran: Ran) -> list[Test]:
         if not any(ran.matches(_START)):
             return []
@@ -85,12 +91,12 @@ class Libtest(Runner):
             for name in stopped
         ]
 
-    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
+    def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
         names = {test.name for test in tests}
         # libtest names each thread after its test.
-        if sighting.thread and sighting.thread not in ("main", "<unnamed>"):
-            return sighting.thread
-        for stack in sighting.stacks:
+        if trace.thread and trace.thread not in ("main", "<unnamed>"):
+            return trace.thread
+        for stack in trace.stacks:
             entry = next((at for at, function in enumerate(stack) if _ENTRY.match(function)), None)
             # An allocation's stack may be cut off before the entry.
             for function in reversed(stack[:entry]):

@@ -6,12 +6,23 @@ import json
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, any_of, only
+from sanmatrix.kinds.command.runners.base import (
+    Invocation,
+    Ran,
+    Runner,
+    Test,
+    any_of,
+    only,
+    option,
+    runs,
+)
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
-from sanmatrix.run.launch import Sighting
+from sanmatrix.run.launch import Trace
 
 _STATUSES = {
     **dict.fromkeys(("PASS", "FLAKYPASS", "XFAIL", "FIXED"), Status.PASSED),
@@ -20,6 +31,18 @@ _STATUSES = {
 }
 # The test `a/b.c` has its script and its `%t` under `a/Output/b.c.`.
 _OUTPUT = re.compile(r"/Output(/[^/]+)\.(tmp|script).*")
+_REPORT = ("-o", "--output")
+_START = re.compile(r"-- Testing: (\d{1,9}) ")
+
+
+def _is_called(call: Invocation) -> bool:
+    return call.calls("lit") or call.calls("llvm-lit")
+
+
+def _own_report(call: Invocation) -> str | None:
+    """Where its command line and its variable have it write its report."""
+    argv = call.argv if _is_called(call) else ()
+    return option([*argv, *shlex.split(call.environment.get("LIT_OPTS", ""))], *_REPORT)
 
 
 class Lit(Runner):
@@ -27,17 +50,31 @@ class Lit(Runner):
 
     def is_step(self, call: Invocation) -> bool:
         stops = any(word.startswith(("--max-failures", "--max-time")) for word in call.argv)
-        return (call.calls("lit") or call.calls("llvm-lit")) and not stops
+        return _is_called(call) and not stops
 
     def prepare(self, call: Invocation) -> None:
-        call.add_to("LIT_OPTS", shlex.join(["-o", str(call.reports / "lit.json")]))
+        if _own_report(call):
+            return
+        words = ["-o", str(call.reports / "lit.json")]
+        if _is_called(call):
+            call.add_options(*words)
+        else:
+            call.add_to("LIT_OPTS", shlex.join(words))
+
+    def replaced(self, ran: Ran, tests: Sequence[Test]) -> bool:
+        announced = sum(int(line[1]) for line in ran.matches(_START))
+        return announced > sum(not test.excluded for test in tests)
 
     def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
         call.env["LIT_FILTER"] = any_of(selectors)
 
     def tests(self, ran: Ran) -> list[Test]:
-        if not ran.wrote(report := ran.call.reports / "lit.json"):
+        if not ran.wrote(report := ran.call.root / (_own_report(ran.call) or "")):
             return []
+        # Our variable has overruled the option of a call in a script.
+        for each in (p for p in ran.seen.processes if runs(p, "lit", "llvm-lit", "lit.py")):
+            if (own := option(each.argv, *_REPORT)) and not ran.wrote(Path(each.cwd, own)):
+                shutil.copyfile(report, Path(each.cwd, own))
         return [
             Test(
                 runner=self.name,
@@ -47,12 +84,14 @@ class Lit(Runner):
                 message="" if entry["code"] in ("PASS", "FAIL") else entry["code"],
                 output=entry.get("output", ""),
                 selector=(entry["name"],),
+                started=entry["code"] != "UNRESOLVED",
+                excluded=entry["code"] == "EXCLUDED",
             )
             for entry in json.loads(report.read_bytes())["tests"]
         ]
 
-    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
-        lineage = sighting.process.lineage if sighting.process else []
+    def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
+        lineage = trace.process.lineage if trace.process else []
         names = {test.name for test in tests}
         for process in lineage:
             if (name := process.variables.get("LIT_CURRENT_TESTCASE")) in names:

@@ -13,6 +13,7 @@ from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
 
 _LOG = re.compile(r"Full log written to (.+)\.txt$")
+_COUNTER = re.compile(r" *(\d{1,9})/(\d{1,9}) .* [A-Z]{2,} +\d+\.\d\ds\b")
 _STATUSES = {
     **dict.fromkeys(("OK", "EXPECTEDFAIL"), Status.PASSED),
     **dict.fromkeys(("SKIP", "IGNORED"), Status.SKIPPED),
@@ -29,6 +30,13 @@ class Meson(Runner):
     def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
         if call.calls("meson", "test"):
             call.argv += [words[0] for words in selectors]
+
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+        return ran.uncounted(_COUNTER) if tests else 0
+
+    def replaced(self, ran: Ran, tests: Sequence[Test]) -> bool:
+        logs = [line[1] for line in ran.matches(_LOG)]
+        return len(logs) > len(set(logs))
 
     def tests(self, ran: Ran) -> list[Test]:
         tests = []

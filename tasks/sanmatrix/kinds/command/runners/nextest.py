@@ -6,16 +6,17 @@ import json
 import re
 from collections.abc import Sequence
 
-from sanmatrix.kinds.command.runners import formats
+from sanmatrix.kinds.command.runners import junit
 from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, only
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
-from sanmatrix.run.launch import Sighting
+from sanmatrix.run.launch import Trace
 
 _LINE = re.compile(
     r" +(?:TRY \d+ )?(PASS|LEAK|FAIL|TIMEOUT|ABORT|SIG[A-Z]+) \[ *([\d.]+)s\] "
     r"(?:\(.*?\) )?\S+ (\S+)$"
 )
+_STOPPED = re.compile(r" +Summary \[.*\] +(\d{1,9})/(\d{1,9}) tests? run")
 _STATUSES = {"PASS": Status.PASSED, "LEAK": Status.PASSED, "TIMEOUT": Status.TIMEOUT}
 
 
@@ -40,9 +41,12 @@ class Nextest(Runner):
         if _is_called(call):
             call.argv[3:3] = ["-E", " | ".join(f"test(={words[0]})" for words in selectors)]
 
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+        return sum(int(line[2]) - int(line[1]) for line in ran.matches(_STOPPED))
+
     def tests(self, ran: Ran) -> list[Test]:
         if ran.wrote(report := ran.call.reports / "nextest.xml"):
-            return formats.junit(report, self.name, lambda attributes: attributes["name"])
+            return junit.read(report, self.name, lambda each: each.get("name", ""))
         # A project may send that report elsewhere, or call nextest from a script.
         return [
             Test(
@@ -56,7 +60,7 @@ class Nextest(Runner):
             if "TRY " not in line[0] or line[1] == "PASS"
         ]
 
-    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
-        lineage = sighting.process.lineage if sighting.process else []
+    def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
+        lineage = trace.process.lineage if trace.process else []
         words = next((process.argv for process in lineage if "--exact" in process.argv), ())
         return only({test.name for test in tests} & {*words[1:]})

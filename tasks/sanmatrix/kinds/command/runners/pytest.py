@@ -2,24 +2,70 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from sanmatrix.kinds.command.runners import formats
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test
+from sanmatrix import files
+from sanmatrix.errors import EvidenceError
+from sanmatrix.kinds.command.runners import junit
+from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, option, runs
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
-from sanmatrix.run.launch import Sighting
+from sanmatrix.records.inventory import Process
+from sanmatrix.run.launch import Trace
+
+_NOT_STARTED = ("failed on setup", "collection failure")
+_REPORT = ("--junitxml", "--junit-xml")
+_IN_A_FILE = re.compile(r"^[^#\n]*--junit-?xml\b[=\s\"',]+([^\s\"',]+)", re.MULTILINE)
+_CONFIGURATIONS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+_ADDOPTS = re.compile(r"^addopts\s*=.*(?:\n[ \t].*)*", re.MULTILINE)
+_SUMMARY = re.compile(
+    r".*\b(?:passed|failed|skipped|deselected|errors?|ran|collected)\b.* in [\d.]+s"
+)
 
 
-def _node_id(attributes: formats.Attributes) -> str:
+def _node_id(root: Path, attributes: junit.Attributes) -> str:
     """The class name is the file's path with dots, and then the classes."""
-    file, name = attributes.get("file", "").replace("\\", "/"), attributes["name"]
-    dotted, module = attributes.get("classname", ""), file.removesuffix(".py").replace("/", ".")
+    if "name" not in attributes:
+        raise EvidenceError("pytest was stopped in a test, and its later tests never ran")
+    name, dotted = attributes["name"], attributes.get("classname", "")
+    parts = dotted.split(".")
+    # Only the older of its two formats names the file.
+    guesses = ("/".join(parts[:end]) + ".py" for end in range(len(parts), 0, -1))
+    file = attributes.get("file") or next((n for n in guesses if os.path.isfile(root / n)), "")
+    file = file.replace("\\", "/")
+    module = file.removesuffix(".py").replace("/", ".")
     if not (file and f"{dotted}.".startswith(f"{module}.")):
         return "::".join(filter(None, (dotted, name)))
     return "::".join([file, *dotted.removeprefix(module).split(".")[1:], name])
+
+
+def _own_report(call: Invocation) -> str | None:
+    """Where the step, its variable or the project's configuration have it write its report."""
+    words = [*shlex.split(call.inherited.get("PYTEST_ADDOPTS", "")), *call.argv]
+    if own := option(words, *_REPORT):
+        return own
+    named = (call.root / word.partition("::")[0] for word in call.argv[1:] if word[:1] != "-")
+    paths = [path / name for path in (*named, call.root) for name in _CONFIGURATIONS]
+    texts = (files.read_text(path) for path in paths if os.path.isfile(path))
+    found = (_IN_A_FILE.search(each) for text in texts for each in _ADDOPTS.findall(text))
+    return next((each[1] for each in found if each), None)
+
+
+def _calls(ran: Ran) -> list[Process]:
+    """Those of the step itself, and none that a test made."""
+    every = [each for each in ran.seen.processes if runs(each, "pytest", "py.test")]
+    idle = {"--version", "-V", "--help", "-h", "--markers", "--fixtures"}
+    return [
+        each
+        for each in every
+        if not (each.forked or each.variables.get("PYTEST_CURRENT_TEST") or idle & {*each.argv})
+    ]
 
 
 class Pytest(Runner):
@@ -27,10 +73,25 @@ class Pytest(Runner):
     isolates = False
 
     def prepare(self, call: Invocation) -> None:
-        words = [f"--junitxml={call.reports / 'pytest.xml'}", "-o", "junit_family=xunit1"]
-        call.add_to("PYTEST_ADDOPTS", shlex.join(words))
+        if not _own_report(call):
+            words = [f"--junitxml={call.reports / 'pytest.xml'}", "-o", "junit_family=xunit1"]
+            call.add_to("PYTEST_ADDOPTS", shlex.join(words))
         # It is inherited if pytest started us.
         call.env |= {"PYTEST_CURRENT_TEST": ""} if "PYTEST_CURRENT_TEST" in call.inherited else {}
+
+    def _reports(self, ran: Ran) -> list[Path]:
+        own, calls = _own_report(ran.call), _calls(ran)
+        named = {Path(each.cwd, option(each.argv, *_REPORT) or own or "") for each in calls}
+        named |= {ran.call.reports / "pytest.xml", ran.call.root / (own or "")}
+        return sorted({path.resolve() for path in named if ran.wrote(path)})
+
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+        """It does not always say how many it has. A call without an end has lost at least one."""
+        ends = max(len(self._reports(ran)), sum(1 for _ in ran.matches(_SUMMARY)))
+        return max(len(_calls(ran)) - ends, 0)
+
+    def replaced(self, ran: Ran, tests: Sequence[Test]) -> bool:
+        return len(_calls(ran)) > len(self._reports(ran)) > 0
 
     def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
         names = {words[0].partition("[")[0].rpartition("::")[2] for words in selectors}
@@ -38,8 +99,10 @@ class Pytest(Runner):
             call.add_to("PYTEST_ADDOPTS", shlex.join(["-k", " or ".join(sorted(names))]))
 
     def tests(self, ran: Ran) -> list[Test]:
-        if ran.wrote(report := ran.call.reports / "pytest.xml"):
-            return formats.junit(report, self.name, _node_id)
+        if reports := self._reports(ran):
+            name_of = functools.partial(_node_id, ran.call.root)
+            every = [test for path in reports for test in junit.read(path, self.name, name_of)]
+            return [replace(t, started=not t.message.startswith(_NOT_STARTED)) for t in every]
         # A finding that stops Python leaves no report.
         stopped = {self.owner(each, ()) for each in ran.seen.sightings if each.fatal}
         return [
@@ -47,10 +110,10 @@ class Pytest(Runner):
             for name in sorted(filter(None, stopped))
         ]
 
-    def owner(self, sighting: Sighting, tests: Sequence[Test]) -> str | None:
-        process = sighting.process
+    def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
+        process = trace.process
         if process is None:
             return None
         # The test in which pytest itself died says nothing of its earlier reports.
-        variables = (sighting.fatal and process.last_variables) or process.variables
+        variables = (trace.fatal and process.last_variables) or process.variables
         return variables.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0] or None

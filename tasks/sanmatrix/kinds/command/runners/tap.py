@@ -1,0 +1,79 @@
+"""The Test Anything Protocol, up to its version 14."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from sanmatrix.kinds.command.runners.base import Test
+from sanmatrix.records import Status
+
+_POINT = re.compile(r"(not +)?ok\b *(\d{1,18}\b)? *(?:- )?((?:\\.?|[^\\#])*)(#.*)?", re.DOTALL)
+# Older writers say "skipped". Only the word itself may excuse a failure.
+_DIRECTIVE = re.compile(r"#\s*(todo|skip)(\w*)", re.IGNORECASE)
+_PLAN = re.compile(r"1\.\.(\d{1,18})\s*(#.*)?$")
+_BAIL = re.compile(r"\s*Bail out!(.*)", re.IGNORECASE)
+_SUBTEST = " " * 4
+
+
+def _without_yaml(text: str) -> Iterator[str]:
+    indent = None
+    for line in (each.rstrip() for each in re.split(r"\r\n?|\n", text)):
+        if indent and (line.startswith(indent) or not line):
+            indent = None if line == f"{indent}..." else indent
+        elif found := re.fullmatch(r"( +)---", line):
+            indent = found[1]
+        else:
+            indent = None
+            yield line
+
+
+def _result(point: re.Match[str]) -> tuple[Status, str, str]:
+    """Its status, its description and its directive."""
+    failed, comment = bool(point[1]), point[4] or ""
+    name = re.sub(r"\\([\\#])", r"\1", point[3])
+    directive = _DIRECTIVE.match(comment) if not name or name[-1].isspace() else None
+    if not directive or (failed and directive[2]):
+        # A comment such as "# time=3ms" is no part of its name.
+        return Status.FAILED if failed else Status.PASSED, name.strip(), ""
+    if failed or directive[1].lower() == "skip":
+        return Status.SKIPPED, name.strip(), comment[1:].strip()
+    return Status.PASSED, name.strip(), ""
+
+
+def _off_plan(plans: Sequence[tuple[int, int]], numbers: Sequence[int]) -> str | None:
+    """Each plan comes with the number of results before it."""
+    if len(plans) != 1:
+        return f"it has {len(numbers)} results, and {len(plans) or 'no'} plan{'s' * bool(plans)}"
+    ((planned, before),) = plans
+    if planned != len(numbers):
+        return f"it has {len(numbers)} results, and plans {planned}"
+    if lost := set(range(1, planned + 1)).difference(numbers):
+        return f"it has no result with the number {min(lost)}"
+    return "its plan stands between its results" if 0 < before < planned else None
+
+
+def read(text: str, runner: str, file: str, prefix: str = "") -> Iterator[Test]:
+    """A stream that broke off, or does not keep its plan, gives a failed test of its own."""
+    numbers: list[int] = []
+    plans: list[tuple[int, int]] = []
+    fault = below = None
+    for line in _without_yaml(text):
+        if found := _BAIL.match(line):
+            fault = f"it bailed out: {found[1].strip()}"
+        elif found := _PLAN.match(line):
+            plans.append((int(found[1]), len(numbers)))
+        elif found := _POINT.match(line):
+            numbers.append(int(found[2] or len(numbers) + 1))
+            status, name, message = _result(found)
+            if below and status is Status.PASSED:
+                status, message = Status.FAILED, below
+            below = None
+            name = prefix + (name or str(len(numbers)))
+            yield Test(runner=runner, name=name, status=status, message=message)
+        elif (found := _POINT.match(line.removeprefix(_SUBTEST))) and (
+            (inner := _result(found))[0] is Status.FAILED
+        ):
+            below = f"its subtest failed: {inner[1]}"
+    if fault := fault or _off_plan(plans, numbers) or below:
+        yield Test(runner=runner, name=file, status=Status.FAILED, message=fault)
