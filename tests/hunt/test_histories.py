@@ -52,7 +52,8 @@ class History(RuleBasedStateMachine):
         elif self.clean_verdict(self.state) == "passed":
             # A build that did not run again, or left an object stale, is told so.
             told = {each.id for each in merged.controls if each.is_red}
-            assert self.system.startswith("make") and told, merged.reasons
+            assert told, merged.reasons
+            assert self.system.startswith("make")
             assert self.system == "make-in-tree" or self.state.incremental, merged.reasons
 
     @initialize(incremental=st.sampled_from([True, True, False]), ccache=st.booleans())

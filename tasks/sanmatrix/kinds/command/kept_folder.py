@@ -2,7 +2,7 @@
 
 A kept folder can be stale in ways that no stamp shows: an option in CMake's cache, a file that
 says a test has passed, an output that Ctrl-C cut short. So a full run keeps it only after a green
-run, and only if nothing has changed since but the content of sources and headers.
+run, and only if nothing has changed since but by edits of sources and headers.
 """
 
 from __future__ import annotations
@@ -18,17 +18,23 @@ from sanmatrix.compile.suffixes import HEADERS, SUFFIXES
 from sanmatrix.errors import some
 
 _SOURCES = (*SUFFIXES, *HEADERS)
-Tree = dict[str, list[int] | None]
+# The size of each file, and the times at which it was written and at which it last changed.
+Tree = dict[str, list[int]]
 
 
 def _tree(root: Path) -> Tree:
-    """Each of the project's files. Stamps and Cargo answer for the content of a source."""
     found: Tree = {}
     for path in files.walk(root, root):
         with contextlib.suppress(OSError):
-            stat = None if path.endswith(_SOURCES) else os.stat(path)
-            found[files.relative(path, root)] = stat and [stat.st_size, stat.st_ctime_ns]
+            stat = os.stat(path)
+            found[files.relative(path, root)] = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
     return found
+
+
+def _is_an_edit(name: str, before: Tree, now: Tree, green: int) -> bool:
+    """Whether a build will notice it. A source that comes back with an old time looks built."""
+    known = name.endswith(_SOURCES) and name in before and name in now
+    return known and now[name][1] > green
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,9 @@ class KeptFolder:
         if tree is None:
             return "the last run was red, narrowed or interrupted"
         now = _tree(self.root)
-        changed = sorted(name for name in {*tree, *now} if tree.get(name, ()) != now.get(name, ()))
+        green = (self.notes / "ended").stat().st_mtime_ns
+        differing = (name for name in {*tree, *now} if tree.get(name) != now.get(name))
+        changed = sorted(name for name in differing if not _is_an_edit(name, tree, now, green))
         return f"{some(changed, 3)} changed" if changed else None
 
     @property
@@ -67,4 +75,5 @@ class KeptFolder:
         (self.notes / "key").write_text(self.key)
 
     def mark_green(self, tree: Tree | None = None) -> None:
+        (self.notes / "ended").touch()
         files.write_json(self.notes / "green.json", tree or _tree(self.root), indent=None)
