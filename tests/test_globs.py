@@ -6,7 +6,7 @@ import glob
 import pytest
 
 from sanmatrix import globs
-from sanmatrix.cases.discovery import id_matches
+from sanmatrix.cases.names import asked_for
 from sanmatrix.errors import ConfigError
 
 pytestmark = pytest.mark.quick
@@ -43,7 +43,7 @@ def test_braces_are_alternatives_in_files_and_ids_and_text_in_other_names(projec
         project.write(name, "")
     assert globs.find(project.root, ["{*.c,*.h,t}"], "key") == ["a.c", "b.h", "t/c.c"]
     assert globs.find(project.root, ["{t,build}/*.c"], "key") == ["build/made.c", "t/c.c"]
-    assert [id_matches(name, "{t,u}") for name in ("t/c.c", "u", "tu/c.c")] == [True, True, False]
+    assert asked_for(["{t,u}"], ("t/c.c", "u", "tu/c.c")) == {"{t,u}": ["t/c.c", "u"]}
     assert globs.matches(["main::{{closure}}"], ["*{{closure}}"])
     assert not globs.matches(["a"], ["{a,b}"])
     with pytest.raises(ConfigError, match="too many alternatives"):

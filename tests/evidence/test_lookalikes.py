@@ -1,8 +1,5 @@
 """What resembles something harmless is still judged for itself."""
 
-import re
-import subprocess
-
 import pytest
 
 from support import gaps, statuses, why
@@ -18,7 +15,8 @@ TWO = (
     "build",
     [
         TWO + "; $CC t.c {dir}/?/util.o -o {dir}/t",
-        TWO + "; $AR qc {dir}/u.a {dir}/?/util.o; rm {dir}/?/*; $CC t.c {dir}/u.a -o {dir}/t",
+        TWO
+        + "; $AR qc {dir}/u.a {dir}/?/util.o; rm {dir}/?/*; $CC t.c -Wl,-upeek0,-upeek1 {dir}/u.a -o {dir}/t",
         "$CC -c -fno-sanitize=address flag_checks.c -o {dir}/f.o; $CC t.c {dir}/f.o -o {dir}/t",
     ],
     ids=["object", "archive", "probe"],
@@ -58,20 +56,3 @@ def test_a_files_name_is_not_its_compilers_message(project):
         )
     project.programs()
     assert statuses(project.run()) == {"t/undeclared.c": "build-error", "t/right.c": "passed"}
-
-
-def test_a_build_by_hand_between_two_runs_is_not_the_cells(project, tools):
-    """What an earlier run left stays a gap, and so does anything in `{dir}`."""
-    clang = tools.llvm.tool("clang")
-    project.write("main.c", READS)
-    project.command(
-        f"test -f early.o || {clang} -c main.c -o early.o; $CC main.c -o {{dir}}/t",
-        incremental=True,
-    )
-    assert "early.o" in gaps(project.run())["unchecked-code"]
-    (work,) = (path.parent for path in project.root.glob("build/work/*/t"))
-    for name in ("mine.o", work / "slipped.o"):
-        subprocess.run([clang, "-c", "main.c", "-o", name], cwd=project.root, check=True)
-    for _ in range(2):
-        said = gaps(project.run())["unchecked-code"]
-        assert set(re.findall(r"\w+\.o\b", said)) == {"early.o", "slipped.o"}

@@ -22,7 +22,6 @@ from sanmatrix.workspace import Workspace
 
 # An absolute symbol with no address: the name of an object's file, or one of the wrapper's.
 _FILE_SYMBOL = re.compile(rb"^0+ a (.+)$", re.MULTILINE)
-_ASSEMBLED = "sanmatrix-assembled:"
 # Cargo answers for rustc's objects. Link-time optimisation merges stamped objects into the last.
 _NO_OBJECT_OF_CC = re.compile(r".*-cgu\.\d+(\.rcgu\.o)?|[0-9a-z]{24,26}(\.rcgu\.o)?|ld-temp\.o")
 # The linker finds these through scripts, or rustc brings a copy.
@@ -89,8 +88,9 @@ class Reader:
             return Contents(name=name, stamps=found, unstamped=None)
         stamped = collections.Counter(each.file for each in found.objects)
         left = collections.Counter(symbols) - self._others - stamped
+        left.update(name for each in found.objects for name in each.assembled)
         names = (
-            files.relative(each.removeprefix(_ASSEMBLED), self._space.root)
+            files.relative(each.removeprefix(stamps.ASSEMBLED), self._space.root)
             for each in left
             if not _NO_OBJECT_OF_CC.fullmatch(each)
         )

@@ -21,6 +21,7 @@ from sanmatrix import files
 from sanmatrix.compile.target import Target
 from sanmatrix.matrix import Cell, placeholders
 
+ASSEMBLED = "sanmatrix-assembled:"
 _FLAG = "-frandom-seed=sanmatrix:"
 _IN_A_COMMAND = re.compile(_FLAG.encode() + rb"([\w+]+-O\w(?:/[0-9a-f]{12})?)")
 _STRING = re.compile(rb"sanmatrix-(?:stamp|input)\x1f[^\0]*")
@@ -44,6 +45,8 @@ class Stamp:
     facts: str
     # The task's flags, and then the project's.
     flags: tuple[str, ...]
+    # The files in assembly that the same call took, each behind `ASSEMBLED`.
+    assembled: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,8 @@ def _stamp(fields: list[str]) -> Stamp:
         ),
         suspect=bool(suspect),
         facts=facts,
-        flags=tuple(filter(None, given)),
+        flags=tuple(word for word in given if word and not word.startswith(ASSEMBLED)),
+        assembled=tuple(word for word in given if word.startswith(ASSEMBLED)),
     )
 
 

@@ -110,19 +110,23 @@ static const char *only_word(char letter) {
   return words.each[0];
 }
 
-/* The plugin does not see assembly, so a symbol names each such file in the program. */
-static void name_assembly(struct words *after, struct words files) {
-  for (size_t i = 0; i < files.count; i++) {
-    char *path = realpath(files.each[i], NULL);
-    if (!path || strpbrk(path, "=")) path = "assembly";
-    push(after, "-Xassembler");
-    push(after, "-defsym");
-    push(after, "-Xassembler");
-    push(after, joined(joined("sanmatrix-assembled:", path), "=0"));
+/* The plugin does not see assembly, so a symbol names each such file in the program. clang refuses
+ * that option if the call compiles anything else, whose stamp then takes the name. */
+static void name_assembly(struct words *after, struct words *order, struct call call) {
+  size_t compiled = 0;
+  for (size_t i = 0; i < call.inputs.count; i++)
+    compiled += !is_in(call.inputs.each[i], "none", "", " .o .a .so ");
+  for (size_t i = 0; i < call.assembly.count; i++) {
+    const char *path = realpath(call.assembly.each[i], NULL);
+    char *name = joined("sanmatrix-assembled:", path && !strpbrk(path, "=,") ? path : "assembly");
+    if (compiled > call.assembly.count)
+      push(order, name);
+    else
+      push(after, joined(joined("-Wa,-defsym,", name), "=0"));
   }
 }
 
-/* Adds the flags for that to `after`, and returns the order that the plugin reads. */
+/* Adds the flags that have objects stamped to `after`, and returns the order that the plugin reads. */
 static const char *ask_for_stamps(struct words *after, struct call call) {
   struct words words = {0};
   if (call.makes_code) {
@@ -130,7 +134,7 @@ static const char *ask_for_stamps(struct words *after, struct call call) {
     push_all(&words, section('t'));
     push_all(&words, call.flags);
     push_all(after, section('P'));
-    name_assembly(after, call.assembly);
+    name_assembly(after, &words, call);
   }
   const char *order = open_order(only_word('d'), words);
   const char *listing[] = {"-Xclang", "-header-include-file", "-Xclang", order};

@@ -1,0 +1,150 @@
+"""The account of tests: each that a runner has gets a result, over all shards."""
+
+import json
+import sys
+
+import pytest
+
+from sanmatrix.reports.merge import merge
+from support import case, gaps, statuses, why
+
+SUBJECT = """\
+#include <stdlib.h>
+static int only_when_asked(void) {
+  return 0;
+}
+int main(int count, char **words) {
+  volatile char *bytes = malloc(4);
+  bytes[words[1][0] == 'o' ? 4 : 0] = 1;
+  free((void *)bytes);
+  return words[1][0] == 'r' ? only_when_asked() : words[1][0] == 'f';
+}
+"""
+CTEST = ["ctest", "--test-dir", "{dir}"]
+
+
+def cmake(project, tests, entries="", step=CTEST, more="", **keys):
+    """Each test is sound, fails, overflows or reaches further, by its word."""
+    project.write("t.c", SUBJECT)
+    lines = ["cmake_minimum_required(VERSION 3.21)", "project(p C)", "enable_testing()"]
+    lines += ["add_executable(t t.c)", *(f'add_test("{n}" t {word})' for n, word in tests.items())]
+    project.write("CMakeLists.txt", "\n".join([*lines, more]))
+    settings = f"cases = [{entries}]" if entries else ""
+    project.command("cmake -B {dir}; cmake --build {dir}", settings, steps=[step], **keys)
+
+
+def shards(project):
+    records = [project.run("t", "--shard", f"{index}/2") for index in (1, 2)]
+    return merge(records[0].cell, records)
+
+
+def test_a_test_after_which_the_runner_stopped_never_ran(project):
+    presets = {
+        "version": 3,
+        "configurePresets": [{"name": "ci", "binaryDir": "$penv{SANMATRIX_DIR}"}],
+        "testPresets": [
+            {"name": "ci", "configurePreset": "ci", "execution": {"stopOnFailure": True}}
+        ],
+    }
+    project.write("CMakePresets.json", json.dumps(presets))
+    tests, expected = {"a": "sound", "b": "fails", "c": "overflows"}, '{ match = "b", exit = 1 }'
+    cmake(project, tests, expected, ["ctest", "--preset", "ci"])
+    assert "c never ran" in why(project.run())
+    cmake(project, tests, expected, ["sh", "-c", "ctest --preset ci || true"])
+    assert "ctest ended without a result for a test" in why(project.run())
+
+
+def test_a_disabled_test_is_a_gap(project):
+    cmake(project, {"a": "sound", "b": "o"}, more="set_tests_properties(b PROPERTIES DISABLED 1)")
+    record = project.run()
+    assert record.status == "passed"
+    assert gaps(record) == {"not-run": "step-1::b: its runner skipped it"}
+
+
+def test_a_step_whose_tests_are_all_skipped_is_no_evidence(project):
+    cmake(project, {"a": "sound"}, '{ match = "*", skip = "later" }')
+    assert project.run().status == "error"
+
+
+def test_a_program_that_does_not_exist_has_not_failed_as_expected(project):
+    expected = '{ match = ["gone", "b"], exit = 1 }'
+    cmake(project, {"a": "sound", "b": "fails"}, expected, more="add_test(gone not_built)")
+    found = statuses(project.run())
+    assert (found["step-1::gone"], found["step-1::b"]) == ("failed", "passed")
+
+
+def test_an_exact_name_matches_only_itself(project):
+    tests = {"case[12]": "o", "case1": "sound", "smoke": "o", "parser/smoke": "sound"}
+    cmake(project, tests, '{ match = ["step-1::case[12]", "smoke"], skip = "later" }')
+    skipped = {name for name, status in statuses(project.run()).items() if status == "skipped"}
+    assert skipped == {"step-1::case[12]", "step-1::smoke"}
+    assert set(statuses(project.run("t", "--only", "smoke"))) == {"step-1", "step-1::smoke"}
+
+
+def test_an_entry_must_apply_in_some_shard(project):
+    tests, step = (
+        {"a": "sound", "b": "fails", "c": "s", "d": "s"},
+        [*CTEST, "-I", "{shard},,{shards}"],
+    )
+    cmake(project, tests, '{ match = "b", exit = 1 }', step, shards=2)
+    assert shards(project).state == "passed"
+    cmake(project, tests, '{ match = ["b", "gone"], exit = 1 }', step, shards=2)
+    assert '"gone" matches none of the shards\' tests' in "".join(shards(project).reasons)
+
+
+def test_a_test_must_run_in_some_shard(project):
+    cmake(project, dict.fromkeys("abc", "s"), step=[*CTEST, "-I", "{shard},,{shards}"], shards=2)
+    records = [project.run("t", "--shard", f"{index}/2") for index in (1, 2)]
+    assert [record.left for record in records] == [["step-1::b"], ["step-1::a", "step-1::c"]]
+    records[1].left.append("step-1::b")
+    assert "no shard ran step-1::b" in "".join(merge(records[0].cell, records).reasons)
+
+
+def test_coverage_leaves_out_what_a_skipped_test_reached(project):
+    tests = {"a": "sound", "b": "reaches"}
+    cmake(project, tests, min_coverage=100)
+    assert project.run().status == "passed"
+    cmake(project, tests, '{ match = "b", skip = "later" }', min_coverage=100)
+    assert "min_coverage is 100" in why(project.run())
+
+
+def test_a_rust_test_that_ends_its_program_hides_no_other(project):
+    project.write("Cargo.toml", '[package]\nname = "p"\nversion = "0.1.0"\nedition = "2021"\n')
+    project.write(
+        "src/main.rs", "fn main() {}\n#[test] fn a() {}\n#[test] fn b() { std::process::exit(0) }"
+    )
+    project.command("true", steps=[["cargo", "test"]])
+    assert "libtest ended without a result for up to 2 tests" in why(project.run())
+
+
+@pytest.mark.parametrize("end", ["os._exit(0)", "pytest.exit('enough', returncode=0)"])
+def test_a_python_test_that_ends_pytest_hides_no_other(project, end):
+    project.write("test_a.py", f"import os, pytest\ndef test_a(): pass\ndef test_b(): {end}\n")
+    project.command("true", steps=[[sys.executable, "-m", "pytest", "-q"]], sanitizer="none")
+    assert case(project.run(), "step-1").status == "error"
+
+
+@pytest.mark.parametrize("where", ["pytest.ini", "argument", "script"])
+def test_pytests_own_report_stays_where_the_project_wants_it(project, where):
+    project.write("test_a.py", "def test_a(): pass\n")
+    project.write("pytest.ini", "[pytest]\n" + "addopts = --junitxml=own.xml\n" * ("ini" in where))
+    step = [sys.executable, "-m", "pytest", *["--junitxml=own.xml"] * ("ini" not in where)]
+    step = ["sh", "-c", " ".join(step)] if where == "script" else step
+    project.command("true", steps=[step], sanitizer="none")
+    assert statuses(project.run()) == {"step-1": "passed", "step-1::test_a.py::test_a": "passed"}
+    assert "test_a" in (project.root / "own.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [["lit", "-o", "own.json", "t"], ["lit", "--", "t"], ["sh", "-c", "lit -o own.json t"]],
+    ids=["option", "dashes", "script"],
+)
+def test_lits_own_options_keep_working(project, install, step):
+    install("cmake", "ninja", "make")
+    config = "import lit.formats\nconfig.name = 's'\nconfig.suffixes = ['.test']\n"
+    project.write("t/lit.cfg.py", config + "config.test_format = lit.formats.ShTest()\n")
+    project.write("t/a.test", "RUN: true\n")
+    project.command("true", steps=[step], sanitizer="none")
+    assert statuses(project.run()) == {"step-1": "passed", "step-1::s :: a.test": "passed"}
+    assert (project.root / "own.json").exists() == ("own.json" in str(step))
