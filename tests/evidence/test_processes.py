@@ -136,6 +136,11 @@ def test_two_odr_violations_are_two_bugs_with_their_names(project):
     first, second = (each.findings[0] for each in project.run().cases)
     assert first.fingerprint != second.fingerprint
     assert ("first" in first.message, "second" in second.message) == (True, True)
+    assert (first.place, first.former) == ("first.c:1", second.former)
+    entry = f'known = [{{ fingerprint = "{first.former}", case = "step-1", reason = "stored" }}]'
+    project.matrix((project.root / "matrix.toml").read_text() + entry)
+    found = statuses(project.run())
+    assert (found["step-1"], found["step-2"]) == ("passed", "finding")
 
 
 def test_rusts_check_counts_although_the_test_should_panic(project):

@@ -52,10 +52,11 @@ def _pattern(text: str, exact: bool) -> Patterns:
 
 
 def _accepts(entry: Known, case: str, finding: Finding) -> bool:
-    # The first release gave a likeness as a fingerprint. It names one bug only within one case.
+    # Earlier releases gave fingerprints that several bugs share. One counts within one case.
     in_one_case = entry.case is not None or finding.file == case
+    older = (finding.identity, finding.former) if in_one_case else ()
     return (
-        entry.fingerprint in (None, finding.identity if in_one_case else finding.fingerprint)
+        entry.fingerprint in (None, finding.fingerprint, *older)
         and entry.kind in (None, finding.kind)
         and (entry.case is None or bool(_pattern(entry.case, entry.exact).naming(case)))
     )

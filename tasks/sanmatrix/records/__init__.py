@@ -193,6 +193,8 @@ class Finding:
     fingerprint: str = ""
     # In that case, a hash that it shares with the findings that look like it.
     likeness: str | None = None
+    # The fingerprint that earlier releases gave it, and other bugs too.
+    former: str | None = None
     frames: tuple[Frame, ...] = ()
     # The text of the source line, so that a report needs no checkout.
     source: str | None = None

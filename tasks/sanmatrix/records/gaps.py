@@ -40,7 +40,7 @@ CURES = {
     GapKind.NOT_OPTIMISED: "Pass {opt} on, and emit IR without optnone.",
     GapKind.SUPPRESSED: "Mend the bug and remove the rule, or accept it more narrowly in `known`.",
     GapKind.OUTPUT_NOT_COMPARED: "Rename, move or remove the expectation.",
-    GapKind.NOT_RUN: "Check it in another cell.",
+    GapKind.NOT_RUN: "Enable it, or check it in another cell.",
     GapKind.NO_TESTS: "Let the step run tests, or move it to `setup`.",
     GapKind.CUT_SHORT: "Let it run to its end.",
     GapKind.UNWATCHED: "Run it on Linux, linked dynamically, and with no sandbox of its own.",

@@ -122,7 +122,7 @@ def added(finding: Finding, report: Report, root: Path, pass_over: Sequence[str]
         Stack(_title(report, index), own_frames(stack, root, pass_over))
         for index, stack in enumerate(whole)
     )
-    stacks = tuple(stack for stack in every if stack.frames)
+    stacks = tuple(stack for stack in every if stack.frames and not report.subject)
     file, line = finding.file, finding.line
     if pass_over and stacks:
         frames = stacks[0].frames

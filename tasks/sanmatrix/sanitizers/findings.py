@@ -144,8 +144,11 @@ def to_finding(report: Report, root: Path) -> Finding:
     frames = _own_frames(stacks, report.kind)
     top = shown[0] if shown else Frame()
     identity: object
+    former = None
     if report.subject:
-        identity = report.subject
+        # Its stacks are the loader's, by which the first two releases knew it.
+        former = files.digest(report.kind, _identity(frames, root, _HASHED_FRAMES))[:16]
+        identity, top, shown = report.subject, _rooted(report.place or Frame(), root), []
     elif report.place:
         place = _rooted(report.place, root)
         # The frame has the whole path. The report's own is as the compiler was given it, and
@@ -186,6 +189,7 @@ def to_finding(report: Report, root: Path) -> Finding:
         function=top.function,
         fingerprint=digest if placed else "",
         likeness=None if placed else digest,
+        former=former,
         frames=tuple(shown[:_SHOWN_FRAMES]),
         source=_source_line(top, root),
         report="\n".join(report.lines).strip(),

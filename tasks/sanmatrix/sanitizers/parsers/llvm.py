@@ -98,7 +98,7 @@ _HARMLESS = re.compile(
     r"[\s=-]*|Shadow byte.*|(=>|  )0x[0-9a-f]+:[\[\] 0-9a-f]+|  [A-Z][\w ]+: +[0-9a-f ]+"
     r"|\w+Sanitizer(:DEADLYSIGNAL|: reported \d+ warnings)|(==\d+==)?HINT: .*"
 )
-_GLOBAL = re.compile(r" *\[\d\] size=\d+ '(.+?)' ")
+_GLOBAL = re.compile(r" *\[\d\] size=\d+ '(.+?)' (.*?)(?: in /|$)")
 _DEEPEST, _REMARKS = 256, 30
 _UNION = "inactive member"
 _C_FAMILY = re.compile(r"\.([ch](c|h|pp|xx|\+\+)?|inc|inl|ipp|tcc|def|mm?)$", re.IGNORECASE)
@@ -247,6 +247,7 @@ class _Parser:
             del report.stacks[5:]
         elif report.kind == "odr-violation" and (named := _GLOBAL.match(line)):
             report.subject, report.message = named[1], f"the global {named[1]} is defined twice"
+            report.place = report.place or parse_place(named[2])
         elif len(report.remarks) < _REMARKS:
             remark = _PREFIX.sub("", line).strip()
             # A frame lists each of its locals, and only the one that was hit matters.
