@@ -50,11 +50,19 @@ def _weakened(process: Process, ours: Mapping[str, str]) -> Iterator[str]:
 _Found = tuple[GapKind, str, Level]
 
 
-def _of_one(process: Process, ours: Mapping[str, str], leaks: Level | None) -> Iterator[_Found]:
-    """`leaks` is the level of a missed leak check, if the cell has that check."""
+def _of_one(
+    process: Process, ours: Mapping[str, str], leaks: Level | None, *, noted: bool
+) -> Iterator[_Found]:
+    """`leaks` is the level of a missed leak check, if the cell has that check.
+
+    `noted` says whether any process of the same program left a note.
+    """
     if process.confined:
         what = "it limited its files or its system calls, so a report of it may be lost"
         yield GapKind.UNWATCHED, what, Level.SAID
+    elif not process.witnessed and noted:
+        what = "it left no note, as when it is killed as it starts"
+        yield GapKind.CUT_SHORT, what, Level.SAID if process.sanitized else Level.ALLOWED
     elif not process.witnessed:
         # A tool of the system with no sanitizer in it has no report to lose.
         what = "it took no preloaded library, as when it is linked statically or is setuid"
@@ -84,10 +92,11 @@ def gaps(
     blind = sanitizer.has("lsan") and not any(p.checked_leaks or p.died for _, p in processes)
     checks = options.is_on(ours["detect_leaks"]) and not sanitizer.tools[0].wraps
     leaks = (Level.DENIED if blind else Level.SAID) if checks else None
-    for (case, _), every in programs.items():
+    noted = {process.program for _, process in processes if process.witnessed}
+    for (case, program), every in programs.items():
         hits: dict[_Found, list[Process]] = {}
         for process in every:
-            for found in _of_one(process, ours, leaks):
+            for found in _of_one(process, ours, leaks, noted=program in noted):
                 hits.setdefault(found, []).append(process)
         for (kind, what, level), hit in hits.items():
             yield Unchecked(kind, what, _place(case, hit, every), level)

@@ -42,7 +42,7 @@ CURES = {
     GapKind.OUTPUT_NOT_COMPARED: "Rename, move or remove the expectation.",
     GapKind.NOT_RUN: "Enable it, or check it in another cell.",
     GapKind.NO_TESTS: "Let the step run tests, or move it to `setup`.",
-    GapKind.CUT_SHORT: "Let it run to its end.",
+    GapKind.CUT_SHORT: "Let it run to its end, or `allow` this gap if a test stops it on purpose.",
     GapKind.UNWATCHED: "Run it on Linux, linked dynamically, and with no sandbox of its own.",
     GapKind.MAYBE_STALE: "Build into {dir} with the provisioned LLVM, or rebuild all (make -B).",
     GapKind.NOT_MEASURED: "Measure it in a longer run or another cell.",
