@@ -20,5 +20,6 @@ def unit(target: Target, name: str, origin: Origin, given: Sequence[str], facts:
         unmarked=tuple(facts.unmarked),
         optnone=tuple(facts.optnone),
         switched_off=tuple((f"{name}: {function}", _OFF) for function in facts.switched_off),
+        constructs=tuple(facts.constructs),
         unread=target.plugin.lack,
     )

@@ -116,7 +116,8 @@ class Target:
     @property
     def first_flags(self) -> list[str]:
         plugin = union.of(self.tools).compile_flags if self.sanitizer.has("union") else ()
-        return [*self._shared_flags(), *self.platform.compile_flags, *plugin]
+        seeing = plugins.irsan_flags(self.tools) if self.sanitizer.has("irsan") else ()
+        return [*self._shared_flags(), *self.platform.compile_flags, *plugin, *seeing]
 
     @property
     def debug_flags(self) -> list[str]:
@@ -149,6 +150,7 @@ class Target:
             attribute=(tool and tool.attribute) or "",
             checks=self.sanitizer.has("ubsan"),
             halting=sorted(options.halting({}, own)),
+            irsan=self.sanitizer.has("irsan"),
         )
 
     def coverage_flags(self, profiles: Path | None = None) -> list[str]:
@@ -165,6 +167,8 @@ class Target:
     @property
     def link_flags(self) -> list[str]:
         ours = union.of(self.tools).link_flags if self.sanitizer.has("union") else []
+        if self.sanitizer.has("irsan"):
+            ours = [f"-Wl,{plugins.irsan_runtime(self.tools)}"]
         if self.sanitizer.has("ubsan"):
             machine = self.tools.emulator.flags if self.emulated else []
             ours.append(f"-Wl,{plugins.ir_runtime(self.tools, machine)}")

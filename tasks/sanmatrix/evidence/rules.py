@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from sanmatrix import globs
 from sanmatrix.errors import some
+from sanmatrix.evidence import constructs
 from sanmatrix.records.gaps import GapKind, Unchecked
 from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.sanitizers.table import TOOLS, Sanitizer, Tool
@@ -87,8 +88,9 @@ def _is_idle(unit: Unit, tool: Tool) -> bool:
 def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
     if unit.origin is Origin.SYSTEM:
         return
-    for tool in sanitizer.tools:
+    for tool in sanitizer.standing_alone:
         yield from _of_tool(unit, tool)
+    yield from constructs.gaps(unit, sanitizer)
     needed = sanitizer.instrumenting
     # rustc gives every function the attribute. clang gives it to none that comes as IR.
     if needed and _is_idle(unit, needed) and not (unit.ran or unit.language):

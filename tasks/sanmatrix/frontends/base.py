@@ -157,7 +157,11 @@ class FrontEnd:
 
     def controls(self, *, leak: bool) -> Controls:
         """`leak` asks for a planted leak too, if a tool that can check its code finds those."""
-        return Controls(planted=self._planted([tool.control for tool in self.tools], leak))
+        return Controls(planted=self._planted(self._control_kinds, leak))
+
+    @property
+    def _control_kinds(self) -> list[str]:
+        return [kind for tool in self.tools for kind in (tool.control, *tool.more_controls)]
 
     def _planted(self, kinds: list[str], leak: bool) -> list[Planted]:
         assert self.language is not None

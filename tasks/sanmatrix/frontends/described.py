@@ -76,7 +76,7 @@ class Described(FrontEnd):
         own, key = self.compiler.controls, f"{self._at}.controls"
         if self._ir is None:
             return Controls(own=own, key=key, inspector=Inspector(self.config, self.compiler))
-        planted = self._planted([tool.control for tool in self.tools], leak)
+        planted = self._planted(self._control_kinds, leak)
         return Controls(planted=planted, own=own, key=key)
 
     @functools.cached_property

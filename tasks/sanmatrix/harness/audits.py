@@ -38,7 +38,7 @@ class Audit:
         """For its `planted` bugs and its audit. `programs` are all of the task's that it builds."""
         work = [Work(p.id, functools.partial(self._control, p), control=True) for p in planted]
         kinds = {program.expected.finding for program in planted}
-        for index, tool in enumerate(self.harness.target.sanitizer.tools):
+        for index, tool in enumerate(self.harness.target.sanitizer.standing_alone):
             name, controlled = f"audit/{self.name}/{tool.name}", bool(kinds & tool.proving)
             if self.inspector.audited and tool.marker:
                 run = functools.partial(self._audit, name, tool, programs, index == 0, controlled)

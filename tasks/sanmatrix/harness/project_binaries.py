@@ -68,7 +68,7 @@ def _binary(build: OwnBuild, path: Path, name: str) -> Binary:
     target, read = build.target, build.reader.read(path, name)
     tools = {
         tool.name
-        for tool in target.sanitizer.tools
+        for tool in target.sanitizer.standing_alone
         if tool.wraps
         or (read.stamps.tags and tool.checks and not tool.attribute)
         or files.find_all(path, f"(?:{tool.marker})\0".encode())

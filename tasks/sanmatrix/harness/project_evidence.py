@@ -100,7 +100,7 @@ class ProjectEvidence:
 
     def _of_tools(self) -> Iterator[Case]:
         target = self.build.target
-        for index, tool in enumerate(target.sanitizer.tools):
+        for index, tool in enumerate(target.sanitizer.standing_alone):
             shown, message = self._ran_with(tool) if target.watched else self._built_with(tool)
             if shown or index == 0:
                 status = Status.PASSED if shown else Status.MISSED

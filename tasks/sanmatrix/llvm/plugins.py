@@ -63,7 +63,7 @@ def for_proofs(tools: Toolbox) -> Path:
     return tools.once(name, lambda: store.ensure(name, title, build)) / "proofs.so"
 
 
-def _archive(tools: Toolbox, room: str, title: str, flags: Sequence[str]) -> Path:
+def _archive(tools: Toolbox, room: str, title: str, flags: Sequence[str], *needs: Path) -> Path:
     llvm, sources = tools.llvm, SOURCES.with_name(room)
 
     def build(folder: Path) -> None:
@@ -72,7 +72,9 @@ def _archive(tools: Toolbox, room: str, title: str, flags: Sequence[str]) -> Pat
         native.run(title, [llvm.tool("llvm-ar"), "rcs", "lib.a", *folder.glob("*.o")], folder)
 
     def install() -> Path:
-        return tools.store.ensure(native.name_for(f"ir-{room}", llvm, sources, flags), title, build)
+        return tools.store.ensure(
+            native.name_for(f"ir-{room}", llvm, sources, flags, *needs), title, build
+        )
 
     return tools.once((room, *flags), install) / "lib.a"
 
@@ -82,6 +84,21 @@ def ir_runtime(tools: Toolbox, machine: Sequence[str]) -> Path:
     # A report's stack must lead through its functions to the check.
     flags = [*machine, "-O0", "-fno-omit-frame-pointer", "-fvisibility=hidden"]
     return _archive(tools, "runtime", "the runtime of the checks in IR", flags)
+
+
+def irsan_flags(tools: Toolbox) -> list[str]:
+    """They let irsan see what C and C++ do, and how their functions expect to be called."""
+    if (plugin := for_ir(tools)).path is None:
+        raise ToolError(f"irsan needs our plugin for LLVM: {plugin.lack}.")
+    marking = ["-Xclang", "-default-function-attr", "-Xclang", "sanmatrix-observed"]
+    return [f"-fpass-plugin={plugin.path}", *marking]
+
+
+def irsan_runtime(tools: Toolbox) -> Path:
+    flags = [irsan_flags(tools)[0], "-O2", "-fvisibility=hidden", "-fno-builtin"]
+    # A report's stack must lead through its functions to the check.
+    flags += ["-fno-omit-frame-pointer", "-fno-optimize-sibling-calls"]
+    return _archive(tools, "irsan", "irsan's runtime", flags, ir_runtime(tools, []))
 
 
 def driver(tools: Toolbox) -> Path:

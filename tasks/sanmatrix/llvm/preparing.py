@@ -25,6 +25,7 @@ class Recipe(NamedTuple):
     checks: bool
     # The kinds of finding that stop a program.
     halting: Sequence[str]
+    irsan: bool = False
 
 
 class Prepared(NamedTuple):
@@ -32,6 +33,8 @@ class Prepared(NamedTuple):
     unmarked: Sequence[str] = ()
     switched_off: Sequence[str] = ()
     optnone: Sequence[str] = ()
+    # All that it holds which may be a promise.
+    constructs: Sequence[str] = ()
 
 
 def is_bitcode(data: bytes) -> bool:
@@ -99,6 +102,7 @@ def prepare(
         "origin": origin,
         "attribute": recipe.attribute,
         "checks": recipe.checks and not skipped & {"undefined", "all"},
+        "irsan": recipe.irsan,
         "skip": ",".join(sorted(skipped)),
         "halt": ",".join(recipe.halting),
     }

@@ -8,6 +8,7 @@ from enum import Enum
 
 class GapKind(str, Enum):
     UNCHECKED_CODE = "unchecked-code"
+    UNCHECKED_PROMISE = "unchecked-promise"
     OWN_ALLOCATOR = "own-allocator"
     NO_LEAK_CHECK = "no-leak-check"
     WEAKENED = "weakened"
@@ -28,6 +29,9 @@ class GapKind(str, Enum):
 
 CURES = {
     GapKind.UNCHECKED_CODE: "Build it with the cell's compiler, or list it in `uninstrumented`.",
+    GapKind.UNCHECKED_PROMISE: (
+        "Leave it out of sanitized builds, or compare opt levels with `same_output_as`."
+    ),
     GapKind.OWN_ALLOCATOR: (
         "Use the system's allocator in sanitized builds, or annotate yours and show that with a "
         "control."

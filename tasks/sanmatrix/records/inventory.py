@@ -36,6 +36,8 @@ class Unit:
     # The functions that lack the sanitizer's attribute, and those that are marked optnone.
     unmarked: tuple[str, ...] = ()
     optnone: tuple[str, ...] = ()
+    # For IR, all that it holds which may be a promise.
+    constructs: tuple[str, ...] = ()
     # Why our plugin did not read this IR, if it did not.
     unread: str = ""
     # Where an attribute switches a sanitizer off, and that attribute.

@@ -59,7 +59,10 @@ def halting(options: Mapping[str, str], flags: Iterable[str]) -> frozenset[str]:
     if is_on(options.get("halt_on_error", "0")):
         return frozenset(k for t in TOOLS.values() if not t.wraps for k in t.kinds) - {LEAK}
     every = TOOLS["ubsan"].proving
-    groups = {"all": every, "undefined": {k for k in every if not k.startswith(_NOT_UNDEFINED)}}
+    groups = {
+        "all": every | TOOLS["irsan"].proving,
+        "undefined": {k for k in every if not k.startswith(_NOT_UNDEFINED)},
+    }
     kinds: set[str] = set()
     for flag in flags:
         name, _, checks = flag.partition("=")

@@ -48,7 +48,16 @@ _TSAN_INTERCEPTED = _words("""
 _CANNOT = {
     "c++": "cannot check C++ on an uninstrumented libstdc++",
     "ir": "cannot check LLVM IR: a C or C++ front end makes its checks",
+    "c": "cannot check C",
     "rust": "cannot check Rust",
+}
+_FAMILIES = {
+    "call-mismatch": "ir-calls",
+    "false-effect": "ir-effects",
+    "false-aliasing": "ir-aliasing",
+    "false-bound": "ir-bounds",
+    "false-value": "ir-values",
+    "stack-misuse": "ir-stack",
 }
 
 
@@ -60,6 +69,8 @@ class Tool:
     reports_as: str | None = None
     # The planted bug that shows that it works.
     control: str
+    # Those of its further families of checks.
+    more_controls: tuple[str, ...] = ()
     # Kinds whose report shows that the tool sees into the program's own code.
     proving: frozenset[str]
     # Kinds that it also reports for code without checks, so that they are useless as controls.
@@ -81,6 +92,8 @@ class Tool:
     suppressions: frozenset[str] = frozenset()
     # It runs the program, in place of being compiled into it.
     wraps: bool = False
+    # The tools that it adds checks of IR to. They answer for all other code, and for evidence.
+    extends: tuple[str, ...] = ()
     # Whether it sees only the blocks of its own heap.
     has_a_heap: bool = False
     # A regular expression for the flags that switch a part of it off, beside -fno-sanitize=.
@@ -144,6 +157,18 @@ _ROWS = (
             implicit-integer-sign-change shift-base shift-exponent bounds local-bounds unreachable
             return vla-bound float-cast-overflow bool enum function returns-nonnull-attribute
             nonnull-attribute vptr vptr_check cfi"""),
+    ),
+    Tool(
+        name="irsan",
+        title="irsan",
+        absent=dict.fromkeys(("macos", "windows"), "irsan is built for Linux only"),
+        extends=("asan", "ubsan"),
+        control=next(iter(_FAMILIES)),
+        more_controls=tuple(_FAMILIES)[1:],
+        proving=frozenset(_FAMILIES),
+        languages=_words("ir"),
+        variable="IRSAN_OPTIONS",
+        suppressions=frozenset(_FAMILIES.values()),
     ),
     Tool(
         name="tsan",
@@ -289,14 +314,20 @@ class Sanitizer:
         """The tool, if any, that is blind to code which was compiled without it."""
         return next((tool for tool in self.tools if tool.attribute), None)
 
+    @property
+    def standing_alone(self) -> tuple[Tool, ...]:
+        return tuple(tool for tool in self.tools if not tool.extends)
+
     def has(self, tool: str) -> bool:
         return TOOLS[tool] in self.tools
 
 
-SANITIZERS = {
-    name: Sanitizer(name, tuple(TOOLS[part] for part in name.split("+") if part != "none"))
-    for name in ("none", *sorted([*TOOLS, "asan+ubsan"]))
-}
+def _sanitizer(name: str) -> Sanitizer:
+    named = [TOOLS[part] for part in name.split("+") if part != "none"]
+    return Sanitizer(name, (*(TOOLS[each] for tool in named for each in tool.extends), *named))
+
+
+SANITIZERS = {name: _sanitizer(name) for name in ("none", *sorted([*TOOLS, "asan+ubsan"]))}
 
 
 def kind_of_finding(text: str) -> str:

@@ -21,6 +21,9 @@ from sanmatrix.run.launch import Expectation, Reported, Sighting, Trace
 from sanmatrix.sanitizers import findings
 from sanmatrix.sanitizers.table import TOOLS
 
+# A program goes on after these, and keeps its exit code.
+_GO_ON = TOOLS["ubsan"].proving | TOOLS["irsan"].proving
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
@@ -103,7 +106,7 @@ def _explains(sighting: Sighting, test: Test, wanted: str | None) -> bool:
     # A finding that stopped a test inside a program left its runner no word.
     if test.status is Status.CRASH and sighting.fatal:
         return True
-    changes_the_exit_code = sighting.fatal or wanted not in TOOLS["ubsan"].proving
+    changes_the_exit_code = sighting.fatal or wanted not in _GO_ON
     return test.status.is_failure and sighting.finding.kind == wanted and changes_the_exit_code
 
 

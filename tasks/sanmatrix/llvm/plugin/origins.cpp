@@ -188,7 +188,7 @@ bool mayMakePoison(const Instruction &I) {
     auto *By = dyn_cast<ConstantInt>(I.getOperand(1));
     if (!By || By->uge(By->getBitWidth())) return true;
   }
-  // The flags of getelementptr and of floating point are not checked.
+  // The flags of getelementptr and of floating point are left to irsan.
   return I.hasPoisonGeneratingFlags() && I.getOperand(0)->getType()->isIntOrIntVectorTy() &&
          isa<BinaryOperator, CastInst, ICmpInst>(I);
 }

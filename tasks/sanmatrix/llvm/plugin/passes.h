@@ -23,7 +23,14 @@ json::Object mark(Module &M, StringRef Attribute);
 struct CheckOptions {
   // Checks by their names in -fno-sanitize, and the kinds of finding that stop a program.
   ArrayRef<std::string> Skipped, Halting;
+  bool Irsan = false;
 };
+
+// The attributes, flags, kinds of metadata, bundles and intrinsics with memory that it holds.
+json::Array constructsOf(Module &M);
+
+// Lets irsan see what the functions of a module from C or C++ do, if they are marked for that.
+void observeModule(Module &M);
 
 // Adds the checks for undefined behaviour. Every instruction must have a line.
 void addChecks(Module &M, const CheckOptions &Options);

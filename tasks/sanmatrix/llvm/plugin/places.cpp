@@ -104,7 +104,13 @@ void givePlaces(Module &M, StringRef Text, StringRef Shown) {
     std::string Key = F.hasName() ? F.getName().str() : '\0' + std::to_string(Unnamed++);
     // A private function has no symbol, so its frames would get a neighbour's name.
     if (F.hasPrivateLinkage()) F.setLinkage(GlobalValue::InternalLinkage);
-    if (F.getSubprogram()) continue;
+    if (DISubprogram *Scope = F.getSubprogram()) {
+      // A call needs a place once its callee has debug information.
+      for (Instruction &I : instructions(F))
+        if (isa<CallBase>(I) && !I.getDebugLoc())
+          I.setDebugLoc(DILocation::get(F.getContext(), 0, 0, Scope));
+      continue;
+    }
     if (!File) {
       File = Debug.createFile(marked(Shown), "");
       Debug.createCompileUnit(dwarf::DW_LANG_C, File, "sanmatrix", false, "", 0);

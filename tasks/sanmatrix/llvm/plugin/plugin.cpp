@@ -18,6 +18,7 @@ cl::opt<std::string> Other("sanmatrix-other", cl::desc("the file of a second mod
 cl::opt<std::string> Shown("sanmatrix-shown", cl::desc("the file that frames name"));
 cl::opt<std::string> Marker("sanmatrix-attribute", cl::desc("the sanitizer's attribute"));
 cl::opt<bool> Checks("sanmatrix-checks", cl::desc("check for undefined behaviour"));
+cl::opt<bool> Irsan("sanmatrix-irsan", cl::desc("check every promise"));
 cl::list<std::string> Skipped("sanmatrix-skip", cl::CommaSeparated);
 cl::list<std::string> Halting("sanmatrix-halt", cl::CommaSeparated);
 
@@ -35,10 +36,13 @@ void prepare(Module &M) {
     raw_fd_ostream(Shown, Error) << Source;
   }
   givePlaces(M, Source, Shown);
+  json::Array Constructs = constructsOf(M);
   json::Value Facts = mark(M, Marker);
+  Facts.getAsObject()->insert({"constructs", std::move(Constructs)});
   write(Answer, Facts);
   if (!Origin.empty()) noteOrigin(M, Origin, Facts);
-  if (Checks) addChecks(M, {Skipped, Halting});
+  if (Checks) addChecks(M, {Skipped, Halting, Irsan});
+  if (NamedMDNode *Seen = M.getNamedMetadata("sanmatrix.seen")) M.eraseNamedMetadata(Seen);
   if (verifyModule(M, &errs())) stop(Twine(Shown) + ": sanmatrix broke the IR. Please report this");
 }
 
@@ -50,8 +54,12 @@ std::unique_ptr<Module> otherModule(LLVMContext &Context) {
   return M;
 }
 
-// Only the compiler wrapper sets the variable.
-void stampPass(Module &M) {
+// clang runs this once for each time that it is given the plugin.
+void clangPass(Module &M) {
+  if (M.getNamedMetadata("sanmatrix.seen")) return;
+  M.getOrInsertNamedMetadata("sanmatrix.seen");
+  observeModule(M);
+  // Only the compiler wrapper sets the variable.
   if (const char *Order = std::getenv("SANMATRIX_STAMP")) stamp(M, Order);
 }
 
@@ -78,7 +86,7 @@ extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo llvmGetPassPluginInfo() {
             addPass(Builder, "sanmatrix-refill", refillPass);
             Builder.registerPipelineStartEPCallback(
                 [](ModulePassManager &Passes, OptimizationLevel) {
-                  Passes.addPass(sanmatrix::Pass(stampPass));
+                  Passes.addPass(sanmatrix::Pass(clangPass));
                 });
           }};
 }

@@ -2,13 +2,12 @@
 //
 // A value that may be poison has a shadow of the same shape, with an i64 for each scalar: 0 if
 // that is sound, QUIET if it comes from a literal `poison`, or else the site that made it poison.
-#include "sites.h"
+#include "irsan.h"
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/CFG.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
-#include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include <map>
 
 namespace sanmatrix {
@@ -18,10 +17,20 @@ namespace {
 constexpr uint64_t QUIET = 1;
 constexpr uint64_t LONGEST_ARRAY = 64;
 
+// What goes into a long array is not followed.
+bool isLong(Type *T) { return T->isArrayTy() && T->getArrayNumElements() > LONGEST_ARRAY; }
+
+bool passesALongArray(Type *T, ArrayRef<unsigned> Path) {
+  for (; !Path.empty() && !isLong(T); Path = Path.drop_front())
+    T = ExtractValueInst::getIndexedType(T, Path.front());
+  return !Path.empty();
+}
+
 Type *shadowType(Type *T) {
   Type *Word = Type::getInt64Ty(T->getContext());
   if (isa<FixedVectorType>(T)) return T->getWithNewType(Word);
-  if (T->isArrayTy() && T->getArrayNumElements() <= LONGEST_ARRAY)
+  if (isLong(T)) return StructType::get(T->getContext());
+  if (T->isArrayTy())
     return ArrayType::get(shadowType(T->getArrayElementType()), T->getArrayNumElements());
   if (!T->isStructTy()) return Word;
   return StructType::get(T->getContext(),
@@ -29,7 +38,6 @@ Type *shadowType(Type *T) {
 }
 
 bool hasShadow(Type *T) {
-  if (T->isArrayTy() && T->getArrayNumElements() > LONGEST_ARRAY) return false;
   return T->isSized() && !T->isScalableTy() && all_of(T->subtypes(), hasShadow);
 }
 
@@ -72,6 +80,26 @@ Value *reshaped(Builder &B, Value *Shadow, Type *To) {
   return Result;
 }
 
+// Each lane of the result has the poison of those that its bits come from.
+Value *recast(Builder &B, Value *Shadow, FixedVectorType *To) {
+  unsigned Old = cast<FixedVectorType>(Shadow->getType())->getNumElements(), New = To->getNumElements();
+  Value *Result = Constant::getNullValue(To);
+  for (unsigned Step = 0; Step <= Old / New + 1; Step++) {
+    SmallVector<int> Lanes;
+    for (unsigned At = 0; At < New; At++)
+      Lanes.push_back(static_cast<int>(std::min(At * Old / New + Step, ((At + 1) * Old - 1) / New)));
+    Result = either(B, Result, B.CreateShuffleVector(Shadow, Lanes));
+  }
+  return Result;
+}
+
+// Whether it is known which lanes of its result an intrinsic's operands reach.
+bool hasKnownLanes(const IntrinsicInst &Call) {
+  return isTriviallyVectorizable(Call.getIntrinsicID()) || isa<WithOverflowInst>(Call) ||
+         Intrinsic::getBaseName(Call.getIntrinsicID()).starts_with("llvm.vector.reduce.") ||
+         none_of(Call.args(), [](Value *V) { return V->getType()->isVectorTy(); });
+}
+
 // Whether it only computes a value, so that poison passes through it.
 bool passesOn(const Instruction &I) {
   if (const auto *Call = dyn_cast<IntrinsicInst>(&I))
@@ -89,8 +117,7 @@ public:
   void run() {
     Instruction *Start = hoistLocals();
     for (Instruction &I : make_early_inc_range(instructions(F)))
-      if (auto *Invoke = dyn_cast<InvokeInst>(&I); Invoke && Promises(I).any())
-        SplitEdge(Invoke->getParent(), Invoke->getNormalDest());
+      if (isa<InvokeInst>(I) && Promises(I).any()) moveBehind(B, I);
     SmallVector<Instruction *, 0> Own;
     for (BasicBlock *Block : ReversePostOrderTraversal<Function *>(&F))
       append_range(Own, make_pointer_range(*Block));
@@ -98,15 +125,16 @@ public:
       if (auto *Local = dyn_cast<AllocaInst>(I)) findSlots(*Local);
     for (Instruction *I : Own)
       if (isSource(*I)) suspect(I);
+    checkParameters(*Start);
     for (Instruction *I : Own) visit(*I);
     for (auto [Phi, Shadow] : Phis)
       for (unsigned At = 0; At < Phi->getNumIncomingValues(); At++)
         Shadow->addIncoming(shadowOf(Phi->getIncomingValue(At)), Phi->getIncomingBlock(At));
-    B.SetInsertPoint(Start->getNextNode());
-    B.SetCurrentDebugLocation(
-        DILocation::get(F.getContext(), F.getSubprogram()->getLine(), 0, F.getSubprogram()));
-    checkParameters(Table, B, F);
+    checkResults(Table, B, F);
     Start->eraseFromParent();
+    // The optimiser would take each for true, and remove the checks that follow.
+    for (Instruction *I : Own)
+      if (isa<AssumeInst>(I)) I->eraseFromParent();
   }
 
 private:
@@ -134,6 +162,25 @@ private:
       if (auto *Local = dyn_cast<AllocaInst>(&I); Local && Local->isStaticAlloca())
         Local->moveBefore(Entry, Mark->getIterator());
     return Mark;
+  }
+
+  // Without `noundef`, a broken promise makes the parameter poison.
+  void checkParameters(Instruction &Start) {
+    B.SetInsertPoint(Start.getNextNode());
+    B.SetCurrentDebugLocation(
+        DILocation::get(F.getContext(), F.getSubprogram()->getLine(), 0, F.getSubprogram()));
+    for (Argument &Each : F.args()) {
+      Promises Promised = promisedOf(Each);
+      bool Poisons = Promised.any() && !Promised.Binding && hasShadow(Each.getType());
+      if (Poisons) suspect(&Each);
+      for (Hazard &Own : brokenParameter(B, Each)) {
+        Own.Weak = true;
+        if (Promised.Binding) Table.report(B, Own);
+        if (!Poisons) continue;
+        Value *Shadow = withOwn(shadowOf(&Each), Own);
+        Shadows[&Each] = Shadow;
+      }
+    }
   }
 
   bool collect(Value *Address, int64_t Offset, std::map<int64_t, Slot> &Found) const {
@@ -166,19 +213,19 @@ private:
         SlotOf[Access] = &Slots.try_emplace({&Local, Offset}, Each).first->second;
   }
 
-  static bool isSource(Instruction &I) {
+  bool isSource(Instruction &I) const {
     Promises Promised(I);
     bool HasUnusedLanes =
         I.getType()->isVectorTy() && passesOn(I) && any_of(I.operand_values(), [](Value *V) {
           return isa<Constant>(V) && cast<Constant>(V)->containsUndefOrPoisonElement();
         });
-    return mayMakePoison(I) || (Promised.any() && !Promised.Binding) || HasUnusedLanes;
+    return mayMakePoison(I) || (Promised.any() && !Promised.Binding) || HasUnusedLanes || (Table.forIrsan() && hasIrsanFlags(I));
   }
 
-  void suspect(Instruction *Source) {
-    SmallVector<Instruction *> Waiting{Source};
+  void suspect(Value *Source) {
+    SmallVector<Value *> Waiting{Source};
     while (!Waiting.empty()) {
-      Instruction *I = Waiting.pop_back_val();
+      Value *I = Waiting.pop_back_val();
       if (!hasShadow(I->getType()) || !Suspects.insert(I).second) continue;
       for (User *U : I->users()) {
         auto *Next = cast<Instruction>(U);
@@ -205,16 +252,25 @@ private:
     return ConstantVector::get(Each);
   }
 
-  void use(Value *V, StringRef As) {
+  void use(Value *V, StringRef As, bool IsUndefined = true) {
     Value *Shadow = Shadows.lookup(V);
-    if (Shadow && !isClean(Shadow)) Table.use(B, reshaped(B, Shadow, B.getInt64Ty()), As);
+    if (Shadow && !isClean(Shadow)) Table.use(B, reshaped(B, Shadow, B.getInt64Ty()), As, IsUndefined);
+  }
+
+  static bool isUndefinedFor(Use &Operand) {
+    auto *I = cast<Instruction>(Operand.getUser());
+    if (auto *Call = dyn_cast<CallBase>(I))
+      return Call->isCallee(&Operand) ||
+             (Call->isArgOperand(&Operand) && Call->isPassingUndefUB(Operand.getOperandNo()));
+    if (isa<ReturnInst>(I)) return I->getFunction()->hasRetAttribute(Attribute::NoUndef);
+    return Operand.getOperandNo() == 0 && !isa<ResumeInst>(I);
   }
 
   void checkUses(Instruction &I) {
     if (auto *Store = dyn_cast<StoreInst>(&I)) {
       use(Store->getPointerOperand(), "as an address");
       Slot *Into = SlotOf.lookup(Store);
-      if (!Into) use(Store->getValueOperand(), "by a store to memory");
+      if (!Into) use(Store->getValueOperand(), "by a store to memory", false);
       if (Into && Into->Shadow) B.CreateStore(shadowOf(Store->getValueOperand()), Into->Shadow);
     } else if (I.isIntDivRem()) {
       use(I.getOperand(1), "as a divisor");
@@ -224,8 +280,9 @@ private:
                        : I.isTerminator()   ? "by a branch"
                                             : "by an access to memory";
       // A mask may leave out the lanes that are poison.
-      for (Value *V : SmallVector<Value *>(I.operand_values()))
-        if (!(isa<IntrinsicInst>(I) && V->getType()->isVectorTy())) use(V, As);
+      for (Use &Each : I.operands())
+        if (!(isa<IntrinsicInst>(I) && Each->getType()->isVectorTy()))
+          use(Each, As, isUndefinedFor(Each));
     }
   }
 
@@ -246,9 +303,15 @@ private:
     if (isa<ExtractElementInst>(I)) return With(B.CreateExtractElement(Of(0), laneOf(I)), 1);
     if (isa<InsertElementInst>(I)) return With(B.CreateInsertElement(Of(0), Of(1), laneOf(I)), 2);
     if (auto *Part = dyn_cast<ExtractValueInst>(&I))
-      return B.CreateExtractValue(Of(0), Part->getIndices());
+      return passesALongArray(I.getOperand(0)->getType(), Part->getIndices()) ? Result : B.CreateExtractValue(Of(0), Part->getIndices());
     if (auto *Part = dyn_cast<InsertValueInst>(&I))
-      return B.CreateInsertValue(Of(0), Of(1), Part->getIndices());
+      return passesALongArray(I.getType(), Part->getIndices()) ? Of(0) : B.CreateInsertValue(Of(0), Of(1), Part->getIndices());
+    if (isa<BitCastInst>(I) && T->isVectorTy() && Of(0)->getType()->isVectorTy() && Of(0)->getType() != T)
+      return recast(B, Of(0), cast<FixedVectorType>(T));
+    if (auto *Call = dyn_cast<IntrinsicInst>(&I); Call && !hasKnownLanes(*Call)) {
+      if (Call->getIntrinsicID() == Intrinsic::vector_reverse) return B.CreateVectorReverse(Of(0));
+      return reshaped(B, B.getInt64(QUIET), T);
+    }
     if (auto *Shuffle = dyn_cast<ShuffleVectorInst>(&I)) {
       Result = B.CreateShuffleVector(Of(0), Of(1), Shuffle->getShuffleMask());
       for (auto [At, From] : enumerate(Shuffle->getShuffleMask()))
@@ -278,15 +341,9 @@ private:
     return B.CreateSelect(Own.If, reshaped(B, Table.arise(B, Own), T), Shadow);
   }
 
-  void moveBehind(Instruction &I) {
-    auto *Invoke = dyn_cast<InvokeInst>(&I);
-    B.SetInsertPoint(Invoke ? &*Invoke->getNormalDest()->getFirstInsertionPt() : I.getNextNode());
-    B.SetCurrentDebugLocation(I.getDebugLoc());
-  }
-
   // What LLVM itself still takes for poison would let the optimiser remove the code that uses it.
   void freeze(Instruction &I) {
-    moveBehind(I);
+    moveBehind(B, I);
     Value *Frozen = B.CreateFreeze(&I);
     I.replaceUsesWithIf(Frozen, [&](Use &U) { return U.getUser() != Frozen; });
     Shadows[Frozen] = Shadows.lookup(&I);
@@ -307,8 +364,10 @@ private:
     Value *Shadow = Suspects.contains(&I) ? inherited(I) : nullptr;
     bool Makes = Shadow && mayMakePoison(I);
     for (Hazard &Own : Makes ? poisonOf(B, I) : Hazards()) Shadow = withOwn(Shadow, Own);
+    if (Shadow && Table.forIrsan() && hasIrsanFlags(I))
+      for (Hazard &Own : brokenFlags(Table, B, I)) Shadow = withOwn(Shadow, Own);
     if (Promises Promised(I); Promised.any()) {
-      moveBehind(I);
+      moveBehind(B, I);
       for (Hazard &Own : brokenResult(B, I, Promised))
         if (Promised.Binding)
           Table.report(B, Own);

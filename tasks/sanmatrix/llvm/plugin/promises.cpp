@@ -16,25 +16,32 @@ bool isCopied(AttributeSet Given) {
          Given.hasAttribute(Attribute::InAlloca) || Given.hasAttribute(Attribute::Preallocated);
 }
 
-// What a call and its callee say together. A function that is defined here checks its own.
-Promises ofCall(const CallBase &Call, unsigned Index) {
+bool nullIsValid(const Function *F, const Type *T) {
+  return NullPointerIsDefined(F, T->isPtrOrPtrVectorTy() ? T->getPointerAddressSpace() : 0);
+}
+
+// What a call and its callee say together. A function that is defined here checks what it binds.
+Promises ofCall(const CallBase &Call, unsigned Index, const Type *T) {
   auto At = [&](const AttributeList &List) { return List.getAttributes(Index); };
+  bool NullIsValid = nullIsValid(Call.getFunction(), T);
   AttrBuilder Both(Call.getContext(), At(Call.getAttributes()));
   if (const Function *Callee = Call.getCalledFunction()) {
     AttributeSet Own = At(Callee->getAttributes());
-    if (Callee->isDeclaration()) Both.merge(AttrBuilder(Call.getContext(), Own));
-    for (Attribute Each : Own)
-      if (!Callee->isDeclaration() && !Each.isStringAttribute() &&
-          !Each.hasAttribute(Attribute::NoUndef) && Both.getAttribute(Each.getKindAsEnum()) == Each)
+    NullIsValid |= nullIsValid(Callee, T);
+    bool ChecksItself = !Callee->isDeclaration() && Promises(Own, NullIsValid).Binding;
+    if (!ChecksItself) Both.merge(AttrBuilder(Call.getContext(), Own));
+    for (Attribute Each : ChecksItself ? Own : AttributeSet())
+      if (!Each.isStringAttribute() && Both.getAttribute(Each.getKindAsEnum()) == Each)
         Both.removeAttribute(Each.getKindAsEnum());
+    if (ChecksItself) Both.addAttribute(Attribute::NoUndef);
   }
-  return {AttributeSet::get(Call.getContext(), Both)};
+  return {AttributeSet::get(Call.getContext(), Both), NullIsValid};
 }
 
 AttributeList without(LLVMContext &Context, AttributeList List, bool KeepAlignment) {
   AttributeMask Promised;
   for (auto Kind : {Attribute::NonNull, Attribute::Dereferenceable, Attribute::Range,
-                    Attribute::DereferenceableOrNull})
+                    Attribute::DereferenceableOrNull, Attribute::NoFPClass})
     Promised.addAttribute(Kind);
   for (unsigned Index : List.indexes()) {
     if (Index == AttributeList::FunctionIndex) continue;
@@ -60,9 +67,10 @@ Hazard outside(Builder &B, Value *V, ArrayRef<ConstantRange> Ranges, StringRef W
 
 } // namespace
 
-Promises::Promises(AttributeSet Given) {
+Promises::Promises(AttributeSet Given, bool NullIsValid) {
   Binding = Given.hasAttribute(Attribute::NoUndef) || Given.getDereferenceableBytes();
-  NonNull = Given.hasAttribute(Attribute::NonNull) || Given.getDereferenceableBytes();
+  NonNull = Given.hasAttribute(Attribute::NonNull) || (Given.getDereferenceableBytes() && !NullIsValid);
+  Excluded = Given.getNoFPClass();
   Alignment = isCopied(Given) ? 1 : Given.getAlignment().valueOrOne().value();
   if (Given.hasAttribute(Attribute::Range))
     Ranges.push_back(Given.getAttribute(Attribute::Range).getRange());
@@ -71,14 +79,14 @@ Promises::Promises(AttributeSet Given) {
 Promises::Promises(const Instruction &I) {
   const auto *Call = dyn_cast<CallBase>(&I);
   if (!(Call ? !Call->isMustTailCall() && !isa<CallBrInst>(Call) : isa<LoadInst>(I))) return;
-  if (Call) *this = ofCall(*Call, AttributeList::ReturnIndex);
+  if (Call) *this = ofCall(*Call, AttributeList::ReturnIndex, I.getType());
   auto Number = [&](unsigned Kind) {
     MDNode *Node = I.getMetadata(Kind);
     return Node ? mdconst::extract<ConstantInt>(Node->getOperand(0))->getZExtValue() : 0;
   };
   bool Dereferenceable = Number(LLVMContext::MD_dereferenceable);
   Binding |= Dereferenceable || I.hasMetadata(LLVMContext::MD_noundef);
-  NonNull |= Dereferenceable || I.hasMetadata(LLVMContext::MD_nonnull);
+  NonNull |= (Dereferenceable && !nullIsValid(I.getFunction(), I.getType())) || I.hasMetadata(LLVMContext::MD_nonnull);
   Alignment = std::max(Alignment, Number(LLVMContext::MD_align));
   if (MDNode *Node = I.getMetadata(LLVMContext::MD_range)) {
     Ranges.clear();
@@ -89,6 +97,10 @@ Promises::Promises(const Instruction &I) {
 }
 
 Hazard misaligned(Builder &B, Value *Address, uint64_t Alignment, const Twine &What) {
+  // The number in such a pointer is no address. On x86 it may count from the base of a segment.
+  const DataLayout &Layout = B.GetInsertBlock()->getModule()->getDataLayout();
+  unsigned Space = Address->getType()->getPointerAddressSpace();
+  if (Layout.isNonIntegralAddressSpace(Space) || Space >= 256) return {MISALIGNED, B.getFalse(), ""};
   Value *Number = B.CreatePtrToInt(Address, Address->getType()->getWithNewType(B.getInt64Ty()));
   return {MISALIGNED,
           B.CreateIsNotNull(B.CreateAnd(Number, Alignment - 1)),
@@ -100,14 +112,16 @@ Hazard misaligned(Builder &B, Value *Address, uint64_t Alignment, const Twine &W
 Hazards Promises::brokenBy(Builder &B, Value *V, StringRef What, Rule IfNull) const {
   Hazards Found;
   Type *T = V->getType();
-  if (T->isScalableTy() || isa<UndefValue>(V)) return Found;
-  if (T->isPtrOrPtrVectorTy() && !T->getPointerAddressSpace()) {
+  if (T->isScalableTy() || isa<UndefValue>(V) || V->isSwiftError()) return Found;
+  if (T->isPtrOrPtrVectorTy()) {
     if (NonNull && !isa<AllocaInst>(V))
       Found.push_back(
           {IfNull, B.CreateIsNull(V), What.str() + " is null, but is declared never to be"});
     if (Alignment > 1) Found.push_back(misaligned(B, V, Alignment, What + " is the"));
   }
   if (!Ranges.empty() && T->isIntOrIntVectorTy()) Found.push_back(outside(B, V, Ranges, What));
+  if (Excluded && T->isFPOrFPVectorTy())
+    Found.push_back({{"value-out-of-range", "undefined"}, B.createIsFPClass(V, Excluded), What.str() + " is %f, which its nofpclass rules out", {V}});
   for (Hazard &Each : Found)
     if (!Binding) Each.If = B.CreateFreeze(Each.If);
   return Found;
@@ -122,10 +136,12 @@ Hazards brokenResult(Builder &B, Instruction &I, const Promises &Promised) {
 void checkArguments(Sites &Table, Builder &B, CallBase &Call) {
   auto *Block = dyn_cast<MemIntrinsic>(&Call);
   for (unsigned At = 0; At < Call.arg_size(); At++) {
-    Promises Promised = ofCall(Call, AttributeList::FirstArgIndex + At);
+    Promises Promised = ofCall(Call, AttributeList::FirstArgIndex + At, Call.getArgOperand(At)->getType());
+    // Without `noundef` the callee only gets poison, which it need not use.
+    if (!Promised.Binding && !Block) continue;
     std::string What = "argument " + std::to_string(At + 1);
     for (Hazard &Each : Promised.brokenBy(B, Call.getArgOperand(At), What, NULL_ARGUMENT)) {
-      // Without `noundef` the pointer is only poison, and an empty copy does not use it.
+      // An empty copy does not use it.
       if (Block && !Promised.Binding)
         Each.If = B.CreateAnd(B.CreateIsNotNull(Block->getLength()), Each.If);
       Table.report(B, Each);
@@ -133,13 +149,19 @@ void checkArguments(Sites &Table, Builder &B, CallBase &Call) {
   }
 }
 
-void checkParameters(Sites &Table, Builder &B, Function &F) {
-  AttributeList Declared = F.getAttributes();
-  for (Argument &Each : F.args()) {
-    std::string What = "argument " + std::to_string(Each.getArgNo() + 1);
-    Promises Promised(Declared.getParamAttrs(Each.getArgNo()));
-    for (Hazard &Broken : Promised.brokenBy(B, &Each, What, NULL_ARGUMENT)) Table.report(B, Broken);
-  }
+Promises promisedOf(const Argument &Parameter) {
+  const Function *F = Parameter.getParent();
+  return {F->getAttributes().getParamAttrs(Parameter.getArgNo()), nullIsValid(F, Parameter.getType())};
+}
+
+Hazards brokenParameter(Builder &B, Argument &Parameter) {
+  std::string What = "argument " + std::to_string(Parameter.getArgNo() + 1);
+  return promisedOf(Parameter).brokenBy(B, &Parameter, What, NULL_ARGUMENT);
+}
+
+void checkResults(Sites &Table, Builder &B, Function &F) {
+  Promises Promised(F.getAttributes().getRetAttrs(), nullIsValid(&F, F.getReturnType()));
+  if (!Promised.Binding) return;
   SmallVector<ReturnInst *> Returns;
   for (BasicBlock &Block : F)
     if (auto *Return = dyn_cast<ReturnInst>(Block.getTerminator()))
@@ -147,7 +169,6 @@ void checkParameters(Sites &Table, Builder &B, Function &F) {
         Returns.push_back(Return);
   for (ReturnInst *Return : Returns) {
     B.SetInsertPoint(Return);
-    Promises Promised(Declared.getRetAttrs());
     for (Hazard &Broken : Promised.brokenBy(B, Return->getReturnValue(), "the result", NULL_RESULT))
       Table.report(B, Broken);
   }

@@ -3,6 +3,7 @@
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
 
 namespace sanmatrix {
 namespace {
@@ -14,6 +15,7 @@ GlobalVariable *global(Module &M, Constant *Content, bool IsConstant) {
   GlobalValue::SanitizerMetadata Plain;
   Plain.NoAddress = true;
   Made->setSanitizerMetadata(Plain);
+  if (!IsConstant) Made->setAlignment(Align(8));
   return Made;
 }
 
@@ -55,7 +57,6 @@ Constant *Sites::text(const std::string &Bytes) {
   return Known;
 }
 
-// Its layout is `struct site` of the runtime.
 Constant *Sites::site(Builder &B, const std::string &Words) {
   DILocation *At = B.getCurrentDebugLocation();
   DISubprogram *Around = B.GetInsertBlock()->getParent()->getSubprogram();
@@ -64,38 +65,85 @@ Constant *Sites::site(Builder &B, const std::string &Words) {
   std::string File = Scope->getFilename().str();
   if (!sys::path::is_absolute(File) && !Scope->getDirectory().empty())
     File = Scope->getDirectory().str() + "/" + File;
-  Constant *Fields[] = {text(Words), text(File),
-                        B.getInt32(Placed ? At->getLine() : Around->getLine()),
-                        B.getInt32(Placed ? At->getColumn() : 0),
-                        Constant::getNullValue(ArrayType::get(B.getInt64Ty(), 5))};
-  return global(M, ConstantStruct::getAnon(Fields), false);
+  return site(Words, text(File), Placed ? At->getLine() : Around->getLine(),
+              Placed ? At->getColumn() : 0);
 }
 
-void Sites::callIf(Builder &B, Value *If, StringRef Name,
-                   function_ref<SmallVector<Value *>(Builder &)> Arguments) {
+// Its layout is `struct site` of the runtime.
+Constant *Sites::site(const std::string &Words, Constant *File, unsigned Line, unsigned Column) {
+  Builder B(M.getContext());
+  return data(ConstantStruct::getAnon({text(Words), File, B.getInt32(Line), B.getInt32(Column),
+                                       Constant::getNullValue(ArrayType::get(B.getInt64Ty(), 5))}));
+}
+
+Constant *Sites::placeless(const std::string &Words) { return site(Words, text(""), 0, 0); }
+
+Constant *Sites::promise(Builder &B, Rule Broken, const std::string &Message) {
+  bool Halts = is_contained(Options.Halting, Broken.Kind);
+  return site(B, std::string(Halts ? "!" : " ") + Broken.Kind + '\0' + Broken.Check + '\0' + Message);
+}
+
+GlobalVariable *Sites::data(Constant *Content) { return global(M, Content, false); }
+
+void Sites::finish() {
+  if (!Kept.empty()) appendToCompilerUsed(M, Kept);
+}
+
+void Sites::onlyIf(Builder &B, Value *If, function_ref<void()> Emit) {
   Instruction *Next = &*B.GetInsertPoint();
   DebugLoc At = B.getCurrentDebugLocation();
   Value *Any = B.CreateIsNotNull(asBits(B, If));
-  MDNode *Seldom = MDBuilder(M.getContext()).createBranchWeights(1, 1 << 20);
+  MDNode *Seldom = MDBuilder(B.getContext()).createBranchWeights(1, 1 << 20);
   B.SetInsertPoint(SplitBlockAndInsertIfThen(Any, Next, false, Seldom));
   B.SetCurrentDebugLocation(At);
-  SmallVector<Value *> Values = Arguments(B);
-  SmallVector<Type *> Types(map_range(Values, [](Value *V) { return V->getType(); }));
-  // Without `willreturn`, the undefined behaviour that follows cannot remove the call.
-  CallInst *Call = B.CreateCall(
-      M.getOrInsertFunction(Name, FunctionType::get(B.getVoidTy(), Types, false)), Values);
-  for (auto Kind : {Attribute::NoUnwind, Attribute::Cold, Attribute::NoMerge})
-    Call->addFnAttr(Kind);
-  Call->setOnlyAccessesInaccessibleMemOrArgMem();
-  Call->setTailCallKind(CallInst::TCK_NoTail);
+  Emit();
   B.SetInsertPoint(Next);
   B.SetCurrentDebugLocation(At);
 }
 
+// Without `willreturn`, the undefined behaviour that follows cannot remove the call.
+CallInst *Sites::hook(Builder &B, StringRef Name, ArrayRef<Value *> Values, Touches What,
+                      Type *Result) {
+  SmallVector<Type *> Types(map_range(Values, [](Value *V) { return V->getType(); }));
+  auto *Shape = FunctionType::get(Result ? Result : B.getVoidTy(), Types, false);
+  CallInst *Call = B.CreateCall(M.getOrInsertFunction(Name, Shape), Values);
+  Call->addFnAttr(Attribute::NoUnwind);
+  Call->addFnAttr(Attribute::NoMerge);
+  Call->setTailCallKind(CallInst::TCK_NoTail);
+  if (What == Touches::Anything) return Call;
+  Call->setOnlyAccessesInaccessibleMemOrArgMem();
+  // Of the program's pointers it only looks at the number, so their objects stay optimisable.
+  for (unsigned At = 0; At < Values.size(); At++) {
+    if (!Types[At]->isPointerTy() || !Name.starts_with("__irsan_")) continue;
+    if (isa<GlobalVariable>(Values[At]) && Values[At]->getName().starts_with("__ubsan_ir")) continue;
+#if LLVM_VERSION_MAJOR >= 21
+    Call->addParamAttr(At, Attribute::getWithCaptureInfo(M.getContext(), CaptureComponents::Address));
+#endif
+    if (At || What != Touches::FirstArgument) Call->addParamAttr(At, Attribute::ReadNone);
+  }
+  if (What == Touches::Nothing) {
+    Call->setMemoryEffects(MemoryEffects::inaccessibleMemOnly(ModRefInfo::Ref));
+    Call->addFnAttr(Attribute::WillReturn);
+  }
+  return Call;
+}
+
+bool Sites::isOurs(const CallBase &Call) {
+  StringRef Name = Call.getCalledOperand()->getName();
+  return Name.starts_with("__irsan_") || Name.starts_with("__ubsan_");
+}
+
+void Sites::broken(Builder &B, Constant *Promise, Constant *By) {
+  hook(B, "__ubsan_handle_ir_broken", {Promise, By})->addFnAttr(Attribute::Cold);
+}
+
+void Sites::callIf(Builder &B, Value *If, StringRef Name,
+                   function_ref<SmallVector<Value *>(Builder &)> Arguments) {
+  onlyIf(B, If, [&] { hook(B, Name, Arguments(B))->addFnAttr(Attribute::Cold); });
+}
+
 Constant *Sites::call(Builder &B, StringRef Name, const Hazard &H) {
-  bool Halts = is_contained(Options.Halting, H.Broken.Kind);
-  Constant *Site = site(B, std::string(Halts ? "!" : " ") + H.Broken.Kind + '\0' + H.Broken.Check +
-                               '\0' + H.Message);
+  Constant *Site = promise(B, H.Broken, H.Message);
   callIf(B, H.If, Name, [&](Builder &Cold) {
     SmallVector<Value *> Values{Site};
     size_t Mark = 0;
@@ -115,16 +163,22 @@ void Sites::report(Builder &B, const Hazard &H) {
   if (wants(H)) call(B, "__ubsan_handle_ir", H);
 }
 
+// Weak poison has an odd number.
 Constant *Sites::arise(Builder &B, const Hazard &H) {
-  return ConstantExpr::getPtrToInt(call(B, "__ubsan_ir_arose", H), B.getInt64Ty());
+  Constant *Site = call(B, "__ubsan_ir_arose", H);
+  Site = ConstantExpr::getGetElementPtr(B.getInt8Ty(), Site, B.getInt64(H.Weak));
+  return ConstantExpr::getPtrToInt(Site, B.getInt64Ty());
 }
 
-void Sites::use(Builder &B, Value *Origin, StringRef As) {
-  Constant *Site = site(B, As.str());
-  callIf(B, B.CreateICmpUGT(B.CreateFreeze(Origin), B.getInt64(1)), "__ubsan_handle_ir_poison",
-         [&](Builder &Cold) {
-           return SmallVector<Value *>{Cold.CreateIntToPtr(Origin, Cold.getPtrTy()), Site};
-         });
+void Sites::use(Builder &B, Value *Origin, StringRef As, bool IsUndefined) {
+  Constant *Site = site(B, "the poison is used " + As.str());
+  Origin = B.CreateFreeze(Origin);
+  onlyIf(B, B.CreateICmpUGT(Origin, B.getInt64(1)), [&] {
+    Value *Counts = B.CreateOr(B.CreateIsNull(B.CreateAnd(Origin, 1)), IsUndefined);
+    callIf(B, Counts, "__ubsan_handle_ir_broken", [&](Builder &Cold) {
+      return SmallVector<Value *>{Cold.CreateIntToPtr(Cold.CreateAnd(Origin, ~1ULL), Cold.getPtrTy()), Site};
+    });
+  });
 }
 
 } // namespace sanmatrix

@@ -23,12 +23,25 @@ struct Hazard {
   // %d, %u, %x and %f stand for the operands, in order.
   std::string Message;
   SmallVector<Value *, 2> Operands = {};
+  // Its poison is reported only where using it is undefined, and not where it is passed on.
+  bool Weak = false;
 };
 
 using Hazards = SmallVector<Hazard, 2>;
 using Builder = IRBuilder<>;
 
 std::string nameOf(const Type *T);
+
+// What a call of the runtime may do to the program's memory, beside its own sites.
+enum class Touches : uint8_t { Nothing, OnlyItsOwn, FirstArgument, Anything };
+
+// ASan passes over such an access.
+template <typename Access> Access *quiet(Access *I) {
+  I->setMetadata(LLVMContext::MD_nosanitize, MDNode::get(I->getContext(), {}));
+  return I;
+}
+
+void moveBehind(Builder &B, Instruction &I);
 
 class Sites {
 public:
@@ -39,15 +52,31 @@ public:
   void report(Builder &B, const Hazard &H);
   // Notes the operands, and returns the site's address, by which the poison is known from then on.
   Constant *arise(Builder &B, const Hazard &H);
-  void use(Builder &B, Value *Origin, StringRef As);
+  void use(Builder &B, Value *Origin, StringRef As, bool IsUndefined);
+
+  bool forIrsan() const { return Options.Irsan; }
+  // A site at the builder's place: one that the runtime can report, and one that it can only name.
+  Constant *promise(Builder &B, Rule Broken, const std::string &Message);
+  Constant *site(Builder &B, const std::string &Words);
+  Constant *placeless(const std::string &Words);
+  GlobalVariable *data(Constant *Content);
+  void keep(GlobalValue *Global) { Kept.push_back(Global); }
+  void finish();
+  // `Emit` fills a branch that is seldom taken.
+  static void onlyIf(Builder &B, Value *If, function_ref<void()> Emit);
+  CallInst *hook(Builder &B, StringRef Name, ArrayRef<Value *> Values,
+                 Touches What = Touches::OnlyItsOwn, Type *Result = nullptr);
+  void broken(Builder &B, Constant *Promise, Constant *By);
+  static bool isOurs(const CallBase &Call);
 
 private:
   Module &M;
   const CheckOptions &Options;
   StringMap<Constant *> Texts;
+  SmallVector<GlobalValue *> Kept;
 
   Constant *text(const std::string &Bytes);
-  Constant *site(Builder &B, const std::string &Words);
+  Constant *site(const std::string &Words, Constant *File, unsigned Line, unsigned Column);
   Constant *call(Builder &B, StringRef Name, const Hazard &H);
   void callIf(Builder &B, Value *If, StringRef Name,
               function_ref<SmallVector<Value *>(Builder &)> Arguments);
@@ -63,20 +92,24 @@ struct Promises {
   bool NonNull = false;
   uint64_t Alignment = 1;
   SmallVector<ConstantRange, 1> Ranges;
+  FPClassTest Excluded = fcNone;
   // Whether breaking one is undefined at once, and does not only give poison.
   bool Binding = false;
 
   Promises() = default;
-  Promises(AttributeSet Attributes);
+  // Where null is an address like any other, `dereferenceable` does not rule it out.
+  Promises(AttributeSet Attributes, bool NullIsValid);
   explicit Promises(const Instruction &Result);
-  bool any() const { return NonNull || Alignment > 1 || !Ranges.empty(); }
+  bool any() const { return NonNull || Alignment > 1 || !Ranges.empty() || Excluded; }
   Hazards brokenBy(Builder &B, Value *V, StringRef What, Rule IfNull) const;
 };
 
 Hazard misaligned(Builder &B, Value *Address, uint64_t Alignment, const Twine &What);
 Hazards brokenResult(Builder &B, Instruction &I, const Promises &Promised);
 void checkArguments(Sites &Table, Builder &B, CallBase &Call);
-void checkParameters(Sites &Table, Builder &B, Function &F);
+Promises promisedOf(const Argument &Parameter);
+Hazards brokenParameter(Builder &B, Argument &Parameter);
+void checkResults(Sites &Table, Builder &B, Function &F);
 void dropPromises(Function &F);
 
 // Checks what is undefined at once, before the instruction.

@@ -1,6 +1,5 @@
-// What is undefined at once, and the order in which a module is instrumented.
+// What is undefined at once.
 #include "sites.h"
-#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 
 namespace sanmatrix {
@@ -20,14 +19,14 @@ void checkNull(Sites &Table, Builder &B, Value *Address, Value *If, StringRef Wh
 }
 
 void checkAccess(Sites &Table, Builder &B, Value *Address, Align Stated, StringRef What) {
+  if (Address->isSwiftError()) return;
   checkNull(Table, B, Address, B.getTrue(), What);
   const DataLayout &Layout = B.GetInsertBlock()->getModule()->getDataLayout();
   APInt Offset(Layout.getIndexTypeSizeInBits(Address->getType()), 0);
   Value *Base = Address->stripAndAccumulateConstantOffsets(Layout, Offset, true);
   bool Known = isa<AllocaInst>(Base) &&
                commonAlignment(Base->getPointerAlignment(Layout), Offset.getZExtValue()) >= Stated;
-  if (Stated > 1 && !Known && !Address->getType()->getPointerAddressSpace())
-    Table.report(B, misaligned(B, Address, Stated.value(), What));
+  if (Stated > 1 && !Known) Table.report(B, misaligned(B, Address, Stated.value(), What));
 }
 
 // The divisor becomes 1 where it is wrong, so that the program can go on.
@@ -60,7 +59,7 @@ void checkBlock(Sites &Table, Builder &B, MemIntrinsic &Call) {
   checkNull(Table, B, Call.getRawDest(), B.CreateIsNotNull(Length), "store to");
   auto *Transfer = dyn_cast<MemTransferInst>(&Call);
   if (Transfer) checkNull(Table, B, Transfer->getRawSource(), B.CreateIsNotNull(Length), "load of");
-  if (Call.getIntrinsicID() != Intrinsic::memcpy) return;
+  if (!isa<MemCpyInst>(Call)) return;
   Value *To = Call.getRawDest(), *From = Transfer->getRawSource();
   Value *Apart =
       B.CreateSub(B.CreatePtrToInt(To, B.getInt64Ty()), B.CreatePtrToInt(From, B.getInt64Ty()));
@@ -96,6 +95,19 @@ void checkConvention(Sites &Table, Builder &B, CallBase &Call) {
   Table.report(B, {CONVENTION, Wrong, Message});
 }
 
+void checkBundles(Sites &Table, Builder &B, CallBase &Assumption) {
+  for (unsigned At = 0; At < Assumption.getNumOperandBundles(); At++) {
+    OperandBundleUse Bundle = Assumption.getOperandBundleAt(At);
+    if (Bundle.getTagName() == "nonnull")
+      Table.report(B, {BUILTIN, B.CreateIsNull(Bundle.Inputs[0]), "a pointer that is assumed not to be null is null"});
+    auto *Stated = Bundle.getTagName() == "align" ? dyn_cast<ConstantInt>(Bundle.Inputs[1]) : nullptr;
+    if (!Stated || !Stated->getValue().isPowerOf2()) continue;
+    Value *Address = Bundle.Inputs[0];
+    if (Bundle.Inputs.size() > 2) Address = B.CreatePtrAdd(Address, B.CreateNeg(Bundle.Inputs[2]));
+    Table.report(B, misaligned(B, Address, Stated->getZExtValue(), "assumption of the"));
+  }
+}
+
 void checkCall(Sites &Table, Builder &B, CallBase &Call) {
   checkArguments(Table, B, Call);
   if (auto *Block = dyn_cast<MemIntrinsic>(&Call)) {
@@ -103,36 +115,13 @@ void checkCall(Sites &Table, Builder &B, CallBase &Call) {
   } else if (isa<AssumeInst>(Call)) {
     Table.report(B, {BUILTIN, B.CreateNot(Call.getArgOperand(0)),
                      "assumption is violated during execution"});
-    Call.setArgOperand(0, B.getTrue());
+    checkBundles(Table, B, Call);
   } else if (!isa<IntrinsicInst>(Call)) {
     checkConvention(Table, B, Call);
     // ASan clears the stack before such a call, and will no longer see the attribute.
     if (Call.doesNotReturn() && Call.getFunction()->hasFnAttribute(Attribute::SanitizeAddress))
       B.CreateCall(Call.getModule()->getOrInsertFunction("__asan_handle_no_return", B.getVoidTy()));
   }
-}
-
-// clang's front end, or an earlier run of this pass, has checked it.
-bool hasChecks(Function &F) {
-  return any_of(instructions(F), [](Instruction &I) {
-    auto *Call = dyn_cast<CallBase>(&I);
-    return Call && Call->getCalledOperand()->getName().starts_with("__ubsan_handle_");
-  });
-}
-
-// A function that may report is not pure, and what follows one that should not return must stay.
-void dropEffects(Function &F) {
-  auto IsOurs = [](const Function *Callee) { return Callee && !Callee->isDeclaration(); };
-  const auto Effects = {Attribute::Memory, Attribute::WillReturn, Attribute::Speculatable};
-  if (!F.isIntrinsic()) F.removeFnAttr(Attribute::NoReturn);
-  for (auto Kind : Effects)
-    if (IsOurs(&F)) F.removeFnAttr(Kind);
-  for (Instruction &I : instructions(F))
-    if (auto *Call = dyn_cast<CallBase>(&I); Call && !isa<IntrinsicInst>(Call)) {
-      Call->removeFnAttr(Attribute::NoReturn);
-      for (auto Kind : Effects)
-        if (IsOurs(Call->getCalledFunction())) Call->removeFnAttr(Kind);
-    }
 }
 
 } // namespace
@@ -159,19 +148,6 @@ void checkUndefined(Sites &Table, Builder &B, Instruction &I) {
   } else if (isa<ReturnInst>(I) && I.getFunction()->doesNotReturn()) {
     Table.report(B,
                  {UNREACHABLE, B.getTrue(), "returning from a function that is declared noreturn"});
-  }
-}
-
-void addChecks(Module &M, const CheckOptions &Options) {
-  Sites Table(M, Options);
-  SmallVector<Function *> Own(make_pointer_range(M));
-  for (Function *F : Own)
-    if (!F->isDeclaration() && !F->hasFnAttribute(Attribute::Naked) &&
-        !F->hasFnAttribute(Attribute::DisableSanitizerInstrumentation) && !hasChecks(*F))
-      instrument(Table, *F);
-  for (Function *F : Own) {
-    dropPromises(*F);
-    dropEffects(*F);
   }
 }
 

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-void __ubsan_ir_option(const char *name, const char *unset, char *value, size_t size) {
+void __ubsan_ir_option(const char *variable, const char *name, const char *unset, char *value, size_t size) {
   (void)snprintf(value, size, "%s", unset);
-  for (const char *at = getenv("UBSAN_OPTIONS"); at && (at += strspn(at, " ,:\n\t"), *at);) {
+  for (const char *at = getenv(variable); at && (at += strspn(at, " ,:\n\t"), *at);) {
     size_t length = strcspn(at, "=");
     int wanted = length == strlen(name) && strncmp(at, name, length) == 0;
     at += length + (at[length] == '=');
@@ -23,7 +23,7 @@ void __ubsan_ir_option(const char *name, const char *unset, char *value, size_t 
 
 int __ubsan_ir_is_on(const char *name, const char *unset) {
   char value[8];
-  __ubsan_ir_option(name, unset, value, sizeof value);
+  __ubsan_ir_option("UBSAN_OPTIONS", name, unset, value, sizeof value);
   return *value && strchr("1ty", *value);
 }
 
@@ -41,7 +41,9 @@ static int matches(const char *rule, const char *name) {
 
 int __ubsan_ir_is_suppressed(const char *check, const char *file, void *address) {
   char path[4096];
-  __ubsan_ir_option("suppressions", "", path, sizeof path);
+  /* UBSan would refuse a file with irsan's rules. */
+  const char *variable = strncmp(check, "ir-", 3) == 0 ? "IRSAN_OPTIONS" : "UBSAN_OPTIONS";
+  __ubsan_ir_option(variable, "suppressions", "", path, sizeof path);
   FILE *rules = *path ? fopen(path, "re") : NULL;
   if (!rules) return 0;
   char function[1024];

@@ -46,7 +46,7 @@ static void add_operand(struct line *line, char how, const uint64_t halves[2]) {
 
 static void __ubsan_ir_stop(void) {
   char code[16];
-  __ubsan_ir_option("exitcode", "1", code, sizeof code);
+  __ubsan_ir_option("UBSAN_OPTIONS", "exitcode", "1", code, sizeof code);
 #ifdef __ELF__
   if (__sanmatrix_died) __sanmatrix_died();
 #endif
@@ -54,8 +54,8 @@ static void __ubsan_ir_stop(void) {
   _exit((int)strtol(code, NULL, 10));
 }
 
-static void __ubsan_ir_print(const struct site *site, const struct site *use, const char *kind,
-                             const char *message) {
+static void __ubsan_ir_print(const struct site *site, const struct site *by, const char *why,
+                             const char *kind, const char *message) {
   static struct line line;
   line.size = 0;
   add_place(&line, site);
@@ -67,10 +67,9 @@ static void __ubsan_ir_print(const struct site *site, const struct site *use, co
     } else {
       add(&line, "%c", *message);
     }
-  if (use) {
-    add(&line, "; the poison is used %s at ", use->words);
-    add_place(&line, use);
-  }
+  if (why) add(&line, ": %s", why);
+  if (by) add(&line, by->line ? "; %s at " : "; %s", by->words);
+  if (by && by->line) add_place(&line, by);
   /* By default this prints its text to the sanitizer's log, and nothing else that is public does.
    */
   __sanitizer_report_error_summary(line.text);
@@ -81,7 +80,7 @@ static void __ubsan_ir_print(const struct site *site, const struct site *use, co
   __sanitizer_report_error_summary(line.text);
 }
 
-static void __ubsan_ir_report(struct site *site, const struct site *use, void *address) {
+void __ubsan_ir_broken(struct site *site, const struct site *by, const char *why, void *address) {
   static pthread_mutex_t printing = PTHREAD_MUTEX_INITIALIZER;
   if (__atomic_exchange_n(&site->reported, 1, __ATOMIC_RELAXED)) return;
   int saved = errno;
@@ -90,7 +89,7 @@ static void __ubsan_ir_report(struct site *site, const struct site *use, void *a
   int halts = site->words[0] == '!' || strcmp(check, "unreachable") == 0;
   pthread_mutex_lock(&printing);
   if (halts || !__ubsan_ir_is_suppressed(check, site->file, address)) {
-    __ubsan_ir_print(site, use, kind, check + strlen(check) + 1);
+    __ubsan_ir_print(site, by, why, kind, check + strlen(check) + 1);
     if (halts || __ubsan_ir_is_on("halt_on_error", "0")) __ubsan_ir_stop();
   }
   pthread_mutex_unlock(&printing);
@@ -104,9 +103,9 @@ void __ubsan_ir_arose(struct site *site, uint64_t a, uint64_t b, uint64_t c, uin
 
 void __ubsan_handle_ir(struct site *site, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
   __ubsan_ir_arose(site, a, b, c, d);
-  __ubsan_ir_report(site, NULL, __builtin_return_address(0));
+  __ubsan_ir_broken(site, NULL, NULL, __builtin_return_address(0));
 }
 
-void __ubsan_handle_ir_poison(struct site *site, const struct site *use) {
-  __ubsan_ir_report(site, use, __builtin_return_address(0));
+void __ubsan_handle_ir_broken(struct site *site, const struct site *by) {
+  __ubsan_ir_broken(site, by, NULL, __builtin_return_address(0));
 }

@@ -6,7 +6,7 @@
 /* plugin/sites.cpp lays one out for each check. */
 struct site {
   /* `!` if it halts, then the kind, the check's name and the message, each ended by a NUL. For a
-   * place where poison is used, only the words that say how. */
+   * place that breaks a promise or uses poison, only the words that say how. */
   const char *words;
   const char *file;
   uint32_t line, column;
@@ -15,8 +15,10 @@ struct site {
   uint64_t operands[4];
 };
 
-/* Copies the value that UBSAN_OPTIONS gives an option, or else `unset`. */
-void __ubsan_ir_option(const char *name, const char *unset, char *value, size_t size);
+/* Reports a site once. `by` and `why` may be null, and `address` is in the code that has the fault. */
+void __ubsan_ir_broken(struct site *site, const struct site *by, const char *why, void *address);
+/* Copies the value that a variable gives an option, or else `unset`. */
+void __ubsan_ir_option(const char *variable, const char *name, const char *unset, char *value, size_t size);
 int __ubsan_ir_is_on(const char *name, const char *unset);
 /* Whether a rule for the check names the file, or the function or module at `address`. */
 int __ubsan_ir_is_suppressed(const char *check, const char *file, void *address);

@@ -224,7 +224,11 @@ class _Parser:
             if kind not in kinds and not (kinds and kind == "undefined-behavior"):
                 self._parsed.add(Report(tool=tool, kind=kind, message=text, lines=[line]))
             return
-        if kind in TOOLS[tool].kinds and (tool == "ubsan" or report.kind not in TOOLS[tool].kinds):
+        if kind in TOOLS["irsan"].kinds:
+            report.tool, report.kind = "irsan", kind
+        elif kind in TOOLS[tool].kinds and (
+            tool == "ubsan" or report.kind not in TOOLS[tool].kinds
+        ):
             report.kind = report.kind if kind == "undefined-behavior" else kind
         report.lines.append(line.replace(OF_IR, "/")[:400])
 

@@ -1,0 +1,20 @@
+/* irsan's runtime. It stands on ASan's, and reports through that of the checks in IR. */
+#pragma once
+#include "../plugin/contract.h"
+#include "../runtime/runtime.h"
+#include <stdint.h>
+
+/* Whether an address is in a global of the program or of a library that may be written. */
+int __irsan_is_variable(const void *address);
+/* Whether it is in a block from malloc that has not been freed. */
+int __irsan_is_on_heap(const void *address);
+/* How often this thread has allocated, and how many bytes the process has freed. */
+extern _Thread_local uint64_t __irsan_allocations;
+extern uint64_t __irsan_freed;
+
+/* A search that is slow and has found nothing this often at one site is not made again. */
+static inline int __irsan_may_search(struct site *site) {
+  return !site->reported && __atomic_fetch_add(&site->operands[3], 1, __ATOMIC_RELAXED) < 256;
+}
+
+#define BROKEN(promise, by, why) __ubsan_ir_broken(promise, by, why, __builtin_return_address(0))

@@ -1,0 +1,107 @@
+/* The family Effects: the promises that hold during the calls which a thread is in. */
+#include "irsan.h"
+#include <sanitizer/asan_interface.h>
+#include <unwind.h>
+
+#ifdef __aarch64__
+enum { FRAME_REGISTER = 29 };
+#else
+enum { FRAME_REGISTER = 6 };
+#endif
+/* A deed is held to the innermost watches only, so that its cost does not grow with recursion. */
+enum { MOST_WATCHES = 64, COMPARED = 8, LARGEST_STACK = 8 << 20 };
+enum { BY_ARGUMENT = (READS | WRITES | FREES) << OF_AN_ARGUMENT | KEEPS };
+
+struct watch {
+  struct site *promise;
+  const void *frame, *callee;
+  /* The argument and its index, or the local and its size. */
+  const char *pointer;
+  uint64_t number, forbidden, allocations;
+  /* The last copy of the argument that was stored: where, its value, and by whom. */
+  const uint64_t *copy;
+  uint64_t value;
+  const struct site *keeper;
+};
+
+_Thread_local uint64_t __irsan_watches;
+static _Thread_local struct watch watches[MOST_WATCHES];
+
+static _Unwind_Reason_Code look_for(struct _Unwind_Context *context, void *frame) {
+  int in_a_signal = 0;
+  _Unwind_GetIPInfo(context, &in_a_signal);
+  if (in_a_signal) return _URC_END_OF_STACK;
+  if (_Unwind_GetGR(context, FRAME_REGISTER) != *(uintptr_t *)frame) return _URC_NO_REASON;
+  *(uintptr_t *)frame = 0;
+  return _URC_END_OF_STACK;
+}
+
+/* Code that is not observed may have left the call, switched stacks or begun a signal's handler. */
+static int still_holds(const struct watch *watch) {
+  uintptr_t frame = (uintptr_t)watch->frame;
+  _Unwind_Backtrace(look_for, &frame);
+  return frame == 0;
+}
+
+static int is_on_the_stack(const char *address) {
+  return (uintptr_t)address - (uintptr_t)__builtin_frame_address(0) < LARGEST_STACK ||
+         __asan_addr_is_in_fake_stack(__asan_get_current_fake_stack(), (void *)address, NULL, NULL);
+}
+
+/* Whether the caller could see this memory. A function may use its own, and read a constant. */
+static int was_there_before(const struct watch *watch, const char *address) {
+  if (is_on_the_stack(address) || !__irsan_may_search(watch->promise)) return 0;
+  if (__irsan_is_on_heap(address)) return watch->allocations == __irsan_allocations;
+  return __irsan_is_variable(address);
+}
+
+void __irsan_watch(struct site *promise, const void *frame, uint64_t forbidden, const void *callee,
+                   const char *pointer, uint64_t number) {
+  if (__irsan_watches == MOST_WATCHES || promise->reported) return;
+  watches[__irsan_watches++] = (struct watch){
+      promise, frame, callee, pointer, number, forbidden, __irsan_allocations, NULL, 0, NULL};
+}
+
+void __irsan_unwatch(uint64_t before) {
+  for (; __irsan_watches > before; __irsan_watches--) {
+    const struct watch *watch = &watches[__irsan_watches - 1];
+    if (!watch->copy || !__irsan_may_search(watch->promise)) continue;
+    if ((__irsan_is_on_heap(watch->copy) || __irsan_is_variable(watch->copy)) &&
+        *watch->copy == watch->value)
+      BROKEN(watch->promise, watch->keeper, NULL);
+  }
+}
+
+/* `argument` is that of `function` which the deed is through, and its index is in `deeds`. For the
+ * deed KEEPS, `size` is the value that is stored. */
+void __irsan_deed(const struct site *site, uint64_t deeds, const char *address, uint64_t size,
+                  const void *function, const char *argument) {
+  uint64_t count = __irsan_watches, index = deeds >> 16;
+  for (uint64_t at = count > COMPARED ? count - COMPARED : 0; at < count; at++) {
+    struct watch *watch = &watches[at];
+    uint64_t done = watch->forbidden & deeds & 0xffff;
+    if (!done || !size) continue;
+    int broken = 0;
+    if (done & TOUCHES)
+      broken = (uint64_t)(address - watch->pointer) < watch->number;
+    else if (done & BY_ARGUMENT)
+      broken = function == watch->callee && index == watch->number && argument == watch->pointer;
+    else
+      broken = was_there_before(watch, address);
+    if (broken && done & KEEPS) {
+      watch->copy = (const uint64_t *)address;
+      watch->value = size;
+      watch->keeper = site;
+    } else if (broken && !watch->promise->reported) {
+      if (still_holds(watch))
+        BROKEN(watch->promise, site, NULL);
+      else
+        watch->forbidden = 0;
+    }
+  }
+}
+
+/* The C library ends a thread by unwinding it, with an exception of no class. */
+void __irsan_unwound(struct site *promise, const struct _Unwind_Exception *exception) {
+  if (exception->exception_class) BROKEN(promise, NULL, NULL);
+}

@@ -1,0 +1,116 @@
+// The order in which a module is instrumented.
+#include "irsan.h"
+#include "llvm/IR/AttributeMask.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+
+namespace sanmatrix {
+namespace {
+
+// The cell's flags give this to each function that clang makes of C or C++.
+constexpr StringLiteral Observed = "sanmatrix-observed";
+
+// clang's front end, or an earlier run of this pass, has checked it.
+bool hasChecks(Function &F) {
+  return any_of(instructions(F), [](Instruction &I) {
+    auto *Call = dyn_cast<CallBase>(&I);
+    return Call && Call->getCalledOperand()->getName().starts_with("__ubsan_handle_");
+  });
+}
+
+// A function that may report is not pure, and what follows one that should not return must stay.
+void dropEffects(Function &F) {
+  auto IsOurs = [](const Function *Callee) { return Callee && !Callee->isDeclaration(); };
+  const auto Effects = {Attribute::Memory, Attribute::WillReturn, Attribute::Speculatable};
+  if (!F.isIntrinsic()) F.removeFnAttr(Attribute::NoReturn);
+  for (auto Kind : Effects)
+    if (IsOurs(&F)) F.removeFnAttr(Kind);
+  for (Instruction &I : instructions(F))
+    if (auto *Call = dyn_cast<CallBase>(&I); Call && !isa<IntrinsicInst>(Call)) {
+      Call->removeFnAttr(Attribute::NoReturn);
+      for (auto Kind : Effects)
+        if (IsOurs(Call->getCalledFunction())) Call->removeFnAttr(Kind);
+    }
+}
+
+// The optimiser would act on a false promise, and the program would then break before its check.
+void dropIrsanPromises(Function &F) {
+  AttributeMask Promised;
+  for (const char *Name : {"memory", "nofree", "nounwind", "speculatable", "readnone", "readonly",
+                           "writeonly", "noalias", "nocapture", "captures"})
+    if (auto Kind = Attribute::getAttrKindFromName(Name)) Promised.addAttribute(Kind);
+  auto Without = [&](AttributeList List) {
+    for (unsigned Index : List.indexes())
+      List = List.removeAttributesAtIndex(F.getContext(), Index, Promised);
+    return List;
+  };
+  if (F.isIntrinsic()) return;
+  F.setAttributes(Without(F.getAttributes()));
+  for (Instruction &I : instructions(F)) {
+    auto *Call = dyn_cast<CallBase>(&I);
+    if (Call && !isa<IntrinsicInst>(I) && !Call->isInlineAsm() && !Sites::isOurs(*Call))
+      Call->setAttributes(Without(Call->getAttributes()));
+    I.setMetadata(LLVMContext::MD_tbaa, nullptr);
+    I.setMetadata(LLVMContext::MD_invariant_load, nullptr);
+  }
+}
+
+void checkWithIrsan(Sites &Table, Function &F) {
+  Survey Before(F);
+  instrument(Table, F);
+  // A coroutine leaves its frame, and its thread.
+  if (F.isPresplitCoroutine()) return;
+  // The runtime walks the stack to see whether a watch still holds.
+  F.setUWTableKind(UWTableKind::Async);
+  for (auto *Check : {checkLiterals, checkSignatures, checkFrame, checkAliasing, checkEffects,
+                      observe, checkExtents, checkUnwinding})
+    Check(Table, Before);
+}
+
+} // namespace
+
+bool canInstrument(const Function &F) {
+  return !F.isDeclaration() && !F.hasFnAttribute(Attribute::Naked) && F.getSubprogram() &&
+         !F.hasFnAttribute(Attribute::DisableSanitizerInstrumentation);
+}
+
+void addChecks(Module &M, const CheckOptions &Options) {
+  Sites Table(M, Options);
+  SmallVector<Function *> Own(make_pointer_range(M));
+  for (Function *F : Own)
+    if (canInstrument(*F) && !hasChecks(*F)) (Options.Irsan ? checkWithIrsan : instrument)(Table, *F);
+  for (Function *F : Own) {
+    if (Options.Irsan && canInstrument(*F)) registerSignature(Table, *F);
+    F->removeFnAttr(Observed);
+  }
+  for (Function *F : Own) {
+    dropPromises(*F);
+    dropEffects(*F);
+    if (Options.Irsan) dropIrsanPromises(*F);
+  }
+  Table.finish();
+}
+
+void observeModule(Module &M) {
+  CheckOptions Options;
+  Sites Table(M, Options);
+  for (Function *F : SmallVector<Function *>(make_pointer_range(M))) {
+    if (!F->hasFnAttribute(Observed)) continue;
+    F->removeFnAttr(Observed);
+    if (!canInstrument(*F) || F->isPresplitCoroutine()) continue;
+    Survey Before(*F);
+    observe(Table, Before);
+    registerSignature(Table, *F);
+  }
+  // The runtime names the C library's functions there, which clang knows from their headers.
+  if (auto *List = M.getNamedGlobal("__irsan_described"); List && List->hasInitializer()) {
+    for (Value *Each : List->getInitializer()->operand_values())
+      if (auto *F = dyn_cast<Function>(Each); F && F->isDeclaration()) {
+        F->setLinkage(GlobalValue::ExternalWeakLinkage);
+        registerSignature(Table, *F);
+      }
+  }
+  Table.finish();
+}
+
+} // namespace sanmatrix

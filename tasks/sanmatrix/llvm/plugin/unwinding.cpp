@@ -1,0 +1,63 @@
+// The promise nounwind, of the family Effects. Each call under it gets a landing pad that reports.
+#include "irsan.h"
+#include "llvm/IR/EHPersonalities.h"
+#include "llvm/Transforms/Utils/Local.h"
+
+namespace sanmatrix {
+namespace {
+
+// Functions with different personalities are not inlined into each other.
+Constant *personalityFor(Function &F) {
+  for (Function &Each : *F.getParent())
+    if (Each.hasPersonalityFn()) return Each.getPersonalityFn();
+  auto *Type = FunctionType::get(Type::getInt32Ty(F.getContext()), true);
+  return cast<Constant>(F.getParent()->getOrInsertFunction("__gcc_personality_v0", Type).getCallee());
+}
+
+} // namespace
+
+void checkUnwinding(Sites &Table, Survey &S) {
+  Builder B(S.F.getContext());
+  Type *Exception = StructType::get(B.getPtrTy(), B.getInt32Ty());
+  SmallVector<CallInst *> Promised;
+  for (Instruction *I : S.Instructions) {
+    if (isa<LandingPadInst>(I) && I->getType() != Exception) return;
+    if (!isa<ResumeInst>(I) || !S.F.doesNotThrow()) continue;
+    B.SetInsertPoint(I);
+    Table.hook(B, "__irsan_unwound",
+               {Table.promise(B, EFFECTS, "an exception leaves a function that is nounwind"),
+                B.CreateExtractValue(I->getOperand(0), 0)},
+               Touches::Anything);
+  }
+  for (CallBase *Call : S.Calls) {
+    Function *Callee = Call->getCalledFunction();
+    bool ChecksItself = Callee && !Callee->isDeclaration() && Callee->doesNotThrow();
+    if (isa<CallInst>(Call) && (Call->doesNotThrow() || S.F.doesNotThrow()) && !ChecksItself &&
+        !endsItsCaller(*Call) && !Call->hasFnAttr(Attribute::ReturnsTwice))
+      Promised.push_back(cast<CallInst>(Call));
+  }
+  if (Promised.empty()) return;
+  if (!S.F.hasPersonalityFn()) S.F.setPersonalityFn(personalityFor(S.F));
+  if (!is_contained({EHPersonality::GNU_C, EHPersonality::GNU_CXX, EHPersonality::Rust},
+                    classifyEHPersonality(S.F.getPersonalityFn())))
+    return;
+  BasicBlock *Pad = BasicBlock::Create(S.F.getContext(), "", &S.F);
+  moveToStart(B, S.F);
+  B.SetInsertPoint(Pad);
+  PHINode *Which = B.CreatePHI(B.getPtrTy(), Promised.size());
+  LandingPadInst *Landed = B.CreateLandingPad(Exception, 0);
+  Landed->setCleanup(true);
+  Table.hook(B, "__irsan_unwound", {Which, B.CreateExtractValue(Landed, 0)}, Touches::Anything);
+  B.CreateResume(Landed);
+  for (CallInst *Call : Promised) {
+    B.SetInsertPoint(Call);
+    Which->addIncoming(
+        Table.promise(B, EFFECTS,
+                      Call->doesNotThrow() ? "an exception leaves a call that is nounwind"
+                                           : "an exception leaves a function that is nounwind"),
+        Call->getParent());
+    changeToInvokeAndSplitBasicBlock(Call, Pad);
+  }
+}
+
+} // namespace sanmatrix
