@@ -46,7 +46,8 @@ def test_near_misses_are_read_or_refused_and_prose_is_left_alone(project):
         parse("// sanmatrix stdout x", "a")
     for name in ("a.c", "a.expected", "other.py", "other.expected"):
         project.write(name, "1")
-    assert [(gap.place, gap.what) for gap in strays.among(project.root, ["a.c"])] == [
+    found = strays.among(project.root, ["a.c"], [f"{strays.NAME}.expected"], ())
+    assert [(gap.place, gap.what) for gap in found] == [
         ("a.expected", "it is not read. Name it a.c.expected")
     ]
     assert not read(project.write("a.c", 'puts("// sanmatrix: skip x");'), "a.c").caveats

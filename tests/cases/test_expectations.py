@@ -137,6 +137,7 @@ def test_the_manuals_compiler_is_judged_by_its_own_comments_and_files(toy):
 
 def test_a_cases_flags_reach_the_compiler_and_its_output_is_checked(toy):
     toy.edit("matrix.toml", 'stdout_file = "{stem}.out"', "compile_output = '# Says: (.*)'")
+    toy.edit("matrix.toml", "compile_fail = '# Error: (.*)'", "")
     toy.write("tests/ffi/a.toy", "# Output: 42\n# Says: flags: -lm tests/ffi/a.toy" + PRINTS % 1)
     toy.write("tests/b.toy", "# Says: -lm" + PRINTS % 1)
     for _ in range(2):

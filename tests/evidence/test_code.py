@@ -163,3 +163,23 @@ def test_a_file_that_ctrl_c_cut_short_is_made_again(project, tmp_path):
         child.send_signal(signal.SIGINT)
         child.communicate()
     assert project.run().status == "failed"
+
+
+def test_an_object_in_the_source_tree_is_stale_once_the_makefile_has_changed(parts):
+    parts.write("Makefile", b"t: main.o work.o\n\t$(CC) $^ -o $@\n")
+    parts.command("make", steps=[["./t"]])
+    assert [parts.run().status for _ in range(2)] == ["passed", "passed"]
+    parts.edit("Makefile", "t:", "CFLAGS += -DFAST\nt:")
+    assert "built before Makefile changed" in why(parts.run())
+    parts.command("make -B", steps=[["./t"]])
+    assert parts.run().status == "failed"
+
+
+def test_after_ctrl_c_make_deletes_what_it_has_half_written(project, tmp_path):
+    project.write("Makefile", b"list:\n\t(echo first; touch paused; sleep 60) > $@\n")
+    project.command("exec make", sanitizer="none")
+    with project.start("run", "t", module="sanmatrix") as child:
+        wait_for((project.root / "paused").exists)
+        child.send_signal(signal.SIGINT)
+        child.communicate()
+    assert not (project.root / "list").exists()

@@ -75,7 +75,7 @@ $(D)/work.o: work.c
 \t%(launcher)s $(CC) $(CFLAGS) %(flags)s -c $< -o $@
 $(D)/generated.h: generate.sh
 \tsh generate.sh > $@
-.PRECIOUS: $(D)/generated.h
+%(precious)s
 """
 CMAKE = """\
 cmake_minimum_required(VERSION 3.21)
@@ -150,6 +150,7 @@ def _in_c(system, state):
         tree["Makefile"] = MAKEFILE % {
             "folder": "$(SANMATRIX_DIR)" if apart else ".",
             "remember": "&& touch $@" * apart,
+            "precious": ".PRECIOUS: $(D)/generated.h" * apart,
             "launcher": launcher,
             "flags": " ".join(opt_out + ["-DOPTION"] * state.option),
         }

@@ -311,7 +311,7 @@ def test_a_known_leak_does_not_hide_a_death_whose_report_is_lost(project, kind):
     if kind == "command":
         step = '["sh", "-c", "$CC $CFLAGS t/a.c $LDFLAGS -o a && ./a"]'
         project.matrix(f'[tasks.t]\nkind = "command"\nsteps = [{step}]\n{KNOWN_LEAK}')
-    assert project.run().status == "failed"
+    assert "and no report was found" in why(project.run())
 
 
 @pytest.mark.parametrize(

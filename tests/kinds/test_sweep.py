@@ -154,10 +154,11 @@ def test_one_bug_in_shared_code_reads_as_one_and_its_fingerprint_accepts_it(proj
     ("source", "more", "status"),
     [
         (USE_AFTER_FREE, "", "passed"),
-        (USE_AFTER_FREE, ', sanitizer = "tsan"', "failed"),
+        (USE_AFTER_FREE, ', sanitizer = "tsan"', "error"),
+        (USE_AFTER_FREE, ', platform = "windows-x86_64"', "failed"),
         (CLEAN, "", "failed"),
         (CLEAN, ", flaky = true", "passed"),
-        (CLEAN, ', opt = "O2"', "passed"),
+        (CLEAN, ', platform = "windows-x86_64"', "passed"),
         ("// sanmatrix: skip not today\n", "", "passed"),
         (None, "", "failed"),
     ],

@@ -14,8 +14,9 @@ Exists = Callable[[str], bool]
 
 
 def _exact_names(case: str, loosely: bool) -> set[str]:
-    """What names a step names its tests."""
+    """What names a step names its tests, and its further cases such as `step-1/known`."""
     step, _, test = case.partition(OF_STEP)
+    step = re.sub(r"^(step-\d+)/(known|other shards)$", r"\1", step)
     return {case, step, test} - {""} if loosely else {case, step}
 
 

@@ -151,6 +151,7 @@ class Target:
             checks=self.sanitizer.has("ubsan"),
             halting=sorted(options.halting({}, own)),
             irsan=self.sanitizer.has("irsan"),
+            optimised=self.opt != "O0",
         )
 
     def coverage_flags(self, profiles: Path | None = None) -> list[str]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.compile.stamps import Input, Stamps
+from sanmatrix.compile.stamps import Input, Stamp, Stamps
 from sanmatrix.errors import some
 from sanmatrix.records.gaps import GapKind, Unchecked
 
@@ -25,6 +25,8 @@ class Today:
     # Those that were written during this run, and each input that this run compiled.
     rewritten: frozenset[Path] = frozenset()
     compiled: frozenset[Input] = frozenset()
+    # For each object that an earlier run left among the sources, a build file that is newer.
+    outdated: Mapping[Stamp, str] = field(default_factory=dict)
 
 
 def _other_cell(found: Stamps, today: Today) -> str | None:
@@ -54,6 +56,9 @@ def stale(found: Stamps, today: Today) -> str | None:
     """What is out of date in a program, a library or an archive, if anything is known to be."""
     if other := _other_cell(found, today):
         return f"{other}. {REBUILD}"
+    for stamp in sorted(found.objects & today.outdated.keys(), key=lambda each: each.source):
+        source, newer = files.relative(stamp.source, today.root), today.outdated[stamp]
+        return f"holds an object of {source} that was built before {newer} changed. {REBUILD}"
     for each, sources in _differing(found, today):
         if today.digests[each.path] and each.path not in today.rewritten:
             changed = files.relative(each.path, today.root)

@@ -84,6 +84,6 @@ def gaps(unit: Unit, sanitizer: Sanitizer) -> Iterator[Unchecked]:
     if sanitizer.has("asan") and (calls := [name for name in left if name.startswith("llvm.")]):
         what = f"ASan does not see what {some(calls)} may do to memory"
         yield Unchecked(GapKind.UNCHECKED_PROMISE, what, unit.name)
-    for name in left if sanitizer.has("irsan") else ():
-        if not name.startswith("llvm."):
-            yield Unchecked(GapKind.UNCHECKED_PROMISE, f"irsan does not check {name}", unit.name)
+    if sanitizer.has("irsan") and (rest := [n for n in left if not n.startswith("llvm.")]):
+        what = f"irsan does not check {', '.join(rest)}"
+        yield Unchecked(GapKind.UNCHECKED_PROMISE, what, unit.name)

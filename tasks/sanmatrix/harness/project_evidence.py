@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,17 +29,46 @@ _CURE = (
 )
 
 
+_BUILD_FILE = re.compile(
+    r"(?i)(GNU)?makefile(\.\w+)?|.*\.(mk|mak|cmake|ninja)|CMakeLists\.txt|meson\.(build|options)"
+    r"|meson_options\.txt|configure(\.ac)?|SCons(truct|cript)"
+)
+
+
+def _outdated(idle: Collection[stamps.Stamp], root: Path, began: int) -> dict[stamps.Stamp, str]:
+    """Those of the objects that lie in the source tree, and are older than a build file.
+
+    make does not build an object again when its rule changes, and only `{dir}` is ever emptied.
+    """
+    times: dict[Path, int] = {}
+    for name in files.walk(root, root) if idle else ():
+        with contextlib.suppress(OSError):
+            times[Path(name)] = os.stat(name).st_ctime_ns
+    old = [path for path in times if times[path] < began]
+    newest = max(
+        (p for p in old if _BUILD_FILE.fullmatch(p.name)), key=times.__getitem__, default=None
+    )
+    if newest is None:
+        return {}
+    built = (p for p in old if times[p] < times[newest] and p.is_file())
+    built = (p for p in built if p.suffix in (".o", ".a", ".so") or os.access(p, os.X_OK))
+    left = (stamp for path in built for stamp in stamps.read(path).objects if stamp in idle)
+    return dict.fromkeys(left, files.relative(newest, root))
+
+
 def today(wrapper: Wrapper, root: Path, every: Sequence[stamps.Stamps]) -> code.Today:
     """The files that these stamps name, as they are now."""
     paths = {each.path for found in every for each in found.inputs}
     digests = {path: files.file_digest(path) for path in paths}
-    began = wrapper.began
+    began, logged = wrapper.began, stamps.read(wrapper.log)
+    idle = {stamp for found in every for stamp in found.objects} - logged.objects
     return code.Today(
         tag=wrapper.tag,
         root=root,
         digests=digests,
         rewritten=frozenset(p for p in paths if digests[p] and p.stat().st_ctime_ns >= began),
-        compiled=stamps.read(wrapper.log).inputs,
+        compiled=logged.inputs,
+        outdated=_outdated(idle, root, began),
     )
 
 

@@ -26,6 +26,7 @@ class Recipe(NamedTuple):
     # The kinds of finding that stop a program.
     halting: Sequence[str]
     irsan: bool = False
+    optimised: bool = True
 
 
 class Prepared(NamedTuple):
@@ -103,6 +104,7 @@ def prepare(
         "attribute": recipe.attribute,
         "checks": recipe.checks and not skipped & {"undefined", "all"},
         "irsan": recipe.irsan,
+        "optimised": recipe.optimised,
         "skip": ",".join(sorted(skipped)),
         "halt": ",".join(recipe.halting),
     }

@@ -158,6 +158,12 @@ class Tree:
                     found += [top, *top.children(recursive=True)]
         return list(dict.fromkeys(found))
 
+    def ask_to_end(self) -> None:
+        """Given a moment, make deletes the file that it has half written."""
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(self.process.pid, signal.SIGTERM)
+            self.process.wait(1)
+
     def kill(self) -> None:
         with self._lock:
             if self.process.returncode is None:

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -111,6 +112,9 @@ def run(
         out = Stream(tree.process.stdout, stdout, output_limit)
         err = Stream(tree.process.stderr or tree.process.stdout, stderr, output_limit)
         pump = stack.enter_context(pumping(tree.process, (out,) if merged else (out, err)))
+        if sys.platform != "win32":
+            # This comes while its pipes are still open.
+            stack.push(lambda error, *_: tree.ask_to_end() if error is KeyboardInterrupt else None)
 
         def breach() -> Ending | None:
             if stopping.is_set():

@@ -106,9 +106,12 @@ class Reader:
         one = llvm.parse(files.lines(log))
         owned, kin = (writer.owned_leaks, writer.leak_kin) if writer else (set(), {})
         died = writer is not None and writer.died and not log.stem.endswith(_EARLY)
-        if died and one.last_words and not (one.failures or any(r.aborted for r in one.reports)):
+        verbose = options.is_on(self.options.get("verbosity", "0"))
+        # A verbose runtime goes on talking after the report for which it ends a process.
+        explained = one.failures or any(verbose or r.aborted for r in one.reports)
+        if died and one.last_words and not explained:
             one.fail(" ".join(one.last_words))
-        elif not options.is_on(self.options.get("verbosity", "0")):
+        elif not verbose:
             one.notes += one.unread
         one.reports = [
             replace(r, pid=pid, owner=r.indirect and kin.get(r.indirect, r.indirect))

@@ -287,9 +287,9 @@ def test_a_library_that_cmake_cannot_find_is_an_error(cmake):
 )
 def test_a_part_from_another_compiler_is_named(project, sanitizer, part, how):
     project.write("part.c", "int part(int *p) { return *p; }\n")
-    for flags, named in (("", True), ("$CFLAGS", False)):
+    for compiler, named in (("{clang}", True), ("{clang} $CFLAGS", True), ("$CC", False)):
         link = f"$CC $CFLAGS demo.c {part} -Wl,--no-as-needed $LDFLAGS -o {RUN}"
-        setup = f"{{clang}} {flags} {how} part.c -o {part} && {link}"
+        setup = f"{compiler} {how} part.c -o {part} && {link}"
         shell(project, RUN, setup, more=f'sanitizer = "{sanitizer}"')
         record = project.run()
         assert record.status == "passed", why(record)

@@ -194,7 +194,7 @@ JUNIT = """<testsuite><testcase classname="a" name="b" time="1.5"/>
             {"a": "passed", "2": "failed", "c": "skipped"},
             "1 failed",
         ),
-        ("\ufeff1..1\r\n    not ok 1 - inner\r\nok 1 - a\r\n", {"a": "passed"}, ""),
+        ("\ufeff1..1\r\n    ok 1 - inner\r\nok 1 - a\r\n", {"a": "passed"}, ""),
         ("1..2\nok 1 - a\n", {"a": "passed", "out": "failed"}, "1 failed"),
         ("<testsuite>", {}, "is not JUnit XML"),
         (None, {}, "no step wrote a file"),
@@ -229,7 +229,10 @@ def test_cases_say_what_is_expected_of_tests_and_excuse_no_more(suite, runner):
     project, name = suite(runner, EXPECTED), NAMES[runner].format
     record = project.run()
     assert record.status == "passed", why(record)
-    assert gaps(record)["not-run"] == f"step-1::{name('wraps')}: later"
+    assert set(gaps(record)["not-run"].split("\n")) == {
+        f"step-1::{name('wraps')}: later",
+        f"step-1::{name('skips')}: its runner skipped it",
+    }
     project.edit("subject.c", "bytes[4] = 1", "bytes[3] = 1")
     assert of_tests(project.run())[name("overflows")] == "missed"
     project.edit("subject.c", "bytes[3] = 1", "bytes[4] = 1")
@@ -242,7 +245,7 @@ def test_cases_say_what_is_expected_of_tests_and_excuse_no_more(suite, runner):
 def test_a_report_reaches_stderr_so_a_test_that_looks_for_it_passes(suite):
     project = suite("lit")
     project.matrix(documented("lit").replace('"test"', '"t"'))
-    for name in ("wraps", "overflows", "fails"):
+    for name in ("wraps", "overflows", "fails", "skips"):
         (project.root / "t" / f"{name}.test").unlink()
     project.write(
         "t/caught.test", "RUN: not %S/../subject overflows 2>&1 | grep ^SUMMARY.*heap-buffer"
@@ -279,9 +282,10 @@ def test_incremental_keeps_the_folder_until_the_flags_change(project):
         return len((project.root / "builds").read_text())
 
     assert [builds(""), builds(""), builds("", "--only", "step-1")] == [1, 2, 2]
-    assert builds("incremental = true") == 2
-    assert builds('incremental = true\nflags = ["-DA"]') == 3
-    assert builds('incremental = true\nflags = ["-DA"]\nenv = { B = "1" }') == 4
+    assert builds("incremental = true") == 3
+    assert (project.run().status, (project.root / "builds").read_text()) == ("passed", "\n" * 3)
+    assert builds('incremental = true\nflags = ["-DA"]') == 4
+    assert builds('incremental = true\nflags = ["-DA"]\nenv = { B = "1" }') == 5
 
 
 def test_a_narrowed_run_starts_afresh_if_its_setup_cannot_run_twice(project):

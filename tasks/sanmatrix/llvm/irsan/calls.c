@@ -61,6 +61,7 @@ static void explain(char *text, size_t size, int at, uint32_t call, uint32_t cal
 
 void __irsan_call(struct call *call, const void *callee) {
   static pthread_once_t sorted = PTHREAD_ONCE_INIT;
+  if (__atomic_load_n(&call->last, __ATOMIC_RELAXED) == callee) return;
   pthread_once(&sorted, sort_functions);
   __atomic_store_n(&call->last, callee, __ATOMIC_RELAXED);
   const struct function *low = __start_irsan_functions, *high = __stop_irsan_functions;

@@ -4,6 +4,8 @@
 #include "../runtime/runtime.h"
 #include <stdint.h>
 
+enum { USUAL_STACK = 8 << 20 };
+
 /* Whether an address is in a global of the program or of a library that may be written. */
 int __irsan_is_variable(const void *address);
 /* Whether it is in a block from malloc that has not been freed. */

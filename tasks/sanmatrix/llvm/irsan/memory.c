@@ -4,6 +4,7 @@
 #include <link.h>
 #include <sanitizer/allocator_interface.h>
 #include <sanitizer/asan_interface.h>
+#include <sys/resource.h>
 
 _Thread_local uint64_t __irsan_allocations;
 uint64_t __irsan_freed;
@@ -25,6 +26,12 @@ __attribute__((constructor(101))) static void __irsan_init(void) {
   __asan_get_shadow_mapping(&scale, &shadow_offset);
   high_end = UINTPTR_MAX >> __builtin_clzll((uintptr_t)__builtin_frame_address(0));
   high_begin = (high_end >> 3) + shadow_offset + 1;
+  /* The checks make frames larger, which must not end a recursion that fits without them. */
+  struct rlimit stack = {0};
+  if (getrlimit(RLIMIT_STACK, &stack) == 0 && stack.rlim_cur == USUAL_STACK) {
+    stack.rlim_cur *= 4;
+    (void)setrlimit(RLIMIT_STACK, &stack);
+  }
   __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
 }
 

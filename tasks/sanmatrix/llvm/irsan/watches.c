@@ -9,7 +9,7 @@ enum { FRAME_REGISTER = 29 };
 enum { FRAME_REGISTER = 6 };
 #endif
 /* A deed is held to the innermost watches only, so that its cost does not grow with recursion. */
-enum { MOST_WATCHES = 64, COMPARED = 8, LARGEST_STACK = 8 << 20 };
+enum { MOST_WATCHES = 64, COMPARED = 8 };
 enum { BY_ARGUMENT = (READS | WRITES | FREES) << OF_AN_ARGUMENT | KEEPS };
 
 struct watch {
@@ -44,7 +44,7 @@ static int still_holds(const struct watch *watch) {
 }
 
 static int is_on_the_stack(const char *address) {
-  return (uintptr_t)address - (uintptr_t)__builtin_frame_address(0) < LARGEST_STACK ||
+  return (uintptr_t)address - (uintptr_t)__builtin_frame_address(0) < USUAL_STACK ||
          __asan_addr_is_in_fake_stack(__asan_get_current_fake_stack(), (void *)address, NULL, NULL);
 }
 

@@ -70,11 +70,13 @@ Hazards ofFloats(Builder &B, Instruction &I) {
 void checkExtent(Sites &Table, Builder &B, Value *Pointer, uint64_t Bytes, const Twine &What) {
   if (!Bytes || !isPlainPointer(Pointer) || isa<UndefValue>(Pointer)) return;
   // Where the optimiser knows the object, this goes, and the object may then live in registers.
+  auto InDoubt = [&] {
   Value *Known = B.CreateIntrinsic(Intrinsic::objectsize, {B.getInt64Ty(), B.getPtrTy()},
                                    {Pointer, B.getTrue(), B.getTrue(), B.getFalse()});
+  return B.CreateICmpULT(Known, B.getInt64(Bytes)); };
   std::string Message =
       (What + " is declared dereferenceable(" + Twine(Bytes) + "), and its object is freed or ends earlier").str();
-  Table.onlyIf(B, B.CreateICmpULT(Known, B.getInt64(Bytes)), [&] {
+  Table.skipUnless(B, InDoubt, [&] {
     Table.hook(B, "__irsan_extent", {Table.promise(B, BOUNDS, Message), Pointer, B.getInt64(Bytes)});
   });
 }

@@ -202,7 +202,8 @@ void observe(Sites &Table, Survey &S) {
     Deeds |= isa_and_nonnull<GlobalVariable>(Each.Root) ? Each.Deeds << OF_A_GLOBAL : 0;
     Deeds |= Given ? Each.Deeds << OF_AN_ARGUMENT : 0;
     B.SetInsertPoint(Each.At);
-    Table.onlyIf(B, B.CreateIsNotNull(quiet(B.CreateLoad(B.getInt64Ty(), watches(B)))), [&] {
+    auto Watched = [&] { return B.CreateIsNotNull(quiet(B.CreateLoad(B.getInt64Ty(), watches(B)))); };
+    Table.skipUnless(B, Watched, [&] {
       auto Tell = [&](const char *Words, unsigned Done, Argument *By, Value *Length) {
         Table.hook(B, "__irsan_deed",
                    {Table.site(B, Words), B.getInt64(Done | (By ? By->getArgNo() << 16 : 0)),

@@ -23,7 +23,7 @@ json::Object mark(Module &M, StringRef Attribute);
 struct CheckOptions {
   // Checks by their names in -fno-sanitize, and the kinds of finding that stop a program.
   ArrayRef<std::string> Skipped, Halting;
-  bool Irsan = false;
+  bool Irsan = false, Optimised = true;
 };
 
 // The attributes, flags, kinds of metadata, bundles and intrinsics with memory that it holds.

@@ -19,6 +19,7 @@ cl::opt<std::string> Shown("sanmatrix-shown", cl::desc("the file that frames nam
 cl::opt<std::string> Marker("sanmatrix-attribute", cl::desc("the sanitizer's attribute"));
 cl::opt<bool> Checks("sanmatrix-checks", cl::desc("check for undefined behaviour"));
 cl::opt<bool> Irsan("sanmatrix-irsan", cl::desc("check every promise"));
+cl::opt<bool> Optimised("sanmatrix-optimised", cl::desc("whether it will be optimised"));
 cl::list<std::string> Skipped("sanmatrix-skip", cl::CommaSeparated);
 cl::list<std::string> Halting("sanmatrix-halt", cl::CommaSeparated);
 
@@ -41,7 +42,7 @@ void prepare(Module &M) {
   Facts.getAsObject()->insert({"constructs", std::move(Constructs)});
   write(Answer, Facts);
   if (!Origin.empty()) noteOrigin(M, Origin, Facts);
-  if (Checks) addChecks(M, {Skipped, Halting, Irsan});
+  if (Checks) addChecks(M, {Skipped, Halting, Irsan, Optimised});
   if (NamedMDNode *Seen = M.getNamedMetadata("sanmatrix.seen")) M.eraseNamedMetadata(Seen);
   if (verifyModule(M, &errs())) stop(Twine(Shown) + ": sanmatrix broke the IR. Please report this");
 }

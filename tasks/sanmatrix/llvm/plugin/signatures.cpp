@@ -150,9 +150,12 @@ void checkSignatures(Sites &Table, Survey &S) {
     Constant *Null = ConstantPointerNull::get(B.getPtrTy());
     Constant *Record =
         Table.data(ConstantStruct::getAnon({Null, Table.promise(B, CALLS, Message), Given}));
-    LoadInst *Last = quiet(B.CreateLoad(B.getPtrTy(), Record));
-    Last->setAtomic(AtomicOrdering::Unordered);
-    Table.onlyIf(B, B.CreateICmpNE(Last, Reached),
+    auto IsAnother = [&] {
+      LoadInst *Last = quiet(B.CreateLoad(B.getPtrTy(), Record));
+      Last->setAtomic(AtomicOrdering::Unordered);
+      return B.CreateICmpNE(Last, Reached);
+    };
+    Table.skipUnless(B, IsAnother,
                  [&] { Table.hook(B, "__irsan_call", {Record, Reached}); });
   }
 }

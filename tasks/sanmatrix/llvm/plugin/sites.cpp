@@ -101,6 +101,11 @@ void Sites::onlyIf(Builder &B, Value *If, function_ref<void()> Emit) {
   B.SetCurrentDebugLocation(At);
 }
 
+void Sites::skipUnless(Builder &B, function_ref<Value *()> If, function_ref<void()> Emit) const {
+  if (!Options.Optimised || B.GetInsertBlock()->getParent()->hasOptNone()) return Emit();
+  onlyIf(B, If(), Emit);
+}
+
 // Without `willreturn`, the undefined behaviour that follows cannot remove the call.
 CallInst *Sites::hook(Builder &B, StringRef Name, ArrayRef<Value *> Values, Touches What,
                       Type *Result) {

@@ -64,6 +64,8 @@ public:
   void finish();
   // `Emit` fills a branch that is seldom taken.
   static void onlyIf(Builder &B, Value *If, function_ref<void()> Emit);
+  // The same for a call that tests `If` by itself. Unoptimised, each branch would grow the frame.
+  void skipUnless(Builder &B, function_ref<Value *()> If, function_ref<void()> Emit) const;
   CallInst *hook(Builder &B, StringRef Name, ArrayRef<Value *> Values,
                  Touches What = Touches::OnlyItsOwn, Type *Result = nullptr);
   void broken(Builder &B, Constant *Promise, Constant *By);
