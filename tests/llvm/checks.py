@@ -17,11 +17,11 @@ DECLARATIONS = """
 @sink = global [64 x i8] zeroinitializer, align 16
 declare i32 @abs(i32)
 define void @takes(i32 %n) noinline { ret void }
-define void @takes_nonnull(ptr nonnull %p) noinline { ret void }
-define void @takes_aligned(ptr align 4 %p) noinline { ret void }
-define void @takes_small(i32 range(i32 0, 4) %n) noinline { ret void }
+define void @takes_nonnull(ptr noundef nonnull %p) noinline { ret void }
+define void @takes_aligned(ptr noundef align 4 %p) noinline { ret void }
+define void @takes_small(i32 noundef range(i32 0, 4) %n) noinline { ret void }
 define void @takes_readable(ptr dereferenceable(4) %p) noinline { ret void }
-define nonnull ptr @gives_nonnull(ptr %p) noinline { ret ptr %p }
+define noundef nonnull ptr @gives_nonnull(ptr %p) noinline { ret ptr %p }
 define ptr @gives(ptr %p) noinline { ret ptr %p }
 define fastcc void @fast() noinline { ret void }
 define void @plain() noinline { ret void }

@@ -102,6 +102,38 @@ OPERATIONS = [(op, flag) for op in ("add", "sub", "mul", "shl") for flag in ("",
 OPERATIONS += [("lshr", "exact"), ("ashr", "exact"), ("ashr", ""), ("or", "disjoint")]
 
 
+JOURNEYS = [
+    """%a{n} = insertelement <2 x {t}> poison, {t} {v}, i32 0
+    %b{n} = insertelement <2 x {t}> %a{n}, {t} {w}, i32 1
+    %c{n} = call <2 x {t}> @llvm.vector.reverse(<2 x {t}> %b{n})
+    %v{n} = extractelement <2 x {t}> %c{n}, i32 1""",
+    """%a{n} = insertelement <2 x {t}> zeroinitializer, {t} {w}, i32 0
+    %b{n} = insertelement <2 x {t}> %a{n}, {t} {v}, i32 1
+    %c{n} = zext <2 x {t}> %b{n} to <2 x i128>
+    %d{n} = bitcast <2 x i128> %c{n} to <8 x i32>
+    %e{n} = bitcast <8 x i32> %d{n} to <2 x i128>
+    %f{n} = extractelement <2 x i128> %e{n}, i32 1
+    %v{n} = trunc i128 %f{n} to {t}""",
+    """%a{n} = insertvalue {{[70 x {t}], [2 x {t}]}} zeroinitializer, {t} {w}, 1, 0
+    %b{n} = insertvalue {{[70 x {t}], [2 x {t}]}} %a{n}, {t} {v}, 1, 1
+    %c{n} = insertvalue {{[70 x {t}], [2 x {t}]}} %b{n}, {t} {w}, 0, 69
+    %v{n} = extractvalue {{[70 x {t}], [2 x {t}]}} %c{n}, 1, 1""",
+    """br label %call{n}
+    call{n}: %a{n} = invoke range(i32 0, 2) i32 @one() to label %next{n} unwind label %pad{n}
+    pad{n}: %b{n} = landingpad {{ptr, i32}} cleanup
+    resume {{ptr, i32}} %b{n}
+    next{n}: %c{n} = phi i32 [%a{n}, %call{n}]
+    %d{n} = icmp eq i32 %c{n}, 1
+    %v{n} = select i1 %d{n}, {t} {v}, {t} {w}""",
+    """%a{n} = trunc {t} {v} to i1
+    %b{n} = select i1 %a{n}, ptr @sink, ptr null
+    %c{n} = addrspacecast ptr %b{n} to ptr addrspace(1)
+    %d{n} = icmp eq ptr addrspace(1) %c{n}, null
+    %v{n} = select i1 %d{n}, {t} {v}, {t} {v}""",
+]
+ONE = "declare i32 @__gcc_personality_v0(...)\ndefine i32 @one() noinline { ret i32 1 }\n"
+
+
 def expression(rng, name):
     """A function with a random expression, and whether its result is poison."""
     bits = rng.choice([3, 8, 32, 64, 100])
@@ -115,7 +147,11 @@ def expression(rng, name):
     for at in range(3, 3 + rng.randint(1, 4)):
         i, j = at - 1, rng.randrange(at)
         i, j = rng.choice([(i, j), (j, i)])
-        if rng.random() < 0.25:
+        if rng.random() < 0.3:
+            # The value travels beside another, which may be poison, and comes out as it was.
+            lines += [rng.choice(JOURNEYS).format(t=t, v=f"%v{i}", w=f"%v{j}", n=at)]
+            values.append(values[i])
+        elif rng.random() < 0.25:
             k = rng.randrange(at)
             lines.append(f"%c{at} = trunc {t} %v{k} to i1")
             lines.append(f"%v{at} = select i1 %c{at}, {t} %v{i}, {t} %v{j}")
@@ -126,7 +162,9 @@ def expression(rng, name):
             sound = None not in (values[i], values[j])
             values.append(model(op, flag, bits, values[i], values[j]) if sound else None)
     lines += [f"store volatile {t} %v{at}, ptr @sink", "ret void", "}"]
-    return "\n".join([f"define void @{name}() noinline {{", *lines, ""]), values[-1] is None
+    return "\n".join(
+        [f"define void @{name}() noinline personality ptr @__gcc_personality_v0 {{", *lines, ""]
+    ), values[-1] is None
 
 
 @pytest.mark.parametrize(("seed", "opt"), [(1, "O0"), (2, "O2")])
@@ -135,7 +173,7 @@ def test_random_expressions_agree_with_a_model_of_llvms_rules(project, seed, opt
     made = {f"f{number}": expression(rng, f"f{number}") for number in range(400)}
     calls = "".join(f"call void @{name}()\n" for name in made)
     main = f"@sink = global i128 0\ndefine i32 @main() {{\n{calls}ret i32 0\n}}"
-    project.write("t/a.ll", "".join(text for text, _ in made.values()) + main)
+    project.write("t/a.ll", "".join(text for text, _ in made.values()) + ONE + main)
     project.programs("timeout = 120", sanitizer="ubsan", opt=opt)
     poisoned = sorted(name for name, (_, poison) in made.items() if poison)
     assert 100 < len(poisoned) < 300
@@ -330,7 +368,7 @@ define i32 @main() {
 """
 
 
-def test_same_output_as_catches_what_no_sanitizer_can(project):
+def test_same_output_as_catches_what_asan_and_ubsan_cannot(project):
     printing = "#include <stdio.h>\n#include <unistd.h>\nint main(int n, char **v) { printf(%s); }"
     project.write("t/aliased.ll", ALIASED)
     project.write("t/name.c", printing % '"%s", v[0]')

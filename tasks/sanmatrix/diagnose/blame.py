@@ -5,23 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from sanmatrix.diagnose import guilty_pass
+from sanmatrix.diagnose import false_promise, guilty_pass
 from sanmatrix.diagnose.variants import Variant, Variants
 from sanmatrix.errors import EvidenceError
 from sanmatrix.harness.comparison import behaviour
 from sanmatrix.harness.trial import Trial
+from sanmatrix.llvm import plugins
 from sanmatrix.matrix import axes
 from sanmatrix.process import Ending
 from sanmatrix.records import Blame, Case
 from sanmatrix.reports import causes, problems
 from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.sanitizers.table import SANITIZERS
 
 _PLAIN = {"opt": "O0"}
 _NOT_EVERY_TIME = "it does not fail in every run, so it cannot be bisected"
 
 
 def _undefined(variants: Variants) -> Blame | None:
-    seen = variants.checked_by("asan+ubsan").run().seen
+    target = variants.run.target
+    in_ir = variants.program.front_end.language == "ir" and plugins.for_ir(target.tools).path
+    usable = in_ir and not (target.emulated or target.platform.gap(SANITIZERS["irsan"]))
+    seen = variants.checked_by("irsan" if usable else "asan+ubsan").run().seen
     if found := [f for f in seen.findings if f.kind != variants.program.expected.finding]:
         first = min(found, key=causes.gravity_of)
         return Blame(
@@ -38,7 +43,10 @@ def _undefined(variants: Variants) -> Blame | None:
 def _bisected(variant: Variant, fails: Callable[[Trial], bool], kept: CaseFiles) -> Blame | None:
     """None if the variant does not fail."""
     product = variant.build()
-    return guilty_pass.find(variant, product, fails, kept) if fails(variant.run(product)) else None
+    if not fails(variant.run(product)):
+        return None
+    found = false_promise.find(variant, fails, kept)
+    return found or guilty_pass.find(variant, product, fails, kept)
 
 
 def _unlike(plain: Trial) -> Callable[[Trial], bool]:

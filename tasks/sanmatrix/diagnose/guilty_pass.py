@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -36,8 +37,21 @@ class _Compilation:
         self.runs = bisection.runs(self.compile(bisection.ALL))
 
     def compile(self, limit: int, *more: str | Path) -> str:
-        quiet = ["-w", "-fno-crash-diagnostics"]
-        return _again([*self._argv, *quiet, "-mllvm", bisection.flag(limit), *more], self.config)
+        words = ["-w", "-fno-crash-diagnostics", "-mllvm", bisection.flag(limit), *more]
+        try:
+            return _again([*self._argv, *words], self.config)
+        except ToolError:
+            # Debug information may crash a back end that lacks a pass which it counts on.
+            return _again([*self._without_debug_information, *words], self.config)
+
+    @functools.cached_property
+    def _without_debug_information(self) -> list[str]:
+        argv, config = [*self._argv, "-g0"], self.config
+        for at in (at for at in range(2, len(argv)) if argv[at - 2 : at] == ["-x", "ir"]):
+            bare, opt = config.space.new_scratch() / "bare.ll", config.target.tools.llvm.tool("opt")
+            _again([opt, "-strip-debug", "-S", argv[at], "-o", bare], config)
+            argv[at] = str(bare)
+        return argv
 
     def limit(self, limit: int) -> None:
         limit = bisection.ALL if limit >= len(self.runs) else limit
@@ -108,8 +122,8 @@ def _blame(part: _Compilation, right: int, wrong: int, kept: CaseFiles) -> Blame
     return Blame(
         side="llvm",
         message=f"{who}: it first fails after {guilty.name}{f' on {function}' * bool(function)}"
-        f"{doubt}. ASan and UBSan find no undefined behaviour at O0, but they miss some, such as "
-        "a wrong noalias",
+        f"{doubt}. The sanitizers find no undefined behaviour at O0, but they miss some, such as "
+        "an uninitialised value",
         guilty_pass=guilty.name,
         function=function or None,
         files={title: files.relative(path, space.root) for title, path in paths.items()},

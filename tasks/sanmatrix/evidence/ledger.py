@@ -31,6 +31,9 @@ def gaps(inventory: Inventory, terms: Terms, failed: Collection[str]) -> Iterato
     passing = [(case, each) for case, each in inventory.processes if case not in failed]
     found += processes.gaps(passing, sanitizer, terms.options)
     found += processes.suppressed(inventory.suppressed, terms.suppressions, sanitizer)
+    if sanitizer.has("irsan") and not any(unit.language == "ir" for unit in inventory.units):
+        what = "no LLVM IR reached sanmatrix, so irsan checked no more than ASan and UBSan do"
+        found.append(Unchecked(GapKind.UNCHECKED_PROMISE, what))
     # What excuses an object excuses its source.
     sources = {
         unit.name

@@ -41,6 +41,9 @@ void noteOrigin(Module &M, StringRef Source, const json::Value &Facts);
 // Stamps a module that clang is about to optimise. `Order` is the file that the wrapper wrote.
 void stamp(Module &M, StringRef Order);
 
+// Lists its promises, and takes away those from the number `First` up to `End`.
+json::Array takePromises(Module &M, size_t First, size_t End);
+
 // The functions of `Before` that are different in `After`, or gone. It spoils both modules.
 json::Array changedFunctions(Module &Before, Module &After);
 

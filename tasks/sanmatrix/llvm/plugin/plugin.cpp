@@ -20,6 +20,7 @@ cl::opt<std::string> Marker("sanmatrix-attribute", cl::desc("the sanitizer's att
 cl::opt<bool> Checks("sanmatrix-checks", cl::desc("check for undefined behaviour"));
 cl::opt<bool> Irsan("sanmatrix-irsan", cl::desc("check every promise"));
 cl::opt<bool> Optimised("sanmatrix-optimised", cl::desc("whether it will be optimised"));
+cl::opt<unsigned> FirstTaken("sanmatrix-first"), EndOfTaken("sanmatrix-end");
 cl::list<std::string> Skipped("sanmatrix-skip", cl::CommaSeparated);
 cl::list<std::string> Halting("sanmatrix-halt", cl::CommaSeparated);
 
@@ -64,6 +65,8 @@ void clangPass(Module &M) {
   if (const char *Order = std::getenv("SANMATRIX_STAMP")) stamp(M, Order);
 }
 
+void takePass(Module &M) { write(Answer, takePromises(M, FirstTaken, EndOfTaken)); }
+
 void changedPass(Module &M) {
   LLVMContext Context;
   write(Answer, changedFunctions(M, *otherModule(Context)));
@@ -83,6 +86,7 @@ void refillPass(Module &M) {
 extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo llvmGetPassPluginInfo() {
   return {LLVM_PLUGIN_API_VERSION, "sanmatrix", "1", [](PassBuilder &Builder) {
             addPass(Builder, "sanmatrix-prepare", prepare);
+            addPass(Builder, "sanmatrix-take", takePass);
             addPass(Builder, "sanmatrix-changed", changedPass);
             addPass(Builder, "sanmatrix-refill", refillPass);
             Builder.registerPipelineStartEPCallback(

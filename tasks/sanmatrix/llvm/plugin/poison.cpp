@@ -175,6 +175,8 @@ private:
       if (Poisons) suspect(&Each);
       for (Hazard &Own : brokenParameter(B, Each)) {
         Own.Weak = true;
+        // Zig gives an empty slice any address, and compares it. An access has its own check.
+        if (Poisons && !Table.forIrsan() && StringRef(Own.Broken.Kind) == MISALIGNED.Kind) continue;
         if (Promised.Binding) Table.report(B, Own);
         if (!Poisons) continue;
         Value *Shadow = withOwn(shadowOf(&Each), Own);

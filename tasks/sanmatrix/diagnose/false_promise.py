@@ -1,0 +1,59 @@
+"""Bisects the promises in a program's IR, for the one without which it works."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from sanmatrix import files
+from sanmatrix.compile.build import Build
+from sanmatrix.diagnose import bisection
+from sanmatrix.diagnose.variants import Variant
+from sanmatrix.harness.trial import Trial
+from sanmatrix.llvm import plugins
+from sanmatrix.records import Blame
+from sanmatrix.run.case_files import CaseFiles
+
+
+def find(variant: Variant, fails: Callable[[Trial], bool], kept: CaseFiles) -> Blame | None:
+    """None if it has no IR of its own, or fails with all promises taken away."""
+    front_end, source = variant.program.front_end, variant.program.source
+    space, tools = front_end.space, front_end.target.tools
+    if front_end.language != "ir" or not (plugin := plugins.for_ir(tools).path):
+        return None
+    build = Build(space.new_scratch(), space.root, front_end.config.env)
+    modules = front_end.emit(build, source) if front_end.generates_ir else [source.path]
+    whole, answer = build.folder / "whole.bc", build.folder / "promises.json"
+    texts = [build.folder / f"{number}.ll" for number in range(len(modules))]
+    for module, text in zip(modules, texts, strict=True):
+        text.write_bytes(files.as_ir(module.read_bytes()))
+    build.run([tools.llvm.tool("llvm-link"), *texts, "-o", whole])
+
+    def without(first: int, end: int) -> Path:
+        path = space.new_scratch() / f"{source.path.stem}.ll"
+        argv = [
+            str(tools.llvm.tool("opt")),
+            f"-load-pass-plugin={plugin}",
+            "-passes=sanmatrix-take",
+        ]
+        argv += [f"-sanmatrix-first={first}", f"-sanmatrix-end={end}"]
+        build.run([*argv, f"-sanmatrix-answer={answer}", "-S", whole, "-o", path])
+        return path
+
+    def works(first: int, end: int) -> bool:
+        instead = variant.source(without(first, end), generated=front_end.generates_ir)
+        return not fails(variant.run(variant.build(instead)))
+
+    if works(0, 0) or not works(0, len(promises := json.loads(answer.read_bytes()))):
+        return None
+    before, end = bisection.search(len(promises), lambda count: works(0, count))
+    first = before if works(before, end) else 0
+    others = f", and without the {before} before it" if first < before else ""
+    kept.path("without.ll").write_bytes(without(first, end).read_bytes())
+    return Blame(
+        side="front-end",
+        message=f"a promise of the front end: it works without {promises[end - 1]}{others}. "
+        "irsan did not see that one broken, so if it is true, LLVM misuses it",
+        files={"without": files.relative(kept.path("without.ll"), space.root)},
+    )

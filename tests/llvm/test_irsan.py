@@ -1,0 +1,131 @@
+"""irsan, on the real toolchain."""
+
+import pytest
+
+from llvm.promises import INNOCENT, OF_UBSAN, PROMISES, RUNTIME, program
+from sanmatrix.evidence.constructs import ROWS
+from support import REPOSITORY, case, documented, gaps, why
+
+NO_LEAKS = "options = { detect_leaks = 0 }\n"
+WITH_RUNTIME = NO_LEAKS + 'sources = "runtime.cpp"\n'
+
+
+def outcomes(record):
+    return {
+        each.id[2:-3]: sorted({f.kind for f in each.findings}) or each.detail or each.status.value
+        for each in record.cases
+    }
+
+
+def wrong(name):
+    return program(*PROMISES[name][1:3])
+
+
+@pytest.mark.parametrize("opt", ["O0", "O2"])
+def test_each_false_promise_is_a_finding_and_its_twin_passes(project, opt):
+    wanted = dict.fromkeys(INNOCENT, "passed")
+    for name, (kind, top, body, old, new) in PROMISES.items():
+        project.write(f"t/{name}.ll", wrong(name))
+        project.write(f"t/{name}-twin.ll", program(top.replace(old, new), body.replace(old, new)))
+        wanted |= {name: [kind], f"{name}-twin": "passed"}
+    for name, (top, body) in INNOCENT.items():
+        project.write(f"t/{name}.ll", program(top, body))
+    project.write("runtime.cpp", RUNTIME)
+    project.programs(WITH_RUNTIME, sanitizer="irsan", opt=opt)
+    record = project.run()
+    assert outcomes(record) == wanted
+    behaved = {each.id for each in record.controls if each.status == "passed"}
+    assert {f"control/ir/{kind}" for kind, *_ in PROMISES.values()} <= behaved
+    (found,) = case(record, "t/readonly.ll").findings
+    assert (found.tool, found.place) == ("irsan", "t/readonly.ll:8")
+    assert "argument 1 is declared readonly; it is written at runtime.cpp:12" in found.message
+
+
+@pytest.mark.parametrize("opt", ["O0", "O2"])
+def test_ubsan_reports_what_is_undefined_and_no_mere_poison(project, opt):
+    for name, (_, top, body) in OF_UBSAN.items():
+        project.write(f"t/{name}.ll", program(top, body))
+    project.programs(NO_LEAKS, sanitizer="asan+ubsan", opt=opt)
+    wanted = {name: [kind] if kind else "passed" for name, (kind, *_) in OF_UBSAN.items()}
+    assert outcomes(project.run()) == wanted
+
+
+def test_a_call_without_a_place_in_a_function_with_debug_information(project):
+    project.write(
+        "t/a.ll",
+        """
+        define void @plain() { ret void }
+        define i32 @main() !dbg !2 { call void @plain()  ret i32 0 }
+        !llvm.dbg.cu = !{!0}
+        !0 = distinct !DICompileUnit(language: DW_LANG_C, file: !1, emissionKind: FullDebug)
+        !1 = !DIFile(filename: "a.toy", directory: ".")
+        !2 = distinct !DISubprogram(name: "main", file: !1, type: !3, spFlags: DISPFlagDefinition, unit: !0)
+        !3 = !DISubroutineType(types: !{})
+        """,
+    )
+    project.programs(sanitizer="ubsan")
+    assert (record := project.run()).status == "passed", why(record)
+
+
+def test_the_documented_task_and_a_familys_suppression(project):
+    project.write("runtime.c", "long add(long n) { return n; }")
+    project.write("tests/narrow.ll", wrong("narrow"))
+    project.write("tests/inbounds.ll", wrong("inbounds"))
+    project.write("rules", "ir-calls:narrow.ll\nshift-base:nothing\n")
+    project.matrix(documented("irsan") + NO_LEAKS + 'suppressions = "rules"')
+    found = [f.kind for each in project.run("spec").cases for f in each.findings]
+    assert found == ["false-bound"]
+
+
+def test_ir_that_reaches_the_wrapper_is_held_to_the_projects_c(project):
+    project.write("a.ll", wrong("readonly"))
+    project.write("rt.c", "void poke(long *p) { *p = 1; }")
+    build = "$CC -c rt.c; $AR rc rt.a rt.o; $CC a.ll rt.a -Wl,--gc-sections -o {dir}/t"
+    project.command(build, NO_LEAKS, sanitizer="irsan")
+    assert [f.kind for f in project.run().cases[0].findings] == ["false-effect"]
+
+
+def test_what_has_no_row_is_a_gap_that_names_it(project):
+    load = "call <16 x i8> @llvm.x86.sse3.ldu.dq(ptr %block)"
+    top = "define void @f() norecurse { ret void }"
+    body = f"{load}; getelementptr nusw i8, ptr %block, i64 1; load i8, ptr @g, !own !{{}}"
+    project.write("t/a.ll", program(top, body))
+    said = {}
+    for sanitizer in ("asan+ubsan", "irsan"):
+        project.programs(NO_LEAKS, sanitizer=sanitizer, flags=["-msse3"])
+        said[sanitizer] = gaps(project.run())["unchecked-promise"].split("\n")
+    unseen = "t/a.ll: ASan does not see what llvm.x86.sse3.ldu.dq may do to memory"
+    assert said == {
+        "asan+ubsan": [unseen],
+        "irsan": [unseen, "t/a.ll: irsan does not check norecurse, nusw"],
+    }
+
+
+@pytest.mark.quick
+def test_the_manuals_table_is_that_of_the_account():
+    rows = (", ".join(f"`{name}`" for name in row.names.split()) + f" | {row.how}" for row in ROWS)
+    table = "".join(f"| {row} |\n" for row in rows)
+    assert (REPOSITORY / "docs/irsan.md").read_text(encoding="utf-8").endswith(table), table
+
+
+# Where the second store is in a callee, irsan does not see it.
+TWICE = """
+define void @clear(ptr %%p) { store i32 0, ptr %%p  ret void }
+define i32 @twice(ptr noalias %%a, ptr nocapture %%b) noinline nounwind {
+  store i32 1, ptr %%a
+  %s
+  %%v = load i32, ptr %%a
+  ret i32 %%v
+}
+define i32 @main() { %%p = alloca i32  %%r = call i32 @twice(ptr %%p, ptr %%p)  ret i32 %%r }
+"""
+
+
+def test_blame_names_the_promise_before_llvm(project):
+    project.write("t/seen.ll", TWICE % "store i32 0, ptr %b")
+    project.write("t/unseen.ll", TWICE % "call void @clear(ptr %b)")
+    project.programs(sanitizer="none", opt="O2")
+    seen, unseen = (each.blame for each in project.run("t", "--blame").cases)
+    assert (seen.side, unseen.side) == ("front-end", "front-end")
+    assert "false-aliasing at t/seen.ll:3" in seen.message
+    assert "it works without noalias on argument 1 of twice." in unseen.message
