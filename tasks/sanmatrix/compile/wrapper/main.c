@@ -1,5 +1,6 @@
 /* Stands where a project's build expects its compiler. It puts the cell's flags around the
- * project's, has each object stamped, and becomes clang. It is in C because it starts once for each file.
+ * project's, has each object stamped, and becomes clang. It is in C because it starts once for each
+ * file.
  *
  * All that it adds is in `../config`, which install.py writes and describes. */
 #include "stamping.h"
@@ -126,7 +127,8 @@ static void name_assembly(struct words *after, struct words *order, struct call 
   }
 }
 
-/* Adds the flags that have objects stamped to `after`, and returns the order that the plugin reads. */
+/* Adds the flags that have objects stamped to `after`, and returns the order that the plugin reads.
+ */
 static const char *ask_for_stamps(struct words *after, struct call call) {
   struct words words = {0};
   if (call.makes_code) {

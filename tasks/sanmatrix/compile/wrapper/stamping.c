@@ -56,7 +56,8 @@ int preprocess_for_a_cache(struct words command, struct words inputs, const char
   size_t size = 0;
   char *headers = read_file(order, &size);
   if (!headers) fail(order);
-  for (char *line = strtok(headers, "\n"); line; line = strtok(NULL, "\n")) hash = hashed(hash, line);
+  for (char *line = strtok(headers, "\n"); line; line = strtok(NULL, "\n"))
+    hash = hashed(hash, line);
   free(headers);
   FILE *stream = output && strcmp(output, "-") != 0 ? fopen(output, "a") : stdout;
   if (!stream) fail(output);

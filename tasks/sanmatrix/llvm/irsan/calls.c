@@ -50,9 +50,11 @@ static void explain(char *text, size_t size, int at, uint32_t call, uint32_t cal
   else if (at == SPECIAL)
     (void)snprintf(text, size, callee == 1 ? "it is variadic" : "it returns through sret");
   else if (at >= RESULT_INTEGERS)
-    (void)snprintf(text, size, "it sets %u bits of a register with the result, fewer than are used", callee);
+    (void)snprintf(text, size, "it sets %u bits of a register with the result, fewer than are used",
+                   callee);
   else if (at == STACK)
-    (void)snprintf(text, size, "it takes %u bytes from the stack, as byval, and gets %u", callee / 8, call / 8);
+    (void)snprintf(text, size, "it takes %u bytes from the stack, as byval, and gets %u",
+                   callee / 8, call / 8);
   else
     (void)snprintf(text, size, "it takes %u bits in %s register %d, and gets %u%s", callee,
                    at < FLOATS ? "integer" : "floating-point", at % FLOATS + 1, call,

@@ -18,7 +18,8 @@ static void on_malloc(const volatile void *block, size_t size) {
 
 static void on_free(const volatile void *block) {
   if (__sanitizer_get_ownership(block))
-    __atomic_fetch_add(&__irsan_freed, __sanitizer_get_allocated_size(block) + 64, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&__irsan_freed, __sanitizer_get_allocated_size(block) + 64,
+                       __ATOMIC_RELAXED);
 }
 
 __attribute__((constructor(101))) static void __irsan_init(void) {
@@ -38,7 +39,8 @@ __attribute__((constructor(101))) static void __irsan_init(void) {
 static int find_segment(struct dl_phdr_info *module, size_t size, void *address) {
   int found = 0;
   (void)size;
-  for (const ElfW(Phdr) *each = module->dlpi_phdr; each < module->dlpi_phdr + module->dlpi_phnum; each++) {
+  for (const ElfW(Phdr) *each = module->dlpi_phdr; each < module->dlpi_phdr + module->dlpi_phnum;
+       each++) {
     if ((uintptr_t)address - module->dlpi_addr - each->p_vaddr >= each->p_memsz) continue;
     if (each->p_type == PT_GNU_RELRO) return -1;
     found |= each->p_type == PT_LOAD && each->p_flags & PF_W;
@@ -66,7 +68,8 @@ static inline int is_no_object(uintptr_t address) {
   unsigned char byte = shadow_of(address);
   if (byte == 0 || (byte < 8 && (address & 7) < byte)) return 0;
   byte = byte < 8 ? shadow_of(address + 8) : byte;
-  return byte == 0xfa || byte == 0xfd || byte == 0xf9 || byte == 0xf2 || byte == 0xf3 || byte == 0xf1;
+  return byte == 0xfa || byte == 0xfd || byte == 0xf9 || byte == 0xf2 || byte == 0xf3 ||
+         byte == 0xf1;
 }
 
 void __irsan_extent(struct site *promise, const char *pointer, uint64_t size) {

@@ -25,7 +25,8 @@ AllocaInst *compare(Sites &Table, Survey &S, Builder &B, Value *Pointer, StringR
   auto Counts = [&](Access &Each) {
     return Each.Length && Each.Root && (Each.Root == Pointer || Foreign(Each.Root));
   };
-  for (Access &Each : make_filter_range(S.Accesses, Counts)) Done[Each.Root == Pointer] |= Each.Deeds;
+  for (Access &Each : make_filter_range(S.Accesses, Counts))
+    Done[Each.Root == Pointer] |= Each.Deeds;
   if (!Done[0] || !Done[1] || !((Done[0] | Done[1]) & WRITES)) return nullptr;
   Constant *Promise = Table.promise(
       B, ALIASING, (Name + " is declared noalias, and another pointer reaches its memory").str());
@@ -86,7 +87,8 @@ MDNode *tagOf(const Access &Each) {
 // For each tag of a load, a bit for each of the tags of stores that it is said never to alias.
 DenseMap<MDNode *, uint64_t> conflicts(Survey &S, SmallSetVector<MDNode *, 8> &Stored) {
   for (Access &Each : S.Accesses)
-    if (tagOf(Each) && Each.Deeds == WRITES && Stored.size() < MOST_TAGS) Stored.insert(tagOf(Each));
+    if (tagOf(Each) && Each.Deeds == WRITES && Stored.size() < MOST_TAGS)
+      Stored.insert(tagOf(Each));
   DenseMap<MDNode *, uint64_t> Found;
   if (Stored.empty()) return Found;
   TargetLibraryInfoImpl Library{Triple(S.F.getParent()->getTargetTriple())};
@@ -134,9 +136,10 @@ void checkTypes(Sites &Table, Survey &S, Builder &B) {
                  Touches::FirstArgument);
     } else if (Each.Deeds == WRITES && Number < Stored.size()) {
       Noted.insert(Each.At);
-      Table.hook(B, "__irsan_typed_store",
-                 {Notes, Table.site(B, "that store is"), Each.address(), Each.Length, B.getInt64(Number)},
-                 Touches::FirstArgument);
+      Table.hook(
+          B, "__irsan_typed_store",
+          {Notes, Table.site(B, "that store is"), Each.address(), Each.Length, B.getInt64(Number)},
+          Touches::FirstArgument);
     }
   }
   moveToStart(B, S.F);
@@ -157,10 +160,11 @@ void checkInvariants(Sites &Table, Survey &S, Builder &B) {
         (Global && Global->isConstant()))
       continue;
     moveBehind(B, *Each.At);
-    Table.hook(B, "__irsan_invariant",
-               {Table.promise(B, ALIASING, "the load is !invariant.load, and its value has changed"),
-                Each.address(), Each.Length},
-               Touches::Anything);
+    Table.hook(
+        B, "__irsan_invariant",
+        {Table.promise(B, ALIASING, "the load is !invariant.load, and its value has changed"),
+         Each.address(), Each.Length},
+        Touches::Anything);
   }
 }
 

@@ -18,13 +18,15 @@ bool mayLeaveItsObject(const GetElementPtrInst &Step) {
   APInt Offset(Step.getDataLayout().getIndexTypeSizeInBits(Step.getType()), 0);
   const Value *Base = Step.stripAndAccumulateConstantOffsets(Step.getDataLayout(), Offset, false);
   bool MayBeNull = false, MayBeFreed = false;
-  return Offset.ugt(Base->getPointerDereferenceableBytes(Step.getDataLayout(), MayBeNull, MayBeFreed)) ||
+  return Offset.ugt(
+             Base->getPointerDereferenceableBytes(Step.getDataLayout(), MayBeNull, MayBeFreed)) ||
          Base == &Step;
 }
 
 bool mayWrap(const GetElementPtrInst &Step) {
   APInt Offset(Step.getDataLayout().getIndexTypeSizeInBits(Step.getType()), 0);
-  bool Forward = Step.accumulateConstantOffset(Step.getDataLayout(), Offset) && !Offset.isNegative();
+  bool Forward =
+      Step.accumulateConstantOffset(Step.getDataLayout(), Offset) && !Offset.isNegative();
   return Step.hasNoUnsignedWrap() && !Forward;
 }
 
@@ -39,7 +41,8 @@ Hazards ofAddress(Sites &Table, Builder &B, GetElementPtrInst &Step) {
   Value *Offset = emitGEPOffset(&B, Step.getDataLayout(), cast<User>(Result), true);
   Hazards Found;
   if (mayWrap(Step))
-    Found.push_back({BOUNDS, B.CreateIsNeg(Offset), "getelementptr nuw wraps by %d bytes", {Offset}});
+    Found.push_back(
+        {BOUNDS, B.CreateIsNeg(Offset), "getelementptr nuw wraps by %d bytes", {Offset}});
   if (mayLeaveItsObject(Step)) {
     Value *Outside = Table.hook(B, "__irsan_outside", {Base, B.CreateFreeze(Offset)},
                                 Touches::Nothing, B.getInt64Ty());
@@ -58,7 +61,8 @@ Hazards ofFloats(Builder &B, Instruction &I) {
   auto Add = [&](FPClassTest Class, const char *Message) {
     Value *Any = Constant::getNullValue(CmpInst::makeCmpResultType(I.getType()));
     for (Value *Each : Values)
-      if (Each->getType()->isFPOrFPVectorTy() && CmpInst::makeCmpResultType(Each->getType()) == Any->getType())
+      if (Each->getType()->isFPOrFPVectorTy() &&
+          CmpInst::makeCmpResultType(Each->getType()) == Any->getType())
         Any = B.CreateOr(B.createIsFPClass(Each, Class), Any);
     Found.push_back({VALUES, Any, Message});
   };
@@ -71,13 +75,16 @@ void checkExtent(Sites &Table, Builder &B, Value *Pointer, uint64_t Bytes, const
   if (!Bytes || !isPlainPointer(Pointer) || isa<UndefValue>(Pointer)) return;
   // Where the optimiser knows the object, this goes, and the object may then live in registers.
   auto InDoubt = [&] {
-  Value *Known = B.CreateIntrinsic(Intrinsic::objectsize, {B.getInt64Ty(), B.getPtrTy()},
-                                   {Pointer, B.getTrue(), B.getTrue(), B.getFalse()});
-  return B.CreateICmpULT(Known, B.getInt64(Bytes)); };
-  std::string Message =
-      (What + " is declared dereferenceable(" + Twine(Bytes) + "), and its object is freed or ends earlier").str();
+    Value *Known = B.CreateIntrinsic(Intrinsic::objectsize, {B.getInt64Ty(), B.getPtrTy()},
+                                     {Pointer, B.getTrue(), B.getTrue(), B.getFalse()});
+    return B.CreateICmpULT(Known, B.getInt64(Bytes));
+  };
+  std::string Message = (What + " is declared dereferenceable(" + Twine(Bytes) +
+                         "), and its object is freed or ends earlier")
+                            .str();
   Table.skipUnless(B, InDoubt, [&] {
-    Table.hook(B, "__irsan_extent", {Table.promise(B, BOUNDS, Message), Pointer, B.getInt64(Bytes)});
+    Table.hook(B, "__irsan_extent",
+               {Table.promise(B, BOUNDS, Message), Pointer, B.getInt64(Bytes)});
   });
 }
 
@@ -99,7 +106,8 @@ uint64_t extentOf(CallBase &Call, unsigned Index) {
 bool hasIrsanFlags(const Instruction &I) {
   if (const auto *Step = dyn_cast<GetElementPtrInst>(&I))
     return isPlainPointer(Step) && !Step->getSourceElementType()->isScalableTy() &&
-           I.getDataLayout().getIndexSizeInBits(0) == 64 && (mayWrap(*Step) || mayLeaveItsObject(*Step));
+           I.getDataLayout().getIndexSizeInBits(0) == 64 &&
+           (mayWrap(*Step) || mayLeaveItsObject(*Step));
   bool Computes = isa<BinaryOperator, UnaryOperator, CastInst, FCmpInst>(I) ||
                   (isa<IntrinsicInst>(I) && !I.mayHaveSideEffects() && !I.mayReadFromMemory());
   return Computes && isa<FPMathOperator>(I) && !I.getType()->isScalableTy() &&
@@ -127,7 +135,8 @@ void checkExtents(Sites &Table, Survey &S) {
     for (unsigned At = 0; At < Call->arg_size(); At++)
       checkExtent(Table, B, Call->getArgOperand(At),
                   extentOf(*Call, AttributeList::FirstArgIndex + At), "argument " + Twine(At + 1));
-    if (uint64_t Bytes = extentOf(*Call, AttributeList::ReturnIndex); Bytes && !endsItsCaller(*Call)) {
+    if (uint64_t Bytes = extentOf(*Call, AttributeList::ReturnIndex);
+        Bytes && !endsItsCaller(*Call)) {
       moveBehind(B, *Call);
       checkExtent(Table, B, Call, Bytes, "the result");
     }

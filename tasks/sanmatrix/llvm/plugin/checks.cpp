@@ -78,7 +78,8 @@ void addChecks(Module &M, const CheckOptions &Options) {
   Sites Table(M, Options);
   SmallVector<Function *> Own(make_pointer_range(M));
   for (Function *F : Own)
-    if (canInstrument(*F) && !hasChecks(*F)) (Options.Irsan ? checkWithIrsan : instrument)(Table, *F);
+    if (canInstrument(*F) && !hasChecks(*F))
+      (Options.Irsan ? checkWithIrsan : instrument)(Table, *F);
   for (Function *F : Own) {
     if (Options.Irsan && canInstrument(*F)) registerSignature(Table, *F);
     F->removeFnAttr(Observed);

@@ -19,11 +19,30 @@ public:
 
   AttributeList without(LLVMContext &Context, AttributeList List, const std::string &Of) {
     for (unsigned Index : List.indexes())
-      for (const char *Name :
-           {"noalias", "memory", "readnone", "readonly", "writeonly", "nocapture", "captures",
-            "nofree", "nounwind", "nosync", "norecurse", "willreturn", "mustprogress", "returned",
-            "speculatable", "dereferenceable", "dereferenceable_or_null", "initializes", "noundef",
-            "writable", "dead_on_unwind", "dead_on_return", "allocsize", "nocallback"}) {
+      for (const char *Name : {"noalias",
+                               "memory",
+                               "readnone",
+                               "readonly",
+                               "writeonly",
+                               "nocapture",
+                               "captures",
+                               "nofree",
+                               "nounwind",
+                               "nosync",
+                               "norecurse",
+                               "willreturn",
+                               "mustprogress",
+                               "returned",
+                               "speculatable",
+                               "dereferenceable",
+                               "dereferenceable_or_null",
+                               "initializes",
+                               "noundef",
+                               "writable",
+                               "dead_on_unwind",
+                               "dead_on_return",
+                               "allocsize",
+                               "nocallback"}) {
         Attribute::AttrKind Kind = Attribute::getAttrKindFromName(Name);
         if (!Kind || !List.hasAttributeAtIndex(Index, Kind)) continue;
         std::string Part = Index == AttributeList::FunctionIndex ? ""

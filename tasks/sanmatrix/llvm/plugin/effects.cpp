@@ -28,7 +28,8 @@ Bans bansOfMemory(MemoryEffects Allowed, bool NoFree) {
   unsigned Anywhere = deedsOf(Allowed.getModRef());
   unsigned OfGlobals = deedsOf(Allowed.getWithoutLoc(IRMemLocation::ArgMem).getModRef());
   if (OfGlobals)
-    Found.push_back({Anywhere | OfGlobals << OF_A_GLOBAL, "the function's memory(...) rules out this memory"});
+    Found.push_back(
+        {Anywhere | OfGlobals << OF_A_GLOBAL, "the function's memory(...) rules out this memory"});
   return Found;
 }
 
@@ -53,7 +54,8 @@ Bans bansOfArgument(unsigned Index, MemoryEffects Allowed, bool NotCaptured,
 Bans bansOf(Argument &Each) {
   if (!isPlainPointer(&Each)) return {};
   return bansOfArgument(Each.getArgNo(), Each.getParent()->getMemoryEffects(),
-                        Each.hasNoCaptureAttr(), [&](auto Kind) { return Each.hasAttribute(Kind); });
+                        Each.hasNoCaptureAttr(),
+                        [&](auto Kind) { return Each.hasAttribute(Kind); });
 }
 
 Bans bansOf(Function &F) {
@@ -81,7 +83,9 @@ Bans bansOf(Survey &S, CallBase &Call) {
   Bans Known = Callee && !Callee->isDeclaration() ? bansOf(*Callee) : Bans();
   Bans Left;
   for (Ban &Each : Found) {
-    auto Covers = [&](Ban &Other) { return Other.Index == Each.Index && !(Each.Deeds & ~Other.Deeds); };
+    auto Covers = [&](Ban &Other) {
+      return Other.Index == Each.Index && !(Each.Deeds & ~Other.Deeds);
+    };
     if (none_of(Known, Covers) && (Each.Local || none_of(Left, Covers))) Left.push_back(Each);
   }
   return Left;
@@ -149,8 +153,11 @@ void watchItself(Sites &Table, Survey &S, Builder &B) {
     };
     if (Each.Deeds == KEEPS) return none_of(S.Accesses, Keeps);
     // Nothing can break it that the function does not do or call.
-    auto MayBreak = [&](Access &Own) { return !ownsItsMemory(Own) && Own.Deeds & (Each.Deeds | Each.Deeds >> OF_A_GLOBAL); };
-    return Each.Deeds >= READS << OF_AN_ARGUMENT || (S.Calls.empty() && none_of(S.Accesses, MayBreak));
+    auto MayBreak = [&](Access &Own) {
+      return !ownsItsMemory(Own) && Own.Deeds & (Each.Deeds | Each.Deeds >> OF_A_GLOBAL);
+    };
+    return Each.Deeds >= READS << OF_AN_ARGUMENT ||
+           (S.Calls.empty() && none_of(S.Accesses, MayBreak));
   });
   if (Every.empty() || S.F.hasAvailableExternallyLinkage()) return;
   moveToStart(B, S.F);
@@ -202,7 +209,9 @@ void observe(Sites &Table, Survey &S) {
     Deeds |= isa_and_nonnull<GlobalVariable>(Each.Root) ? Each.Deeds << OF_A_GLOBAL : 0;
     Deeds |= Given ? Each.Deeds << OF_AN_ARGUMENT : 0;
     B.SetInsertPoint(Each.At);
-    auto Watched = [&] { return B.CreateIsNotNull(quiet(B.CreateLoad(B.getInt64Ty(), watches(B)))); };
+    auto Watched = [&] {
+      return B.CreateIsNotNull(quiet(B.CreateLoad(B.getInt64Ty(), watches(B))));
+    };
     Table.skipUnless(B, Watched, [&] {
       auto Tell = [&](const char *Words, unsigned Done, Argument *By, Value *Length) {
         Table.hook(B, "__irsan_deed",

@@ -10,7 +10,8 @@ public:
   // True where the value is a literal, at run time.
   Value *flagOf(Value *V) {
     LLVMContext &Context = V->getContext();
-    if (isa<UndefValue>(V) || !mayBeOne(V)) return ConstantInt::getBool(Context, isa<UndefValue>(V));
+    if (isa<UndefValue>(V) || !mayBeOne(V))
+      return ConstantInt::getBool(Context, isa<UndefValue>(V));
     if (Value *Known = Flags.lookup(V)) return Known;
     Builder B(cast<Instruction>(V));
     if (auto *Phi = dyn_cast<PHINode>(V)) {

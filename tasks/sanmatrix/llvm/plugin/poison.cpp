@@ -82,12 +82,14 @@ Value *reshaped(Builder &B, Value *Shadow, Type *To) {
 
 // Each lane of the result has the poison of those that its bits come from.
 Value *recast(Builder &B, Value *Shadow, FixedVectorType *To) {
-  unsigned Old = cast<FixedVectorType>(Shadow->getType())->getNumElements(), New = To->getNumElements();
+  unsigned Old = cast<FixedVectorType>(Shadow->getType())->getNumElements(),
+           New = To->getNumElements();
   Value *Result = Constant::getNullValue(To);
   for (unsigned Step = 0; Step <= Old / New + 1; Step++) {
     SmallVector<int> Lanes;
     for (unsigned At = 0; At < New; At++)
-      Lanes.push_back(static_cast<int>(std::min(At * Old / New + Step, ((At + 1) * Old - 1) / New)));
+      Lanes.push_back(
+          static_cast<int>(std::min(At * Old / New + Step, ((At + 1) * Old - 1) / New)));
     Result = either(B, Result, B.CreateShuffleVector(Shadow, Lanes));
   }
   return Result;
@@ -221,7 +223,8 @@ private:
         I.getType()->isVectorTy() && passesOn(I) && any_of(I.operand_values(), [](Value *V) {
           return isa<Constant>(V) && cast<Constant>(V)->containsUndefOrPoisonElement();
         });
-    return mayMakePoison(I) || (Promised.any() && !Promised.Binding) || HasUnusedLanes || (Table.forIrsan() && hasIrsanFlags(I));
+    return mayMakePoison(I) || (Promised.any() && !Promised.Binding) || HasUnusedLanes ||
+           (Table.forIrsan() && hasIrsanFlags(I));
   }
 
   void suspect(Value *Source) {
@@ -256,7 +259,8 @@ private:
 
   void use(Value *V, StringRef As, bool IsUndefined = true) {
     Value *Shadow = Shadows.lookup(V);
-    if (Shadow && !isClean(Shadow)) Table.use(B, reshaped(B, Shadow, B.getInt64Ty()), As, IsUndefined);
+    if (Shadow && !isClean(Shadow))
+      Table.use(B, reshaped(B, Shadow, B.getInt64Ty()), As, IsUndefined);
   }
 
   static bool isUndefinedFor(Use &Operand) {
@@ -305,10 +309,15 @@ private:
     if (isa<ExtractElementInst>(I)) return With(B.CreateExtractElement(Of(0), laneOf(I)), 1);
     if (isa<InsertElementInst>(I)) return With(B.CreateInsertElement(Of(0), Of(1), laneOf(I)), 2);
     if (auto *Part = dyn_cast<ExtractValueInst>(&I))
-      return passesALongArray(I.getOperand(0)->getType(), Part->getIndices()) ? Result : B.CreateExtractValue(Of(0), Part->getIndices());
+      return passesALongArray(I.getOperand(0)->getType(), Part->getIndices())
+                 ? Result
+                 : B.CreateExtractValue(Of(0), Part->getIndices());
     if (auto *Part = dyn_cast<InsertValueInst>(&I))
-      return passesALongArray(I.getType(), Part->getIndices()) ? Of(0) : B.CreateInsertValue(Of(0), Of(1), Part->getIndices());
-    if (isa<BitCastInst>(I) && T->isVectorTy() && Of(0)->getType()->isVectorTy() && Of(0)->getType() != T)
+      return passesALongArray(I.getType(), Part->getIndices())
+                 ? Of(0)
+                 : B.CreateInsertValue(Of(0), Of(1), Part->getIndices());
+    if (isa<BitCastInst>(I) && T->isVectorTy() && Of(0)->getType()->isVectorTy() &&
+        Of(0)->getType() != T)
       return recast(B, Of(0), cast<FixedVectorType>(T));
     if (auto *Call = dyn_cast<IntrinsicInst>(&I); Call && !hasKnownLanes(*Call)) {
       if (Call->getIntrinsicID() == Intrinsic::vector_reverse) return B.CreateVectorReverse(Of(0));

@@ -69,7 +69,8 @@ Hazard outside(Builder &B, Value *V, ArrayRef<ConstantRange> Ranges, StringRef W
 
 Promises::Promises(AttributeSet Given, bool NullIsValid) {
   Binding = Given.hasAttribute(Attribute::NoUndef) || Given.getDereferenceableBytes();
-  NonNull = Given.hasAttribute(Attribute::NonNull) || (Given.getDereferenceableBytes() && !NullIsValid);
+  NonNull =
+      Given.hasAttribute(Attribute::NonNull) || (Given.getDereferenceableBytes() && !NullIsValid);
   Excluded = Given.getNoFPClass();
   Alignment = isCopied(Given) ? 1 : Given.getAlignment().valueOrOne().value();
   if (Given.hasAttribute(Attribute::Range))
@@ -86,7 +87,8 @@ Promises::Promises(const Instruction &I) {
   };
   bool Dereferenceable = Number(LLVMContext::MD_dereferenceable);
   Binding |= Dereferenceable || I.hasMetadata(LLVMContext::MD_noundef);
-  NonNull |= (Dereferenceable && !nullIsValid(I.getFunction(), I.getType())) || I.hasMetadata(LLVMContext::MD_nonnull);
+  NonNull |= (Dereferenceable && !nullIsValid(I.getFunction(), I.getType())) ||
+             I.hasMetadata(LLVMContext::MD_nonnull);
   Alignment = std::max(Alignment, Number(LLVMContext::MD_align));
   if (MDNode *Node = I.getMetadata(LLVMContext::MD_range)) {
     Ranges.clear();
@@ -100,7 +102,8 @@ Hazard misaligned(Builder &B, Value *Address, uint64_t Alignment, const Twine &W
   // The number in such a pointer is no address. On x86 it may count from the base of a segment.
   const DataLayout &Layout = B.GetInsertBlock()->getModule()->getDataLayout();
   unsigned Space = Address->getType()->getPointerAddressSpace();
-  if (Layout.isNonIntegralAddressSpace(Space) || Space >= 256) return {MISALIGNED, B.getFalse(), ""};
+  if (Layout.isNonIntegralAddressSpace(Space) || Space >= 256)
+    return {MISALIGNED, B.getFalse(), ""};
   Value *Number = B.CreatePtrToInt(Address, Address->getType()->getWithNewType(B.getInt64Ty()));
   return {MISALIGNED,
           B.CreateIsNotNull(B.CreateAnd(Number, Alignment - 1)),
@@ -121,7 +124,10 @@ Hazards Promises::brokenBy(Builder &B, Value *V, StringRef What, Rule IfNull) co
   }
   if (!Ranges.empty() && T->isIntOrIntVectorTy()) Found.push_back(outside(B, V, Ranges, What));
   if (Excluded && T->isFPOrFPVectorTy())
-    Found.push_back({{"value-out-of-range", "undefined"}, B.createIsFPClass(V, Excluded), What.str() + " is %f, which its nofpclass rules out", {V}});
+    Found.push_back({{"value-out-of-range", "undefined"},
+                     B.createIsFPClass(V, Excluded),
+                     What.str() + " is %f, which its nofpclass rules out",
+                     {V}});
   for (Hazard &Each : Found)
     if (!Binding) Each.If = B.CreateFreeze(Each.If);
   return Found;
@@ -136,7 +142,8 @@ Hazards brokenResult(Builder &B, Instruction &I, const Promises &Promised) {
 void checkArguments(Sites &Table, Builder &B, CallBase &Call) {
   auto *Block = dyn_cast<MemIntrinsic>(&Call);
   for (unsigned At = 0; At < Call.arg_size(); At++) {
-    Promises Promised = ofCall(Call, AttributeList::FirstArgIndex + At, Call.getArgOperand(At)->getType());
+    Promises Promised =
+        ofCall(Call, AttributeList::FirstArgIndex + At, Call.getArgOperand(At)->getType());
     // Without `noundef` the callee only gets poison, which it need not use.
     if (!Promised.Binding && !Block) continue;
     std::string What = "argument " + std::to_string(At + 1);
@@ -151,7 +158,8 @@ void checkArguments(Sites &Table, Builder &B, CallBase &Call) {
 
 Promises promisedOf(const Argument &Parameter) {
   const Function *F = Parameter.getParent();
-  return {F->getAttributes().getParamAttrs(Parameter.getArgNo()), nullIsValid(F, Parameter.getType())};
+  return {F->getAttributes().getParamAttrs(Parameter.getArgNo()),
+          nullIsValid(F, Parameter.getType())};
 }
 
 Hazards brokenParameter(Builder &B, Argument &Parameter) {

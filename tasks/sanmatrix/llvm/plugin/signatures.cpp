@@ -155,8 +155,7 @@ void checkSignatures(Sites &Table, Survey &S) {
       Last->setAtomic(AtomicOrdering::Unordered);
       return B.CreateICmpNE(Last, Reached);
     };
-    Table.skipUnless(B, IsAnother,
-                 [&] { Table.hook(B, "__irsan_call", {Record, Reached}); });
+    Table.skipUnless(B, IsAnother, [&] { Table.hook(B, "__irsan_call", {Record, Reached}); });
   }
 }
 

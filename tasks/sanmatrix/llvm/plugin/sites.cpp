@@ -80,7 +80,8 @@ Constant *Sites::placeless(const std::string &Words) { return site(Words, text("
 
 Constant *Sites::promise(Builder &B, Rule Broken, const std::string &Message) {
   bool Halts = is_contained(Options.Halting, Broken.Kind);
-  return site(B, std::string(Halts ? "!" : " ") + Broken.Kind + '\0' + Broken.Check + '\0' + Message);
+  return site(B,
+              std::string(Halts ? "!" : " ") + Broken.Kind + '\0' + Broken.Check + '\0' + Message);
 }
 
 GlobalVariable *Sites::data(Constant *Content) { return global(M, Content, false); }
@@ -120,9 +121,11 @@ CallInst *Sites::hook(Builder &B, StringRef Name, ArrayRef<Value *> Values, Touc
   // Of the program's pointers it only looks at the number, so their objects stay optimisable.
   for (unsigned At = 0; At < Values.size(); At++) {
     if (!Types[At]->isPointerTy() || !Name.starts_with("__irsan_")) continue;
-    if (isa<GlobalVariable>(Values[At]) && Values[At]->getName().starts_with("__ubsan_ir")) continue;
+    if (isa<GlobalVariable>(Values[At]) && Values[At]->getName().starts_with("__ubsan_ir"))
+      continue;
 #if LLVM_VERSION_MAJOR >= 21
-    Call->addParamAttr(At, Attribute::getWithCaptureInfo(M.getContext(), CaptureComponents::Address));
+    Call->addParamAttr(At,
+                       Attribute::getWithCaptureInfo(M.getContext(), CaptureComponents::Address));
 #endif
     if (At || What != Touches::FirstArgument) Call->addParamAttr(At, Attribute::ReadNone);
   }
@@ -181,7 +184,8 @@ void Sites::use(Builder &B, Value *Origin, StringRef As, bool IsUndefined) {
   onlyIf(B, B.CreateICmpUGT(Origin, B.getInt64(1)), [&] {
     Value *Counts = B.CreateOr(B.CreateIsNull(B.CreateAnd(Origin, 1)), IsUndefined);
     callIf(B, Counts, "__ubsan_handle_ir_broken", [&](Builder &Cold) {
-      return SmallVector<Value *>{Cold.CreateIntToPtr(Cold.CreateAnd(Origin, ~1ULL), Cold.getPtrTy()), Site};
+      return SmallVector<Value *>{
+          Cold.CreateIntToPtr(Cold.CreateAnd(Origin, ~1ULL), Cold.getPtrTy()), Site};
     });
   });
 }

@@ -136,7 +136,8 @@ bool isPlainPointer(const Value *V) {
 void moveToStart(Builder &B, Function &F) {
   B.SetInsertPoint(&F.getEntryBlock().front());
   for (Instruction &I : F.getEntryBlock())
-    if (isa<AllocaInst>(I) && cast<AllocaInst>(I).isStaticAlloca()) B.SetInsertPoint(I.getNextNode());
+    if (isa<AllocaInst>(I) && cast<AllocaInst>(I).isStaticAlloca())
+      B.SetInsertPoint(I.getNextNode());
   DISubprogram *Scope = F.getSubprogram();
   B.SetCurrentDebugLocation(DILocation::get(F.getContext(), Scope->getLine(), 0, Scope));
 }

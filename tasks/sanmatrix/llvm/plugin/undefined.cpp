@@ -99,8 +99,10 @@ void checkBundles(Sites &Table, Builder &B, CallBase &Assumption) {
   for (unsigned At = 0; At < Assumption.getNumOperandBundles(); At++) {
     OperandBundleUse Bundle = Assumption.getOperandBundleAt(At);
     if (Bundle.getTagName() == "nonnull")
-      Table.report(B, {BUILTIN, B.CreateIsNull(Bundle.Inputs[0]), "a pointer that is assumed not to be null is null"});
-    auto *Stated = Bundle.getTagName() == "align" ? dyn_cast<ConstantInt>(Bundle.Inputs[1]) : nullptr;
+      Table.report(B, {BUILTIN, B.CreateIsNull(Bundle.Inputs[0]),
+                       "a pointer that is assumed not to be null is null"});
+    auto *Stated =
+        Bundle.getTagName() == "align" ? dyn_cast<ConstantInt>(Bundle.Inputs[1]) : nullptr;
     if (!Stated || !Stated->getValue().isPowerOf2()) continue;
     Value *Address = Bundle.Inputs[0];
     if (Bundle.Inputs.size() > 2) Address = B.CreatePtrAdd(Address, B.CreateNeg(Bundle.Inputs[2]));

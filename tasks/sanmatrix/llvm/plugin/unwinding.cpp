@@ -11,7 +11,8 @@ Constant *personalityFor(Function &F) {
   for (Function &Each : *F.getParent())
     if (Each.hasPersonalityFn()) return Each.getPersonalityFn();
   auto *Type = FunctionType::get(Type::getInt32Ty(F.getContext()), true);
-  return cast<Constant>(F.getParent()->getOrInsertFunction("__gcc_personality_v0", Type).getCallee());
+  return cast<Constant>(
+      F.getParent()->getOrInsertFunction("__gcc_personality_v0", Type).getCallee());
 }
 
 } // namespace
@@ -51,11 +52,11 @@ void checkUnwinding(Sites &Table, Survey &S) {
   B.CreateResume(Landed);
   for (CallInst *Call : Promised) {
     B.SetInsertPoint(Call);
-    Which->addIncoming(
-        Table.promise(B, EFFECTS,
-                      Call->doesNotThrow() ? "an exception leaves a call that is nounwind"
-                                           : "an exception leaves a function that is nounwind"),
-        Call->getParent());
+    Which->addIncoming(Table.promise(B, EFFECTS,
+                                     Call->doesNotThrow()
+                                         ? "an exception leaves a call that is nounwind"
+                                         : "an exception leaves a function that is nounwind"),
+                       Call->getParent());
     changeToInvokeAndSplitBasicBlock(Call, Pad);
   }
 }

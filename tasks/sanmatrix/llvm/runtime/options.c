@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-void __ubsan_ir_option(const char *variable, const char *name, const char *unset, char *value, size_t size) {
+void __ubsan_ir_option(const char *variable, const char *name, const char *unset, char *value,
+                       size_t size) {
   (void)snprintf(value, size, "%s", unset);
   for (const char *at = getenv(variable); at && (at += strspn(at, " ,:\n\t"), *at);) {
     size_t length = strcspn(at, "=");

@@ -15,10 +15,12 @@ struct site {
   uint64_t operands[4];
 };
 
-/* Reports a site once. `by` and `why` may be null, and `address` is in the code that has the fault. */
+/* Reports a site once. `by` and `why` may be null, and `address` is in the code that has the fault.
+ */
 void __ubsan_ir_broken(struct site *site, const struct site *by, const char *why, void *address);
 /* Copies the value that a variable gives an option, or else `unset`. */
-void __ubsan_ir_option(const char *variable, const char *name, const char *unset, char *value, size_t size);
+void __ubsan_ir_option(const char *variable, const char *name, const char *unset, char *value,
+                       size_t size);
 int __ubsan_ir_is_on(const char *name, const char *unset);
 /* Whether a rule for the check names the file, or the function or module at `address`. */
 int __ubsan_ir_is_suppressed(const char *check, const char *file, void *address);

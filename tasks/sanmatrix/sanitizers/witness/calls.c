@@ -61,7 +61,8 @@ static long for_the_program(long number, const long word[6]) {
   if (number == SYS_execve)
     result = exec_at(AT_FDCWD, (char *)word[0], (char **)word[1], (char **)word[2], 0);
   else if (number == SYS_execveat)
-    result = exec_at((int)word[0], (char *)word[1], (char **)word[2], (char **)word[3], (int)word[4]);
+    result =
+        exec_at((int)word[0], (char *)word[1], (char **)word[2], (char **)word[3], (int)word[4]);
   else
     result = raw_call(number, word);
   // NOLINTEND(performance-no-int-to-ptr)

@@ -74,7 +74,8 @@ static char *const *watched(char *const env[], char *copy[], struct text *entry)
   char *copy[length_of(env) + 2];                                                                  \
   (env) = watched(env, copy, &entry)
 
-static int exec_with(exec_function **real, const char *path, char *const argv[], char *const env[]) {
+static int exec_with(exec_function **real, const char *path, char *const argv[],
+                     char *const env[]) {
   WATCH(env);
   note_field("exec", path);
   int result = (*real)(path, argv, env);
