@@ -4,6 +4,9 @@ import tempfile
 
 import pytest
 
+from sanmatrix.evidence import processes
+from sanmatrix.records.inventory import Process
+from sanmatrix.sanitizers.table import SANITIZERS
 from support import case, gaps, statuses, why
 
 READS = "int main(int n, char **v) { return !v[n - 1][0]; }"
@@ -158,3 +161,13 @@ def test_rusts_check_counts_although_the_test_should_panic(project):
     project.command("true", steps=[["cargo", "test"]], sanitizer="asan+ubsan")
     (finding,) = (each for done in project.run().cases for each in done.findings)
     assert finding.function.endswith("nth")
+
+
+@pytest.mark.quick
+def test_a_child_that_is_killed_as_it_starts_is_told_from_its_kin():
+    ran = Process(pid=1, program="/p", argv=("p",), sanitized=True, checked_leaks=True)
+    killed = Process(pid=2, program="/p", argv=("p", "wait"), sanitized=True, witnessed=False)
+    every = [("step-1", ran), ("step-1", killed)]
+    (gap,) = processes.gaps(every, SANITIZERS["asan"], {"detect_leaks": "1"})
+    assert gap.place == "1 of the 2 processes of p in step-1 (`p wait`)"
+    assert "killed as it starts" in gap.what

@@ -3,6 +3,8 @@
 import pytest
 
 from llvm.promises import INNOCENT, OF_UBSAN, PROMISES, RUNTIME, program
+from sanmatrix.diagnose import false_promise, guilty_pass
+from sanmatrix.errors import ToolError
 from sanmatrix.evidence.constructs import ROWS
 from support import REPOSITORY, case, documented, gaps, why
 
@@ -82,7 +84,15 @@ def test_ir_that_reaches_the_wrapper_is_held_to_the_projects_c(project):
     project.write("rt.c", "void poke(long *p) { *p = 1; }")
     build = "$CC -c rt.c; $AR rc rt.a rt.o; $CC a.ll rt.a -Wl,--gc-sections -o {dir}/t"
     project.command(build, NO_LEAKS, sanitizer="irsan")
-    assert [f.kind for f in project.run().cases[0].findings] == ["false-effect"]
+    record = project.run()
+    assert [f.kind for f in record.cases[0].findings] == ["false-effect"]
+    assert case(record, "control/ir/stack-misuse").status == "passed"
+
+
+def test_a_cell_that_no_ir_reached_says_so(project):
+    project.write("t/a.c", "int main(void) { return 0; }")
+    project.programs(sanitizer="irsan")
+    assert "no LLVM IR reached sanmatrix" in gaps(project.run())["unchecked-promise"]
 
 
 def test_what_has_no_row_is_a_gap_that_names_it(project):
@@ -129,3 +139,18 @@ def test_blame_names_the_promise_before_llvm(project):
     assert (seen.side, unseen.side) == ("front-end", "front-end")
     assert "false-aliasing at t/seen.ll:3" in seen.message
     assert "it works without noalias on argument 1 of twice." in unseen.message
+
+
+def test_blame_goes_on_without_debug_information_that_crashes_the_back_end(project, monkeypatch):
+    again = guilty_pass._again
+
+    def crashing(argv, config):
+        if "-c" in argv and "-g0" not in argv:
+            raise ToolError("the back end crashed")
+        return again(argv, config)
+
+    monkeypatch.setattr(guilty_pass, "_again", crashing)
+    monkeypatch.setattr(false_promise, "find", lambda *_: None)
+    project.write("t/a.ll", TWICE % "call void @clear(ptr %b)")
+    project.programs(sanitizer="none", opt="O2")
+    assert project.run("t", "--blame").cases[0].blame.guilty_pass

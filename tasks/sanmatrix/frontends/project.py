@@ -11,7 +11,7 @@ from sanmatrix.compile import contents, variables
 from sanmatrix.compile.build import Build
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.wrapper import install
-from sanmatrix.frontends.base import Controls, FrontEnd, Product, Source
+from sanmatrix.frontends.base import Controls, FrontEnd, Planted, Product, Source, planted
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.rust import Rust
 from sanmatrix.matrix import placeholders
@@ -67,7 +67,19 @@ class OwnBuild(FrontEnd):
         rust = Rust(self.config)
         in_rust = "rust" in self.languages and (rust.tools or not self.target.sanitizer.tools)
         more = rust.controls(leak=False).planted if in_rust else ()
-        return Controls(planted=[*super().controls(leak=leak).planted, *more])
+        # Those of irsan reach CC as IR.
+        families = (t for t in self.target.sanitizer.tools if t.extends)
+        in_ir = [
+            Planted(
+                id=f"control/ir/{kind}",
+                front_end=self,
+                source=Source(planted(kind, "ir")),
+                finding=kind,
+            )
+            for tool in families
+            for kind in (tool.control, *tool.more_controls)
+        ]
+        return Controls(planted=[*super().controls(leak=leak).planted, *more, *in_ir])
 
 
 def wrong_compiler(output: str) -> str | None:

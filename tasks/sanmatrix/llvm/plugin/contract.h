@@ -1,5 +1,6 @@
 /* What irsan's instrumentation and its runtime in ../irsan agree on. It is C and C++. */
 #pragma once
+/* NOLINTBEGIN(performance-enum-size) */
 
 /* What an instruction does, and what a promise forbids. */
 enum deed {
@@ -30,3 +31,4 @@ enum place {
 
 /* The room that a frame gives the runtime: for each `noalias` pointer, and for `!tbaa`. */
 enum { ALIAS_WORDS = 13, TYPED_STORES = 8, TYPED_WORDS = 1 + 4 * TYPED_STORES };
+/* NOLINTEND(performance-enum-size) */

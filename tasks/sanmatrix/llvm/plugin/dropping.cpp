@@ -49,7 +49,7 @@ public:
                            : Index == AttributeList::ReturnIndex
                                ? "the result of "
                                : "argument " + std::to_string(Index) + " of ";
-        if (drops(List.getAttributeAtIndex(Index, Kind).getAsString() + " on " + Part + Of))
+        if (drops(List.getAttributeAtIndex(Index, Kind).getAsString() + Twine(" on ") + Part + Of))
           List = List.removeAttributeAtIndex(Context, Index, Kind);
       }
     return List;
@@ -73,7 +73,8 @@ public:
       I.dropPoisonGeneratingFlags();
     for (const char *Kind : {"tbaa", "tbaa.struct", "noalias", "invariant.load", "invariant.group",
                              "dereferenceable", "llvm.access.group", "callees"})
-      if (I.getMetadata(Kind) && drops("!" + (Kind + (" on " + Of)))) I.setMetadata(Kind, nullptr);
+      if (I.getMetadata(Kind) && drops(Twine("!") + Kind + " on " + Of))
+        I.setMetadata(Kind, nullptr);
   }
 
 private:

@@ -13,11 +13,11 @@ constexpr unsigned WORD = 64, EXTENDED = 32, VECTOR = 128;
 class Signature {
 public:
   Signature(const Module &M, CallingConv::ID Convention) : Layout(M.getDataLayout()) {
-    Triple Target(M.getTargetTriple());
-    IsX86 = Target.getArch() == Triple::x86_64;
+    Triple::ArchType Machine = Triple(M.getTargetTriple()).getArch();
+    IsX86 = Machine == Triple::x86_64;
     Convention = Convention == CallingConv::X86_64_SysV ? CallingConv::C : Convention;
     Bits[CONVENTION_USED] = Convention;
-    Known = (IsX86 || Target.isAArch64()) &&
+    Known = (IsX86 || Machine == Triple::aarch64) &&
             is_contained({CallingConv::C, CallingConv::Fast, CallingConv::Cold}, Convention);
   }
 

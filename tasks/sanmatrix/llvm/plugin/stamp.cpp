@@ -21,7 +21,7 @@ constexpr size_t ShortDigest = 10;
 
 std::string absolute(StringRef Path) {
   SmallString<256> Whole(Path);
-  (void)sys::fs::make_absolute(Whole);
+  if (sys::fs::make_absolute(Whole)) return Path.str();
   // ".." stays, since it may follow a symbolic link.
   sys::path::remove_dots(Whole);
   return Whole.str().str();
