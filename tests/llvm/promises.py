@@ -79,6 +79,7 @@ PROMISES = {
     "captured": (EFFECTS, "declare void @keep(ptr nocapture)", "call void @keep(ptr @g)", "@keep", "@poke"),
     "nounwind": (EFFECTS, "declare void @raise_it(); declare i32 @catching(ptr); define void @f() nounwind { call void @raise_it() ret void }", "call i32 @catching(ptr @f)", "nounwind", "uwtable"),
     "noalias": (ALIASING, BOTH.format("store i64 1, ptr %a; load i8, ptr %b; "), "%o = getelementptr i8, ptr %block, i64 7; call void @f(ptr %block, ptr %o)", "i64 7", "i64 8"),
+    "in-a-callee": (ALIASING, "declare void @poke(ptr); " + BOTH.format("call void @poke(ptr %b); load i64, ptr %a; "), "call void @f(ptr @g, ptr @g)", "poke(ptr %b)", "poke(ptr %a)"),
     "only-read": (ALIASING, BOTH.format("load i64, ptr %a; store i64 0, ptr %b; "), "call void @f(ptr @g, ptr @g)", "store i64 0,", "load i64,"),
     "fresh": (ALIASING, "declare noalias ptr @same()", "%a = call ptr @same(); %b = call ptr @same(); store i64 1, ptr %b; load i64, ptr %a", "load i64, ptr %a", "load i64, ptr %b"),
     "tbaa": (ALIASING, TYPES, "store i64 1, ptr %block, !tbaa !3; load i64, ptr %block, !tbaa !4", "; load", "; store i64 1, ptr %block; load"),

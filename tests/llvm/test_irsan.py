@@ -118,10 +118,12 @@ def test_the_manuals_table_is_that_of_the_account():
     assert (REPOSITORY / "docs/irsan.md").read_text(encoding="utf-8").endswith(table), table
 
 
-# Where the second store is in a callee, irsan does not see it.
+# Once a pointer has been stored, irsan cannot tell whether a callee's access is based on it.
 TWICE = """
+@kept = global ptr null
 define void @clear(ptr %%p) { store i32 0, ptr %%p  ret void }
 define i32 @twice(ptr noalias %%a, ptr nocapture %%b) noinline nounwind {
+  store ptr %%a, ptr @kept
   store i32 1, ptr %%a
   %s
   %%v = load i32, ptr %%a
@@ -137,7 +139,7 @@ def test_blame_names_the_promise_before_llvm(project):
     project.programs(sanitizer="none", opt="O2")
     seen, unseen = (each.blame for each in project.run("t", "--blame").cases)
     assert (seen.side, unseen.side) == ("front-end", "front-end")
-    assert "false-aliasing at t/seen.ll:3" in seen.message
+    assert "false-aliasing at t/seen.ll:4" in seen.message
     assert "it works without noalias on argument 1 of twice." in unseen.message
 
 
@@ -154,3 +156,24 @@ def test_blame_goes_on_without_debug_information_that_crashes_the_back_end(proje
     project.write("t/a.ll", TWICE % "call void @clear(ptr %b)")
     project.programs(sanitizer="none", opt="O2")
     assert project.run("t", "--blame").cases[0].blame.guilty_pass
+
+
+def test_a_runtime_in_rust_is_observed_too(project):
+    crate = '[package]\nname = "rt"\nversion = "0.1.0"\nedition = "2021"\n[lib]\ncrate-type = ["staticlib"]'
+    project.write("rt/Cargo.toml", crate)
+    project.write(
+        "rt/src/lib.rs",
+        """
+        static mut TOTAL: i64 = 0;
+        #[no_mangle] pub unsafe extern "C" fn add(n: i64) -> i64 { TOTAL += n; TOTAL }
+        #[no_mangle] pub unsafe extern "C" fn poke(p: *mut i64) { *p = 1 }
+        """,
+    )
+    for name in ("narrow", "memory", "readonly"):
+        project.write(f"t/{name}.ll", wrong(name))
+    project.write("t/right.ll", program("declare i64 @add(i64)", "call i64 @add(i64 1)"))
+    task = '[tasks.rt]\nkind = "runtime"\nmanifest = "rt/Cargo.toml"'
+    project.programs(f'{NO_LEAKS}runtime = "rt"\n{task}', sanitizer="irsan")
+    effect = ["false-effect"]
+    wanted = {"narrow": ["call-mismatch"], "memory": effect, "readonly": effect, "right": "passed"}
+    assert outcomes(record := project.run()) == wanted, why(record)

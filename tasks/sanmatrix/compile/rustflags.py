@@ -46,6 +46,8 @@ def of_cell(target: Target, space: Workspace) -> list[str]:
     words = [f"-Copt-level={target.opt[1:]}", "-Cdebuginfo=1", "-Cstrip=none"]
     words += ["-Cforce-frame-pointers=yes", *([f"-Zsanitizer={sanitizer}"] if sanitizer else [])]
     words += ["-Zub-checks=yes"] if target.sanitizer.has("ubsan") else []
+    if target.sanitizer.has("irsan"):
+        words += _observed(target, space)
     if folder := sysroot(target, space.env):
         words += ["--sysroot", str(folder)]
     if sanitizer:
@@ -64,6 +66,17 @@ def of_cell(target: Target, space: Workspace) -> list[str]:
         words.append("-Cdefault-linker-libraries=yes")
     words += [f"-Clinker={tools.llvm.tool('clang')}"]
     return words + [f"-Clink-arg={flag}" for flag in target.link_flags]
+
+
+def _observed(target: Target, space: Workspace) -> list[str]:
+    """rustc can load our plugin if its own LLVM is the one that this was built for."""
+    rust, llvm = target.tools.rust, target.tools.llvm
+    said = process.run([rust.rustc, "-vV"], env={**space.env, **rust.env}, timeout=60).text
+    if f"LLVM version: {llvm.major}." in said:
+        return [f"-Zllvm-plugins={target.plugin.path}"]
+    what = f"irsan does not see what it does, since rustc's LLVM is not {llvm.major}"
+    space.not_checked(GapKind.UNCHECKED_PROMISE, what, "Rust")
+    return []
 
 
 def _clangs_asan(target: Target, space: Workspace) -> list[str]:

@@ -166,11 +166,14 @@ class FrontEnd:
     def _planted(self, kinds: list[str], leak: bool) -> list[Planted]:
         assert self.language is not None
         leak = leak and LEAK not in kinds and any(LEAK in tool.kinds for tool in self.tools)
+        languages = {kind: "ir" for tool in self.tools if tool.extends for kind in tool.kinds}
         return [
             Planted(
-                id=f"control/{self.language}/{name}",
+                id=f"control/{languages.get(name, self.language)}/{name}",
                 front_end=self,
-                source=Source(planted(name, self.language), generated=self.generates_ir),
+                source=Source(
+                    planted(name, languages.get(name, self.language)), generated=self.generates_ir
+                ),
                 finding=None if name in (CLEAN, WRONG_EXIT) else name,
                 exits_wrongly=name == WRONG_EXIT,
             )

@@ -11,10 +11,11 @@ from sanmatrix.compile import contents, variables
 from sanmatrix.compile.build import Build
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.wrapper import install
-from sanmatrix.frontends.base import Controls, FrontEnd, Planted, Product, Source, planted
+from sanmatrix.frontends.base import Controls, FrontEnd, Product, Source
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.rust import Rust
 from sanmatrix.matrix import placeholders
+from sanmatrix.sanitizers.table import Tool
 
 _OTHER_COMPILER = re.compile(
     r"^(?:\S*/)?([\w.+-]+): error: unrecognized command.line option .{1,3}"
@@ -67,19 +68,11 @@ class OwnBuild(FrontEnd):
         rust = Rust(self.config)
         in_rust = "rust" in self.languages and (rust.tools or not self.target.sanitizer.tools)
         more = rust.controls(leak=False).planted if in_rust else ()
-        # Those of irsan reach CC as IR.
-        families = (t for t in self.target.sanitizer.tools if t.extends)
-        in_ir = [
-            Planted(
-                id=f"control/ir/{kind}",
-                front_end=self,
-                source=Source(planted(kind, "ir")),
-                finding=kind,
-            )
-            for tool in families
-            for kind in (tool.control, *tool.more_controls)
-        ]
-        return Controls(planted=[*super().controls(leak=leak).planted, *more, *in_ir])
+        return Controls(planted=[*super().controls(leak=leak).planted, *more])
+
+    def gap(self, tool: Tool) -> str | None:
+        """CC takes IR too."""
+        return None if tool.extends else super().gap(tool)
 
 
 def wrong_compiler(output: str) -> str | None:

@@ -9,7 +9,7 @@ enum { FRAME_REGISTER = 29 };
 enum { FRAME_REGISTER = 6 };
 #endif
 /* A deed is held to the innermost watches only, so that its cost does not grow with recursion. */
-enum { MOST_WATCHES = 64, COMPARED = 8 };
+enum { MOST_WATCHES = 64, COMPARED = 8, CHANGED = 0 };
 enum { BY_ARGUMENT = (READS | WRITES | FREES) << OF_AN_ARGUMENT | KEEPS };
 
 struct watch {
@@ -22,6 +22,8 @@ struct watch {
   const uint64_t *copy;
   uint64_t value;
   const struct site *keeper;
+  /* For a `noalias` pointer, a copy of its notes. Their frame may be left without a word. */
+  uint64_t notes[ALIAS_WORDS];
 };
 
 _Thread_local uint64_t __irsan_watches;
@@ -55,16 +57,26 @@ static int was_there_before(const struct watch *watch, const char *address) {
   return __irsan_is_variable(address);
 }
 
+/* memcpy would go through ASan. */
+static inline void copy_notes(uint64_t *to, const uint64_t *from) {
+  __builtin_memcpy_inline(to, from, ALIAS_WORDS * sizeof *to);
+}
+
 void __irsan_watch(struct site *promise, const void *frame, uint64_t forbidden, const void *callee,
                    const char *pointer, uint64_t number) {
   if (__irsan_watches == MOST_WATCHES || promise->reported) return;
-  watches[__irsan_watches++] = (struct watch){
-      promise, frame, callee, pointer, number, forbidden, __irsan_allocations, NULL, 0, NULL};
+  struct watch *watch = &watches[__irsan_watches++];
+  watch->promise = promise, watch->frame = frame, watch->callee = callee;
+  watch->pointer = pointer, watch->number = number, watch->forbidden = forbidden;
+  watch->allocations = __irsan_allocations, watch->copy = NULL;
+  if (forbidden == IS_FOREIGN) copy_notes(watch->notes, (const uint64_t *)pointer);
 }
 
-void __irsan_unwatch(uint64_t before) {
+void __irsan_unwatch(uint64_t before, const void *frame) {
   for (; __irsan_watches > before; __irsan_watches--) {
     const struct watch *watch = &watches[__irsan_watches - 1];
+    if (watch->forbidden == IS_FOREIGN && watch->frame == frame && watch->number == CHANGED)
+      copy_notes((uint64_t *)watch->pointer, watch->notes);
     if (!watch->copy || !__irsan_may_search(watch->promise)) continue;
     if ((__irsan_is_on_heap(watch->copy) || __irsan_is_variable(watch->copy)) &&
         *watch->copy == watch->value)
@@ -82,7 +94,12 @@ void __irsan_deed(const struct site *site, uint64_t deeds, const char *address, 
     uint64_t done = watch->forbidden & deeds & 0xffff;
     if (!done || !size) continue;
     int broken = 0;
-    if (done & TOUCHES)
+    const struct site *by = site;
+    if (done & IS_FOREIGN) {
+      watch->number = CHANGED;
+      by = __irsan_conflict(watch->notes, site, (uintptr_t)address, size << 2 | !!(deeds & WRITES));
+      broken = by != NULL;
+    } else if (done & TOUCHES)
       broken = (uint64_t)(address - watch->pointer) < watch->number;
     else if (done & BY_ARGUMENT)
       broken = function == watch->callee && index == watch->number && argument == watch->pointer;
@@ -94,7 +111,7 @@ void __irsan_deed(const struct site *site, uint64_t deeds, const char *address, 
       watch->keeper = site;
     } else if (broken && !watch->promise->reported) {
       if (still_holds(watch))
-        BROKEN(watch->promise, site, NULL);
+        BROKEN(watch->promise, by, NULL);
       else
         watch->forbidden = 0;
     }

@@ -1,5 +1,6 @@
-// The family Aliasing. `noalias` and `!tbaa` are checked among the accesses of one function, where
-// it is known which pointer each is based on. The runtime keeps its notes in that one's frame.
+// The family Aliasing. `noalias` and `!tbaa` are checked among the accesses of one function and its
+// callees, where it is known which pointer each is based on. The runtime keeps its notes in that
+// one's frame.
 #include "irsan.h"
 #include "llvm/Analysis/AliasAnalysis.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
@@ -27,10 +28,17 @@ AllocaInst *compare(Sites &Table, Survey &S, Builder &B, Value *Pointer, StringR
   };
   for (Access &Each : make_filter_range(S.Accesses, Counts))
     Done[Each.Root == Pointer] |= Each.Deeds;
+  // A callee that does not get the pointer cannot reach its memory through it.
+  auto *Given = dyn_cast<Argument>(Pointer);
+  bool Unshared = Given && !S.Escaping.contains(Given) && any_of(S.Calls, [&](CallBase *Call) {
+                    return !Call->doesNotReturn() && !S.GivenTo[Given].contains(Call);
+                  });
+  if (Unshared) Done[0] = READS | WRITES;
   if (!Done[0] || !Done[1] || !((Done[0] | Done[1]) & WRITES)) return nullptr;
   Constant *Promise = Table.promise(
       B, ALIASING, (Name + " is declared noalias, and another pointer reaches its memory").str());
   AllocaInst *Notes = newLocal(S.F, ALIAS_WORDS);
+  if (Unshared) S.Unshared.emplace_back(Given, Notes, Promise);
   Builder There(S.F.getContext());
   for (Access &Each : make_filter_range(S.Accesses, Counts)) {
     bool Own = Each.Root == Pointer;

@@ -3,6 +3,8 @@
 #include "llvm/IR/AttributeMask.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 
 namespace sanmatrix {
 namespace {
@@ -74,6 +76,13 @@ bool canInstrument(const Function &F) {
          !F.hasFnAttribute(Attribute::DisableSanitizerInstrumentation);
 }
 
+bool isFromRustc(const Module &M) {
+  NamedMDNode *Makers = M.getNamedMetadata("llvm.ident");
+  return Makers && any_of(Makers->operands(), [](const MDNode *Maker) {
+           return cast<MDString>(Maker->getOperand(0))->getString().starts_with("rustc");
+         });
+}
+
 void addChecks(Module &M, const CheckOptions &Options) {
   Sites Table(M, Options);
   SmallVector<Function *> Own(make_pointer_range(M));
@@ -94,9 +103,12 @@ void addChecks(Module &M, const CheckOptions &Options) {
 
 void observeModule(Module &M) {
   CheckOptions Options;
+  // rustc gets the plugin only for this.
+  bool ByRustc =
+      isFromRustc(M) && sys::path::stem(sys::fs::getMainExecutable("", nullptr)) == "rustc";
   Sites Table(M, Options);
   for (Function *F : SmallVector<Function *>(make_pointer_range(M))) {
-    if (!F->hasFnAttribute(Observed)) continue;
+    if (!F->hasFnAttribute(Observed) && !ByRustc) continue;
     F->removeFnAttr(Observed);
     if (!canInstrument(*F) || F->isPresplitCoroutine()) continue;
     Survey Before(*F);

@@ -14,6 +14,8 @@ enum deed {
   KEEPS = 1 << 9,
   /* It reads or writes, which a promise forbids for one local. */
   TOUCHES = 1 << 10,
+  /* The same, which the notes of a caller's `noalias` pointer are told of. */
+  IS_FOREIGN = 1 << 11,
 };
 
 /* A signature has the bits in each place where the target's ABI passes something. */
@@ -30,5 +32,5 @@ enum place {
 };
 
 /* The room that a frame gives the runtime: for each `noalias` pointer, and for `!tbaa`. */
-enum { ALIAS_WORDS = 13, TYPED_STORES = 8, TYPED_WORDS = 1 + 4 * TYPED_STORES };
+enum { ALIAS_WORDS = 14, TYPED_STORES = 8, TYPED_WORDS = 1 + 4 * TYPED_STORES };
 /* NOLINTEND(performance-enum-size) */

@@ -13,6 +13,8 @@ struct Ban {
   unsigned Index = 0;
   AllocaInst *Local = nullptr;
   Rule Broken = EFFECTS;
+  // Its site, if it has one already.
+  Constant *Promise = nullptr;
 };
 
 using Bans = SmallVector<Ban>;
@@ -88,6 +90,9 @@ Bans bansOf(Survey &S, CallBase &Call) {
     };
     if (none_of(Known, Covers) && (Each.Local || none_of(Left, Covers))) Left.push_back(Each);
   }
+  for (auto [Given, Notes, Promise] : S.Unshared)
+    if (!S.GivenTo[Given].contains(&Call))
+      Left.push_back({IS_FOREIGN, "", 0, Notes, ALIASING, Promise});
   return Left;
 }
 
@@ -99,14 +104,18 @@ Value *watches(Builder &B) {
   return Count;
 }
 
+Value *frameOf(Builder &B) {
+  return B.CreateIntrinsic(Intrinsic::frameaddress, {B.getPtrTy()}, {B.getInt32(0)});
+}
+
 // Returns how many watches the thread had before.
 Value *beginWatch(Sites &Table, Builder &B, ArrayRef<Ban> Every, Value *Callee,
                   function_ref<Value *(unsigned)> ArgumentAt) {
   Value *Before = quiet(B.CreateLoad(B.getInt64Ty(), watches(B)));
-  Value *Frame = B.CreateIntrinsic(Intrinsic::frameaddress, {B.getPtrTy()}, {B.getInt32(0)});
+  Value *Frame = frameOf(B);
   for (const Ban &Each : Every) {
     Value *Pointer = ConstantPointerNull::get(B.getPtrTy());
-    if (Each.Deeds >= READS << OF_AN_ARGUMENT) Pointer = ArgumentAt(Each.Index);
+    if (Each.Deeds >= READS << OF_AN_ARGUMENT && !Each.Local) Pointer = ArgumentAt(Each.Index);
     uint64_t Number = Each.Index;
     if (Each.Local) {
       auto Size = Each.Local->getAllocationSize(Each.Local->getDataLayout());
@@ -115,8 +124,8 @@ Value *beginWatch(Sites &Table, Builder &B, ArrayRef<Ban> Every, Value *Callee,
       Number = *Size;
     }
     Table.hook(B, "__irsan_watch",
-               {Table.promise(B, Each.Broken, Each.Message), Frame, B.getInt64(Each.Deeds), Callee,
-                Pointer, B.getInt64(Number)},
+               {Each.Promise ? Each.Promise : Table.promise(B, Each.Broken, Each.Message), Frame,
+                B.getInt64(Each.Deeds), Callee, Pointer, B.getInt64(Number)},
                Touches::Anything);
   }
   return Before;
@@ -166,7 +175,7 @@ void watchItself(Sites &Table, Survey &S, Builder &B) {
     if (!isa<ReturnInst>(I)) continue;
     auto *Last = dyn_cast_or_null<CallInst>(I->getPrevNode());
     B.SetInsertPoint(Last && endsItsCaller(*Last) ? Last : I);
-    Table.hook(B, "__irsan_unwatch", {Before}, Touches::Anything);
+    Table.hook(B, "__irsan_unwatch", {Before, frameOf(B)}, Touches::Anything);
   }
 }
 
@@ -184,7 +193,8 @@ void checkEffects(Sites &Table, Survey &S) {
   checkOwnArguments(Table, S, B);
   for (CallBase *Call : S.Calls) {
     Bans Every = bansOf(S, *Call);
-    bool MustStay = endsItsCaller(*Call) && none_of(Every, [](Ban &Each) { return Each.Local; });
+    bool MustStay =
+        endsItsCaller(*Call) && none_of(Every, [](Ban &Each) { return Each.Deeds == TOUCHES; });
     if (Every.empty() || MustStay || Call->isMustTailCall() || Call->doesNotReturn() ||
         !isPlainPointer(Call->getCalledOperand()))
       continue;
@@ -193,7 +203,7 @@ void checkEffects(Sites &Table, Survey &S) {
                                [&](unsigned At) { return Call->getArgOperand(At); });
     if (auto *Plain = dyn_cast<CallInst>(Call)) Plain->setTailCall(false);
     moveBehind(B, *Call);
-    Table.hook(B, "__irsan_unwatch", {Before}, Touches::Anything);
+    Table.hook(B, "__irsan_unwatch", {Before, frameOf(B)}, Touches::Anything);
   }
 }
 
@@ -205,7 +215,7 @@ void observe(Sites &Table, Survey &S) {
   for (Access &Each : S.Accesses) {
     if (ownsItsMemory(Each)) continue;
     auto *Given = dyn_cast_or_null<Argument>(Each.Root);
-    unsigned Deeds = Each.Deeds | (Each.Length ? TOUCHES : 0);
+    unsigned Deeds = Each.Deeds | (Each.Length ? TOUCHES | IS_FOREIGN : 0);
     Deeds |= isa_and_nonnull<GlobalVariable>(Each.Root) ? Each.Deeds << OF_A_GLOBAL : 0;
     Deeds |= Given ? Each.Deeds << OF_AN_ARGUMENT : 0;
     B.SetInsertPoint(Each.At);

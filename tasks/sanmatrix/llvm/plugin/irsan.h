@@ -17,8 +17,9 @@ constexpr Rule FRAMES{"stack-misuse", "ir-stack"};
 // A pointer's *root* is the argument, global, local, load or call that it is certainly based on.
 // It is null if there may be several.
 Value *rootOf(Value *Pointer);
-// Whether a copy of a pointer may come back from memory or from a call.
-bool escapes(Value *Pointer);
+// Whether a copy of a pointer may come back from memory or from a call. If not, the calls that
+// get it are in `Given`.
+bool escapes(Value *Pointer, SmallPtrSetImpl<CallBase *> &Given);
 
 struct Access {
   Instruction *At;
@@ -45,11 +46,15 @@ struct Survey {
   SmallVector<CallBase *, 0> Calls;
   DenseMap<std::pair<CallBase *, unsigned>, Value *> ArgumentRoots;
   SmallPtrSet<Argument *, 4> Escaping;
+  DenseMap<Argument *, SmallPtrSet<CallBase *, 2>> GivenTo;
   SmallPtrSet<AllocaInst *, 4> InLoops;
+  // What `checkAliasing` leaves for the watches: each argument's notes, and its promise.
+  SmallVector<std::tuple<Argument *, AllocaInst *, Constant *>> Unshared;
   // For each `noalias` result, those that come before it on every path.
   SmallVector<std::pair<CallBase *, SmallVector<CallBase *>>> Fresh;
 };
 
+bool isFromRustc(const Module &M);
 bool canInstrument(const Function &F);
 bool isPlainPointer(const Value *V);
 // Whether a program may rely on this call to take its caller's frame.

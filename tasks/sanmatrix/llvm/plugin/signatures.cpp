@@ -89,6 +89,7 @@ private:
 
 // A compiler may give a small struct back as a number, which only its debug information tells.
 bool mayReturnAStruct(const Function &F) {
+  if (isFromRustc(*F.getParent())) return !F.hasRetAttribute(Attribute::NoUndef);
   DISubprogram *Scope = F.getSubprogram();
   if (!Scope || !Scope->getType() || !Scope->getType()->getTypeArray().size()) return false;
   DIType *T = Scope->getType()->getTypeArray()[0];

@@ -78,7 +78,7 @@ Value *rootOf(Value *Pointer) {
   return Root;
 }
 
-bool escapes(Value *Pointer) {
+bool escapes(Value *Pointer, SmallPtrSetImpl<CallBase *> &Given) {
   SmallSetVector<Value *, 8> Seen;
   Seen.insert(Pointer);
   for (size_t At = 0; At < Seen.size(); At++)
@@ -90,7 +90,10 @@ bool escapes(Value *Pointer) {
         if (!asVariable(By->getOperand(1))) return true;
         for (User *Other : By->getOperand(1)->users())
           if (isa<LoadInst>(Other)) Seen.insert(Other);
-      } else if (!isa<LoadInst, StoreInst, ICmpInst, MemIntrinsic>(By)) {
+      } else if (auto *Call = dyn_cast<CallBase>(By)) {
+        if (!Call->isArgOperand(&U) || !Call->doesNotCapture(U.getOperandNo())) return true;
+        Given.insert(Call);
+      } else if (!isa<LoadInst, StoreInst, ICmpInst>(By)) {
         return true;
       }
     }
@@ -125,7 +128,7 @@ Survey::Survey(Function &F) : F(F) {
     for (auto &Other : Fresh)
       if (Other.first != Call && Order.dominates(Other.first, Call)) Earlier.push_back(Other.first);
   for (Argument &Each : F.args())
-    if (isPlainPointer(&Each) && escapes(&Each)) Escaping.insert(&Each);
+    if (isPlainPointer(&Each) && escapes(&Each, GivenTo[&Each])) Escaping.insert(&Each);
 }
 
 bool isPlainPointer(const Value *V) {
