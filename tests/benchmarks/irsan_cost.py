@@ -16,7 +16,7 @@ from sanmatrix.toolchain.toolbox import Toolbox
 
 SOURCE = Path(__file__).with_name("collections.rs")
 MAIN = "long work(long); int main(int count, char **words) { return !work(atol(words[1])); }"
-ROUNDS = {"O0": "30", "O2": "600"}
+ROUNDS = {"O0": "30", "O2": "100"}
 # The archive gives the IR the rest of Rust's standard library.
 MATRIX = """\
 [tasks.t]

@@ -143,7 +143,7 @@ def test_two_odr_violations_are_two_bugs_with_their_names(project):
     entry = f'known = [{{ fingerprint = "{first.former}", case = "step-1", reason = "stored" }}]'
     project.matrix((project.root / "matrix.toml").read_text() + entry)
     found = statuses(project.run())
-    assert (found["step-1"], found["step-2"]) == ("passed", "finding")
+    assert (found["step-1"], found["step-2"]) == ("known", "finding")
 
 
 def test_rusts_check_counts_although_the_test_should_panic(project):

@@ -139,7 +139,7 @@ CHECKS = {
     "abs": result(BUILTIN, "%r = call i32 @llvm.abs.i32(i32 %x, i1 true)", MIN, MIN + 1),
     "argument-nonnull": ("invalid-null-argument", "call void @takes_nonnull(ptr %q)", 0, 1),
     "argument-twice": ("invalid-null-argument", "call void @takes_nonnull(ptr nonnull %q)", 0, 1),
-    "argument-at-the-call": (RANGE, "call void @takes(i32 range(i32 0, 4) %x)", 4, 3),
+    "argument-at-the-call": (RANGE, "call void @takes(i32 noundef range(i32 0, 4) %x)", 4, 3),
     "argument-align": (MISALIGNED, "call void @takes_aligned(ptr %p)", 2, 4),
     "argument-range": (RANGE, "call void @takes_small(i32 %x)", -1, 0),
     "argument-dereferenceable": (

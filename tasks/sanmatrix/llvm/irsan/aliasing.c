@@ -1,17 +1,5 @@
 /* The family Aliasing. Its notes hold only accesses that were made, so a conflict is certain. */
-#include "irsan.h"
-
-struct range {
-  uintptr_t begin, end;
-  const struct site *site;
-};
-
-/* What was read and written through other pointers, and then through the `noalias` one. */
-struct alias_notes {
-  uintptr_t pointer;
-  uint64_t freed;
-  struct range ranges[4];
-};
+#include "notes.h"
 
 struct typed_notes {
   uint64_t valid;
@@ -24,46 +12,15 @@ struct typed_notes {
 _Static_assert(sizeof(struct alias_notes) == ALIAS_WORDS * sizeof(uint64_t), "");
 _Static_assert(sizeof(struct typed_notes) == TYPED_WORDS * sizeof(uint64_t), "");
 
-/* A place on the heap is another object when ASan gives it out again, which it does not before far
- * more than this has been freed. */
-enum { FREED_SINCE = 1 << 18 };
-
-static inline uint64_t freed(void) { return __atomic_load_n(&__irsan_freed, __ATOMIC_RELAXED); }
-
-static inline int overlap(struct range one, struct range other) {
-  return one.begin < other.end && other.begin < one.end;
-}
-
 void __irsan_alias_begin(struct alias_notes *notes, uintptr_t pointer) {
   notes->pointer = pointer;
   notes->freed = freed();
   for (int at = 0; at < 4; at++) notes->ranges[at].begin = notes->ranges[at].end = 0;
 }
 
-const struct site *__irsan_conflict(void *memory, const struct site *site, uintptr_t address,
-                                    uint64_t size_and_way) {
-  struct alias_notes *notes = memory;
-  unsigned way = size_and_way & 3, writes = way & 1, own = way & 2;
-  struct range now = {address, address + (size_and_way >> 2), site};
-  if (!notes->pointer || now.begin == now.end) return NULL;
-  const struct range *others = &notes->ranges[own ^ 2];
-  for (unsigned at = !writes; at < 2; at++)
-    if (overlap(now, others[at]) && freed() - notes->freed < FREED_SINCE)
-      return own ? others[at].site : site;
-  struct range *kept = &notes->ranges[way];
-  if (kept->end && now.begin <= kept->end && kept->begin <= now.end) {
-    kept->begin = now.begin < kept->begin ? now.begin : kept->begin;
-    kept->end = now.end > kept->end ? now.end : kept->end;
-  } else if (own || !kept->end || now.end - 1 - notes->pointer < kept->end - 1 - notes->pointer) {
-    /* Of the other pointers' ranges, the one that follows the pointer most closely stays. */
-    *kept = now;
-  }
-  return NULL;
-}
-
 void __irsan_alias(void *notes, struct site *promise, const struct site *site, uintptr_t address,
                    uint64_t size_and_way) {
-  const struct site *other = __irsan_conflict(notes, site, address, size_and_way);
+  const struct site *other = conflict(notes, site, address, size_and_way);
   if (other) BROKEN(promise, other, NULL);
 }
 

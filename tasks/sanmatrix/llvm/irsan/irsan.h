@@ -14,10 +14,6 @@ int __irsan_is_on_heap(const void *address);
 extern _Thread_local uint64_t __irsan_allocations;
 extern uint64_t __irsan_freed;
 
-/* Notes an access for a `noalias` pointer. If two conflict, returns the one through another. */
-const struct site *__irsan_conflict(void *memory, const struct site *site, uintptr_t address,
-                                    uint64_t size_and_way);
-
 /* A search that is slow and has found nothing this often at one site is not made again. */
 static inline int __irsan_may_search(struct site *site) {
   return !site->reported && __atomic_fetch_add(&site->operands[3], 1, __ATOMIC_RELAXED) < 256;

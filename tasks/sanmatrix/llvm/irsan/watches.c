@@ -1,5 +1,5 @@
 /* The family Effects: the promises that hold during the calls which a thread is in. */
-#include "irsan.h"
+#include "notes.h"
 #include <sanitizer/asan_interface.h>
 #include <unwind.h>
 
@@ -64,18 +64,22 @@ static inline void copy_notes(uint64_t *to, const uint64_t *from) {
 
 void __irsan_watch(struct site *promise, const void *frame, uint64_t forbidden, const void *callee,
                    const char *pointer, uint64_t number) {
-  if (__irsan_watches == MOST_WATCHES || promise->reported) return;
-  struct watch *watch = &watches[__irsan_watches++];
+  uint64_t count = __irsan_watches >> COUNT_OF_WATCHES;
+  if (count == MOST_WATCHES || promise->reported) return;
+  __irsan_watches = (__irsan_watches | forbidden) + (1U << COUNT_OF_WATCHES);
+  struct watch *watch = &watches[count];
   watch->promise = promise, watch->frame = frame, watch->callee = callee;
   watch->pointer = pointer, watch->number = number, watch->forbidden = forbidden;
   watch->allocations = __irsan_allocations, watch->copy = NULL;
-  if (forbidden == IS_FOREIGN) copy_notes(watch->notes, (const uint64_t *)pointer);
+  if (forbidden & IS_FOREIGN) copy_notes(watch->notes, (const uint64_t *)pointer);
 }
 
 void __irsan_unwatch(uint64_t before, const void *frame) {
-  for (; __irsan_watches > before; __irsan_watches--) {
-    const struct watch *watch = &watches[__irsan_watches - 1];
-    if (watch->forbidden == IS_FOREIGN && watch->frame == frame && watch->number == CHANGED)
+  uint64_t count = __irsan_watches >> COUNT_OF_WATCHES, first = before >> COUNT_OF_WATCHES;
+  if (count < first) return;
+  __irsan_watches = before;
+  for (const struct watch *watch = &watches[first]; watch < &watches[count]; watch++) {
+    if (watch->forbidden & IS_FOREIGN && watch->frame == frame && watch->number == CHANGED)
       copy_notes((uint64_t *)watch->pointer, watch->notes);
     if (!watch->copy || !__irsan_may_search(watch->promise)) continue;
     if ((__irsan_is_on_heap(watch->copy) || __irsan_is_variable(watch->copy)) &&
@@ -88,16 +92,21 @@ void __irsan_unwatch(uint64_t before, const void *frame) {
  * deed KEEPS, `size` is the value that is stored. */
 void __irsan_deed(const struct site *site, uint64_t deeds, const char *address, uint64_t size,
                   const void *function, const char *argument) {
-  uint64_t count = __irsan_watches, index = deeds >> 16;
-  for (uint64_t at = count > COMPARED ? count - COMPARED : 0; at < count; at++) {
-    struct watch *watch = &watches[at];
+  if (!(__irsan_watches & deeds & 0xffff)) return;
+  uint64_t count = __irsan_watches >> COUNT_OF_WATCHES, index = deeds >> 16;
+  const void *innermost = NULL;
+  for (uint64_t at = count; at > 0 && at + COMPARED > count; at--) {
+    struct watch *watch = &watches[at - 1];
     uint64_t done = watch->forbidden & deeds & 0xffff;
     if (!done || !size) continue;
     int broken = 0;
     const struct site *by = site;
     if (done & IS_FOREIGN) {
+      /* Nearly each call in Rust has such a watch, so only those of one call are told. */
+      innermost = innermost ? innermost : watch->callee;
+      if (watch->callee != innermost) continue;
       watch->number = CHANGED;
-      by = __irsan_conflict(watch->notes, site, (uintptr_t)address, size << 2 | !!(deeds & WRITES));
+      by = conflict(watch->notes, site, (uintptr_t)address, size << 2 | !!(deeds & WRITES));
       broken = by != NULL;
     } else if (done & TOUCHES)
       broken = (uint64_t)(address - watch->pointer) < watch->number;

@@ -38,7 +38,8 @@ AllocaInst *compare(Sites &Table, Survey &S, Builder &B, Value *Pointer, StringR
   Constant *Promise = Table.promise(
       B, ALIASING, (Name + " is declared noalias, and another pointer reaches its memory").str());
   AllocaInst *Notes = newLocal(S.F, ALIAS_WORDS);
-  if (Unshared) S.Unshared.emplace_back(Given, Notes, Promise);
+  if (Unshared)
+    S.Unshared.emplace_back(Given, Notes, Promise, Done[1] & WRITES ? READS | WRITES : WRITES);
   Builder There(S.F.getContext());
   for (Access &Each : make_filter_range(S.Accesses, Counts)) {
     bool Own = Each.Root == Pointer;

@@ -14,9 +14,13 @@ enum deed {
   KEEPS = 1 << 9,
   /* It reads or writes, which a promise forbids for one local. */
   TOUCHES = 1 << 10,
-  /* The same, which the notes of a caller's `noalias` pointer are told of. */
-  IS_FOREIGN = 1 << 11,
+  /* It reads or writes, which the notes of a caller's `noalias` pointer are told of. */
+  AS_ANOTHER = 11,
+  IS_FOREIGN = (READS | WRITES) << AS_ANOTHER,
 };
+
+/* A thread's word for its watches has all that they forbid, and above that how many there are. */
+enum { COUNT_OF_WATCHES = 16 };
 
 /* A signature has the bits in each place where the target's ABI passes something. */
 enum place {

@@ -90,9 +90,9 @@ Bans bansOf(Survey &S, CallBase &Call) {
     };
     if (none_of(Known, Covers) && (Each.Local || none_of(Left, Covers))) Left.push_back(Each);
   }
-  for (auto [Given, Notes, Promise] : S.Unshared)
+  for (auto [Given, Notes, Promise, Deeds] : S.Unshared)
     if (!S.GivenTo[Given].contains(&Call))
-      Left.push_back({IS_FOREIGN, "", 0, Notes, ALIASING, Promise});
+      Left.push_back({Deeds << AS_ANOTHER, "", 0, Notes, ALIASING, Promise});
   return Left;
 }
 
@@ -108,7 +108,7 @@ Value *frameOf(Builder &B) {
   return B.CreateIntrinsic(Intrinsic::frameaddress, {B.getPtrTy()}, {B.getInt32(0)});
 }
 
-// Returns how many watches the thread had before.
+// Returns the thread's word for its watches, as it was before.
 Value *beginWatch(Sites &Table, Builder &B, ArrayRef<Ban> Every, Value *Callee,
                   function_ref<Value *(unsigned)> ArgumentAt) {
   Value *Before = quiet(B.CreateLoad(B.getInt64Ty(), watches(B)));
@@ -215,12 +215,15 @@ void observe(Sites &Table, Survey &S) {
   for (Access &Each : S.Accesses) {
     if (ownsItsMemory(Each)) continue;
     auto *Given = dyn_cast_or_null<Argument>(Each.Root);
-    unsigned Deeds = Each.Deeds | (Each.Length ? TOUCHES | IS_FOREIGN : 0);
+    unsigned Deeds = Each.Deeds | (Each.Length ? TOUCHES : 0);
+    // In Rust nearly every access is through such an argument, and would cost a call.
+    Deeds |= Each.Length && !(Given && Given->hasNoAliasAttr()) ? Each.Deeds << AS_ANOTHER : 0;
     Deeds |= isa_and_nonnull<GlobalVariable>(Each.Root) ? Each.Deeds << OF_A_GLOBAL : 0;
     Deeds |= Given ? Each.Deeds << OF_AN_ARGUMENT : 0;
     B.SetInsertPoint(Each.At);
     auto Watched = [&] {
-      return B.CreateIsNotNull(quiet(B.CreateLoad(B.getInt64Ty(), watches(B))));
+      Value *Forbidden = quiet(B.CreateLoad(B.getInt64Ty(), watches(B)));
+      return B.CreateIsNotNull(B.CreateAnd(Forbidden, Deeds | (Each.Kept ? KEEPS : 0)));
     };
     Table.skipUnless(B, Watched, [&] {
       auto Tell = [&](const char *Words, unsigned Done, Argument *By, Value *Length) {

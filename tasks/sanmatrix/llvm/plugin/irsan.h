@@ -48,8 +48,9 @@ struct Survey {
   SmallPtrSet<Argument *, 4> Escaping;
   DenseMap<Argument *, SmallPtrSet<CallBase *, 2>> GivenTo;
   SmallPtrSet<AllocaInst *, 4> InLoops;
-  // What `checkAliasing` leaves for the watches: each argument's notes, and its promise.
-  SmallVector<std::tuple<Argument *, AllocaInst *, Constant *>> Unshared;
+  // What `checkAliasing` leaves for the watches: each argument with its notes, its promise, and
+  // the deeds of others that could conflict with its own.
+  SmallVector<std::tuple<Argument *, AllocaInst *, Constant *, unsigned>> Unshared;
   // For each `noalias` result, those that come before it on every path.
   SmallVector<std::pair<CallBase *, SmallVector<CallBase *>>> Fresh;
 };
