@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sanmatrix import files, process
+from sanmatrix.compile import breakdowns
 from sanmatrix.errors import SanmatrixError, abridged
 from sanmatrix.records.inventory import Unit
 
@@ -32,12 +33,22 @@ _ERRORS = (
 class BuildError(SanmatrixError):
     """A build step failed."""
 
-    def __init__(self, message: str, log: str, *, rejected: bool = False, hung: bool = False):
+    def __init__(
+        self,
+        message: str,
+        log: str,
+        *,
+        rejected: bool = False,
+        hung: bool = False,
+        broke_down: bool = False,
+    ):
         super().__init__(message)
         self.log = log
         # The compiler refused the program in good order: no crash, and not at the link.
         self.rejected = rejected
         self.hung = hung
+        # A tool crashed or hung. Programs with one cause then have one message.
+        self.broke_down = broke_down
 
     @property
     def said(self) -> list[str]:
@@ -63,7 +74,7 @@ class BuildError(SanmatrixError):
 _NO_REJECTION = re.compile(
     r"PLEASE submit a bug report|internal compiler error|failed due to signal|panicked at"
     r"|Traceback \(most recent call last\)|Exception in thread|^panic: |SUMMARY: \w+Sanitizer"
-    r"|linker command failed|error: linking with|ld returned \d+ exit status",
+    r"|error in backend|linker command failed|error: linking with|ld returned \d+ exit status",
     re.MULTILINE,
 )
 
@@ -136,11 +147,19 @@ class Build:
         how = f"still running after {timeout:g} s" if hung else done.how
         # A shell gives 126 and up for a command that is missing or was killed.
         orderly = not (hung or done.crashed or done.code >= 126 or _NO_REJECTION.search(said))
+        # IR that a compiler made and LLVM refuses is that compiler's fault.
+        unsound = "the IR is broken" in said and not judges_source
+        why = (
+            None
+            if hung or (orderly and not unsound)
+            else breakdowns.cause(said, crashed=done.crashed)
+        )
         raise BuildError(
-            f"{Path(argv[0]).name} failed: {how}",
+            f"{Path(argv[0]).name} failed: {how}" + (f"; {why}" if why else ""),
             self.log,
             rejected=judges_source and orderly,
             hung=hung,
+            broke_down=hung or bool(why),
         )
 
     def compile(self, argv: Sequence[str | Path], *, judges_source: bool) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from sanmatrix.diagnose import false_promise, guilty_pass
-from sanmatrix.diagnose.variants import Variant, Variants
+from sanmatrix.diagnose import false_promise, guilty_pass, own_passes
+from sanmatrix.diagnose.variants import Variants
 from sanmatrix.errors import EvidenceError
 from sanmatrix.harness.comparison import behaviour
 from sanmatrix.harness.trial import Trial
@@ -40,12 +40,15 @@ def _undefined(variants: Variants) -> Blame | None:
     return None
 
 
-def _bisected(variant: Variant, fails: Callable[[Trial], bool], kept: CaseFiles) -> Blame | None:
-    """None if the variant does not fail."""
+def _bisected(
+    variants: Variants, point: axes.Point, fails: Callable[[Trial], bool], kept: CaseFiles
+) -> Blame | None:
+    """None if it does not fail at that point."""
+    variant, plain = variants.at(point), variants.at({**point, **_PLAIN})
     product = variant.build()
     if not fails(variant.run(product)):
         return None
-    found = false_promise.find(variant, fails, kept)
+    found = own_passes.find(variant, plain, fails, kept) or false_promise.find(variant, fails, kept)
     return found or guilty_pass.find(variant, product, fails, kept)
 
 
@@ -56,10 +59,10 @@ def _unlike(plain: Trial) -> Callable[[Trial], bool]:
 def _of_a_difference(variants: Variants, other: axes.Point, kept: CaseFiles) -> Blame:
     """The side that is unlike its own unoptimised self has the guilty pass."""
     own, theirs = variants.at(_PLAIN).run(), variants.at({**other, **_PLAIN}).run()
-    if found := _bisected(variants.at(), _unlike(own), kept):
+    if found := _bisected(variants, {}, _unlike(own), kept):
         return found
     there = axes.spelled(other)
-    if found := _bisected(variants.at(other), _unlike(theirs), kept):
+    if found := _bisected(variants, other, _unlike(theirs), kept):
         return replace(
             found, message=f"not this cell, but its other side, {there}: {found.message}"
         )
@@ -91,7 +94,7 @@ def find(variants: Variants, case: Case, other: axes.Point, kept: CaseFiles) -> 
             return any(finding.kind in kinds for finding in trial.seen.findings)
         return trial.outcome.status.is_failure
 
-    if found := _bisected(variants.at(), fails, kept):
+    if found := _bisected(variants, {}, fails, kept):
         return found
     if kinds or not other:
         raise EvidenceError(_NOT_EVERY_TIME)

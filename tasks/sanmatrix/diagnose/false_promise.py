@@ -9,6 +9,7 @@ from pathlib import Path
 from sanmatrix import files
 from sanmatrix.compile.build import Build
 from sanmatrix.diagnose import bisection
+from sanmatrix.diagnose.own_passes import generated
 from sanmatrix.diagnose.variants import Variant
 from sanmatrix.harness.trial import Trial
 from sanmatrix.llvm import plugins
@@ -23,12 +24,7 @@ def find(variant: Variant, fails: Callable[[Trial], bool], kept: CaseFiles) -> B
     if front_end.language != "ir" or not (plugin := plugins.for_ir(tools).path):
         return None
     build = Build(space.new_scratch(), space.root, front_end.config.env)
-    modules = front_end.emit(build, source) if front_end.generates_ir else [source.path]
-    whole, answer = build.folder / "whole.bc", build.folder / "promises.json"
-    texts = [build.folder / f"{number}.ll" for number in range(len(modules))]
-    for module, text in zip(modules, texts, strict=True):
-        text.write_bytes(files.as_ir(module.read_bytes()))
-    build.run([tools.llvm.tool("llvm-link"), *texts, "-o", whole])
+    whole, answer = generated(variant, source), build.folder / "promises.json"
 
     def without(first: int, end: int) -> Path:
         path = space.new_scratch() / f"{source.path.stem}.ll"

@@ -152,6 +152,10 @@ class FrontEnd:
         """The modules that it generates."""
         raise UnsupportedError(f"{self.name} generates no IR")
 
+    def limited_to(self, passes: int) -> Words:
+        """The flags with which it runs only so many of its own passes, if it has such."""
+        return ()
+
     def for_proofs(self, build: Build, source: Path) -> Modules:
         raise UnsupportedError(f"{self.name} has no IR to prove")
 

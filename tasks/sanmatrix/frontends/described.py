@@ -19,6 +19,7 @@ from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.executables import Inspector
 from sanmatrix.frontends.ir import Ir
 from sanmatrix.matrix import Compiler, axes, placeholders
+from sanmatrix.matrix.keys import Words
 from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.sanitizers.table import Tool
 
@@ -28,7 +29,9 @@ class Described(FrontEnd):
         super().__init__(config)
         self.name, self.compiler = compiler.name, compiler
         self._at = f"{config.cell.file}: compilers.{compiler.name}"
-        self._ir = Ir(config) if compiler.emits == "llvm-ir" else None
+        self._ir = (
+            Ir(config, is_optimised=compiler.optimised) if compiler.emits == "llvm-ir" else None
+        )
         self.language, self.generates_ir = (Ir.language, True) if self._ir else (None, False)
         self._variants = variants = [v for v in compiler.when if axes.matches(v.where, config.cell)]
         self._flags = [*compiler.flags, *(flag for each in variants for flag in each.flags)]
@@ -42,6 +45,10 @@ class Described(FrontEnd):
         if allowed is None or self.target.sanitizer.name in allowed:
             return None
         return f"{self.name} supports only {', '.join(allowed)}"
+
+    def limited_to(self, passes: int) -> Words:
+        values = {"limit": str(passes)}
+        return tuple(placeholders.fill_words(self.compiler.pass_limit, values))
 
     def gap(self, tool: Tool) -> str | None:
         return self._ir.gap(tool) if self._ir else None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import files, process
 from sanmatrix.compile import environment, flags
-from sanmatrix.compile.build import UNLISTED_INPUTS, Build, files_named
+from sanmatrix.compile.build import BUILD_TIMEOUT, UNLISTED_INPUTS, Build, BuildError, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.modules import unit
@@ -19,13 +20,26 @@ from sanmatrix.frontends.base import (
     Product,
     Source,
 )
+from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.llvm.preparing import is_bitcode, prepare
 from sanmatrix.records.inventory import Origin
 from sanmatrix.sanitizers.table import Tool
 
+_NO_INSTRUCTION = re.compile(r"Cannot select|Do not know how to (split|widen|promote|expand)")
+# Each of an architecture's flags includes those before it.
+_FEATURES = {
+    "x86_64": "-march=x86-64-v2 -mavx -mavx2 -march=x86-64-v3 -march=skylake "
+    "-march=skylake-avx512 -march=sapphirerapids",
+    **dict.fromkeys(("aarch64", "arm64"), "-march=armv8.4-a+crypto -march=armv9-a+crypto"),
+}
+
 
 class Ir(FrontEnd):
     name = language = "ir"
+
+    def __init__(self, config: BuildConfig, *, is_optimised: bool = False) -> None:
+        super().__init__(config)
+        self._is_optimised = is_optimised
 
     def gap(self, tool: Tool) -> str | None:
         if tool.name == "ubsan" and (lack := self.target.plugin.lack):
@@ -45,6 +59,7 @@ class Ir(FrontEnd):
         return (
             self.name,
             self._flags,
+            self._is_optimised,
             self.target.plugin,
             self.target.tools.llvm.identity,
             environment.clang_key(self.config.env),
@@ -74,10 +89,39 @@ class Ir(FrontEnd):
             unit(target, name, Origin.GENERATED if of else Origin.SOURCE, own, facts)
         )
         clang = target.tools.llvm.tool("clang")
-        build.compile(
-            [clang, *self._flags, "-c", "-x", "ir", ready, "-o", output], judges_source=of is None
-        )
+        first: list[str | Path] = [clang, *self._flags]
+        last: list[str | Path] = ["-c", "-x", "ir", ready, "-o", output]
+        if self._is_optimised:
+            # Only the sanitizer's passes run on it, and then the back end at the cell's level.
+            checked = build.folder / f"{stem}.checked.bc"
+            run([*first, "-O0", "-emit-llvm", *last[:-1], checked])
+            first += ["-Xclang", "-disable-llvm-passes"]
+            last[3] = checked
+        try:
+            build.compile([*first, *last], judges_source=of is None)
+        except BuildError as error:
+            if _NO_INSTRUCTION.search(str(error)):
+                raise self._with_the_flag(error, build, first, last) from None
+            raise
         return output
+
+    def _with_the_flag(
+        self,
+        error: BuildError,
+        build: Build,
+        first: Sequence[str | Path],
+        last: Sequence[str | Path],
+    ) -> BuildError:
+        """The back end is tried with more features, until it has the instruction."""
+        cure = 'Give them to its functions as "target-features", or to the task\'s flags'
+        for flag in _FEATURES.get(self.target.triple.partition("-")[0], "").split():
+            argv = [*first, "-fno-crash-diagnostics", flag, *last]
+            if process.run(argv, cwd=build.cwd, env=build.env, timeout=BUILD_TIMEOUT).ok:
+                cure = f'Add "{flag}" to the task\'s flags'
+                break
+        return BuildError(
+            f"{error}. The IR needs target features. {cure}", error.log, broke_down=True
+        )
 
     def build_object(self, source: Path) -> Built:
         return self.config.cache.build(

@@ -206,7 +206,13 @@ class Harness:
         hints = (hint for sign, hint in _HINTS.items() if re.search(sign, error.tail))
         message += "" if program.control else next(hints, "")
         status = Status.TIMEOUT if error.hung else Status.BUILD_ERROR
-        return Case(id=program.id, status=status, message=message, detail=detail)
+        return Case(
+            id=program.id,
+            status=status,
+            message=message,
+            detail=detail,
+            broke_down=error.broke_down,
+        )
 
     def launch(self, program: Program, product: Product) -> Launch:
         """A run of the product with the program's settings, in a new scratch folder."""

@@ -16,9 +16,10 @@ _PLACEHOLDERS = {
     "inputs": {"root", "setup", placeholders.OWN_AXIS},
     "link": placeholders.CELL | {"setup"},
     "flags": _BUILD - {"flags"},
+    "pass_limit": {"limit"},
     **dict.fromkeys(("build", "modules", "env", "commands", "preopt", "postopt"), _BUILD),
 }
-_LISTS = ("suffixes", "setup_inputs", "modules", "inputs", "controls", "audit")
+_LISTS = ("suffixes", "setup_inputs", "modules", "inputs", "controls", "audit", "pass_limit")
 
 
 def _plain(table: Mapping[str, Any], at: str) -> dict[str, Any]:
@@ -68,7 +69,9 @@ def _problem(compiler: Compiler, table: Mapping[str, Any]) -> str | None:
         return ".build: no command is given the program. Use {src}."
     if (compiler.flags or any(v.flags for v in compiler.when)) and "flags" not in used:
         return ".build: flags are set, but no command takes them. Use {flags}."
-    for key in ("stdout", "modules", "link"):
+    if compiler.pass_limit and not ("flags" in used and placeholders.names(compiler.pass_limit)):
+        return ".pass_limit: it must hold {limit}, and a command must take {flags}."
+    for key in ("stdout", "modules", "link", "optimised", "pass_limit"):
         given = getattr(compiler, key) or (key == "link" and any(v.link for v in compiler.when))
         if given and compiler.emits != "llvm-ir":
             return f'.{key}: this is only for emits = "llvm-ir", where sanmatrix links.'

@@ -46,6 +46,8 @@ class Compiler:
     rust: bool | None = None
     build: Commands = ()
     stdout: bool = False
+    optimised: bool = False
+    pass_limit: Words = ()
     modules: Words = ()
     link: Words = ()
     opt: Mapping[str, Words] = field(default_factory=dict)

@@ -234,6 +234,8 @@ class Case:
     findings: tuple[Finding, ...] = ()
     # Text that explains the status: a diff, a compiler's errors, a counterexample.
     detail: str = ""
+    # Whether a compiler broke down on it. All cases with its message then have one cause.
+    broke_down: bool = False
     # Counted, but no failure of the cell: see `tolerate`. A proof's timeout is always so.
     tolerated: bool = False
     # A curated list demands a proof of it, so any status that it has here is a failure.

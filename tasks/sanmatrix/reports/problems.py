@@ -114,7 +114,8 @@ def collect(records: Sequence[Record]) -> list[Problem]:
         for control, cases in ((False, record.cases), (True, record.controls)):
             for case in cases:
                 if case.is_red and (control or not (unexpected(case) or case.defers)):
-                    others.setdefault((control, case.id, case.status), []).append((record, case))
+                    what = case.message if case.broke_down and not control else case.id
+                    others.setdefault((control, what, case.status), []).append((record, case))
     return found_in(records) + [
         Problem(fingerprint=files.digest(*key)[:16], hits=hits, control=key[0])
         for key, hits in sorted(others.items())

@@ -192,7 +192,12 @@ class Terminal:
         """Cases that fail in the same words share an entry."""
         alike: dict[object, list[Case]] = {}
         for case in cases:
-            words = (case.status, case.message, case.detail, *failure_text.answers([case]))
+            words = (
+                case.status,
+                case.message,
+                "" if case.broke_down else case.detail,
+                *failure_text.answers([case]),
+            )
             alike.setdefault(words, []).append(case)
         for index, same in enumerate(alike.values()):
             case, title = same[0], f"{same[0].status}: {some([each.id for each in same], 3)}"
