@@ -115,5 +115,7 @@ def tools_for(
         rust=std or any(each.rust for each in needs),
         rust_std=std,
         ir=any(each.ir for each in needs),
-        wrapper=bool(runtime) or cargo is not None,
+        wrapper=bool(runtime)
+        or cargo is not None
+        or any(each.sanitize for each in matrix.compilers.values()),
     )

@@ -12,6 +12,7 @@ from sanmatrix import process
 from sanmatrix.cell.journal import Journal
 from sanmatrix.cell.request import Request
 from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.frontends.base import Product
 from sanmatrix.records import Case
 
 
@@ -21,6 +22,9 @@ class Checked:
 
     case: Case
     inventory: Inventory = field(default_factory=Inventory)
+    # Its build, or whether its compiler refused it in good order.
+    product: Product | None = None
+    rejected: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from sanmatrix.errors import SanmatrixError, abridged
 from sanmatrix.records.inventory import Unit
 
 BUILD_TIMEOUT = 600
-_BUILD_OUTPUT_LIMIT = 256 << 20
+BUILD_OUTPUT_LIMIT = 256 << 20
 # These make a build depend on files that no dependency list names.
 UNLISTED_INPUTS = re.compile(rb"__has_include|__has_embed|\.incbin|\.include\b", re.IGNORECASE)
 # How rustc's dependency file, and a build script's output, name a variable.
@@ -23,6 +23,8 @@ VARIABLE_READ = re.compile(
     r"^(?:# env-dep:|cargo::?rerun-if-env-changed=)([^=\r\n]+)", re.MULTILINE
 )
 _SHOWN = 20
+# Runs a command with these variables, in place of the build itself.
+Runner = Callable[[Sequence[str], Mapping[str, str]], process.Finished]
 # A tool's own error, or else any word of one. `-Werror` and `error.c` are neither.
 _ERRORS = (
     re.compile(r"(^|\s)(error|ERROR)(\[\w+\])?:|^CMake Error|undefined reference to"),
@@ -121,11 +123,14 @@ class Build:
         timeout: float = BUILD_TIMEOUT,
         judges_source: bool = False,
         stdout_is_output: bool = False,
+        through: Runner | None = None,
     ) -> process.Finished:
         """Run one step, or raise `BuildError`. A step that `judges_source` may reject it."""
         # Variables of its own may differ for each build, and a server has one set of them.
         forked = (
-            self._forker.run(argv, self.cwd, self.env, timeout)
+            through(list(map(str, argv)), {**self.env, **(env or {})})
+            if through
+            else self._forker.run(argv, self.cwd, self.env, timeout)
             if self._forker and not env
             else None
         )
@@ -134,7 +139,7 @@ class Build:
             cwd=self.cwd,
             env={**self.env, **(env or {})},
             timeout=timeout,
-            output_limit=_BUILD_OUTPUT_LIMIT,
+            output_limit=BUILD_OUTPUT_LIMIT,
         )
         said = done.stderr.decode(errors="replace") if stdout_is_output and done.ok else done.text
         self.log += f"$ {shlex.join(map(str, argv))}\n{_within_limit(said)}"

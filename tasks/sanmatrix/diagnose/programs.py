@@ -44,6 +44,8 @@ def explain(run: AnyRun, harness: Harness, *, blame: bool) -> None:
         return [c for c in run.journal.cases if c.fails and isinstance(c.facts, ProgramRun)]
 
     for case in failing() if blame else ():
+        if any(each.compiler and not each.known for each in case.findings):
+            continue
         run.space.emit(Note(f"blaming {case.id}"))
         kept = CaseFiles(run.space.results, case.id)
         try:
@@ -64,6 +66,7 @@ def _reduce(harness: Harness, other: Point, job: CaseReduction) -> None:
     variants, tools = Variants(run, harness, case.id), run.target.tools
     source, generates = variants.program.source.path, variants.program.front_end.generates_ir
     bug, seconds = same_bug.of(variants, case, other), run.request.reduce_seconds
+    generates &= not bug.in_compiler
 
     def shrink(
         file: Path, reducer: reducers.Reducer, limit: float, generated: bool = False

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix.compile.build import BuildError
 from sanmatrix.diagnose.variants import Variant, Variants
 from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError
+from sanmatrix.harness.comparison import discard
 from sanmatrix.matrix import axes
 from sanmatrix.matrix.axes import Point
 from sanmatrix.process import Ending, Finished
@@ -33,6 +34,7 @@ class Bug:
 
     kind: str | None = None
     function: str | None = None
+    in_compiler: bool = False
     difference: Difference | None = None
     # For a difference, the kinds that each sanitizer found in the original. No other may come.
     undefined: dict[str, tuple[str, ...]] | None = None
@@ -62,6 +64,9 @@ def _patience(seen: Observation) -> float:
 
 def of(variants: Variants, case: Case, point: Point) -> Bug:
     """The bug of a failing case. If it has no finding, it is compared with itself at `point`."""
+    if found := [each for each in problems.unexpected(case) if each.compiler]:
+        gravest = min(found, key=causes.gravity_of)
+        return Bug(kind=gravest.kind, function=gravest.function, in_compiler=True, seconds=0)
     seen = variants.at().run().seen
     if found := problems.unexpected(case):
         gravest = min(found, key=causes.gravity_of)
@@ -94,6 +99,8 @@ class SameBug:
     generated: bool = False
 
     def __call__(self, candidate: Path) -> bool:
+        if self.bug.in_compiler:
+            return self._breaks_the_compiler(candidate)
         try:
             if self.bug.difference:
                 return self._differs(candidate, self.bug.difference)
@@ -103,6 +110,16 @@ class SameBug:
         wanted = self.bug.kind, self.bug.function
         return any((f.kind, f.function) == wanted and not f.known for f in seen.findings)
 
+    def _breaks_the_compiler(self, candidate: Path) -> bool:
+        variant = self.variants.at()
+        watch = variant.harness.compilations.watch(variant.program.front_end)
+        assert watch
+        with contextlib.suppress(BuildError):
+            discard(variant.build(replace(variant.source(candidate), through=watch)))
+        watch.clear()
+        wanted = self.bug.kind, self.bug.function
+        return any((each.kind, each.function) == wanted for each in watch.findings)
+
     def _runs(
         self, variant: Variant, candidate: Path, times: int = 1, strict: bool = False
     ) -> list[Observation]:
@@ -110,8 +127,7 @@ class SameBug:
         try:
             return [variant.run(product, self.bug.seconds).seen for _ in range(times)]
         finally:
-            if product.folder:
-                shutil.rmtree(product.folder, ignore_errors=True)
+            discard(product)
 
     def _differs(self, candidate: Path, wanted: Difference) -> bool:
         """Twice, since a program that prints an address differs from itself too."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sanmatrix.compile.build import Build
+from sanmatrix.compile.build import Build, Runner
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import UnsupportedError
@@ -18,6 +18,7 @@ from sanmatrix.sanitizers.table import LEAK, Tool
 
 if TYPE_CHECKING:
     from sanmatrix.frontends.executables import Inspector
+    from sanmatrix.frontends.project import OwnBuild
 
 _PLANTED = Path(__file__).with_name("planted")
 _SUFFIXES = {"c": ".c", "c++": ".c", "ir": ".ll", "rust": ".rs"}
@@ -42,6 +43,8 @@ class Source:
     strict: bool = False
     # For a project that builds itself, the command that starts what it made.
     command: Words | None = None
+    # What runs a sanitized compiler on it, and judges that.
+    through: Runner | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +134,11 @@ class FrontEnd:
     def linkage(self) -> Linkage:
         """What it links into each of its programs. The first use sets the front end up."""
         return Linkage()
+
+    @property
+    def under_test(self) -> tuple[OwnBuild, Mapping[str, str]] | None:
+        """If the compiler itself has the cell's sanitizer, its build and its sanitizer options."""
+        return None
 
     def set_up(self) -> None:
         """Get ready for `emit` and `for_proofs`, before several threads call them."""

@@ -1,28 +1,37 @@
-"""A compiler's `setup`: the commands that build the compiler itself, with no sanitizer."""
+"""A compiler's `setup`: the commands that build the compiler itself."""
 
 from __future__ import annotations
 
 import contextlib
 import secrets
+from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs, locks
 from sanmatrix.compile import environment
 from sanmatrix.compile.build import Build, BuildError
+from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Note
 from sanmatrix.frontends.config import BuildConfig
+from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.matrix import Compiler, placeholders
+from sanmatrix.sanitizers import options
+from sanmatrix.workspace import Workspace
 
 _TIMEOUT = 4 * 3600
 # A set-up that does not say what it reads is reused only within one process.
 _THIS_PROCESS = secrets.token_hex(8)
 
 
-def run(compiler: Compiler, at: str, config: BuildConfig) -> Path:
-    """Run the commands unless they are known to be done, and return their folder, `{setup}`."""
-    target, space, cache = config.target, config.space, config.cache
-    root, values = space.root, target.placeholders(space)
+def _is_sanitized(compiler: Compiler, target: Target) -> bool:
+    return compiler.sanitize and bool(target.sanitizer.tools) and not target.emulated
+
+
+def _place(compiler: Compiler, config: BuildConfig) -> tuple[Path, bool]:
+    """Its folder, and whether other cells have another."""
+    target, space = config.target, config.space
+    values = target.placeholders(space)
     used = placeholders.names(word for command in compiler.setup for word in command)
     varies = [
         placeholders.fill(f"{{{name}}}", values)
@@ -30,16 +39,44 @@ def run(compiler: Compiler, at: str, config: BuildConfig) -> Path:
     ]
     # It is built with the cell's clang, and often against its LLVM.
     varies += [config.cell.words["llvm"]] if config.cell.llvm else []
-    folder = space.lasting(
-        "setup", compiler.name + (f"-{files.digest(varies)[:8]}" if varies else "")
-    )
+    if _is_sanitized(compiler, target):
+        varies += [target.sanitizer.name, target.opt, str(target.coverage)]
+    name = compiler.name + (f"-{files.digest(varies)[:8]}" if varies else "")
+    return space.lasting("setup", name), bool(varies)
+
+
+def own_build(compiler: Compiler, config: BuildConfig) -> OwnBuild | None:
+    """How a sanitized compiler is built. The task's flags and variables are for its programs."""
+    if not _is_sanitized(compiler, config.target):
+        return None
+    cell, folder = config.cell, _place(compiler, config)[0]
+    cell = replace(cell, settings=replace(cell.settings, flags=(), rustflags=(), env={}))
+    values = {**config.values, "dir": str(folder)}
+    own = OwnBuild(replace(config, cell=cell, values=values, runtime=None), rust=compiler.uses_rust)
+    own.name = f"{compiler.name}-setup"
+    return own
+
+
+def unjudged(space: Workspace) -> dict[str, str]:
+    """Variables with which a sanitized tool is not failed by a leak or a race, and says nothing."""
+    quiet = {"detect_leaks": "0", "report_bugs": "0", "log_path": str(space.scratch / "unjudged")}
+    return options.environment(quiet, {})
+
+
+def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) -> Path:
+    """Run the commands unless they are known to be done, and return their folder, `{setup}`."""
+    target, space, cache = config.target, config.space, config.cache
+    root, values = space.root, target.placeholders(space)
+    folder, varies = _place(compiler, config)
     if not compiler.setup:
         return folder
     values = {**values, "dir": str(folder), "setup": str(folder)}
     commands = [placeholders.fill_words(command, values) for command in compiler.setup]
     env = target.plain_environment(space.env, rust=compiler.uses_rust)
     sources = globs.digest(root, compiler.setup_inputs, f"{at}.setup_inputs")
-    key = [commands, environment.key(env), target.tools.llvm.identity, sources]
+    key: list[object] = [commands, environment.key(env), target.tools.llvm.identity, sources]
+    key += [own.identity] if own else []
+    env |= own.env | unjudged(space) if own else {}
     key.append("" if compiler.setup_inputs else _THIS_PROCESS)
 
     log = space.results / f"setup-{compiler.name}.log"
@@ -62,6 +99,8 @@ def run(compiler: Compiler, at: str, config: BuildConfig) -> Path:
             stack.enter_context(locks.held(lock, f"the set-up of {compiler.name}", space.emit))
         # One stamp for all variants: they may write to the same place outside their folders.
         stamps = root / "build" / "setup" / f"{compiler.name}.stamps"
+        if own:
+            own.wrapper.install(space)
         cache.build_in_place(stamps, key, Build(folder, root, env), make)
         if varies or not compiler.setup_inputs:
             # Another cell would run the commands again, and rewrite the compiler under this one.

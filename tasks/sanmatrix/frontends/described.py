@@ -6,11 +6,12 @@ import functools
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.compile import environment, flags
-from sanmatrix.compile.build import Build, BuildError, files_named
+from sanmatrix.compile.build import Build, BuildError, Runner, files_named
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.frontends import capture, compiler_setup, link_inputs
@@ -18,6 +19,7 @@ from sanmatrix.frontends.base import Controls, FrontEnd, Modules, Product, Sourc
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.executables import Inspector
 from sanmatrix.frontends.ir import Ir
+from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.matrix import Compiler, axes, placeholders
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records.inventory import Origin, Unit
@@ -58,9 +60,18 @@ class Described(FrontEnd):
         return self._ir is None or name.endswith(self.compiler.suffixes)
 
     @functools.cached_property
+    def own_build(self) -> OwnBuild | None:
+        """The build of the compiler itself, if that has the cell's sanitizer."""
+        return compiler_setup.own_build(self.compiler, self.config)
+
+    @property
+    def under_test(self) -> tuple[OwnBuild, Mapping[str, str]] | None:
+        return (self.own_build, self.compiler.options) if self.own_build else None
+
+    @functools.cached_property
     def _values(self) -> placeholders.Values:
         """Its placeholders. The compiler itself is built for them, once."""
-        folder = compiler_setup.run(self.compiler, self._at, self.config)
+        folder = compiler_setup.run(self.compiler, self._at, self.config, self.own_build)
         opt = self.compiler.opt.get(self.target.opt, [f"-{self.target.opt}"])
         return {**self.config.values, "opt": list(opt), "setup": str(folder)}
 
@@ -81,9 +92,14 @@ class Described(FrontEnd):
     def controls(self, *, leak: bool) -> Controls:
         """The package's controls in IR take the place of what it generates, and link as that."""
         own, key = self.compiler.controls, f"{self._at}.controls"
+        of_itself = [
+            replace(each, id=f"{each.id}/{each.front_end.name}")
+            for each in (self.own_build.controls(leak=False).planted if self.own_build else ())
+        ]
         if self._ir is None:
-            return Controls(own=own, key=key, inspector=Inspector(self.config, self.compiler))
-        planted = self._planted(self._control_kinds, leak)
+            inspector = Inspector(self.config, self.compiler)
+            return Controls(planted=of_itself, own=own, key=key, inspector=inspector)
+        planted = [*self._planted(self._control_kinds, leak), *of_itself]
         return Controls(planted=planted, own=own, key=key)
 
     @functools.cached_property
@@ -94,7 +110,8 @@ class Described(FrontEnd):
 
     @functools.cached_property
     def _key(self) -> object | None:
-        if not self.compiler.inputs:
+        # A sanitized compiler is under test, so it always runs again.
+        if not self.compiler.inputs or self.own_build:
             return None
         target, root, compiler = self.target, self.space.root, self.compiler
         literal = {name: globs.escape(str(self._values[name])) for name in ("root", "setup")}
@@ -123,9 +140,11 @@ class Described(FrontEnd):
         commands: Sequence[Sequence[str]],
         values: placeholders.Values,
         more_env: Mapping[str, str],
+        through: Runner | None = None,
     ) -> bytes:
         """Run the compiler's commands, and return the last one's stdout."""
         env = {k: placeholders.fill(text, values) for k, text in {**self._env, **more_env}.items()}
+        env |= compiler_setup.unjudged(self.space) if self.own_build and not through else {}
         output = b""
         for command in commands:
             argv = placeholders.fill_words(command, values)
@@ -140,6 +159,7 @@ class Described(FrontEnd):
                     env=self._tool_env | env,
                     judges_source=True,
                     stdout_is_output=self.compiler.stdout,
+                    through=through,
                 ).stdout
             except ToolError as error:
                 raise ToolError(
@@ -155,7 +175,7 @@ class Described(FrontEnd):
         out = build.folder / f"{source.path.stem}{suffix}"
         values = self._values_for(source, build.folder, out)
         build.depend_on([source.path])
-        printed = self._run(build, self.compiler.build, values, {})
+        printed = self._run(build, self.compiler.build, values, {}, source.through)
         if self.compiler.stdout:
             out.write_bytes(printed)
         literal = {k: globs.escape(v) if isinstance(v, str) else v for k, v in values.items()}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from sanmatrix.cell.schedule import Checked
 from sanmatrix.compile.build import BuildError
+from sanmatrix.frontends.base import Product
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.matrix import axes
 from sanmatrix.process import Ending, Finished
@@ -55,7 +57,9 @@ def check(harness: Harness, reference: Reference, program: Program) -> Checked:
     runs = not expected.finding and expected.compile_fail is None
     if not runs or done.case.status is not Status.PASSED:
         return done
-    return replace(done, case=_compared(harness, reference, program, done.case))
+    return replace(
+        done, case=_compared(harness, reference, replace(program, product=done.product), done.case)
+    )
 
 
 def _compared(harness: Harness, reference: Reference, program: Program, case: Case) -> Case:
@@ -80,6 +84,36 @@ def _compared(harness: Harness, reference: Reference, program: Program, case: Ca
                 case, status=Status.BUILD_ERROR, message=message, detail=detail, files=kept.name
             )
         )
+    try:
+        return _judged(sides, case, here, there, not_compared)
+    finally:
+        if program.transient:
+            discard(sides[1][1].product)
+
+
+def discard(product: Product | None) -> None:
+    if product and product.folder:
+        shutil.rmtree(product.folder, ignore_errors=True)
+
+
+def ends(reference: Reference, case: str) -> bool:
+    """Whether a program comes to an end on the other side. Its build is not kept."""
+    program = reference.harness.program(case)
+    product = reference.harness.build(program)
+    try:
+        return _run(reference.harness, replace(program, product=product)).ending is Ending.EXITED
+    finally:
+        discard(product)
+
+
+def _judged(
+    sides: Sequence[tuple[Harness, Program]],
+    case: Case,
+    here: str,
+    there: str,
+    not_compared: Callable[[str], Case],
+) -> Case:
+    harness = sides[0][0]
     first = ours, theirs = [_run(*side) for side in sides]
     if theirs.ending is not Ending.EXITED:
         return not_compared(f"at {there} it reaches a limit: {theirs.ending.value}")

@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sanmatrix import files
@@ -22,6 +22,7 @@ from sanmatrix.evidence import rules
 from sanmatrix.evidence.inventory import Inventory, total
 from sanmatrix.frontends.base import FrontEnd, Product, Source
 from sanmatrix.frontends.registry import FrontEnds
+from sanmatrix.harness.compilations import Compilations
 from sanmatrix.harness.trial import Trial, attempt
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.records import Case, Finding, Status
@@ -71,6 +72,8 @@ class Program:
     until_failure: bool = False
     # Keep its files even if it passes.
     keep: bool = False
+    # Whether its builds are of no use afterwards.
+    transient: bool = False
     # The session's options that run it alone.
     narrowing: Sequence[str] = ()
 
@@ -86,6 +89,7 @@ class Harness:
     rerun: Callable[..., str]
     # The folder for the counts of the lines that its programs reach.
     profiles: Path
+    compilations: Compilations = field(default_factory=Compilations)
 
     @property
     def cell(self) -> Cell:
@@ -149,12 +153,17 @@ class Harness:
             return Checked(Case(id=program.id, status=Status.SKIPPED, message=reason))
         start = time.monotonic()
         kept = CaseFiles(self.space.results, program.id, "controls" if program.control else "cases")
+        watch = (
+            None if program.control else self.compilations.watch(program.front_end, self.profiles)
+        )
         try:
-            done = self._built(program, self.build(program), kept)
+            product = self.build(replace(program, source=replace(program.source, through=watch)))
+            done = replace(self._built(program, product, kept), product=product)
         except BuildError as error:
-            done = Checked(self._not_built(program, error, kept))
+            done = Checked(self._not_built(program, error, kept), rejected=error.rejected)
         except (ConfigError, UnicodeError) as error:
             done = Checked(Case(id=program.id, status=Status.ERROR, message=str(error)))
+        done = watch.added_to(done, kept) if watch else done
         rerun = self.rerun(*program.narrowing)
         case = replace(
             done.case if program.control else self.settled(done.case),

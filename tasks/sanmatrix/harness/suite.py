@@ -89,6 +89,10 @@ def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequ
 
     for control in list(acceptance.missed(harness, programs, done, others)):
         run.journal.add_control(control)
+    shown, inventory = harness.compilations.evidence()
+    run.journal.take(inventory)
+    for control in shown:
+        run.journal.add_control(control)
     for stray in harness.expectations.strays(ids):
         space.emit(stray)
     for program in programs:

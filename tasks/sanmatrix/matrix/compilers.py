@@ -46,6 +46,7 @@ def _compiler(name: str, table: Mapping[str, Any], at: str) -> Compiler:
     values["when"] = tuple(
         _variant(entry, f"{at}.when[{i}]") for i, entry in enumerate(table.get("when", ()))
     )
+    values["options"] = settings.sanitizer_options(table.get("options", {}), f"{at}.options")
     if "sanitizers" in table:
         values["sanitizers"] = axes.read("sanitizer", table["sanitizers"], f"{at}.sanitizers")
     if "capture" in table:
@@ -69,6 +70,10 @@ def _problem(compiler: Compiler, table: Mapping[str, Any]) -> str | None:
         return ".build: no command is given the program. Use {src}."
     if (compiler.flags or any(v.flags for v in compiler.when)) and "flags" not in used:
         return ".build: flags are set, but no command takes them. Use {flags}."
+    if compiler.sanitize and not compiler.setup:
+        return ".sanitize: this needs a `setup` that builds the compiler with $CC, $CXX or Cargo."
+    if compiler.options and not compiler.sanitize:
+        return ".options: these are for a compiler with sanitize = true."
     if compiler.pass_limit and not ("flags" in used and placeholders.names(compiler.pass_limit)):
         return ".pass_limit: it must hold {limit}, and a command must take {flags}."
     for key in ("stdout", "modules", "link", "optimised", "pass_limit"):

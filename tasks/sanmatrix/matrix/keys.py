@@ -47,6 +47,8 @@ class TaskKind:
     # The keys of `Settings` that it takes, besides those that every kind does.
     shared_keys: ClassVar[Words] = ()
     required_keys: ClassVar[Words] = ()
+    # A key that does in place of those.
+    instead: ClassVar[str | None] = None
     # Besides these, every kind has `llvm` and the matrix's own axes, where those are set.
     axes: ClassVar[Words] = ("sanitizer", "opt", "threads", "platform")
     # The values of axes that it does not take from `[matrix]`.

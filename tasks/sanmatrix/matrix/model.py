@@ -46,6 +46,8 @@ class Compiler:
     rust: bool | None = None
     build: Commands = ()
     stdout: bool = False
+    sanitize: bool = False
+    options: Mapping[str, str] = field(default_factory=dict)
     optimised: bool = False
     pass_limit: Words = ()
     modules: Words = ()

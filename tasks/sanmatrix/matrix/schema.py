@@ -15,10 +15,11 @@ OWN_AXIS = {"$ref": "#/$defs/own_axis"}
 
 
 def _of(kind: TaskKind) -> dict[str, Any]:
+    required: dict[str, Any] = {"required": ["kind", *kind.required_keys]}
     return {
         "type": "object",
         "additionalProperties": False,
-        "required": ["kind", *kind.required_keys],
+        **({"if": {"required": [kind.instead]}, "else": required} if kind.instead else required),
         "properties": {
             "kind": {"const": kind.name},
             **{axis: {"$ref": f"#/$defs/{AXES[axis]}"} for axis in (*kind.axes, "llvm")},

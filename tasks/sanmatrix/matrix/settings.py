@@ -65,7 +65,7 @@ def environment(table: Mapping[str, Any], at: str) -> dict[str, str]:
     return {name: str(value) for name, value in table.items()}
 
 
-def _options(table: Mapping[str, Any], at: str) -> dict[str, str]:
+def sanitizer_options(table: Mapping[str, Any], at: str) -> dict[str, str]:
     for name in table:
         if problem := options.refusal(name):
             raise ConfigError(f"{at}.{name}: {problem}")
@@ -125,7 +125,7 @@ class Settings:
     cwd: str | None = key(None, "text", placeholders=placeholders.PROGRAM)
     env: Mapping[str, str] = key({}, "env", placeholders=placeholders.PROGRAM, read=environment)
     threads_env: str | None = key(None, "variable")
-    options: Mapping[str, str] = key({}, "options", read=_options)
+    options: Mapping[str, str] = key({}, "options", read=sanitizer_options)
     suppressions: Words = key((), "texts")
     pass_over: Words = key((), "texts")
     known: tuple[Known, ...] = key(

@@ -203,6 +203,8 @@ class Finding:
     intercepted: bool = False
     # The command line of its process, where no case says which that was.
     command: str | None = None
+    # The name of the compiler, if it is that one's bug and not the program's.
+    compiler: str | None = None
     # The reason of the `known` entry that accepts it.
     known: str | None = None
     # The rest is only shown. `access` says what was read or written, and where in which object.

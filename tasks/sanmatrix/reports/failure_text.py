@@ -18,9 +18,10 @@ _REPEATED = re.compile(r"(shard \S+: )?(control .*?: |\d+ erred, the first )")
 def headline(finding: Finding) -> str:
     """What happened. Beside the access, a message that gives only an address adds nothing."""
     bare = re.fullmatch(r"[\w -]+?( on (unknown )?address 0x\w+)?", finding.message)
+    whose = f"in the compiler {finding.compiler}: " if finding.compiler else ""
     if finding.access and bare and finding.tool != "valgrind":
-        return finding.access
-    return "; ".join(filter(None, (finding.message, finding.access)))
+        return whose + finding.access
+    return whose + "; ".join(filter(None, (finding.message, finding.access)))
 
 
 def source(finding: Finding) -> list[tuple[str, bool]]:

@@ -61,6 +61,8 @@ class Launch:
     audited: bool = False
     # The files that take its stdout and stderr, if those are too long to hold.
     streams: tuple[Path, Path] | None = None
+    # How much it may print otherwise.
+    most_output: int = OUTPUT_LIMIT
     # Which of the two may hold reports.
     reports_on: tuple[str, ...] = ("stderr",)
     # Whether its stderr goes where its stdout does.
@@ -80,7 +82,7 @@ class Launch:
 
     @property
     def output_limit(self) -> int:
-        return _STREAMED_LIMIT if self.streams else OUTPUT_LIMIT
+        return _STREAMED_LIMIT if self.streams else self.most_output
 
 
 @dataclass(frozen=True, kw_only=True)

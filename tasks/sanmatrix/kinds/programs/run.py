@@ -14,10 +14,11 @@ from sanmatrix.cell.running import AnyRun, CellRun
 from sanmatrix.cell.schedule import Budget, Work
 from sanmatrix.compile.build import BuildError
 from sanmatrix.diagnose import programs as diagnosis
-from sanmatrix.errors import EvidenceError
+from sanmatrix.errors import EvidenceError, UsageError
 from sanmatrix.harness import assembly, comparison, runtime, suite, task_setup
 from sanmatrix.harness.comparison import Reference
 from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.kinds.programs.generated import Generated
 from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
 from sanmatrix.matrix import axes
 from sanmatrix.matrix.settings import calls_rust
@@ -65,6 +66,11 @@ def harness_of(run: Run) -> Harness:
 def run(run: Run) -> None:
     settings, request, journal, space = run.settings, run.request, run.journal, run.space
     journal.demand(settings.min_passed)
+    if (request.seed or request.programs) and not settings.generate:
+        raise UsageError("--seed and --programs are for a task with `generate`.")
+    if settings.generate:
+        # No generated program comes twice.
+        run = replace(run, matrix=replace(run.matrix, cache_mib=0))
     harness = harness_of(run)
     if settings.setup:
         # Cells of the task may write to the same place outside their folders, and read from there.
@@ -76,15 +82,22 @@ def run(run: Run) -> None:
         return
     every = suite.program_ids(run, harness)
     harness.expectations.check(every)
-    journal.expect(chosen := selection.select(run, every))
+    journal.expect(chosen := [] if request.programs else selection.select(run, every))
     serial = set(globs.find(space.root, settings.serial, run.cell.key("serial")))
     programs, broken = suite.read(harness, chosen)
-    work = suite.prepare(run, harness, programs)
+    generated, samples = None, []
+    if settings.generate and not request.only:
+        generated = Generated(run, settings.generate, harness, reference)
+        samples.append(generated.program())
+    work = suite.prepare(run, harness, [*programs, *samples])
     if work is None:
         return
     work += [Work.done(case) for case in broken]
     if reference:
-        _prepare(reference, [program for program in programs if not harness.skip_reason(program)])
+        _prepare(
+            reference,
+            [program for program in (*programs, *samples) if not harness.skip_reason(program)],
+        )
     for program in programs:
         asked = replace(program, repeat=request.repeat, narrowing=("--only", program.id))
         check = functools.partial(harness.check, asked)
@@ -93,10 +106,13 @@ def run(run: Run) -> None:
         work.append(Work(program.id, check, serial=program.expected.serial or program.id in serial))
     budget = Budget(settings.budget and settings.budget * run.target.patience)
     schedule.run_all(journal, request, work, budget)
+    if generated:
+        generated.check_all()
     suite.review(run, harness, programs, every)
     linked = harness.front_ends.config.runtime
     accounts.close(run, harness.executor, linked)
     accounts.measure_coverage(run, linked, [harness.profiles])
-    entries = known.entries(run.cell)
+    # Whether a generated program meets a bug is chance.
+    entries = [] if settings.generate else known.entries(run.cell)
     journal.settle(known.review(entries, journal.cases, every, narrowed=request.narrowed))
     diagnosis.explain(run, harness, blame=request.blame)

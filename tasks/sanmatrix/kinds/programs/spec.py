@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sanmatrix.cell.kind import Kind
+from sanmatrix.cell.kind import Kind, Workload
 from sanmatrix.cell.request import Request, count, option
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import Cell, Matrix, axes, entries, placeholders
 from sanmatrix.matrix.keys import Commands, Words, key
 from sanmatrix.matrix.schema import AXES, OWN_AXIS
-from sanmatrix.matrix.settings import Settings, environment
+from sanmatrix.matrix.settings import Settings, check_placeholders, environment
 
 if TYPE_CHECKING:
     from sanmatrix.cell.running import CellRun
@@ -28,6 +28,25 @@ def _other_side(raw: Any, at: str) -> axes.Point:
     for axis in (axis for axis in values if len(values[axis]) > 1):
         raise ConfigError(f"{at}.{axis}: a program is compared with one side. Give one value.")
     return {axis: value for axis, (value,) in values.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generate:
+    command: Words
+    suffix: str
+    count: int | None = None
+    seconds: float | None = None
+
+
+def _generate(table: Mapping[str, Any], at: str) -> Generate:
+    check_placeholders(table, {"command": placeholders.CELL | {"setup", "seed", "out"}}, at)
+    if "seed" not in placeholders.names(table["command"]):
+        raise ConfigError(f"{at}.command: without {{seed}}, no program could be made again.")
+    if not {"count", "seconds"} & table.keys():
+        raise ConfigError(f"{at}: give `count` or `seconds`.")
+    limits = {name: table[name] for name in ("count", "seconds") if name in table}
+    suffix = "." + table["suffix"].lstrip("*.")
+    return Generate(command=tuple(table["command"]), suffix=suffix, **limits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +65,18 @@ class ProgramsSettings(Settings):
         additionalProperties=OWN_AXIS,
         read=_other_side,
     )
+    generate: Generate | None = key(
+        None,
+        type="object",
+        additionalProperties=False,
+        required=["command", "suffix"],
+        properties={
+            "command": {"$ref": "#/$defs/words", "minItems": 1},
+            "suffix": {"$ref": "#/$defs/text"},
+            **{name: {"$ref": f"#/$defs/{name}"} for name in ("count", "seconds")},
+        },
+        read=_generate,
+    )
     serial: Words = key((), "texts")
     min_passed: int | None = key(None, type="integer", minimum=0)
 
@@ -58,6 +89,14 @@ class ProgramsSettings(Settings):
 class ProgramsRequest(Request):
     repeat: int = option(1, "run each program N times", type=count, metavar="N")
     blame: bool = option(False, "find out why a case fails only when it is optimised")
+    seed: int | None = option(None, "the first seed of `generate`", type=count, metavar="N")
+    programs: int | None = option(
+        None, "run only so many generated programs", type=count, metavar="N"
+    )
+
+    @property
+    def narrowed(self) -> bool:
+        return super().narrowed or self.programs is not None
 
 
 class Programs(Kind):
@@ -69,18 +108,31 @@ class Programs(Kind):
         *("coverage", "min_coverage", "pass_over"),
     )
     required_keys = ("include",)
+    instead = "generate"
     request = ProgramsRequest
     shared_options = ("shard", "only", "failed", "fail_fast", "debug", "reduce", "reduce_seconds")
     emulated = True
 
     def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:
+        settings = cell.settings_as(ProgramsSettings)
+        # One name stands for all that a shard generates.
+        made = range(settings.shards if settings.generate else 0)
+        generated = [f"generated{n}{settings.generate and settings.generate.suffix}" for n in made]
         try:
-            return super().files(matrix, cell)
+            return [*super().files(matrix, cell), *generated]
         except ConfigError:
             # The set-up may write the programs.
             if cell.settings.setup:
-                return []
+                return generated
             raise
+
+    def workload(
+        self, matrix: Matrix, cell: Cell, files: int, event: str, profile: str
+    ) -> Workload:
+        how = cell.settings_as(ProgramsSettings).generate
+        more = (how.count or 0) if how and not how.seconds else 0
+        own = super().workload(matrix, cell, files + more, event, profile)
+        return replace(own, seconds=own.seconds + ((how and how.seconds) or 0))
 
     def has_the_bug(self, run: CellRun[Any, Any], about: object, candidate: Path) -> bool:
         from sanmatrix.diagnose import programs
