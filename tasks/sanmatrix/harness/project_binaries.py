@@ -98,6 +98,9 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
             by_content[key] = by_content.get(key) or _binary(
                 build, path, files.relative(name, root)
             )
+    for path in sorted({Path(name) for each in tests for name, _ in each.loaded.values()}):
+        if path.is_file():
+            by_content[path] = _binary(build, path, path.name)
     binaries = tuple(by_content.values())
     wrapped = any(tool.wraps for tool in build.target.sanitizer.tools)
     known = {each.unit.name for each in binaries} if wrapped else ()

@@ -144,6 +144,9 @@ class ProjectEvidence:
     def _has_checks(self, path: Path, tool: Tool) -> bool:
         """Disassembling is slow, so the symbols are asked first."""
         nm, objdump = map(self.build.target.tools.llvm.tool, ("llvm-nm", "llvm-objdump"))
+        if path.is_relative_to(self.build.wrapper.folder):
+            # A JIT loaded this object. It has no runtime in it, so its calls are checks.
+            return audit.members(nm, path)[0].uses(tool.checks) and not self.audited
         symbols = [audit.members(nm, path, dynamic=dynamic)[0] for dynamic in (True, False)]
         if symbols[0].uses(tool.checks) and not self.audited:
             return True

@@ -86,6 +86,20 @@ def ir_runtime(tools: Toolbox, machine: Sequence[str]) -> Path:
     return _archive(tools, "runtime", "the runtime of the checks in IR", flags)
 
 
+def shared_ir_runtime(tools: Toolbox) -> Path:
+    """The same for preloading, where a JIT's code looks for it."""
+    llvm, sources, title = tools.llvm, SOURCES.with_name("runtime"), "the runtime for JITs"
+
+    def build(folder: Path) -> None:
+        argv: list[str | Path] = [llvm.tool("clang"), "-shared", "-fPIC", "-fno-omit-frame-pointer"]
+        native.run(title, [*argv, *sorted(sources.glob("*.c")), "-o", folder / "libubsan-ir.so"])
+
+    return (
+        tools.store.ensure(native.name_for("ir-jit", llvm, sources), title, build)
+        / "libubsan-ir.so"
+    )
+
+
 def irsan_flags(tools: Toolbox) -> list[str]:
     """They let irsan see what C and C++ do, and how their functions expect to be called."""
     if (plugin := for_ir(tools)).path is None:

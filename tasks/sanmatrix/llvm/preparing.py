@@ -79,11 +79,13 @@ def prepare(
     to: Path,
     flags: Sequence[str],
     origin: str = "",
+    loadable: str = "",
 ) -> Prepared:
     """Write the module to `to`, as text. Frames will name `shown`, which is written for bitcode.
 
     This comes before optimisation: the other order loses most bugs and invents races.
     With an `origin`, the module gets a note of that file and of the result, for its stamp.
+    With the path of a `loadable` object, its functions say where a JIT has put them.
     """
     # The triple gives a module without a data layout this platform's.
     opt, data = [recipe.opt, f"-mtriple={recipe.triple}", "-S", "-o", str(to)], module.read_bytes()
@@ -101,6 +103,7 @@ def prepare(
         "text": "" if is_bitcode(data) else module,
         "shown": shown,
         "origin": origin,
+        "object": loadable,
         "attribute": recipe.attribute,
         "checks": recipe.checks and not skipped & {"undefined", "all"},
         "irsan": recipe.irsan,

@@ -72,6 +72,8 @@ class Process:
     last_variables: dict[str, str] = field(default_factory=dict)
     # Each library that it had, also those that it closed: the file by its first and last address.
     libraries: dict[tuple[int, int], str] = field(default_factory=dict)
+    # The functions that ran from objects for a JIT: each one's object and name, by its address.
+    loaded: dict[int, tuple[str, str]] = field(default_factory=dict)
     # A copy of its program, for when that is gone.
     copy: str | None = None
     # Whether it ran to its end, with its destructors.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import shutil
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -195,11 +196,14 @@ class Executor:
 
     def _symbolize(self, reports: Sequence[Report], by_pid: Mapping[int, Process]) -> None:
         bare = []
+        extents = functools.cache(
+            lambda path: symbols.extents(self._target.tools.llvm.tool("llvm-nm"), path)
+        )
         for report in reports:
             stacks = report.stacks
             if inside := by_pid.get(report.pid or 0):
                 report.stacks = [
-                    [witness.place(inside, frame) for frame in stack] for stack in stacks
+                    [witness.place(inside, frame, extents) for frame in stack] for stack in stacks
                 ]
             if report.stacks != stacks or not any(f.function for stack in stacks for f in stack):
                 bare.append(report)

@@ -8,19 +8,26 @@ import os
 import shutil
 import stat
 import struct
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix.records import Frame
 from sanmatrix.records.inventory import Process
 
+# For an object, the offset and the size of each function.
+Extents = Callable[[str], Mapping[str, tuple[int, int]]]
 # The notes that say one thing, and the field that each sets.
 _FLAGS = {"end": "ended", "died": "died", "leak-check": "checked_leaks", "own-malloc": "own_malloc"}
 
 
-def place(process: Process, frame: Frame) -> Frame:
-    """A frame that has only an address, with the closed library that lay there."""
+def place(process: Process, frame: Frame, extents: Extents) -> Frame:
+    """A frame that has only an address, with the object or closed library that lay there."""
     if frame.module is None and frame.offset:
+        for start, (path, function) in process.loaded.items():
+            offset, size = extents(path).get(function, (0, 0))
+            if 0 <= (within := int(frame.offset, 16) - start) < size:
+                return replace(frame, module=path, offset=hex(offset + within))
         for (start, end), path in process.libraries.items():
             if start <= (address := int(frame.offset, 16)) < end:
                 return replace(frame, module=path, offset=hex(address - start))
@@ -174,6 +181,8 @@ def should_have_noted(program: str) -> bool:
 def _apply(process: Process, kind: str, fields: list[str]) -> None:
     if kind == "library":
         process.libraries[int(fields[0]), int(fields[1])] = os.path.normpath(fields[2])
+    elif kind == "loaded":
+        process.loaded = {**process.loaded, int(fields[2]): (fields[0], fields[1])}
     elif kind == "surroundings":
         process.started, process.stdin = int(fields[0]) / 1000, fields[2]
         process.cwd = os.path.normpath(fields[1])

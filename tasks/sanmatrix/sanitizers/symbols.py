@@ -45,6 +45,13 @@ def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[F
     return located
 
 
+def extents(nm: Path, path: str) -> dict[str, tuple[int, int]]:
+    """The offset and the size of each symbol that an object defines."""
+    done = process.run([nm, "--defined-only", "--print-size", path], timeout=120)
+    rows = (line.split(" ", 3) for line in done.stdout.decode(errors="replace").splitlines())
+    return {row[3]: (int(row[0], 16), int(row[1], 16)) for row in rows if len(row) == 4}
+
+
 def complete(reports: Iterable[Report], symbolizer: Path) -> None:
     """Symbolize what came bare: from a child with an empty environment, or a closed library."""
     stacks = [stack for report in reports for stack in report.stacks[:2]]

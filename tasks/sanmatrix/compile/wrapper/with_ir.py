@@ -8,10 +8,19 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+
+def _loadable(folder: str, command: list[str]) -> tuple[str, str]:
+    """Where a JIT may load the call's object: that object, and the place for a copy of it."""
+    if "SANMATRIX_JIT" not in os.environ or "-c" not in command or "-o" not in command[:-1]:
+        return "", ""
+    made = command[command.index("-o") + 1]
+    return made, os.path.join(tempfile.mkdtemp(prefix="jit-", dir=folder), os.path.basename(made))
 
 
 def main(words: list[str]) -> int:
@@ -19,6 +28,7 @@ def main(words: list[str]) -> int:
 
     split = words.index("--")
     (folder, recipe, *modules), command = words[:split], words[split + 1 :]
+    made, loadable = _loadable(folder, command) if len(modules) == 1 else ("", "")
     with tempfile.TemporaryDirectory() as scratch:
         for index, name in enumerate(dict.fromkeys(modules)):
             data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
@@ -40,7 +50,9 @@ def main(words: list[str]) -> int:
                 kept if name == "-" else os.path.abspath(name),
             )
             try:
-                prepare(subprocess.check_call, how, module, kept, to, command, str(origin))
+                prepare(
+                    subprocess.check_call, how, module, kept, to, command, str(origin), loadable
+                )
             except subprocess.CalledProcessError as error:
                 return error.returncode
             command = [
@@ -48,7 +60,10 @@ def main(words: list[str]) -> int:
                 for before, word in zip(["", *command], command, strict=False)
             ]
         # clang writes to the order for its stamps, which is an open file.
-        return subprocess.run(command, close_fds=False).returncode
+        code = subprocess.run(command, close_fds=False).returncode
+    if loadable and code == 0:
+        shutil.copyfile(made, loadable)
+    return code
 
 
 if __name__ == "__main__":

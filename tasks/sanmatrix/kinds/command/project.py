@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.harness import assembly, runtime, task_setup
 from sanmatrix.kinds.command.kept_folder import KeptFolder
 from sanmatrix.kinds.command.spec import CommandSettings
+from sanmatrix.llvm import plugins
 from sanmatrix.records import Case, Shard
 from sanmatrix.run.launch import Launch
 from sanmatrix.sanitizers import options
@@ -48,6 +50,8 @@ class Project:
             **({"SANMATRIX_RUNTIME": str(linked.path)} if linked else {}),
         }
         self._preloaded = self._shared_runtime() if run.settings.preload else None
+        if self._preloaded:
+            self._env["SANMATRIX_JIT"] = str(self._jit_command())
         tools = run.target.tools
         # A build system keeps the flags of its first run, and does not watch its compiler.
         key = files.digest(
@@ -89,7 +93,7 @@ class Project:
         self.build.wrapper.install(self.run.space)
         self._folder.start()
 
-    def _shared_runtime(self) -> Path | None:
+    def _shared_runtime(self) -> str | None:
         target = self.run.target
         if not any(tool.clang for tool in target.sanitizer.tools):
             return None
@@ -98,7 +102,19 @@ class Project:
                 f"`preload` needs Linux and a shared runtime, and {target.sanitizer.name} on "
                 f"{target.platform.name} has none."
             )
-        return library
+        for_ir = [plugins.shared_ir_runtime(target.tools)] if target.sanitizer.has("ubsan") else []
+        return " ".join(map(str, [library, *for_ir]))
+
+    def _jit_command(self) -> Path:
+        """A JIT may put code and data anywhere, and runs no constructor that registers globals."""
+        cc, path = (
+            shlex.quote(str(self.build.wrapper.folder / "bin" / "clang")),
+            self.run.space.new_scratch() / "jit",
+        )
+        flags = "-c -w -mcmodel=large -fno-pic -mllvm -asan-globals=0"
+        path.write_text(f'#!/bin/sh\nexec {cc} {flags} -x ir "$1" -o "$2"\n')
+        path.chmod(0o755)
+        return path
 
     def launch(self, command: Sequence[str]) -> Launch:
         space, product = self.run.space, self.build.command(command)

@@ -41,6 +41,9 @@ void noteOrigin(Module &M, StringRef Source, const json::Value &Facts);
 // Stamps a module that clang is about to optimise. `Order` is the file that the wrapper wrote.
 void stamp(Module &M, StringRef Order);
 
+// Has each function tell the witness where it was loaded. `Object` is to be the module's object.
+void announceFunctions(Module &M, StringRef Object);
+
 // Lists its promises, and takes away those from the number `First` up to `End`.
 json::Array takePromises(Module &M, size_t First, size_t End);
 

@@ -21,6 +21,7 @@ cl::opt<bool> Checks("sanmatrix-checks", cl::desc("check for undefined behaviour
 cl::opt<bool> Irsan("sanmatrix-irsan", cl::desc("check every promise"));
 cl::opt<bool> Optimised("sanmatrix-optimised", cl::desc("whether it will be optimised"));
 cl::opt<unsigned> FirstTaken("sanmatrix-first"), EndOfTaken("sanmatrix-end");
+cl::opt<std::string> Loadable("sanmatrix-object", cl::desc("where its object is kept, for a JIT"));
 cl::list<std::string> Skipped("sanmatrix-skip", cl::CommaSeparated);
 cl::list<std::string> Halting("sanmatrix-halt", cl::CommaSeparated);
 
@@ -44,6 +45,7 @@ void prepare(Module &M) {
   write(Answer, Facts);
   if (!Origin.empty()) noteOrigin(M, Origin, Facts);
   if (Checks) addChecks(M, {Skipped, Halting, Irsan, Optimised});
+  if (!Loadable.empty()) announceFunctions(M, Loadable);
   if (NamedMDNode *Seen = M.getNamedMetadata("sanmatrix.seen")) M.eraseNamedMetadata(Seen);
   if (verifyModule(M, &errs())) stop(Twine(Shown) + ": sanmatrix broke the IR. Please report this");
 }

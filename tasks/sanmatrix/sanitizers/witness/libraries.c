@@ -70,3 +70,13 @@ EXPORTED int dlclose(void *handle) {
   errno = saved;
   return result;
 }
+
+/* A function of an object that a JIT may have loaded calls this when it first runs. */
+EXPORTED void __sanmatrix_loaded(const char *object, const char *function, const void *address) {
+  struct text note;
+  begin_note(&note, "loaded");
+  add_field(&note, object);
+  add_field(&note, function);
+  add_number_field(&note, (uintptr_t)address);
+  end_note(&note);
+}
