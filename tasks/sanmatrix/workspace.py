@@ -14,6 +14,14 @@ from sanmatrix.records.gaps import GapKind, Unchecked
 from sanmatrix.toolchain.store import cache_folder
 
 
+def lasting(root: Path, *parts: str) -> Path:
+    """A lasting folder for a build system: under `build/`, if its path lets Cargo and make."""
+    folder = root.joinpath("build", *parts)
+    if set(str(folder)[len(folder.drive) :]) & {os.pathsep, ",", " ", "'", '"', "$", "#", "%"}:
+        return cache_folder() / "work" / files.slug(str(folder))
+    return folder
+
+
 @dataclass(frozen=True, kw_only=True)
 class Workspace:
     root: Path
@@ -35,11 +43,7 @@ class Workspace:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def lasting(self, *parts: str) -> Path:
-        """A lasting folder for a build system: under `build/`, if its path lets Cargo and make."""
-        folder = self.root.joinpath("build", *parts)
-        if set(str(folder)[len(folder.drive) :]) & {os.pathsep, ",", " ", "'", '"', "$", "#", "%"}:
-            return cache_folder() / "work" / files.slug(str(folder))
-        return folder
+        return lasting(self.root, *parts)
 
     def not_checked(self, kind: GapKind, what: str, place: str | None = None) -> None:
         self.emit(Unchecked(kind, what, place))

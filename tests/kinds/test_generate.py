@@ -79,3 +79,10 @@ def test_a_generator_that_gives_nothing_to_check_is_an_error(fuzz, script, said)
     fuzz.write("make-one", f"#!/bin/sh\n{script}")
     record = fuzz.run("fuzz")
     assert (record.status, said in why(record)) == ("error", True), why(record)
+
+
+def test_include_names_what_the_setup_wrote(project):
+    write = '["sh", "-c", "echo \'int main(void) { return 0; }\' > {setup}/made.c"]'
+    project.programs(f"setup = [{write}]", include="{setup}/*.c", sanitizer="none")
+    record = project.run()
+    assert [each.id.rpartition("/")[2] for each in record.cases] == ["made.c"], why(record)

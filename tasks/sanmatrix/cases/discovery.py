@@ -6,6 +6,7 @@ from sanmatrix import globs
 from sanmatrix.compile.suffixes import HEADERS
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import Cell, Matrix
+from sanmatrix.workspace import lasting
 
 # The files beside a program that hold its expected output and its input.
 SIBLINGS = (".expected", ".stdin")
@@ -17,9 +18,11 @@ def program_ids(matrix: Matrix, cell: Cell) -> list[str]:
     own = tuple(suffix for compiler in matrix.compilers.values() for suffix in compiler.suffixes)
     dropped = set(globs.find(root, settings.sources, cell.key("sources")))
     dropped.update(globs.find(root, settings.exclude, cell.key("exclude")))
+    made = globs.escape(lasting(root, "work", cell.name))
+    include = [pattern.replace("{setup}", made) for pattern in settings.include]
     ids = [
         case
-        for case in globs.find(root, settings.include, cell.key("include"))
+        for case in globs.find(root, include, cell.key("include"))
         if case not in dropped and (case.endswith(own) or not case.endswith(SIBLINGS + HEADERS))
     ]
     if settings.include and not ids:

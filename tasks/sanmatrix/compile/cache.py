@@ -18,7 +18,7 @@ from typing import Any
 
 from sanmatrix import files, locks
 from sanmatrix.compile import manifest
-from sanmatrix.compile.build import Build
+from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.compile.manifest import Freshness, Manifest
 from sanmatrix.events import Remark
 from sanmatrix.matrix.keys import Commands
@@ -96,7 +96,11 @@ class BuildCache:
         """The output of `make`, or of an earlier call with this key. No key means no reuse."""
         if key is None or not self._usable:
             build = Build(self._space.new_scratch(), self._space.root, env, self._forker)
-            built = _made(build, make(build))
+            try:
+                built = _made(build, make(build))
+            except BuildError:
+                shutil.rmtree(build.folder, ignore_errors=True)
+                raise
         else:
             name = files.digest(key, self._folder, _CODE)[:32]
             build = Build(

@@ -120,7 +120,9 @@ class Ir(FrontEnd):
                 cure = f'Add "{flag}" to the task\'s flags'
                 break
         return BuildError(
-            f"{error}. The IR needs target features. {cure}", error.log, broke_down=True
+            f"{error}. The IR needs target features. {cure}",
+            error.log.partition("PLEASE submit")[0],
+            broke_down=True,
         )
 
     def build_object(self, source: Path) -> Built:

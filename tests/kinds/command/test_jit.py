@@ -51,3 +51,10 @@ def test_its_checks_are_evidence_and_its_frames_have_lines(project, sanitizer):
     assert found.source.startswith("store volatile i8 1")
     wraps = ["signed-integer-overflow"] * ("ubsan" in sanitizer)
     assert [each.kind for each in case(record, "step-2").findings] == wraps
+
+
+def test_a_module_that_is_not_instrumented_is_an_error_although_the_jit_goes_on(project):
+    project.write("newer.ll", "define void @f() from_a_later_llvm { ret void }")
+    step = ["sh", "-c", '"$SANMATRIX_JIT" newer.ll out.o; true']
+    project.command("true", "options = { detect_leaks = 0 }", [step], preload=True)
+    assert "a module for the JIT was not instrumented" in case(project.run(), "step-1").message

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from sanmatrix import files, locks
 from sanmatrix.cell.request import Request
@@ -16,6 +14,7 @@ from sanmatrix.errors import UnsupportedError
 from sanmatrix.events import Note
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.harness import assembly, runtime, task_setup
+from sanmatrix.kinds.command.jit import Jit
 from sanmatrix.kinds.command.kept_folder import KeptFolder
 from sanmatrix.kinds.command.spec import CommandSettings
 from sanmatrix.llvm import plugins
@@ -50,8 +49,11 @@ class Project:
             **({"SANMATRIX_RUNTIME": str(linked.path)} if linked else {}),
         }
         self._preloaded = self._shared_runtime() if run.settings.preload else None
+        self.jit = Jit(space.new_scratch())
         if self._preloaded:
-            self._env["SANMATRIX_JIT"] = str(self._jit_command())
+            self._env["SANMATRIX_JIT"] = str(
+                self.jit.install(self.build.wrapper.folder / "bin" / "clang")
+            )
         tools = run.target.tools
         # A build system keeps the flags of its first run, and does not watch its compiler.
         key = files.digest(
@@ -104,17 +106,6 @@ class Project:
             )
         for_ir = [plugins.shared_ir_runtime(target.tools)] if target.sanitizer.has("ubsan") else []
         return " ".join(map(str, [library, *for_ir]))
-
-    def _jit_command(self) -> Path:
-        """A JIT may put code and data anywhere, and runs no constructor that registers globals."""
-        cc, path = (
-            shlex.quote(str(self.build.wrapper.folder / "bin" / "clang")),
-            self.run.space.new_scratch() / "jit",
-        )
-        flags = "-c -w -mcmodel=large -fno-pic -mllvm -asan-globals=0"
-        path.write_text(f'#!/bin/sh\nexec {cc} {flags} -x ir "$1" -o "$2"\n')
-        path.chmod(0o755)
-        return path
 
     def launch(self, command: Sequence[str]) -> Launch:
         space, product = self.run.space, self.build.command(command)

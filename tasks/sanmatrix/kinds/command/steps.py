@@ -125,7 +125,9 @@ class Steps:
         # That a finding ended a program early is a gap of its own, if it is not red.
         unaccounted = {} if seen.fatal else results.unaccounted
         names = [each.name for each in listed if tests]
-        fault = fault or account.remainder(names, reported, unaccounted)
+        fault = (
+            project.jit.take_failure() or fault or account.remainder(names, reported, unaccounted)
+        )
         self._drop_profiles(name, ran, tests, judged.skipped)
         by_runner = any(runner.is_step(call) for runner in runners.RUNNERS.values())
         trial = trials.judge(name, launch, _for_the_step(seen, judged, by_runner), Expectation())
