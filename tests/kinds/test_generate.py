@@ -10,7 +10,11 @@ GENERATOR = """\
 body='return 0;'
 case $(($2 % 10)) in
   1) body='nonsense' ;;
-  2) body='for (volatile int i;; i = 0) {}' ;;
+  2) body='
+#ifdef __OPTIMIZE__
+return 9;
+#endif
+for (volatile int i;; i = 0) {}' ;;
   3) body='
 #ifdef __OPTIMIZE__
 puts("fast");

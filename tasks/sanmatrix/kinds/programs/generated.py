@@ -101,12 +101,10 @@ class Generated:
         done = comparison.check(harness, other, program) if other else harness.check(program)
         comparison.discard(done.product)
         case = done.case
-        if (
-            case.status is Status.TIMEOUT
-            and not case.broke_down
-            and self._run.settings.compared_with
-        ):
-            return done, None if other and comparison.ends(other, case.id) else _ENDLESS
+        # An optimiser may make anything of an endless loop.
+        if case.is_red and case.facts and not case.findings and self._run.settings.compared_with:
+            ends = comparison.ends(other, case.id) if other else case.status is not Status.TIMEOUT
+            return done, None if ends else _ENDLESS
         return done, _REJECTED if done.rejected and case.status is Status.BUILD_ERROR else None
 
     def _forget(self, case: Case) -> None:
