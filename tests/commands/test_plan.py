@@ -19,7 +19,7 @@ LINUX = ["linux-x86_64"]
 UNIX = [*LINUX, "linux-aarch64", "macos-arm64"]
 SMOKE = {(1, "smoke"): list(PLATFORMS)}
 RELIABILITY = {(1, "reliability"): UNIX}
-NIGHTLY = {(1, "alive2-nightly"): LINUX, (2, "sweep"): LINUX}
+NIGHTLY = {(1, "alive2-nightly"): LINUX, (1, "promises"): LINUX, (2, "sweep"): LINUX}
 WEEKLY = {(1, "alive2-nightly"): LINUX, (2, "alive2-weekly"): LINUX}
 
 

@@ -27,6 +27,8 @@ class Recipe(NamedTuple):
     halting: Sequence[str]
     irsan: bool = False
     optimised: bool = True
+    # Whether a broken promise is reported even where it only gives poison.
+    strict: bool = False
 
 
 class Prepared(NamedTuple):
@@ -108,6 +110,7 @@ def prepare(
         "checks": recipe.checks and not skipped & {"undefined", "all"},
         "irsan": recipe.irsan,
         "optimised": recipe.optimised,
+        "strict": recipe.strict,
         "skip": ",".join(sorted(skipped)),
         "halt": ",".join(recipe.halting),
     }

@@ -63,7 +63,7 @@ class Runner:
 
         if guarded:
             opt, plugin = str(tools.llvm.tool("opt")), str(plugins.for_ir(tools).path)
-            recipe = Recipe(opt, tools.llvm.triple, plugin, "", True, ())
+            recipe = Recipe(opt, tools.llvm.triple, plugin, "", True, (), strict=True)
             prepare(must, recipe, ready, ready, ready := program.with_suffix(".checked.ll"), ())
         argv = [str(tools.llvm.tool("clang")), "-w", "-O0", "-Xclang", "-disable-llvm-passes"]
         argv += ["-fPIE", *self.target.link_flags, "-g0", str(ready), str(plugins.driver(tools))]

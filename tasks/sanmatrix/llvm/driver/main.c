@@ -48,7 +48,7 @@ void sanmatrix_tick(void) {
 /* UBSan's checks in IR call these. Poison is legal until it is used. */
 void __ubsan_ir_arose(void) {}
 void __ubsan_handle_ir(void) { end(GAVE_UP); }
-void __ubsan_handle_ir_poison(void) { end(GAVE_UP); }
+void __ubsan_handle_ir_broken(void) { end(GAVE_UP); }
 
 void sanmatrix_note(uint64_t value) { noted = notes++ ? mix(noted, value) : value; }
 void sanmatrix_note_pointer(void *pointer) { sanmatrix_note(portable((uintptr_t)pointer)); }

@@ -24,6 +24,8 @@ struct CheckOptions {
   // Checks by their names in -fno-sanitize, and the kinds of finding that stop a program.
   ArrayRef<std::string> Skipped, Halting;
   bool Irsan = false, Optimised = true;
+  // Whether a broken promise is reported even without `noundef`, where it only gives poison.
+  bool Strict = false;
 };
 
 // The attributes, flags, kinds of metadata, bundles and intrinsics with memory that it holds.

@@ -22,6 +22,7 @@ cl::opt<bool> Irsan("sanmatrix-irsan", cl::desc("check every promise"));
 cl::opt<bool> Optimised("sanmatrix-optimised", cl::desc("whether it will be optimised"));
 cl::opt<unsigned> FirstTaken("sanmatrix-first"), EndOfTaken("sanmatrix-end");
 cl::opt<std::string> Loadable("sanmatrix-object", cl::desc("where its object is kept, for a JIT"));
+cl::opt<bool> Strict("sanmatrix-strict", cl::desc("report each broken promise at once"));
 cl::list<std::string> Skipped("sanmatrix-skip", cl::CommaSeparated);
 cl::list<std::string> Halting("sanmatrix-halt", cl::CommaSeparated);
 
@@ -44,7 +45,7 @@ void prepare(Module &M) {
   Facts.getAsObject()->insert({"constructs", std::move(Constructs)});
   write(Answer, Facts);
   if (!Origin.empty()) noteOrigin(M, Origin, Facts);
-  if (Checks) addChecks(M, {Skipped, Halting, Irsan, Optimised});
+  if (Checks) addChecks(M, {Skipped, Halting, Irsan, Optimised, Strict});
   if (!Loadable.empty()) announceFunctions(M, Loadable);
   if (NamedMDNode *Seen = M.getNamedMetadata("sanmatrix.seen")) M.eraseNamedMetadata(Seen);
   if (verifyModule(M, &errs())) stop(Twine(Shown) + ": sanmatrix broke the IR. Please report this");

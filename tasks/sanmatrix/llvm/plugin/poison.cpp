@@ -173,6 +173,7 @@ private:
         DILocation::get(F.getContext(), F.getSubprogram()->getLine(), 0, F.getSubprogram()));
     for (Argument &Each : F.args()) {
       Promises Promised = promisedOf(Each);
+      Promised.Binding |= Table.isStrict();
       bool Poisons = Promised.any() && !Promised.Binding && hasShadow(Each.getType());
       if (Poisons) suspect(&Each);
       for (Hazard &Own : brokenParameter(B, Each)) {

@@ -145,7 +145,7 @@ void checkArguments(Sites &Table, Builder &B, CallBase &Call) {
     Promises Promised =
         ofCall(Call, AttributeList::FirstArgIndex + At, Call.getArgOperand(At)->getType());
     // Without `noundef` the callee only gets poison, which it need not use.
-    if (!Promised.Binding && !Block) continue;
+    if (!Promised.Binding && !Block && !Table.isStrict()) continue;
     std::string What = "argument " + std::to_string(At + 1);
     for (Hazard &Each : Promised.brokenBy(B, Call.getArgOperand(At), What, NULL_ARGUMENT)) {
       // An empty copy does not use it.
@@ -169,7 +169,7 @@ Hazards brokenParameter(Builder &B, Argument &Parameter) {
 
 void checkResults(Sites &Table, Builder &B, Function &F) {
   Promises Promised(F.getAttributes().getRetAttrs(), nullIsValid(&F, F.getReturnType()));
-  if (!Promised.Binding) return;
+  if (!Promised.Binding && !Table.isStrict()) return;
   SmallVector<ReturnInst *> Returns;
   for (BasicBlock &Block : F)
     if (auto *Return = dyn_cast<ReturnInst>(Block.getTerminator()))

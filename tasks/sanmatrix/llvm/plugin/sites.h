@@ -54,6 +54,7 @@ public:
   Constant *arise(Builder &B, const Hazard &H);
   void use(Builder &B, Value *Origin, StringRef As, bool IsUndefined);
 
+  bool isStrict() const { return Options.Strict; }
   bool forIrsan() const { return Options.Irsan; }
   // A site at the builder's place: one that the runtime can report, and one that it can only name.
   Constant *promise(Builder &B, Rule Broken, const std::string &Message);
