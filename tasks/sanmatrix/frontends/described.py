@@ -121,7 +121,7 @@ class Described(FrontEnd):
         return (
             globs.digest(root, patterns, f"{self._at}.inputs"),
             globs.digest(root, compiler.setup_inputs, f"{self._at}.setup_inputs"),
-            [repr(compiler), repr(self._variants)],
+            [repr(compiler), *compiler.later_keys, repr(self._variants)],
             [target.sanitizer.name, target.opt, target.platform.name, target.axes],
             [target.tools.llvm.identity, compiler.uses_rust and target.tools.rust.identity],
             environment.key(self.config.env),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -46,10 +46,11 @@ class Compiler:
     rust: bool | None = None
     build: Commands = ()
     stdout: bool = False
-    sanitize: bool = False
-    options: Mapping[str, str] = field(default_factory=dict)
-    optimised: bool = False
-    pass_limit: Words = ()
+    # Stored fingerprints hash its repr, so the keys of later releases stay out of that.
+    sanitize: bool = field(default=False, repr=False)
+    options: Mapping[str, str] = field(default_factory=dict, repr=False)
+    optimised: bool = field(default=False, repr=False)
+    pass_limit: Words = field(default=(), repr=False)
     modules: Words = ()
     link: Words = ()
     opt: Mapping[str, Words] = field(default_factory=dict)
@@ -65,6 +66,12 @@ class Compiler:
     @property
     def uses_rust(self) -> bool:
         return calls_rust(self.rust, [*self.setup, *self.build])
+
+    @property
+    def later_keys(self) -> list[str]:
+        """Those that are set, of the keys that its repr lacks."""
+        values = {each.name: getattr(self, each.name) for each in fields(self) if not each.repr}
+        return [f"{self.name}.{name}={value!r}" for name, value in values.items() if value]
 
 
 @dataclass(frozen=True, kw_only=True)

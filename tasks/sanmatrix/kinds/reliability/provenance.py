@@ -73,8 +73,14 @@ class Provenance:
     def fingerprint(self, cell: Cell) -> str:
         matrix, settings, own = self._matrix, cell.settings, cell.axes.items()
         sources = {name: d for name, d in self._digests.items() if name != matrix.path.name}
+        later = (key for each in matrix.compilers.values() for key in each.later_keys)
         return files.digest(
-            sources, _spelled(settings), repr(self._tools.pins), repr(matrix.compilers), *own
+            sources,
+            _spelled(settings),
+            repr(self._tools.pins),
+            repr(matrix.compilers),
+            *own,
+            *later,
         )
 
     def _is_nearby(self, path: Path) -> bool:
