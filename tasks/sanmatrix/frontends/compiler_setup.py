@@ -17,7 +17,6 @@ from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.matrix import Compiler, placeholders
 from sanmatrix.sanitizers import options
-from sanmatrix.workspace import Workspace
 
 _TIMEOUT = 4 * 3600
 # A set-up that does not say what it reads is reused only within one process.
@@ -57,12 +56,6 @@ def own_build(compiler: Compiler, config: BuildConfig) -> OwnBuild | None:
     return own
 
 
-def unjudged(space: Workspace) -> dict[str, str]:
-    """Variables with which a sanitized tool is not failed by a leak or a race, and says nothing."""
-    quiet = {"detect_leaks": "0", "report_bugs": "0", "log_path": str(space.scratch / "unjudged")}
-    return options.environment(quiet, {})
-
-
 def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) -> Path:
     """Run the commands unless they are known to be done, and return their folder, `{setup}`."""
     target, space, cache = config.target, config.space, config.cache
@@ -76,7 +69,7 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
     sources = globs.digest(root, compiler.setup_inputs, f"{at}.setup_inputs")
     key: list[object] = [commands, environment.key(env), target.tools.llvm.identity, sources]
     key += [own.identity] if own else []
-    env |= own.env | unjudged(space) if own else {}
+    env |= own.env | options.unjudged(space.scratch / "unjudged") if own else {}
     key.append("" if compiler.setup_inputs else _THIS_PROCESS)
 
     log = space.results / f"setup-{compiler.name}.log"

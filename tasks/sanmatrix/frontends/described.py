@@ -23,6 +23,7 @@ from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.matrix import Compiler, axes, placeholders
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records.inventory import Origin, Unit
+from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import Tool
 
 
@@ -144,7 +145,11 @@ class Described(FrontEnd):
     ) -> bytes:
         """Run the compiler's commands, and return the last one's stdout."""
         env = {k: placeholders.fill(text, values) for k, text in {**self._env, **more_env}.items()}
-        env |= compiler_setup.unjudged(self.space) if self.own_build and not through else {}
+        env |= (
+            options.unjudged(self.space.scratch / "unjudged")
+            if self.own_build and not through
+            else {}
+        )
         output = b""
         for command in commands:
             argv = placeholders.fill_words(command, values)

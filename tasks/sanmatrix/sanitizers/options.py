@@ -118,6 +118,11 @@ def environment(options: Mapping[str, str], suppressions: Mapping[str, Path]) ->
     return env
 
 
+def unjudged(log: Path) -> dict[str, str]:
+    """Variables with which a sanitized tool is not failed by a leak or a race, and says nothing."""
+    return environment({"detect_leaks": "0", "report_bugs": "0", "log_path": str(log)}, {})
+
+
 def split_suppressions(named_texts: Iterable[tuple[str, str]]) -> dict[str, str]:
     """Sort the lines of suppression files by tool, since a tool dies on another tool's line."""
     owners = {kind: tool.name for tool in TOOLS.values() for kind in tool.suppressions}

@@ -136,13 +136,11 @@ class Project:
     def _run_setup(self) -> Case | None:
         launch = self.launch([])
         # A generator that the build compiles and runs must not fail it by a leak or a race.
-        quiet = {"detect_leaks": "0", "report_bugs": "0", "log_path": str(launch.scratch / "log")}
+        quiet = options.unjudged(launch.scratch / "log")
         env = self.harness.executor.environment(
             replace(launch, env={**self._env, **self.build.env})
         )
         try:
-            return task_setup.run(
-                self.run, self.values, env | options.environment(quiet, {}), launch.timeout
-            )
+            return task_setup.run(self.run, self.values, env | quiet, launch.timeout)
         finally:
             shutil.rmtree(self.build.wrapper.profiles, ignore_errors=True)
