@@ -176,3 +176,50 @@ def test_a_makefile_without_tests_gets_its_build_and_says_what_is_missing(bare, 
     record = bare.run("sanitize-asan+ubsan-O0")
     assert (record.status, (bare.root / "a").exists()) == ("error", True)
     assert "the command that runs its tests is missing" in why(record)
+
+
+HIDDEN_TESTS = {
+    "CMakeLists.txt": """\
+        cmake_minimum_required(VERSION 3.20)
+        project(p C)
+        option(P_BROKEN_TESTS "" OFF)
+        option(P_LEAN "" ON)
+        if(P_BROKEN_TESTS)
+          find_package(Absent REQUIRED)
+        elseif(NOT P_LEAN)
+          enable_testing()
+          add_executable(a EXCLUDE_FROM_ALL a.c)
+          add_test(NAME a COMMAND a)
+          add_custom_target(check COMMAND ctest DEPENDS a)
+        endif()
+        """,
+    "meson.build": "project('p', 'c')\nif get_option('qa')\n  test('a', executable('a', 'a.c'))\nendif\n",
+    "tests/CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(a_test ../a.c)\n",
+    "tests/Makefile": "NAMES := a\nall: $(NAMES:=-prog)\n%-prog: ../%.c\n\t$(CC) $< -o $@\n",
+    "Makefile": "T := che\nall:\n\t@echo nothing\n$(T)ck: a\n\tfor t in a; do ./$$t; done\n",
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN_TESTS)
+def test_the_build_system_is_asked_and_the_project_is_left_as_it_was(bare, capsys, install, name):
+    install("cmake", "ninja", "make")
+    bare.write(name, HIDDEN_TESTS[name])
+    bare.write("meson_options.txt", "option('qa', type: 'boolean', value: false)\n")
+    bare.write("a.c", USE_AFTER_FREE)
+    before = set(bare.root.rglob("*"))
+    init(bare)
+    said = capsys.readouterr().out
+    assert {path.name for path in set(bare.root.rglob("*")) - before} == {
+        "matrix.toml",
+        "noxfile.py",
+    }
+    assert "Configuring a copy" in said
+    assert ("This is a guess." in said) == name.startswith("tests/")
+    assert "finding" in statuses(bare.run("sanitize-asan+ubsan-O0")).values()
+
+
+def test_a_build_system_that_fails_gets_the_usual_commands_and_its_reason(bare, capsys, install):
+    install("cmake", "ninja", "make")
+    bare.write("CMakeLists.txt", 'message(FATAL_ERROR "no widgets")\n')
+    assert init(bare).steps[0][0] == "ctest"
+    assert "no widgets" in capsys.readouterr().out

@@ -35,11 +35,14 @@ def found(record):
 
 @pytest.mark.parametrize(
     "words",
-    ["-O2", "-O3 -g0 -s", "@flags", "-O2 -fsanitize=thread", "-Wl,--strip-all -Ofast -w"],
+    [
+        *("-O3 -g0 -s", "@flags", "-O2 -fsanitize=thread", "-Wl,--strip-all -Ofast -w"),
+        *("-O2 -Wl,-z,now,-s", "-Xlinker -S", "-fsanitize=safe-stack"),
+    ],
 )
 def test_the_cell_has_the_last_word_on_a_build_that_drops_cflags(project, words):
     project.write("t.c", REMOVABLE_BUG)
-    project.write("flags", "'-O2'\n\"-g0\"\n")
+    project.write("flags", "'-O2'\n\"-g0\"\n-s")
     project.command(f"$CC {words} t.c -o {{dir}}/t")
     assert found(project.run()) == [("heap-buffer-overflow", "t.c")]
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sanmatrix.kinds import load
-from sanmatrix.kinds.reliability import ledger, memory, spec
+from sanmatrix.kinds.reliability import ledger, spec, trend
 from sanmatrix.records import Case, CellId, CellStatus, Record, Status
 from sanmatrix.records.facts import Endurance, Measured
 from support import case, read_record, statuses, why
@@ -28,10 +28,12 @@ def setup(project, fault="", more="", sanitizer="none", probe='"probe.c"'):
 
 def test_a_sound_probe_passes_and_its_record_holds_the_evidence(project):
     setup(project, more=WORKLOADS)
-    record = project.run("t", "--seconds", "3.5", "--rounds", "4", "--profile", "smoke")
+    record = project.run("t", "--seconds", "4.5", "--rounds", "4", "--profile", "smoke")
     assert record.status == "passed", why(record)
-    assert statuses(record) == {"memory": "passed", "probe.c": "passed", "w/right.c": "passed"}
-    assert record.facts.measured.seconds >= 3.5
+    growth = [f"growth/{name}" for name in ("descriptors", "threads", "heap", "mappings")]
+    assert statuses(record) == dict.fromkeys(["memory", "probe.c", "w/right.c", *growth], "passed")
+    assert case(record, "control/growth/heap").status == "passed"
+    assert record.facts.measured.seconds >= 4.5
     assert (record.facts.measured.rounds, record.facts.qualifies_release) == (4, False)
     assert case(record, "wrong.c").files.startswith("controls/")
     assert case(record, "control/leak").status == "passed"
@@ -225,9 +227,9 @@ def test_fields_map_other_names():
 
 
 def test_growth_ignores_warming_up_and_spikes():
-    assert memory.growth([0] * 4 + [100] * 15 + [900]) == 0
-    assert memory.growth(range(20)) == 12
-    assert memory.growth([1] * 9) is None
+    assert trend.resident_growth([0] * 4 + [100] * 15 + [900]) == 0
+    assert trend.resident_growth(range(20)) == 12
+    assert trend.resident_growth([1] * 9) is None
 
 
 def test_sources_outside_the_root_are_in_the_fingerprint_and_must_build(project):

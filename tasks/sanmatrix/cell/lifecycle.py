@@ -16,7 +16,7 @@ from sanmatrix import files, locks, records, revision
 from sanmatrix.cell.journal import Journal
 from sanmatrix.cell.kind import Kind
 from sanmatrix.cell.request import Request
-from sanmatrix.cell.running import AnyRun, CellRun, toolbox
+from sanmatrix.cell.running import AnyRun, CellRun, Keys, Options, toolbox
 from sanmatrix.compile import environment
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ConfigError, SanmatrixError, ToolError, UnsupportedError, UsageError
@@ -86,6 +86,13 @@ def unrecorded(
     return _opened(
         matrix, cell, request, Journal(Record(cell=cell.id), cell.settings, (), emit), None
     )
+
+
+def aside(run: CellRun[Keys, Options]) -> CellRun[Keys, Options]:
+    """The run, saying nothing and with a record and logs that are thrown away."""
+    journal = Journal(Record(cell=run.cell.id), run.settings, (), lambda event: None)
+    space = replace(run.space, results=run.space.new_scratch(), emit=journal)
+    return replace(run, space=space, journal=journal, target=replace(run.target, coverage=False))
 
 
 def folder_of(matrix: Matrix, record: Record) -> Path:

@@ -125,6 +125,7 @@ def units(target: Target, space: Workspace, found: Iterable[Stamp], work: Path) 
             language=SUFFIXES.get(path.suffix),
             aliases=_objects_of(name),
             flags=stamp.flags,
+            idle_asserts=opt_outs.has_idle_asserts(path, stamp.flags),
             switched_off=opt_outs.find(target, path, stamp.flags, stamp.folder, space)
             if suspect
             else (),

@@ -55,3 +55,12 @@ def find(
             place = f"{files.relative(cwd / file, space.root)}:{line}"
             found |= {(place, attribute): None for attribute in _ATTRIBUTE.findall(text)}
     return tuple(found)
+
+
+def has_idle_asserts(source: Path, flags: Sequence[str]) -> bool:
+    """Whether its flags define NDEBUG, and so remove assertions that it has."""
+    said = re.findall(r"(?:^| )-([DU]) ?NDEBUG\b", " ".join(flags))
+    if said[-1:] != ["D"]:
+        return False
+    asserts = files.find_all(source, rb"\bassert\s*\(")
+    return bool(asserts) and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")

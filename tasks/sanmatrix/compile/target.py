@@ -117,7 +117,9 @@ class Target:
     def first_flags(self) -> list[str]:
         plugin = union.of(self.tools).compile_flags if self.sanitizer.has("union") else ()
         seeing = plugins.irsan_flags(self.tools) if self.sanitizer.has("irsan") else ()
-        return [*self._shared_flags(), *self.platform.compile_flags, *plugin, *seeing]
+        # libc++ and MSVC's library mark a vector's spare capacity without being asked.
+        marks = ["-D_GLIBCXX_SANITIZE_VECTOR"] if self.sanitizer.has("asan") else []
+        return [*self._shared_flags(), *self.platform.compile_flags, *marks, *plugin, *seeing]
 
     @property
     def debug_flags(self) -> list[str]:

@@ -1,9 +1,10 @@
-"""`--blame` and `--reduce` for the programs of a cell that has run."""
+"""Hints, `--blame` and `--reduce` for the programs of a cell that has run."""
 
 from __future__ import annotations
 
 import functools
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,13 +14,13 @@ from sanmatrix import files
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile.build import Build
 from sanmatrix.diagnose import blame as blaming
-from sanmatrix.diagnose import case_reduction, same_bug
+from sanmatrix.diagnose import case_reduction, conflicts, same_bug
 from sanmatrix.diagnose.case_reduction import CaseReduction
 from sanmatrix.diagnose.same_bug import Bug, SameBug
-from sanmatrix.diagnose.variants import Variants
+from sanmatrix.diagnose.variants import Variant, Variants
 from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError, ToolError
 from sanmatrix.events import Note, Remark
-from sanmatrix.harness.programs import Harness
+from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.llvm.preparing import is_bitcode
 from sanmatrix.matrix.axes import Point
 from sanmatrix.records import Blame, Case
@@ -36,9 +37,31 @@ class _About(msgspec.Struct, frozen=True, kw_only=True):
     generated: bool
 
 
+def _again(run: AnyRun, harness: Harness) -> conflicts.Again:
+    def ran(variant: Variant, options: Mapping[str, str] | None = None) -> Case:
+        facts = ProgramRun(reused=False, expected=variant.program.expected.finding)
+        return variant.run(options=options).case(facts)
+
+    def with_options(case: Case, options: Mapping[str, str]) -> Case:
+        return ran(Variant(harness, built(case.id)), options)
+
+    @functools.cache
+    def built(name: str) -> Program:
+        program = harness.program(name)
+        return replace(program, product=harness.build(program))
+
+    def unsanitized(case: Case) -> Case:
+        return ran(Variants(run, harness, case.id).at({"sanitizer": "none"}))
+
+    # A set-up that ran again for another cell could change what this one's programs read.
+    alone = not (run.settings.setup or any(each.setup for each in run.matrix.compilers.values()))
+    return conflicts.Again(with_options, unsanitized if alone else None)
+
+
 def explain(run: AnyRun, harness: Harness, *, blame: bool) -> None:
     """`--blame` comes first, so that a reduction that is interrupted has its answer."""
     other = run.cell.other_side
+    conflicts.explain(run, _again(run, harness), list(run.journal.cases))
 
     def failing() -> list[Case]:
         return [c for c in run.journal.cases if c.fails and isinstance(c.facts, ProgramRun)]

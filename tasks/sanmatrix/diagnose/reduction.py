@@ -146,12 +146,13 @@ def reduce(
     (work := folder / "work").mkdir()
     copy = work / f"input{result.suffix}"
 
-    def show(_pid: int) -> None:
+    def show(_members: object) -> bool:
         if judge.failure:
             raise judge.failure
         amount = f"{_lines(judge.best or b'')} lines after {judge.tried} tries"
         passed = min(int(time.monotonic() - start), int(seconds))
         space.emit(Progress(f"reducing {result.name}", passed, max(int(seconds), 1), amount))
+        return False
 
     for step in reducer.rounds(folder / _SCRIPT, copy, space.jobs):
         copy.write_bytes(judge.best or original)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -33,11 +33,17 @@ class Variant:
     def build(self, instead: Source | None = None) -> Product:
         return self.harness.build(replace(self.program, source=instead or self.program.source))
 
-    def run(self, product: Product | None = None, timeout: float | None = None) -> Trial:
+    def run(
+        self,
+        product: Product | None = None,
+        timeout: float | None = None,
+        options: Mapping[str, str] | None = None,
+    ) -> Trial:
         harness, program = self.harness, self.program
         launch = harness.launch(program, product or self.build())
         limit = min(launch.timeout, timeout or launch.timeout)
         launch = replace(launch, snapshots=False, profiles=None, timeout=limit)
+        launch = replace(launch, options={**launch.options, **(options or {})})
         try:
             trial = attempt(
                 harness.executor,

@@ -12,7 +12,7 @@ from sanmatrix.records.inventory import Process
 
 # MSan intercepts the functions of these, or they write nothing that a program reads.
 _UNDERSTOOD = re.compile(
-    r"(lib(c|m|dl|rt|pthread|resolv|util|gcc_s|unwind|nss_\w+|sanmatrix-witness)|ld)[-.]"
+    r"(lib(c|m|dl|rt|pthread|resolv|util|gcc_s|unwind|nss_\w+|sanmatrix-\w+)|ld)[-.]"
 )
 
 

@@ -31,6 +31,8 @@ def _switching_off(flags: Sequence[str], tool: Tool) -> tuple[str | None, list[s
         names = set(value.split(","))
         if option == "-fsanitize" and tool.clang in names:
             whole, parts = None, [part for part in parts if not part.startswith("-fno-sanitize=")]
+        elif flag == "-fno-common":
+            parts = [part for part in parts if part != "-fcommon"]
         elif option == "-fno-sanitize" and tool.clang and names & {tool.clang, "all"}:
             whole = flag
         elif (
@@ -91,6 +93,9 @@ def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
     for tool in sanitizer.standing_alone:
         yield from _of_tool(unit, tool)
     yield from constructs.gaps(unit, sanitizer)
+    if unit.idle_asserts:
+        what = 'NDEBUG removes its assertions, with the calls in them. Add "-UNDEBUG" to `flags`'
+        yield Unchecked(GapKind.WEAKENED, what, unit.name)
     needed = sanitizer.instrumenting
     # rustc gives every function the attribute. clang gives it to none that comes as IR.
     if needed and _is_idle(unit, needed) and not (unit.ran or unit.language):

@@ -14,6 +14,7 @@ from sanmatrix.errors import UnsupportedError
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.matrix.keys import Commands, Words
 from sanmatrix.records.inventory import Unit
+from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import LEAK, Tool
 
 if TYPE_CHECKING:
@@ -170,6 +171,16 @@ class FrontEnd:
     def controls(self, *, leak: bool) -> Controls:
         """`leak` asks for a planted leak too, if a tool that can check its code finds those."""
         return Controls(planted=self._planted(self._control_kinds, leak))
+
+    def container_controls(self) -> list[Planted]:
+        """A read of a vector's spare capacity, where ASan is to see that."""
+        given = self.config.cell.settings.options
+        wanted = options.is_on(given.get("detect_container_overflow", "1"))
+        if not (wanted and self.target.sanitizer.has("asan") and self.target.watched):
+            return []
+        kind = "container-overflow"
+        source = Source(_PLANTED / f"{kind}.cpp")
+        return [Planted(id=f"control/c++/{kind}", front_end=self, source=source, finding=kind)]
 
     @property
     def _control_kinds(self) -> list[str]:

@@ -15,6 +15,7 @@ from sanmatrix.compile.build import UNLISTED_INPUTS, Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.frontends.base import (
+    Controls,
     FrontEnd,
     Modules,
     Product,
@@ -99,6 +100,7 @@ class Clang(FrontEnd):
                 origin=Origin.SOURCE,
                 language=self.name,
                 flags=tuple(given),
+                idle_asserts=opt_outs.has_idle_asserts(source, given),
                 switched_off=opt_outs.find(self.target, source, given, build.cwd, space)
                 if suspect
                 else (),
@@ -133,6 +135,10 @@ class Clang(FrontEnd):
             ),
         )
         return Product.of(built, linkage)
+
+    def controls(self, *, leak: bool) -> Controls:
+        more = self.container_controls() if self.name == "c++" else []
+        return Controls(planted=[*super().controls(leak=leak).planted, *more])
 
     def for_proofs(self, build: Build, source: Path) -> Modules:
         """Unoptimised IR is not -O0 IR: it is what the optimiser would be given."""

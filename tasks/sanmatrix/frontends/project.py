@@ -10,6 +10,7 @@ from pathlib import Path
 from sanmatrix.compile import contents, variables
 from sanmatrix.compile.build import Build
 from sanmatrix.compile.linker import Linkage
+from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.wrapper import install
 from sanmatrix.frontends.base import Controls, FrontEnd, Product, Source
 from sanmatrix.frontends.config import BuildConfig
@@ -52,8 +53,11 @@ class OwnBuild(FrontEnd):
         build = Build(self.space.new_scratch(), self.space.root, self.space.env | self.env)
         program = build.folder / f"program{self.target.platform.executable_suffix}"
         # The task's `env` may give CC to a compiler of the project's own.
-        cc = self.wrapper.variables("").get("CC", str(self.target.tools.llvm.tool("clang")))
-        cflags, ldflags = (shlex.split(self.env[name]) for name in ("CFLAGS", "LDFLAGS"))
+        in_cxx = SUFFIXES.get(source.path.suffix) == "c++"
+        variable, driver = ("CXX", "clang++") if in_cxx else ("CC", "clang")
+        flags = "CXXFLAGS" if in_cxx else "CFLAGS"
+        cc = self.wrapper.variables("").get(variable, str(self.target.tools.llvm.tool(driver)))
+        cflags, ldflags = (shlex.split(self.env[name]) for name in (flags, "LDFLAGS"))
         # Only clang++ links the C++ half of a sanitizer's runtime by itself.
         cxx = ["-fsanitize-link-c++-runtime", *self.target.platform.cxx_libraries] * linkage.cxx
         links = [*linkage.words, *cxx, *ldflags, *self.target.platform.link_flags]

@@ -252,6 +252,9 @@ class Harness:
             env={**product.env, **env},
             profiles=None if program.control else self.profiles,
             options=known.ACCEPTING if expected.finding and not expected.only_finding else {},
+            expected=expected.finding,
+            built_from=[unit.name for unit in (*product.units, *product.linkage.units)]
+            + [program.source.path.name],
             stdin=scratch / "stdin" if expected.stdin is not None else None,
             merged=expected.merge_stderr,
             reports_on=()

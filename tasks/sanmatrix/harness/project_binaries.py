@@ -31,6 +31,8 @@ class Binary:
     path: Path
     unit: Unit
     contents: Contents
+    # Whether Go compiled a part of it, with none of the cell's sanitizers.
+    has_plain_go: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +82,10 @@ def _binary(build: OwnBuild, path: Path, name: str) -> Binary:
         ran=True,
         own_allocator=audit.sets_rusts_allocator(target.tools.llvm.tool("llvm-nm"), path),
     )
-    return Binary(path=path, unit=unit, contents=read)
+    # Go keeps the settings of its build in the program.
+    go = files.find_all(path, rb"\nbuild\t-(compiler=gc|asan=true|msan=true)\b")
+    checked = any(f"{tool}=true".encode() in go for tool in tools)
+    return Binary(path=path, unit=unit, contents=read, has_plain_go=bool(go) and not checked)
 
 
 def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:

@@ -19,7 +19,7 @@ from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.harness.project_binaries import Binary, Sample, objects_in
 from sanmatrix.records import Case, Status
 from sanmatrix.records.gaps import GapKind
-from sanmatrix.records.inventory import Origin
+from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.sanitizers import audit
 from sanmatrix.sanitizers.table import Tool
 
@@ -111,6 +111,10 @@ class ProjectEvidence:
         lacking = {tool.name for tool in sanitizer.tools[len(cases) :]}
         for each in binaries:
             units.append(replace(each.unit, tools=(each.unit.tools or frozenset()) | lacking))
+            if each.has_plain_go:
+                name = f"the Go half of {each.unit.name}"
+                go = Unit(name=name, origin=Origin.SOURCE, tools=frozenset(), ran=True)
+                units.append(replace(go, aliases=(each.unit.name,)))
             # A binary without the sanitizer is a gap as a whole.
             if each.unit.tools and build.target.stamper.path:
                 units += contents.unstamped_units(each.contents)

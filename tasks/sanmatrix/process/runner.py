@@ -23,6 +23,8 @@ from sanmatrix.process.supervisor import Tree, started, stopping
 
 OUTPUT_LIMIT = 8 << 20
 _TICK = 0.05
+# It is given a way to list the processes of a run, and says whether to stop that.
+Watch = Callable[[Callable[[], list[psutil.Process]]], bool]
 
 
 class Ending(Enum):
@@ -32,6 +34,8 @@ class Ending(Enum):
     OUTLIVED = "outlived"
     OUTPUT_LIMIT = "output limit"
     MEMORY_LIMIT = "memory limit"
+    # Whoever watched it had seen enough.
+    STOPPED = "stopped"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,13 +89,13 @@ def run(
     output_limit: int = OUTPUT_LIMIT,
     memory_limit: int | None = None,
     linger: float = 0.0,
-    watch: Callable[[int], None] | None = None,
+    watch: Watch | None = None,
     snapshots: bool = False,
 ) -> Finished:
     """Run `argv` and return how it ended. Nothing that it started is left running.
 
     Output goes to a sink if one is given. Descendants may go on for `linger` seconds after the
-    child, within the timeout. `watch` is called with the child's id about every 50 ms. If
+    child, within the timeout. `watch` is called about every 50 ms. If
     `merged`, stderr counts as stdout.
     """
     words = [os.fspath(word) for word in argv]
@@ -124,15 +128,17 @@ def run(
             if out.size + err.size > output_limit:
                 return Ending.OUTPUT_LIMIT
             # The program may be a script around the one that grows.
-            if memory_limit and resident_bytes(tree.process.pid, descendants=True) > memory_limit:
+            if memory_limit and resident_bytes(tree.process.pid) > memory_limit:
                 return Ending.MEMORY_LIMIT
             return None
 
         ending = None
         while ending is None and not pump.exited(_TICK):
-            if watch:
-                watch(tree.process.pid)
             ending = Ending.TIMEOUT if time.monotonic() - start > timeout else breach()
+            if ending is None and watch and watch(tree.members):
+                ending = Ending.STOPPED
+                if sys.platform != "win32":
+                    tree.ask_to_end()
         if ending is None:
             until = min(time.monotonic() + linger, start + max(timeout, _TICK))
             ending = _await_descendants(tree, pump, until, breach, with_pipes=bool(linger))
@@ -185,12 +191,12 @@ def _locate(program: str, env: Mapping[str, str], cwd: Path | None) -> str:
     return shutil.which(program, path=env.get("PATH")) or program
 
 
-def resident_bytes(pid: int, *, descendants: bool = False) -> int:
-    """The resident memory of a process, or 0 if it is gone."""
+def resident_bytes(pid: int) -> int:
+    """The resident memory of a process and its descendants, or 0 if it is gone."""
     total = 0
     with contextlib.suppress(psutil.Error):
         root = psutil.Process(pid)
-        for member in [root, *(root.children(recursive=True) if descendants else ())]:
+        for member in [root, *root.children(recursive=True)]:
             with contextlib.suppress(psutil.Error):
                 total += member.memory_info().rss
     return total

@@ -18,7 +18,7 @@ if sys.platform == "win32":
 else:
     from sanmatrix.process.posix import Tree, adopting
 
-__all__ = ["Tree", "started", "stopped", "stopping", "supervised"]
+__all__ = ["Tree", "started", "stopped", "stopping", "supervised", "time_limit"]
 
 stopping = threading.Event()
 _trees: set[Tree] = set()
@@ -57,6 +57,30 @@ def stopped() -> Iterator[None]:
         yield
     finally:
         if not interrupted:
+            stopping.clear()
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[threading.Event]:
+    """Leave the block when its time is up, at its next child. The event says that this happened."""
+    expired = threading.Event()
+
+    def expire() -> None:
+        if not stopping.is_set():
+            expired.set()
+            _stop_all()
+
+    timer = threading.Timer(seconds, expire)
+    timer.start()
+    try:
+        yield expired
+    except StoppedError:
+        if not expired.is_set():
+            raise
+    finally:
+        timer.cancel()
+        timer.join()
+        if expired.is_set():
             stopping.clear()
 
 

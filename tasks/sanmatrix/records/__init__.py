@@ -247,6 +247,8 @@ class Case:
     rerun: str | None = None
     # The folder with its logs, relative to the record.
     files: str | None = None
+    # What running it again has shown of the cause.
+    hints: tuple[str, ...] = ()
     blame: Blame | None = None
     # The smallest input that has the same bug, relative to the root.
     reduced: str | None = None

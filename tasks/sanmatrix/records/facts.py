@@ -102,7 +102,8 @@ class AskedProfile:
 @dataclass(frozen=True, kw_only=True)
 class Measured:
     seconds: float
-    cycles: int
+    # None for a program that is only watched.
+    cycles: int | None
     rounds: int | None
 
 
@@ -116,6 +117,19 @@ class Memory:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Sampled:
+    """One resource over a run."""
+
+    name: str
+    # `bytes`, or empty for a count.
+    unit: str
+    # `steady`, `unsure` or `grows`.
+    trend: str
+    # Seconds and amounts.
+    samples: tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Endurance(Facts):
     """What a reliability cell was asked for, and what it reached."""
 
@@ -123,6 +137,7 @@ class Endurance(Facts):
     fingerprint: str | None = None
     measured: Measured | None = None
     memory: Memory | None = None
+    resources: tuple[Sampled, ...] = ()
     qualifies_release: bool = False
 
 

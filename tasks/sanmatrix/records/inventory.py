@@ -42,6 +42,8 @@ class Unit:
     unread: str = ""
     # Where an attribute switches a sanitizer off, and that attribute.
     switched_off: tuple[tuple[str, str], ...] = ()
+    # Whether NDEBUG has removed assertions from it.
+    idle_asserts: bool = False
     # Whether the cell's opt level reached its compiler.
     optimised: bool = True
     # Whether it sets Rust's global allocator.

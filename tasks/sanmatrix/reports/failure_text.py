@@ -49,9 +49,10 @@ def same_cause(problem: Problem) -> list[str]:
 
 
 def answers(cases: Iterable[Case]) -> list[str]:
-    """What `--blame` and `--reduce` found."""
+    """What running the cases again has found."""
     lines = []
     for case in cases:
+        lines += [f"hint: {hint}" for hint in case.hints]
         if case.blame:
             lines.append(f"blame: {case.blame.message}")
             lines += [f"{name}: {path}" for name, path in case.blame.files.items()]

@@ -85,7 +85,7 @@ def render(overview: Overview) -> str:
         overview=overview,
         verdict=verdict,
         grids=_grids(verdict.cells),
-        plots=list(filter(None, map(plots.of, verdict.records))),
+        plots=[plot for record in verdict.records for plot in plots.of(record)],
         reasons=_reasons(verdict.red_cells),
         gaps=_gaps(verdict.cells),
         failure_text=failure_text,

@@ -9,6 +9,7 @@ import sys
 import textwrap
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -171,8 +172,6 @@ class Terminal:
         ]
         lines += failure_text.stacks(finding)
         lines += [f"process: {finding.command[:300]}"] if finding.command else []
-        if finding.tool == "lsan" and not finding.frames:
-            lines.append("to see where: options = { fast_unwind_on_malloc = 0 }")
         if bug.also:
             lines += ["same cause:", *(f"  {line}" for line in failure_text.same_cause(bug))]
         lines += [f"cure: {finding.cure}"] if finding.cure else []
@@ -196,13 +195,13 @@ class Terminal:
                 case.status,
                 case.message,
                 "" if case.broke_down else case.detail,
-                *failure_text.answers([case]),
+                *failure_text.answers([replace(case, hints=())]),
             )
             alike.setdefault(words, []).append(case)
         for index, same in enumerate(alike.values()):
             case, title = same[0], f"{same[0].status}: {some([each.id for each in same], 3)}"
             if index < _EXPLAINED:
-                lines = [*filter(None, [case.message, case.detail]), *failure_text.answers([case])]
+                lines = [*filter(None, [case.message, case.detail]), *failure_text.answers(same)]
                 self._block(title, lines, case)
             else:
                 self.say(f"{title}: {text.one_line(case.message)[:160]}", "red")

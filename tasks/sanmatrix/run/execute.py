@@ -12,12 +12,13 @@ from pathlib import Path
 
 from sanmatrix import files, globs, process
 from sanmatrix.compile.target import Target
+from sanmatrix.errors import some
 from sanmatrix.matrix import Cell
 from sanmatrix.process import Ending, Finished
 from sanmatrix.records import Finding
 from sanmatrix.records.gaps import GapKind
 from sanmatrix.records.inventory import Process
-from sanmatrix.run import hangs, logs, witness
+from sanmatrix.run import containers, hangs, logs, witness
 from sanmatrix.run.launch import Launch, Observation, Sighting
 from sanmatrix.sanitizers import cures, details, findings, options, symbols
 from sanmatrix.sanitizers.parsers.base import Report
@@ -113,6 +114,17 @@ class Executor:
         return [*self._runner, *words, *argv]
 
     def execute(self, launch: Launch) -> Observation:
+        """Code without ASan leaves a container's marks behind, so they cannot be believed there."""
+        seen = self._execute(launch)
+        if not (plain := containers.in_doubt(seen, launch, self._target, self._space)):
+            return seen
+        what = f"containers are not checked beside the uninstrumented {some(plain, 3)}"
+        self._space.not_checked(GapKind.WEAKENED, what)
+        for made in (launch.logs, *witness.made_in(launch.scratch)):
+            shutil.rmtree(made) if made.is_dir() else made.unlink()
+        return self._execute(replace(launch, options={**launch.options, containers.OPTION: "0"}))
+
+    def _execute(self, launch: Launch) -> Observation:
         launch.logs.mkdir(exist_ok=True)
         done, spoke_for = self._run(launch)
         processes = witness.read(launch.scratch)
@@ -190,7 +202,7 @@ class Executor:
             # A project's own build may have the flag where the task does not.
             died = inside is not None and inside.died and last[report.pid] is report
             stops = report.kind in halting or (died and "halt_on_error" not in self.options)
-            cure = cures.of(finding, self.rules.get("ubsan", ""), cannot_recover=stops)
+            cure = cures.of(finding, self.rules.get("ubsan", ""), root, cannot_recover=stops)
             found.append((report, replace(finding, cure=cure)))
         return details.with_roots(found)
 

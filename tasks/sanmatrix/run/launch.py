@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sanmatrix.process import OUTPUT_LIMIT, Finished
+from sanmatrix.process import OUTPUT_LIMIT, Finished, Watch
 from sanmatrix.records import Finding, Status
 from sanmatrix.records.inventory import Process
 
@@ -52,6 +52,9 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)
     # Sanitizer options in place of the cell's.
     options: Mapping[str, str] = field(default_factory=dict)
+    # The kind of finding that it is run for, and the sources that we compiled into it ourselves.
+    expected: str | None = None
+    built_from: Sequence[str] = ()
     stdin: Path | None = None
     # Where the counts of its lines go, if they count.
     profiles: Path | None = None
@@ -71,8 +74,7 @@ class Launch:
     echo: bool = False
     # How long descendants may outlive it before they are stopped. None makes that a timeout.
     grace: float | None = None
-    # Called with its process id while it runs.
-    watch: Callable[[int], None] | None = None
+    watch: Watch | None = None
     # Whether a timeout is explained with the stacks of what still runs.
     snapshots: bool = True
 

@@ -45,6 +45,12 @@ def install(library: Path, folder: Path, *, copies: bool, echo: bool, aborts: bo
     return folder / library.name
 
 
+def made_in(folder: Path) -> list[Path]:
+    """What `install` has put there."""
+    names = ("notes", "echo", "aborts", "confined", "copies", "libsanmatrix-witness.so")
+    return [folder / name for name in names if (folder / name).exists()]
+
+
 @functools.cache
 def _own_namespace() -> str:
     with contextlib.suppress(OSError):

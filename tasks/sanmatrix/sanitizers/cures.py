@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from sanmatrix import globs
+import re
+from pathlib import Path
+
+from sanmatrix import files, globs
 from sanmatrix.records import Finding
 
 _SIGNALS = {
@@ -13,6 +16,10 @@ _SIGNALS = {
     "abrt": "handle_abort",
     "trap": "handle_sigtrap",
 }
+_OF_A_STACK = re.compile(r"stack-(buffer|use-after-scope)")
+_FENCE = (
+    rb"atomic_thread_fence|__sync_synchronize|\bfence ?(?:\((?:Ordering|Acq|Rel|Seq)|acq|rel|seq)"
+)
 _TOO_MUCH = ("allocation-size-too-big", "calloc-overflow", "reallocarray-overflow", "out-of-memory")
 
 
@@ -22,12 +29,28 @@ def _names(rule: str, finding: Finding) -> bool:
     return globs.matches(filter(None, names), [f"*{pattern}*"])
 
 
-def of(finding: Finding, ubsan_rules: str, *, cannot_recover: bool) -> str | None:
+def _has_a_fence(finding: Finding, root: Path) -> bool:
+    names = {frame.file for stack in finding.stacks for frame in stack.frames if frame.file}
+    return any(files.find_all(root / name, _FENCE) for name in names)
+
+
+def of(finding: Finding, ubsan_rules: str, root: Path, *, cannot_recover: bool) -> str | None:
     """`cannot_recover` says that the check which made the finding was built to stop."""
     if option := _SIGNALS.get(finding.kind):
-        return f"if the program crashes on purpose, set options = {{ {option} = 0 }}"
+        return f"if the program or a child crashes on purpose, set options = {{ {option} = 0 }}"
     if finding.kind in _TOO_MUCH:
         return "if the program expects null here, set options = { allocator_may_return_null = 1 }"
+    if _OF_A_STACK.search(finding.kind) and "located in stack of thread" not in finding.report:
+        return (
+            "this memory was a stack, and is no thread's now. If it is a fiber's, call "
+            "__asan_unpoison_memory_region before it is used again, and put "
+            "__sanitizer_start_switch_fiber and __sanitizer_finish_switch_fiber around each switch"
+        )
+    if finding.kind == "data-race" and _has_a_fence(finding, root):
+        return (
+            "TSan does not understand fences, and this code has one. Give the atomic accesses "
+            "acquire and release order themselves, or call __tsan_acquire and __tsan_release"
+        )
     if finding.tool == "ubsan" and cannot_recover:
         for rule in (rule for rule in ubsan_rules.splitlines() if _names(rule, finding)):
             return (

@@ -35,7 +35,7 @@ _TOOL_FILE = re.compile(
     r"|vg_replace_|vcstartup|[/\\]hashbrown-\d|[/\\]drmemory[/\\]common"
 )
 _TOOL_MODULE = re.compile(
-    r"clang_rt|lib[altm]san|libubsan|libunionsan|vgpreload|sanmatrix-witness|libc\.so|libc-\d|libstdc\+\+|libc\+\+"
+    r"clang_rt|lib[altm]san|libubsan|libunionsan|vgpreload|libsanmatrix-|libc\.so|libc-\d|libstdc\+\+|libc\+\+"
     r"|libpthread|ld-linux|libsystem_|libdyld|ucrtbase|kernel32|kernelbase|ntdll",
     re.IGNORECASE,
 )

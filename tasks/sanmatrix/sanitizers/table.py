@@ -129,7 +129,7 @@ _ROWS = (
         attribute="sanitize_address",
         has_a_heap=True,
         weakened_by=r"-fno-sanitize-address-use-after-scope|-asan-[\w-]+=(0|false)"
-        r"|-fsanitize-address-use-after-return=never",
+        r"|-fsanitize-address-use-after-return=never|-fcommon",
         checks=r"__asan_(report_(exp_)?)?(load|store)\w*|__asan_mem(cpy|move|set)",
         marker=r"__asan_init",
         variable="ASAN_OPTIONS",

@@ -27,6 +27,17 @@ WITNESS = Helper(
     _LIBRARY,
     ("-shared", "-fPIC", "-fno-builtin", "-fvisibility=hidden", "-ldl", f"-Wl,-soname,{_LIBRARY}"),
 )
+_METER = ("-O2", "-shared", "-fPIC", "-fno-builtin", "-fvisibility=hidden", "-ldl", "-pthread")
+# By whether the process has a sanitizer's heap.
+METERS = {
+    sanitized: Helper(
+        "the meter",
+        files.PACKAGE / "sanitizers" / "meter",
+        "libsanmatrix-meter.so",
+        _METER if sanitized else (*_METER, "-DOWN_HEAP"),
+    )
+    for sanitized in (False, True)
+}
 WRAPPER = Helper("the compiler wrapper", files.PACKAGE / "compile" / "wrapper", "wrapper")
 FORK_SERVER = Helper(
     "the fork server",

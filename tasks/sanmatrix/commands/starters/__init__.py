@@ -2,16 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from sanmatrix.commands.starters import autotools, cargo, cmake, lit, loose, make, meson, python
+from sanmatrix.commands.starters import (
+    autotools,
+    cargo,
+    cmake,
+    lit,
+    loose,
+    make,
+    meson,
+    python,
+    scratch,
+    survey,
+)
 from sanmatrix.commands.starters.task import Task
 
-_BEST_FIRST = (cargo, python, cmake, meson, autotools, lit, make)
+# Those that are asked, the best first.
+_ASKED = (cmake, meson, autotools, make)
+
+
+def _proposals(copy: scratch.Scratch) -> Iterator[Task | None]:
+    """Asking takes time, so each comes only if the earlier ones will not do."""
+    root = copy.root
+    yield from (cargo.propose(root), python.propose(root))
+    folders = sorted(each.name for each in root.iterdir() if each.is_dir())
+    tests = [name for name in folders if survey.looks_like_a_test(f"{name}/")]
+    for source in (".", *tests):
+        for system in _ASKED:
+            if any((root / source / name).is_file() for name in system.FILES):
+                yield system.propose(copy, source)
+        yield lit.propose(copy) if source == "." else None
 
 
 def best_for(root: Path) -> Task:
     """A task with a test command comes before one without, and a sure one before a guess."""
-    found: list[Task] = [task for starter in _BEST_FIRST if (task := starter.propose(root))]
-    best = min(found, key=lambda task: (not task.has_tests, bool(task.guess)), default=None)
+    found: list[Task] = []
+    with scratch.of(root.resolve()) as copy:
+        for task in filter(None, _proposals(copy)):
+            if task.has_tests and not task.guess:
+                return task
+            found.append(task)
+    best = min(found, key=lambda task: (not task.has_tests, not task.answered), default=None)
     return best or loose.propose(root)

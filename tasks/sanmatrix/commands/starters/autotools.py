@@ -1,31 +1,51 @@
-"""Autoconf, with or without Automake."""
+"""Autoconf, with or without Automake. The copy is configured, and then make is asked."""
 
 from __future__ import annotations
 
+import os
 import re
-from pathlib import Path
+import shlex
 
-from sanmatrix.commands.starters import make, survey
-from sanmatrix.commands.starters.task import NO_TESTS, Task, commands
+from sanmatrix import files
+from sanmatrix.commands.starters import make, switches
+from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
+from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, unasked, word
 
-_CONFIGURE = 'cd "$SANMATRIX_DIR"; test -f Makefile || "$OLDPWD/configure"'
-_AUTOMAKE_TESTS = re.compile(r"^\s*(TESTS\s*\+?=|check-local\s*:|check\s*:)", re.MULTILINE)
+FILES = ("configure.ac", "configure.in")
+_BUILD = ["make", "-C", "{dir}", "-j{jobs}"]
+_FOUND = "an Autotools project"
 
 
-def propose(root: Path) -> Task | None:
-    if not any((root / name).is_file() for name in ("configure.ac", "configure.in")):
+def _toml(words: list[str], target: str | None) -> str:
+    script = 'cd "$SANMATRIX_DIR"; test -f Makefile || "$OLDPWD/configure"'
+    configure = ["sh", "-ec", " ".join([script, *map(word, map(shlex.quote, words))])]
+    setup = [["sh", "-c", "test -f configure || autoreconf -i"], configure, _BUILD]
+    return commands(setup, [[*_BUILD, "-k", target]] if target else [])
+
+
+def _test_target(scratch: Scratch, words: list[str]) -> str | None:
+    build = files.fresh_folder(scratch.folder / "autotools")
+    scratch.ask(scratch.copy / "configure", *words, cwd=build)
+    if not (scratch.copy / "Makefile.am").is_file():
+        return make.usual_target(scratch, build)
+    # Automake always has the target. Its tests are in each folder's variables and rules.
+    printed = scratch.attempt("make", "-pnk", "check", cwd=build).stdout
+    return "check" if re.search(rb"(?m)^(TESTS = \s*\S|check-local:)", printed) else None
+
+
+def propose(scratch: Scratch, source: str) -> Task | None:
+    if source != ".":
         return None
-    guess = ""
-    if automake := survey.texts_named(root, r".*\.am").values():
-        target = "check" if any(map(_AUTOMAKE_TESTS.search, automake)) else None
-    else:
-        target = make.test_target(survey.read(root / "Makefile.in"))
-        guess = "Without Automake it may not build outside its sources: check `setup`."
-    build = ["make", "-C", "{dir}", "-j{jobs}"]
-    setup = [["sh", "-c", "test -f configure || autoreconf -i"], ["sh", "-ec", _CONFIGURE], build]
-    return Task(
-        found="an Autotools project",
-        toml=commands(setup, [[*build, "-k", target]] if target else []),
-        guess=guess if target else f"Its makefiles have no tests. {NO_TESTS}",
-        has_tests=bool(target),
-    )
+    try:
+        if not (scratch.copy / "configure").is_file():
+            scratch.ask("autoreconf", "-i")
+        target, words = _test_target(scratch, []), []
+        if not target:
+            offered = os.fsdecode(scratch.ask(scratch.copy / "configure", "--help"))
+            flips = {each: each for each in re.findall(r"--enable-[a-z][\w-]*test[\w-]*", offered)}
+            words = switches.until_tests(flips, lambda some: bool(_test_target(scratch, some)))
+            target = _test_target(scratch, words) if words else None
+    except NoAnswerError as error:
+        return unasked(_FOUND, _toml([], "check"), error)
+    guess = "" if target else f"Its makefiles have no tests. {NO_TESTS}"
+    return Task(found=_FOUND, toml=_toml(words, target), guess=guess, has_tests=bool(target))

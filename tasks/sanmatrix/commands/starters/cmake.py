@@ -1,44 +1,97 @@
-"""CMake."""
+"""CMake, which is asked through its file API and ctest."""
 
 from __future__ import annotations
 
-import re
-from pathlib import Path
+import functools
+import json
+import shutil
+from dataclasses import dataclass
+from typing import Any
 
 from sanmatrix.commands.starters import survey, switches
-from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, word
+from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
+from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, folder, unasked, word
 
+FILES = ("CMakeLists.txt",)
 _WHY = '# The build type "None" adds no -O flag to the cell\'s.\n'
-_CHECK = r"(?:add_lit_testsuite|add_custom_target)\s*\(\s*(check[\w-]*)\s"
+_BUILD = ["cmake", "--build", "{dir}", "--parallel", "{jobs}"]
+_CTEST = ["ctest", "--test-dir", "{dir}", "--output-on-failure", "--parallel", "{jobs}"]
 
 
-def _code(text: str) -> str:
-    return re.sub(r"(?m)^\s*#.*", "", text)
+@dataclass(frozen=True)
+class _Configured:
+    # For each of the project's switches, the word that turns it over.
+    flips: dict[str, str]
+    tests: int
+    # The target that runs its tests, if it has one, and the programs that this one needs.
+    check: str | None
+    needed: list[str]
+    # The programs that look like tests, from the build folder.
+    programs: list[str]
 
 
-def propose(root: Path) -> Task | None:
-    if not (top := _code(survey.read(root / "CMakeLists.txt"))):
-        return None
-    top += "".join(_code(survey.read(path)) for path in sorted(root.glob("[cC][mM]ake/*.cmake")))
-    every = top + _code("\n".join(survey.texts_named(root, r"CMakeLists\.txt").values()))
-    options = re.findall(r"(?i)\b(?:cmake_dependent_)?option\s*\(\s*(\w+)", top)
-    options += re.findall(r"\bBUILD_TESTING\b", top)
-    configure = ["cmake", "-S", ".", "-B", "{dir}", "-DCMAKE_BUILD_TYPE=None"]
-    configure += [f"-D{name}=ON" for name in dict.fromkeys(options) if switches.builds_tests(name)]
-    build = ["cmake", "--build", "{dir}", "--parallel", "{jobs}"]
-    ctest = ["ctest", "--test-dir", "{dir}", "--output-on-failure", "--parallel", "{jobs}"]
-    enabled = re.search(r"(?i)enable_testing|include\s*\(\s*CTest", top)
-    targets = re.findall(_CHECK, every)
-    # Such a target builds the tests that `all` leaves out, or runs a lit suite.
-    own = ("check" in targets and "EXCLUDE_FROM_ALL" in every) or survey.texts_named(
-        root, r"lit\.site\.cfg.*\.in"
+def _configure(scratch: Scratch, source: str, words: tuple[str, ...]) -> _Configured:
+    build = scratch.folder / "cmake"
+    api = build / ".cmake" / "api" / "v1"
+    shutil.rmtree(build, ignore_errors=True)
+    (api / "query").mkdir(parents=True)
+    for kind in ("codemodel-v2", "cache-v2"):
+        (api / "query" / kind).touch()
+    scratch.ask("cmake", "-S", source, "-B", build, "-DCMAKE_BUILD_TYPE=None", *words)
+
+    def replies(kind: str) -> list[Any]:
+        return [json.loads(path.read_bytes()) for path in sorted(api.glob(f"reply/{kind}-*.json"))]
+
+    flips = {
+        name: f"-D{name}={'OFF' if each['value'].upper() in ('ON', 'TRUE', 'YES', '1') else 'ON'}"
+        for cache in replies("cache")
+        for each in cache["entries"]
+        if each["type"] == "BOOL" and not (name := each["name"]).startswith("CMAKE_")
+    }
+    targets = replies("target")
+    programs = {each["id"]: each for each in targets if each["type"] == "EXECUTABLE"}
+    checks = [t for t in targets if t["type"] == "UTILITY" and t["name"].startswith("check")]
+    check: dict[str, Any] = min(checks, key=lambda each: len(each["name"]), default={})
+    needed = (programs.get(each["id"]) for each in check.get("dependencies", ()))
+    listed = json.loads(scratch.ask("ctest", "--show-only=json-v1", cwd=build) or "{}")
+    return _Configured(
+        flips=flips,
+        tests=len(listed.get("tests", ())),
+        check=check.get("name"),
+        needed=[each["name"] for each in needed if each],
+        programs=[
+            each["artifacts"][0]["path"]
+            for each in programs.values()
+            if survey.looks_like_a_test(f"{each['paths']['source']}/{each['name']}")
+        ],
     )
-    steps, guess = [ctest], ""
-    if targets and (own or not enabled):
-        target = min(targets, key=len)
-        steps = [[*build, "--target", word(target)]]
-        guess = "" if own else f"The target `{target}` may not be the tests: check `steps`."
-    elif not enabled:
-        steps, guess = [], f"CMakeLists.txt does not call enable_testing(). {NO_TESTS}"
-    toml = commands([configure, build], steps, _WHY)
-    return Task(found="a CMake project", toml=toml, guess=guess, has_tests=bool(steps))
+
+
+def propose(scratch: Scratch, source: str) -> Task:
+    configured = functools.cache(functools.partial(_configure, scratch, source))
+    configure = ["cmake", "-S", folder(source), "-B", "{dir}", "-DCMAKE_BUILD_TYPE=None"]
+
+    def count(words: list[str]) -> int:
+        """Programs that no runner knows count only if the switch has added them."""
+        now, before = configured(tuple(words)), configured(())
+        return now.tests or (now.check != before.check) or len(now.programs) > len(before.programs)
+
+    try:
+        words = [] if configured(()).tests else switches.until_tests(configured(()).flips, count)
+    except NoAnswerError as error:
+        return unasked("a CMake project", commands([configure, _BUILD], [_CTEST], _WHY), error)
+    found, guess = configured(tuple(words)), ""
+    setup, steps = [[*configure, *map(word, words)], _BUILD], [_CTEST]
+    if found.tests and found.needed:
+        # `all` may leave these out.
+        setup.append([*_BUILD, "--target", *map(word, found.needed)])
+    elif found.check and not found.tests:
+        steps = [[*_BUILD, "--target", word(found.check)]]
+        guess = f"ctest knows no tests, and the target `{found.check}` may run some: check `steps`."
+    elif not found.tests:
+        steps = [[f"{{dir}}/{word(path)}"] for path in found.programs]
+        guess = "ctest knows no tests. "
+        guess += "`steps` runs the programs that are named like tests." if steps else NO_TESTS
+    tests = f" with {found.tests} test{'s' * (found.tests != 1)}" if found.tests else ""
+    toml = commands(setup, steps, _WHY)
+    return Task(found=f"a CMake project{tests}", toml=toml, guess=guess, has_tests=bool(steps))

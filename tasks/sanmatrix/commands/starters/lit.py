@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from sanmatrix.commands.starters import make, survey
+from sanmatrix.commands.starters.scratch import Scratch
 from sanmatrix.commands.starters.task import INTERCEPT, Task, commands, folder
 
 
-def propose(root: Path) -> Task | None:
+def propose(scratch: Scratch) -> Task | None:
+    root = scratch.root
     configs = survey.texts_named(root, r"lit\.cfg(\.py)?")
-    makefile = make.text_in(root)
-    if not configs or make.test_target(makefile):
+    makefile = any((root / name).is_file() for name in make.FILES)
+    if not configs:
         return None
     folders = sorted({folder(path.parent) for path in configs})
     steps = [["lit", "-v", "-j{jobs}", *folders]]

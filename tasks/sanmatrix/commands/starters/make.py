@@ -1,53 +1,144 @@
-"""A plain makefile."""
+"""A plain makefile. Make is asked for its targets, and for what each would run."""
 
 from __future__ import annotations
 
+import os
 import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix.commands.starters import survey
-from sanmatrix.commands.starters.task import INTERCEPT, NO_TESTS, Task, commands
+from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
+from sanmatrix.commands.starters.task import (
+    INTERCEPT,
+    NO_TESTS,
+    Task,
+    commands,
+    folder,
+    unasked,
+    word,
+)
 
+FILES = ("GNUmakefile", "makefile", "Makefile")
 WHY = """\
 # Make builds in the source tree: -B rebuilds what another cell left, and cells must not run at
 # the same time. If the Makefile can build elsewhere, pass it {dir}. Otherwise run
 # `make clean` afterwards, or your own build will go on using the sanitized objects.
 """
 BUILD = ["make", "-B", "-j{jobs}"]
-_NAMES = ("GNUmakefile", "makefile", "Makefile")
-_RULE = re.compile(r"^([^\s#:=][^#:=\n]*)::?(?![:=])([^#;\n]*)", re.MULTILINE)
-_COMPILER = re.compile(r"^[^#\n]*(?<![\w.$-])(gcc|g\+\+|cc|c\+\+|clang)(?![\w.=-])", re.MULTILINE)
+_USUAL = ("check", "test", "tests")
+_COMPILERS = re.compile(r"(gcc|g\+\+|cc|c\+\+|clang(\+\+)?|c99)(-[\d.]+)?")
+# A recipe with only these runs no test.
+_CHORES = {
+    *("", ":", "true", "echo", "printf", "cd", "set", "test", "[", "rm", "mkdir", "cp", "mv", "ln"),
+    *("touch", "chmod", "ar", "ranlib", "strip", "make", "ccache", "exit", "fi", "done"),
+}
 
 
-def text_in(folder: Path) -> str:
-    return next(filter(None, (survey.read(folder / name) for name in _NAMES)), "")
+@dataclass(frozen=True)
+class DryRun:
+    """What make would do for a goal."""
+
+    # The programs that it links, and whether it goes on to run something.
+    programs: list[str]
+    runs: bool
+    names_a_compiler: bool
 
 
-def _prerequisites(text: str) -> dict[str, str]:
-    return {name: rest.strip() for names, rest in _RULE.findall(text) for name in names.split()}
+def targets(scratch: Scratch, where: Path) -> set[str]:
+    """The explicit targets in make's own database."""
+    printed = os.fsdecode(scratch.attempt("make", "-pRrq", "--", ".DEFAULT", cwd=where).stdout)
+    entries = printed.partition("\n# Files\n")[2].split("\n\n")
+    rules = (each for each in entries if "# Not a target" not in each)
+    return {name for each in rules for name in re.findall(r"(?m)^([^\s#:]+)::?(?!=)", each)}
 
 
-def test_target(text: str) -> str | None:
-    targets = _prerequisites(text)
-    return next((name for name in ("check", "test", "tests") if name in targets), None)
+def _commands(printed: bytes) -> Iterator[list[str]]:
+    for line in os.fsdecode(printed).replace("\\\n", " ").splitlines():
+        words: list[str] = []
+        try:
+            tokens = list(_tokens(line))
+        except ValueError:
+            continue
+        for token in (*tokens, ";"):
+            if not token.strip(";&|()"):
+                yield words
+                words = []
+            elif words or not re.match(r"\w+=|(if|then|else|do|\{|\})$", token):
+                words.append(token)
 
 
-def propose(root: Path) -> Task | None:
-    if not (text := text_in(root)):
-        return None
-    target = test_target(text)
-    setup = [["./configure"]] if (root / "configure").is_file() else []
-    # A target that depends on nothing expects the build to be there.
-    setup += [] if target and _prerequisites(text)[target] else [BUILD]
-    steps = [[*BUILD, target]] if target else []
-    guess = "" if target else f"The makefile has no `check` or `test` target. {NO_TESTS}"
-    if target == "tests":
-        guess = "The target `tests` may build the tests without running them: check `steps`."
-    others = survey.texts_named(root, rf"{'|'.join(_NAMES)}|.*\.mk").values()
+def _tokens(line: str) -> shlex.shlex:
+    tokens = shlex.shlex(line, posix=True, punctuation_chars=";&|()")
+    tokens.whitespace_split = True
+    return tokens
+
+
+def dry_run(scratch: Scratch, where: Path, *goal: str) -> DryRun:
+    # -B would really make the makefiles again, so the copy is cleaned beforehand.
+    printed = scratch.attempt("make", "-nk", "--no-print-directory", *goal, cwd=where).stdout
+    programs, runs, named = [], False, False
+    for first, *rest in filter(None, _commands(printed)):
+        name = os.path.basename(first)
+        if _COMPILERS.fullmatch(name):
+            named |= name == first
+            links = "-o" in rest[:-1] and not {"-c", "-S", "-E", "-shared", "-MM", "-M"} & {*rest}
+            programs += [rest[rest.index("-o") + 1]] if links else []
+            runs = False
+        elif name not in _CHORES and not name.endswith(("-ar", "-ranlib")):
+            runs = True
+    return DryRun(list(dict.fromkeys(programs)), runs, named)
+
+
+def usual_target(scratch: Scratch, where: Path) -> str | None:
+    """`check` or its like, if that runs something."""
+    own = targets(scratch, where)
+    return next((n for n in _USUAL if n in own and dry_run(scratch, where, n).runs), None)
+
+
+def propose(scratch: Scratch, source: str) -> Task:
+    where = scratch.copy / source
+    build = [*BUILD, *(["-C", folder(source)] if source != "." else [])]
+    try:
+        own = targets(scratch, where)
+        if "clean" in own:
+            scratch.attempt("make", "clean", cwd=where)
+        named = [name for name in own if survey.looks_like_a_test(name) and not Path(name).suffix]
+        goals = [*(name for name in _USUAL if name in own), "", *sorted({*named} - {*_USUAL})[:20]]
+        dry = {goal: dry_run(scratch, where, *filter(None, [goal])) for goal in goals}
+    except NoAnswerError as error:
+        return unasked("a makefile", commands([], [[*build, "check"]], WHY) + INTERCEPT, error)
+
+    def tests_of(goal: str) -> list[str]:
+        made = dry[goal].programs
+        return [name for name in made if survey.looks_like_a_test(f"{source}/{goal}/{name}")]
+
+    def make(goal: str) -> list[str]:
+        return [*build, *([word(goal)] if goal else [])]
+
+    running = [goal for goal in goals if dry[goal].runs and (goal or dry[goal].programs)]
+    building = [goal for goal in goals if tests_of(goal)]
+    setup, guess = [], ""
+    if running:
+        goal, steps = running[0], [make(running[0])]
+        # A target that builds nothing may rely on the default one.
+        setup = [] if dry[goal].programs else [build]
+        if goal not in _USUAL:
+            which = f"The target `{goal}`" if goal else "The default target"
+            guess = f"{which} runs something, which may be the tests: check `steps`."
+    elif building:
+        goal, setup = building[0], [make(building[0])]
+        inside = ["sh", "-c", 'cd "$0" && exec "$1"', folder(source)] if source != "." else []
+        steps = [[*inside, word(os.path.join(".", name))] for name in tests_of(goal)]
+        guess = "No target runs tests. `steps` runs the programs that are named like tests."
+    else:
+        goal, setup, steps, guess = "", [build], [], f"No target runs tests. {NO_TESTS}"
     return Task(
-        found=f"a makefile with a `{target}` target" if target else "a makefile",
+        found=f"a makefile with a `{goal}` target" if goal else "a makefile",
         toml=commands(setup, steps, WHY)
-        + (INTERCEPT if any(map(_COMPILER.search, others)) else ""),
+        + (INTERCEPT if dry[goal].names_a_compiler or dry[""].names_a_compiler else ""),
         guess=guess,
-        has_tests=bool(target),
+        has_tests=bool(steps),
     )

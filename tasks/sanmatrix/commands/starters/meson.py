@@ -1,35 +1,59 @@
-"""Meson."""
+"""Meson, which is asked through its introspection."""
 
 from __future__ import annotations
 
-import re
-from pathlib import Path
+import functools
+import json
+import os
+import shutil
+from typing import Any
 
 from sanmatrix.commands.starters import survey, switches
-from sanmatrix.commands.starters.task import NO_TESTS, Task, commands
+from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
+from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, folder, unasked, word
 
+FILES = ("meson.build",)
 _WHY = """\
 # The build type "plain" adds no -O flag to the cell's. Clang leaves the sanitizer's symbols
 # undefined in a shared library, which b_lundef would forbid.
 """
-_OPTION = re.compile(r"option\s*\(\s*'([\w-]+)'[^)]*?type\s*:\s*'(boolean|feature)'")
+_OPTIONS = ["--buildtype=plain", "-Db_lundef=false"]
+_BUILD = ["meson", "compile", "-C", "{dir}", "-j", "{jobs}"]
+_TEST = ["meson", "test", "-C", "{dir}", "--print-errorlogs", "--num-processes", "{jobs}"]
+_OVER = {False: "true", True: "false", "disabled": "enabled", "auto": "enabled"}
 
 
-def propose(root: Path) -> Task | None:
-    if not (root / "meson.build").is_file():
-        return None
-    options = survey.read(root / "meson.options") or survey.read(root / "meson_options.txt")
-    configure = ["meson", "setup", "{dir}", "--buildtype=plain", "-Db_lundef=false"]
-    for name, kind in _OPTION.findall(options):
-        if switches.builds_tests(name):
-            configure.append(f"-D{name}={'true' if kind == 'boolean' else 'enabled'}")
-    texts = survey.texts_named(root, r"meson\.build").values()
-    tested = any(re.search(r"(?m)^[^#\n]*\btest\s*\(", text) for text in texts)
-    test = ["meson", "test", "-C", "{dir}", "--print-errorlogs", "--num-processes", "{jobs}"]
-    build = ["meson", "compile", "-C", "{dir}", "-j", "{jobs}"]
-    return Task(
-        found="a Meson project",
-        toml=commands([configure, build], [test] if tested else [], _WHY),
-        guess="" if tested else f"No meson.build calls test(). {NO_TESTS}",
-        has_tests=tested,
-    )
+def _introspect(scratch: Scratch, source: str, words: tuple[str, ...]) -> Any:
+    build = scratch.folder / "meson"
+    shutil.rmtree(build, ignore_errors=True)
+    scratch.ask("meson", "setup", build, source, *_OPTIONS, *words)
+    return json.loads(scratch.ask("meson", "introspect", "--all", build))
+
+
+def propose(scratch: Scratch, source: str) -> Task:
+    asked = functools.cache(functools.partial(_introspect, scratch, source))
+    configure = ["meson", "setup", "{dir}", *([folder(source)] if source != "." else []), *_OPTIONS]
+    try:
+        flips = {
+            each["name"]: f"-D{each['name']}={_OVER[each['value']]}"
+            for each in asked(())["buildoptions"]
+            if each["section"] == "user" and each["type"] in ("boolean", "combo")
+            if each["value"] in _OVER
+        }
+    except NoAnswerError as error:
+        return unasked("a Meson project", commands([configure, _BUILD], [_TEST], _WHY), error)
+
+    def count(words: list[str]) -> int:
+        return len(asked(tuple(words))["tests"])
+
+    words = [] if count([]) else switches.until_tests(flips, count)
+    steps, guess = [_TEST], ""
+    if not count(words):
+        targets = asked(())["targets"]
+        programs = (each["filename"][0] for each in targets if each["type"] == "executable")
+        paths = (os.path.relpath(path, scratch.folder / "meson") for path in programs)
+        steps = [[f"{{dir}}/{word(path)}"] for path in paths if survey.looks_like_a_test(path)]
+        guess = "Meson knows no tests. "
+        guess += "`steps` runs the programs that are named like tests." if steps else NO_TESTS
+    toml = commands([[*configure, *map(word, words)], _BUILD], steps, _WHY)
+    return Task(found="a Meson project", toml=toml, guess=guess, has_tests=bool(steps))

@@ -52,6 +52,10 @@ def texts_named(root: Path, pattern: str) -> Texts:
     return {path: read(root / path) for path in found}
 
 
+def looks_like_a_test(path: str) -> bool:
+    return bool(_TEST.search(path)) and not _ASIDE.search(path) and "bench" not in path.lower()
+
+
 def _has_main(path: PurePosixPath, text: str) -> bool:
     language = SUFFIXES.get(path.suffix, "")
     if language in _MAIN:

@@ -29,6 +29,14 @@ class Task:
     # What is not known, and which key the user must check or fill in for that.
     guess: str = ""
     has_tests: bool = True
+    answered: bool = True
+
+
+def unasked(found: str, toml: str, why: Exception) -> Task:
+    """The usual commands of a build system that gave no answer."""
+    said = "".join(filter(str.isprintable, str(why))).rstrip(".")
+    guess = f"These are the usual commands, since {said}. Check `setup` and `steps`."
+    return Task(found=found, toml=toml, guess=guess, answered=False)
 
 
 def string(text: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import secrets
+import shlex
 import shutil
 import sys
 import time
@@ -21,7 +22,7 @@ from sanmatrix.toolchain import native
 from sanmatrix.workspace import Workspace
 
 _CXX_NAMES = {"gcc": "g++", "cc": "c++", "clang": "clang++"}
-# No two of these go together.
+# A project's own is taken back, so that the cell checks what its name says.
 _RIVALS = ("address", "hwaddress", "thread", "memory", "leak", "type")
 _YEAR_2001 = 10**9
 
@@ -123,6 +124,9 @@ class Wrapper:
             # For each link. A shared library leaves the runtime's symbols to its program.
             "l": [flag for flag in target.link_flags if flag.startswith("-Wl,")],
             "s": ["-Wl,-z,undefs"] if undefined else [],
+            # The cell's sanitizers, and the flag with which a task keeps its assertions.
+            "f": target.sanitizer.fsanitize.split(","),
+            "u": ["-UNDEBUG"] if "-UNDEBUG" in self.own_flags else [],
             # What it becomes if an input is IR.
             "p": helper,
         }
@@ -153,10 +157,19 @@ class Wrapper:
         (self.folder / "config").write_bytes(b"".join(os.fsencode(w) + b"\0" for w in words))
         names = {*self.intercept, *filter(None, map(_CXX_NAMES.get, self.intercept))}
         own = self._made_unique(built)
-        for name in ("bin/clang", "bin/clang++", *(f"path/{name}" for name in names)):
+        for name in ("bin/clang", "bin/clang++", "linker/ld.lld", *(f"path/{n}" for n in names)):
             (self.folder / name).parent.mkdir(exist_ok=True)
             files.link_or_copy(own, self.folder / name)
         # CMake looks for llvm-ar and its kin beside the compiler.
         for tool in (self.target.tools.llvm.prefix / "bin").iterdir():
-            if tool.name.startswith(("llvm-", "clang-scan-deps")) or "lld" in tool.name:
+            if tool.name.startswith("llvm-") or "lld" in tool.name:
                 (self.folder / "bin" / tool.name).symlink_to(tool)
+        self._write_scanner()
+
+    def _write_scanner(self) -> None:
+        """CMake wants clang-scan-deps there too, for C++20. Its first call installs it."""
+        llvm, script = self.target.tools.llvm, self.folder / "bin" / "clang-scan-deps"
+        words = [sys.executable, "-I", "-B", str(Path(__file__).with_name("scan_deps.py"))]
+        words += [str(llvm.prefix), llvm.version, json.dumps(list(map(str, self.config["b"])))]
+        script.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+        script.chmod(0o755)

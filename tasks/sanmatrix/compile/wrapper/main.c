@@ -3,6 +3,7 @@
  * file.
  *
  * All that it adds is in `../config`, which install.py writes and describes. */
+#include "plan.h"
 #include "stamping.h"
 #include "words.h"
 #include <limits.h>
@@ -15,69 +16,10 @@
 #include <mach-o/dyld.h>
 #endif
 
-/* The options whose value is the next word. */
-static const char *const WITH_VALUE =
-    " -o -x -I -L -D -U -l -u -z -e -T -B -F -MF -MT -MQ -MJ -include -imacros -include-pch"
-    " -isystem -iquote -idirafter -isysroot -iprefix -iwithprefix -iwithprefixbefore -iframework"
-    " -cxx-isystem -ivfsoverlay -Xclang -Xlinker -Xassembler -Xpreprocessor -Xanalyzer -mllvm"
-    " -target -arch -framework -weak_framework -install_name -rpath -current_version"
-    " -compatibility_version -exported_symbols_list -dependency-file -serialize-diagnostics"
-    " -resource-dir --param --sysroot --config ";
-static const char *const WITHOUT_LINK = " -c -S -E -M -MM -fsyntax-only --precompile --analyze -r ";
-static const char *const WITHOUT_CODE = " -E -M -MM -fsyntax-only -### --analyze ";
-
-struct call {
-  /* `modules` and `assembly` are those of the inputs that are in IR, and in assembly. */
-  struct words flags, inputs, modules, assembly;
-  const char *output;
-  int links, makes_code, shared, preprocesses;
-};
+static const char *const STRIPPING[] = {"-s",          "-S",         "--strip-all",
+                                        "--strip-debug", "-strip-all", "-strip-debug"};
 
 static char config[PATH_MAX + 16];
-
-static int among(const char *word, const char *list) {
-  size_t length = strlen(word);
-  for (const char *at = list; length && (at = strstr(at + 1, word));)
-    if (at[-1] == ' ' && at[length] == ' ') return 1;
-  return 0;
-}
-
-static int is_in(const char *input, const char *language, const char *names, const char *suffixes) {
-  const char *suffix = strrchr(input, '.');
-  return strcmp(language, "none") ? among(language, names) : suffix && among(suffix, suffixes);
-}
-
-static struct call understand(struct words words) {
-  struct call call = {.links = 1, .makes_code = 1};
-  const char *language = "none";
-  int only_inputs = 0;
-  for (size_t i = 0; i < words.count; i++) {
-    const char *word = words.each[i];
-    if (only_inputs || word[0] != '-' || !word[1]) {
-      push(&call.inputs, word);
-      if (is_in(word, language, " ir ", " .ll .bc ")) push(&call.modules, word);
-      if (is_in(word, language, " assembler assembler-with-cpp ", " .s .S .sx "))
-        push(&call.assembly, word);
-      continue;
-    }
-    int is_output = word[1] == 'o' && strncmp(word, "-obj", 4) != 0;
-    if (!is_output) push(&call.flags, word);
-    const char *value = word + 2;
-    if (among(word, WITH_VALUE) && i + 1 < words.count) {
-      value = words.each[++i];
-      if (!is_output) push(&call.flags, value);
-    }
-    call.output = is_output ? value : call.output;
-    call.preprocesses |= among(word, " -E ");
-    language = word[1] == 'x' ? value : language;
-    only_inputs = among(word, " -- ");
-    call.links &= !among(word, WITHOUT_LINK);
-    call.makes_code &= !among(word, WITHOUT_CODE);
-    call.shared |= among(word, " -shared --shared ");
-  }
-  call.links &= call.inputs.count > 0;
-  return call;
-}
 
 /* Returns its own name, and finds the configuration from its own path. */
 static const char *find_self(void) {
@@ -113,28 +55,37 @@ static const char *only_word(char letter) {
 
 /* The plugin does not see assembly, so a symbol names each such file in the program. clang refuses
  * that option if the call compiles anything else, whose stamp then takes the name. */
-static void name_assembly(struct words *after, struct words *order, struct call call) {
-  size_t compiled = 0;
-  for (size_t i = 0; i < call.inputs.count; i++)
-    compiled += !is_in(call.inputs.each[i], "none", "", " .o .a .so ");
+static void name_assembly(struct words *after, struct words *order, struct plan call) {
   for (size_t i = 0; i < call.assembly.count; i++) {
     const char *path = realpath(call.assembly.each[i], NULL);
     char *name = joined("sanmatrix-assembled:", path && !strpbrk(path, "=,") ? path : "assembly");
-    if (compiled > call.assembly.count)
+    if (call.sources.count > call.assembly.count)
       push(order, name);
     else
       push(after, joined(joined("-Wa,-defsym,", name), "=0"));
   }
 }
 
+/* The project's words, without the files that are compiled and made. */
+static struct words flags_among(struct words given, struct plan call) {
+  struct words flags = {0};
+  for (size_t i = 0; i < given.count; i++)
+    if (strcmp(given.each[i], "-o") == 0)
+      i++;
+    else if (!has(call.sources, given.each[i]))
+      push(&flags, given.each[i]);
+  return flags;
+}
+
 /* Adds the flags that have objects stamped to `after`, and returns the order that the plugin reads.
  */
-static const char *ask_for_stamps(struct words *after, struct call call) {
+static const char *ask_for_stamps(struct words *after, struct plan call, struct words given) {
   struct words words = {0};
   if (call.makes_code) {
     words = section('m');
     push_all(&words, section('t'));
-    push_all(&words, call.flags);
+    push_all(&words, flags_among(given, call));
+    push_all(&words, section('u'));
     push_all(after, section('P'));
     name_assembly(after, &words, call);
   }
@@ -152,47 +103,87 @@ static void push_quietly(struct words *words, struct words ours) {
   push(words, "--end-no-unused-arguments");
 }
 
-int main(int count, char **given) {
-  struct words command = {0};
-  struct words words = {0};
-  push(&command, only_word(strstr(find_self(), "++") ? '+' : 'c'));
-  if (count > 1 && strncmp(given[1], "-cc1", 4) == 0) {
-    given[0] = command.each[0];
-    execv(given[0], given);
-  }
-  for (int i = 1; i < count; i++) push_expanded(&words, given[i]);
-  struct call call = understand(words);
+static struct words without_stripping(struct words words) {
+  struct words stripping = {(char **)STRIPPING, sizeof STRIPPING / sizeof *STRIPPING};
+  struct words kept = {0};
+  for (size_t i = 0; i < words.count; i++)
+    if (!has(stripping, words.each[i])) push(&kept, words.each[i]);
+  return kept;
+}
 
+/* No linker has a flag that takes stripping back, so clang is told to call us in its place. */
+static void stand_before(struct words *after, const char *linker) {
+  setenv("SANMATRIX_LINKER", linker, 1);
+  push(after, joined(joined("--ld-path=", only_word('d')), "/linker/ld.lld"));
+}
+
+/* Our flags go before a `--`, after which all words are files. */
+static struct words whole(const char *clang, struct words before, struct words own,
+                          struct words after) {
+  struct words command = {0};
+  size_t next = 0;
+  push(&command, clang);
+  push_quietly(&command, before);
+  while (next < own.count && strcmp(own.each[next], "--") != 0) push(&command, own.each[next++]);
+  push_quietly(&command, after);
+  while (next < own.count) push(&command, own.each[next++]);
+  return command;
+}
+
+static _Noreturn void become(struct words command) {
+  execv(command.each[0], command.each);
+  fail(command.each[0]);
+}
+
+int main(int count, char **given) {
+  struct words words = {0};
+  const char *name = find_self();
+  const char *linker = getenv("SANMATRIX_LINKER");
+  if (linker && strcmp(name, "ld.lld") == 0) push(&words, linker);
+  for (int i = 1; i < count; i++) push_expanded(&words, given[i]);
+  if (linker && strcmp(name, "ld.lld") == 0) become(without_stripping(words));
+  const char *clang = only_word(strstr(name, "++") ? '+' : 'c');
+  if (count > 1 && strncmp(given[1], "-cc1", 4) == 0) {
+    given[0] = (char *)clang;
+    become((struct words){given, count});
+  }
+
+  struct words own = {given + 1, count - 1};
   struct words before = section('b');
   struct words after = section('a');
   if (!has_run(words, section('t'))) push_all(&before, section('t'));
-  if (call.links && !has_run(words, section('T'))) push_all(&after, section('T'));
-  if (call.links) push_all(&after, section('l'));
-  if (call.links && call.shared) push_all(&after, section('s'));
+  push_all(&after, section('u'));
+  struct plan call = ask_driver(whole(clang, before, own, after), section('f'));
+  if (call.rivals.count) {
+    push_all(&after, call.rivals);
+    call = ask_driver(whole(clang, before, own, after), section('f'));
+  }
+  if (call.link.count ? call.precompiles : !call.sources.count) {
+    /* A header needs no link, but the linker's flags in clang's own configuration call for one. */
+    struct words unlinked = {0};
+    push_all(&unlinked, after);
+    push(&unlinked, "-c");
+    struct plan other = ask_driver(whole(clang, before, own, unlinked), section('f'));
+    if (other.precompiles && !other.makes_code) after = unlinked, call = other;
+  }
+  if (call.link.count && !has(call.link, "-r")) {
+    if (!has_run(words, section('T'))) push_all(&after, section('T'));
+    push_all(&after, section('l'));
+    if (has(call.link, "-shared") || has(call.link, "--shared")) push_all(&after, section('s'));
+  }
+  if (without_stripping(call.link).count < call.link.count) stand_before(&after, call.link.each[0]);
   const char *order = NULL;
   int for_a_cache = call.preprocesses && serves_a_cache();
-  if (call.inputs.count && (call.makes_code || for_a_cache) && section('P').count)
-    order = ask_for_stamps(&after, call);
-  push_quietly(&command, before);
+  if (call.sources.count && (call.makes_code || for_a_cache) && section('P').count)
+    order = ask_for_stamps(&after, call, words);
 
   /* Response files stay as they are, unless an input in them is to be replaced. */
-  struct words own = call.modules.count ? words : (struct words){given + 1, count - 1};
-  size_t next = 0;
-  for (; next < own.count && !among(own.each[next], " -- "); next++)
-    if (!among(own.each[next], " -s -Wl,-s -Wl,-S -Wl,--strip-all -Wl,--strip-debug ") ||
-        (next && among(own.each[next - 1], WITH_VALUE)))
-      push(&command, own.each[next]);
-  push_quietly(&command, after);
-  while (next < own.count) push(&command, own.each[next++]);
-
-  if (order && for_a_cache) return preprocess_for_a_cache(command, call.inputs, order, call.output);
-  if (call.modules.count && call.makes_code) {
-    struct words helper = section('p');
-    push_all(&helper, call.modules);
-    push(&helper, "--");
-    push_all(&helper, command);
-    command = helper;
-  }
-  execv(command.each[0], command.each);
-  fail(command.each[0]);
+  struct words command = whole(clang, before, call.modules.count ? words : own, after);
+  if (order && for_a_cache) return preprocess_for_a_cache(command, call.sources, order, call.output);
+  if (!call.modules.count || !call.makes_code) become(command);
+  struct words helper = section('p');
+  push_all(&helper, call.modules);
+  push(&helper, "--");
+  push_all(&helper, command);
+  become(helper);
 }

@@ -45,6 +45,10 @@ int has_run(struct words words, struct words run) {
   return 0;
 }
 
+int has(struct words words, const char *word) {
+  return has_run(words, (struct words){(char **)&word, 1});
+}
+
 char *read_file(const char *path, size_t *size) {
   /* What is read from a pipe here would be lost to clang. */
   struct stat about;
@@ -73,17 +77,20 @@ static char *unquote(char *at) {
   return at;
 }
 
+void push_words(struct words *words, char *text) { // NOLINT(misc-no-recursion)
+  while (*text) {
+    while (isspace((unsigned char)*text)) text++;
+    if (!*text) return;
+    char *next = unquote(text);
+    push_expanded(words, text);
+    text = next;
+  }
+}
+
 void push_expanded(struct words *words, const char *word) { // NOLINT(misc-no-recursion)
   /* One may name itself, which clang will say. */
   static int opened;
   size_t size = 0;
-  char *at = word[0] == '@' && opened++ < MOST_RESPONSE_FILES ? read_file(word + 1, &size) : NULL;
-  if (!at) push(words, word);
-  while (at) {
-    while (isspace((unsigned char)*at)) at++;
-    if (!*at) return; // NOLINT(clang-analyzer-unix.Malloc)
-    char *next = unquote(at);
-    push_expanded(words, at);
-    at = next;
-  }
-}
+  char *text = word[0] == '@' && opened++ < MOST_RESPONSE_FILES ? read_file(word + 1, &size) : NULL;
+  text ? push_words(words, text) : push(words, word);
+} // NOLINT(clang-analyzer-unix.Malloc)

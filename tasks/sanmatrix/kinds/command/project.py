@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from sanmatrix import files, locks
-from sanmatrix.cell.request import Request
+from sanmatrix.cell import lifecycle
 from sanmatrix.cell.running import CellRun
 from sanmatrix.compile import environment
 from sanmatrix.errors import UnsupportedError
@@ -16,25 +18,28 @@ from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.harness import assembly, runtime, task_setup
 from sanmatrix.kinds.command.jit import Jit
 from sanmatrix.kinds.command.kept_folder import KeptFolder
-from sanmatrix.kinds.command.spec import CommandSettings
+from sanmatrix.kinds.command.spec import CommandRequest, CommandSettings
 from sanmatrix.llvm import plugins
 from sanmatrix.records import Case, Shard
 from sanmatrix.run.launch import Launch
 from sanmatrix.sanitizers import options
 
-Run = CellRun[CommandSettings, Request]
+Run = CellRun[CommandSettings, CommandRequest]
 
 # A build daemon may stay for hours; a test's forgotten child gets this long to report.
 _GRACE = 3
 
 
 class Project:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, work: Path | None = None) -> None:
+        """`work` is a `{dir}` in place of the cell's lasting one."""
         self.run, space = run, run.space
         shard = run.request.shard or Shard(1, 1)
-        self.work = space.lasting("work", space.results.name)
-        lock = locks.in_project(space.root, f"work-{space.results.name}")
-        space.cleanup.enter_context(locks.held(lock, "the build folder", space.emit))
+        self.work = work or space.lasting("work", space.results.name)
+        if work is None:
+            lock = locks.in_project(space.root, f"work-{space.results.name}")
+            space.cleanup.enter_context(locks.held(lock, "the build folder", space.emit))
+        self._options: Mapping[str, str] = {}
         self.rust = run.settings.uses_rust(space.root)
         linked = runtime.named_by(run)
         own = {"dir": str(self.work), "shard": str(shard.index), "shards": str(shard.total)}
@@ -107,6 +112,13 @@ class Project:
         for_ir = [plugins.shared_ir_runtime(target.tools)] if target.sanitizer.has("ubsan") else []
         return " ".join(map(str, [library, *for_ir]))
 
+    def aside(self, options: Mapping[str, str]) -> Project:
+        """The same build with further sanitizer options, for runs that do not count."""
+        other = copy.copy(self)
+        other.run, other._options = lifecycle.aside(self.run), options
+        other.harness = replace(self.harness, profiles=other.run.space.new_scratch())
+        return other
+
     def launch(self, command: Sequence[str]) -> Launch:
         space, product = self.run.space, self.build.command(command)
         env = {**self._env, **product.env}
@@ -119,6 +131,7 @@ class Project:
             scratch=space.new_scratch(),
             timeout=self.run.settings.timeout,
             env=env,
+            options=self._options,
             reports_on=("stdout", "stderr"),
             grace=_GRACE,
             audited=True,

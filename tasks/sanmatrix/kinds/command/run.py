@@ -10,9 +10,11 @@ from sanmatrix.cases.controls import verdict
 from sanmatrix.cell import accounts, schedule, selection
 from sanmatrix.errors import ConfigError, EvidenceError, ToolError, UnsupportedError
 from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.frontends.base import Controls
 from sanmatrix.harness import controls, project_coverage
 from sanmatrix.harness.project_evidence import ProjectEvidence
 from sanmatrix.harness.trial import attempt
+from sanmatrix.kinds.command import again
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project, Run
 from sanmatrix.kinds.command.spec import PlantedCommand
@@ -118,6 +120,7 @@ def run(run: Run) -> None:
     schedule.run_all(journal, request, _control_work(project))
     if broken := project.set_up():
         journal.add(broken)
+        again.explain(project, commands)
         return
     if not commands:
         raise ConfigError(
@@ -128,7 +131,7 @@ def run(run: Run) -> None:
     waiting = list(commands)
     for name, command in commands.items():
         journal.expect(waiting)
-        cases = steps.run(name, command)
+        cases = again.merged([steps.run(name, command, each) for each in range(request.repeat)])
         waiting.remove(name)
         journal.expect([*(case.id for case in cases), *waiting])
         for case in cases:
@@ -146,7 +149,12 @@ def run(run: Run) -> None:
     journal.take(inventory)
     for control in shown:
         journal.add_control(control)
+    if any(unit.language == "c++" for unit in inventory.units):
+        planted = project.build.container_controls()
+        work = controls.shipped(harness, [Controls(planted=planted)]) if planted else []
+        schedule.run_all(journal, request, work)
     for control in [*_planted_commands(project), *_tests_ran(run, steps.with_programs)]:
         journal.add_control(control)
     accounts.close(run, harness.executor, linked)
     _review(run, steps, list(commands))
+    again.explain(project, commands)

@@ -9,7 +9,7 @@ from typing import Any
 
 from sanmatrix import globs
 from sanmatrix.cell.kind import Kind, Tools, Workload, tools_for
-from sanmatrix.cell.request import Request
+from sanmatrix.cell.request import Request, count, option
 from sanmatrix.errors import ConfigError, unknown
 from sanmatrix.matrix import Cell, Matrix, axes, entries, placeholders
 from sanmatrix.matrix.keys import Commands, Words, key
@@ -73,6 +73,11 @@ class CommandSettings(Settings):
         return calls_rust(self.rust, [*self.setup, *self.steps])
 
 
+@dataclass(frozen=True, kw_only=True)
+class CommandRequest(Request):
+    repeat: int = option(1, "run each step N times", type=count, metavar="N")
+
+
 class Command(Kind):
     name = "command"
     settings = CommandSettings
@@ -82,6 +87,7 @@ class Command(Kind):
         *("intercept", "coverage", "min_coverage", "pass_over"),
     )
     required_keys = ("steps",)
+    request = CommandRequest
     shared_options = ("shard", "only", "failed")
 
     def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:

@@ -70,7 +70,8 @@ class Steps:
         whole = [re.sub(r"(?<![{$])\{shards?\}", "1", word) for word in command]
         return [each.name for each in runners.listing(self._call(self._project.launch(whole)))]
 
-    def run(self, name: str, command: Sequence[str]) -> list[Case]:
+    def run(self, name: str, command: Sequence[str], repeat: int = 0) -> list[Case]:
+        """`repeat` counts the runs of the step that came before."""
         space, project = self._space, self._project
         launch = project.launch(command)
         call = self._call(launch)
@@ -78,7 +79,8 @@ class Steps:
             return []
         launch = replace(launch, argv=list(call.argv), env={**launch.env, **call.env})
         space.emit(Note(f"{name}: {shlex.join(launch.argv)}"))
-        kept, began = CaseFiles(space.results, name), call.reports.stat().st_mtime_ns
+        kept = CaseFiles(space.results, f"{name}-run-{repeat + 1}" if repeat else name)
+        began = call.reports.stat().st_mtime_ns
         replay = kept.replay(self._executor, launch)
         facts = StepRun(command=tuple(launch.argv), tests=None)
         whole, listed = self._of_all_shards(command), runners.listing(call)

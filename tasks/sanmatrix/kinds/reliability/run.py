@@ -1,44 +1,44 @@
-"""Runs a `reliability` cell: its controls and workloads, and then its probe, alone."""
+"""Runs a `reliability` cell: its controls and workloads, and then its subject, alone."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, globs
+from sanmatrix import globs
 from sanmatrix.cases import discovery
 from sanmatrix.cases.controls import judged_as
 from sanmatrix.cell import accounts, schedule
 from sanmatrix.cell.running import CellRun
 from sanmatrix.cell.schedule import Checked, Work
-from sanmatrix.compile.build import files_named
+from sanmatrix.compile.build import BuildError, files_named
 from sanmatrix.errors import UnsupportedError, UsageError, unknown
 from sanmatrix.events import Note
 from sanmatrix.harness import assembly, controls, runtime, suite
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.harness.project_evidence import ProjectEvidence
-from sanmatrix.kinds.reliability import memory, spec
-from sanmatrix.kinds.reliability.probe import CONTROL, Demand, Probe
+from sanmatrix.kinds.reliability import growth, probe, spec, watching
 from sanmatrix.kinds.reliability.provenance import Provenance
-from sanmatrix.records import Case, Finding, Status
-from sanmatrix.records.facts import AskedProfile, Endurance, Measured, Memory, ProbeRun, ProgramRun
+from sanmatrix.kinds.reliability.sampling import Sampler
+from sanmatrix.kinds.reliability.subject import Subject
+from sanmatrix.records import Case, Status
+from sanmatrix.records.facts import AskedProfile, Endurance, Measured, ProbeRun, ProgramRun
 from sanmatrix.records.gaps import GapKind
 from sanmatrix.run.case_files import CaseFiles
 
 Run = CellRun[spec.ReliabilitySettings, spec.ReliabilityRequest]
 
-_BURST_SECONDS = 1
-
 
 class _Files:
     def __init__(self, run: Run) -> None:
         matrix, cell, settings = run.matrix, run.cell, run.settings
-        self.probe = spec.one_file(matrix, cell, "probe")
+        self.subject = spec.one_file(matrix, cell, settings.subject_key)
         self.wrong = spec.one_file(matrix, cell, "wrong_workload")
         every = discovery.program_ids(matrix, cell)
-        self.workloads = [name for name in every if name not in (self.probe, self.wrong)]
-        self.programs = [*filter(None, (self.probe, self.wrong)), *self.workloads]
+        self.workloads = [name for name in every if name not in (self.subject, self.wrong)]
+        self.programs = [*filter(None, (self.subject, self.wrong)), *self.workloads]
         patterns = [*settings.sources, *settings.controls, *settings.suppressions]
         ends = ("", *discovery.SIBLINGS)
         siblings = [matrix.root / (name + end) for name in self.programs for end in ends]
@@ -59,8 +59,8 @@ def _profile(run: Run) -> AskedProfile:
     whole = profiles[request.profile]
     seconds = request.seconds or whole.seconds
     cycles, rounds = request.cycles or whole.cycles, request.rounds or whole.rounds
-    lasts = spec.is_endurance(run.matrix, run.cell)
-    if not lasts:
+    lasts = spec.seconds_of(run.matrix, run.cell, seconds)
+    if not spec.is_endurance(run.matrix, run.cell) and (lasts < seconds or run.settings.probe):
         run.space.not_checked(
             GapKind.NOT_MEASURED,
             "only the unsanitized, optimised cell with the largest pool runs for long",
@@ -68,7 +68,7 @@ def _profile(run: Run) -> AskedProfile:
         )
     return AskedProfile(
         name=request.profile,
-        seconds=seconds if lasts else _BURST_SECONDS,
+        seconds=lasts,
         cycles=cycles,
         rounds=rounds,
         shortened=seconds < whole.seconds or cycles < whole.cycles or rounds < whole.rounds,
@@ -88,39 +88,9 @@ def _wrong_workload(harness: Harness, program: Program) -> Case:
     return judged_as(harness.check(controls.as_control(harness, program)).case, Status.WRONG_OUTPUT)
 
 
-def _sampled(run: Run, kept: CaseFiles) -> Memory:
-    samples = memory.read(kept.folder / "samples.csv")
-    grown = memory.growth([resident for _, resident in samples])
-    return Memory(
-        growth_mib=None if grown is None else round(grown / memory.MIB, 2),
-        limit_mib=None if run.target.sanitizer.tools else run.settings.max_growth_mib,
-        count=len(samples),
-        samples=tuple(memory.for_plotting(samples)),
-    )
-
-
-def _growth(run: Run, sampled: Memory, kept: CaseFiles) -> Case:
-    mib, limit, rerun = sampled.growth_mib, sampled.limit_mib, run.rerun()
-    case = Case(id="memory", status=Status.SKIPPED, files=kept.name, rerun=rerun, replay=rerun)
-    if mib is None:
-        few = f"{sampled.count} of {memory.MIN_SAMPLES}"
-        return replace(case, message=f"too few samples to tell growth: {few}")
-    if limit is None:
-        return replace(case, message=f"it grew by {mib:g} MiB; a sanitized cell has no limit")
-    message = f"resident memory grew by {mib:g} MiB, and the limit is {limit:g} MiB"
-    if mib <= limit:
-        return replace(case, status=Status.PASSED, message=message)
-    fingerprint = files.digest("memory-growth", run.cell.task)[:16]
-    probe = run.settings.probe if isinstance(run.settings.probe, str) else None
-    finding = Finding(
-        tool="none", kind="memory-growth", message=message, file=probe, fingerprint=fingerprint
-    )
-    return replace(case, status=Status.FINDING, message=message, findings=(finding,))
-
-
 def run(run: Run) -> None:
     space, journal, profile = run.space, run.journal, _profile(run)
-    demand, named = Demand(profile.cycles, profile.seconds), _Files(run)
+    demand, named = probe.Demand(profile.cycles, profile.seconds), _Files(run)
     provenance = Provenance(run.matrix, space, run.target.tools, named.declared)
     facts = Endurance(profile=profile)
     try:
@@ -131,23 +101,37 @@ def run(run: Run) -> None:
         work = suite.prepare(run, harness, list(programs.values()))
         if work is None:
             return
-        source = programs[named.probe] if named.probe else None
+        source = programs[named.subject] if named.subject else None
         if source and (reason := harness.skip_reason(source)):
-            raise UnsupportedError(f"the probe cannot run in this cell: {reason}.")
-        probe, kept = Probe(harness, source), CaseFiles(space.results, "probe")
+            raise UnsupportedError(f"{source.id} cannot run in this cell: {reason}.")
+        subject = Subject(harness, source)
+        kept = CaseFiles(space.results, run.settings.subject_key)
         provenance.add(
-            [*(linked.sources if linked else ()), *files_named(probe.command, space.root)]
+            [*(linked.sources if linked else ()), *files_named(subject.command, space.root)]
         )
         provenance.start()
 
-        def run_probe() -> Checked:
-            provenance.add(run.cache.inputs)
-            space.emit(
-                Note(f"running the probe for {demand.cycles} cycles and {demand.seconds:g} s")
-            )
-            return probe.run(demand, kept)
+        sampler: Sampler | None = None
 
-        work.append(Work(CONTROL, functools.partial(probe.control, demand), control=True))
+        def run_subject() -> Checked:
+            nonlocal sampler
+            provenance.add(run.cache.inputs)
+            if run.settings.watch:
+                space.emit(Note(f"watching {subject.id} for {demand.seconds:g} s"))
+                done, sampler = watching.run(subject, demand.seconds, kept)
+            else:
+                asked = f"{demand.cycles} cycles and {demand.seconds:g} s"
+                space.emit(Note(f"running the probe for {asked}"))
+                done, sampler = probe.run(subject, demand, kept)
+            return done
+
+        if run.settings.probe:
+            leak = functools.partial(probe.control, subject, demand)
+            work.append(Work(probe.CONTROL, leak, control=True))
+        elif source:
+            # Its headers are among the sources from now on.
+            with contextlib.suppress(BuildError):
+                harness.build(source)
         if named.wrong:
             check = functools.partial(_wrong_workload, harness, programs[named.wrong])
             work.append(Work(named.wrong, check, control=True))
@@ -155,8 +139,8 @@ def run(run: Run) -> None:
             Work(name, functools.partial(_workload, harness, programs[name], profile.rounds))
             for name in named.workloads
         ]
-        schedule.run_all(journal, run.request, [*work, Work(probe.id, run_probe, serial=True)])
-        facts = _conclude(run, facts, probe, kept, named.workloads)
+        schedule.run_all(journal, run.request, [*work, Work(subject.id, run_subject, serial=True)])
+        facts = _conclude(run, facts, subject, sampler, named.workloads)
         suite.review(run, harness, list(programs.values()), named.programs)
         accounts.close(run, harness.executor, linked)
         read = [*_Files(run).declared, *map(Path, run.cache.inputs)]
@@ -166,24 +150,35 @@ def run(run: Run) -> None:
 
 
 def _conclude(
-    run: Run, facts: Endurance, probe: Probe, kept: CaseFiles, workloads: list[str]
+    run: Run, facts: Endurance, subject: Subject, sampler: Sampler | None, workloads: list[str]
 ) -> Endurance:
-    journal, cases = run.journal, {case.id: case.facts for case in run.journal.cases}
-    ran = (cases[name] for name in workloads)
+    journal, cases = run.journal, {case.id: case for case in run.journal.cases}
+    ran, own = (cases[name].facts for name in workloads), cases[subject.id]
     rounds = min((each.runs if isinstance(each, ProgramRun) else 0 for each in ran), default=None)
     facts = replace(facts, measured=Measured(seconds=0, cycles=0, rounds=rounds))
-    if isinstance(probed := cases[probe.id], ProbeRun):
-        sampled, cycles = _sampled(run, kept), probed.last.get("cycles", 0)
+    if sampler and isinstance(probed := own.facts, ProbeRun):
+        cycles = probed.last.get("cycles", 0) if run.settings.probe else None
         measured = Measured(seconds=probed.measured_seconds, cycles=cycles, rounds=rounds)
-        facts = replace(facts, measured=measured, memory=sampled)
-        journal.add(_growth(run, sampled, kept))
-    if probe.own_build:
-        shown, inventory = ProjectEvidence(probe.own_build, probe.samples).controls()
+        like = replace(own, seconds=0, detail="", findings=(), caveats=(), facts=None)
+        like = replace(like, replay=like.rerun)
+        memory, resident = growth.resident(subject, sampler, like)
+        # A program that failed would fail in the further runs too.
+        trends, planted, resources = (
+            ([], [], ()) if own.is_red else growth.judge(subject, sampler, like)
+        )
+        facts = replace(facts, measured=measured, memory=memory, resources=resources)
+        for case in (resident, *trends):
+            journal.add(case)
+        for control in planted:
+            journal.add_control(control)
+        if probed.last.get("acquired") == 0:
+            what = "the probe acquired none"
+            run.space.not_checked(GapKind.NOT_MEASURED, what, "native resources")
+    if subject.own_build:
+        shown, inventory = ProjectEvidence(subject.own_build, subject.samples).controls()
         journal.take(inventory)
         for control in shown:
             journal.add_control(control)
-    if isinstance(probed, ProbeRun) and probed.last.get("acquired") == 0:
-        run.space.not_checked(GapKind.NOT_MEASURED, "the probe acquired none", "native resources")
-    if not workloads:
+    if run.settings.probe and not workloads:
         run.space.not_checked(GapKind.NOT_MEASURED, "the task has none", "workloads")
     return facts

@@ -24,6 +24,14 @@ if TYPE_CHECKING:
     from sanmatrix.cell.running import AnyRun
 
 _ROUND_SECONDS = 1
+_BURST_SECONDS = 1
+_WATCH_SECONDS = 120
+_FILE_OR_COMMAND: dict[str, Any] = {
+    "type": ["string", "array"],
+    "minLength": 1,
+    "minItems": 1,
+    "items": {"type": "string"},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,14 +67,8 @@ def _table(types: Mapping[str, str]) -> dict[str, Any]:
 class ReliabilitySettings(Settings):
     timeout: float = key(60, "seconds")
     inputs: Words = key((), "texts")
-    probe: str | Words = key(
-        "",
-        placeholders=placeholders.CELL | {"dir"},
-        type=["string", "array"],
-        minLength=1,
-        minItems=1,
-        items={"type": "string"},
-    )
+    probe: str | Words = key("", placeholders=placeholders.CELL | {"dir"}, **_FILE_OR_COMMAND)
+    watch: str | Words = key("", placeholders=placeholders.CELL | {"dir"}, **_FILE_OR_COMMAND)
     fields: Mapping[str, str] = key({}, **_table(dict.fromkeys(FIELDS, "text")))
     lifecycles: Words = key((), "names")
     wrong_workload: str | None = key(None, "text")
@@ -79,10 +81,20 @@ class ReliabilitySettings(Settings):
     max_growth_mib: float = key(64, "seconds")
 
     @property
+    def subject(self) -> str | Words:
+        return self.probe or self.watch
+
+    @property
+    def subject_key(self) -> str:
+        return "probe" if self.probe else "watch"
+
+    @property
     def uses_rust(self) -> bool:
-        return not isinstance(self.probe, str) and calls_rust(None, [self.probe])
+        return not isinstance(self.subject, str) and calls_rust(None, [self.subject])
 
     def problem(self) -> str | None:
+        if self.watch and (self.probe or self.fields or self.lifecycles):
+            return "`watch` takes the place of `probe`, `fields` and `lifecycles`. Remove one side."
         if self.include and not self.wrong_workload:
             return (
                 "a task with workloads needs `wrong_workload`: a program that exits 0 but prints a "
@@ -117,10 +129,18 @@ def is_endurance(matrix: Matrix, cell: Cell) -> bool:
     return cell in candidates and cell.threads == max(c.threads or 1 for c in candidates)
 
 
+def seconds_of(matrix: Matrix, cell: Cell, whole: float) -> float:
+    """How long a cell runs, if the profile's duration is `whole`."""
+    if is_endurance(matrix, cell):
+        return whole
+    watched = cell.settings_as(ReliabilitySettings).watch
+    return min(whole, PROFILES["ci"].seconds) if watched else _BURST_SECONDS
+
+
 def one_file(matrix: Matrix, cell: Cell, name: str) -> str | None:
-    """The file of `probe` or `wrong_workload`, if that key names one."""
+    """The file of `probe`, `watch` or `wrong_workload`, if that key names one."""
     pattern = getattr(cell.settings, name)
-    if not isinstance(pattern, str):
+    if not (pattern and isinstance(pattern, str)):
         return None
     found = globs.find(matrix.root, [pattern], cell.key(name))
     if len(found) > 1:
@@ -135,7 +155,7 @@ def qualifies(record: Record) -> bool:
         record.status is CellStatus.PASSED
         and measured
         and measured.seconds >= soak.seconds
-        and measured.cycles >= soak.cycles
+        and (measured.cycles is None or measured.cycles >= soak.cycles)
         and (measured.rounds is None or measured.rounds >= soak.rounds)
         and any(case.id == "memory" and case.status is Status.PASSED for case in record.cases)
     )
@@ -149,11 +169,13 @@ class Reliability(Kind):
         *("cwd", "env", "threads_env", "options", "suppressions", "pass_over"),
     )
     required_keys = ("probe",)
+    instead = "watch"
     request = ReliabilityRequest
     shared_options = ("output",)
 
     def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
-        named = filter(None, (one_file(matrix, cell, name) for name in ("probe", "wrong_workload")))
+        keys = ("probe", "watch", "wrong_workload")
+        named = filter(None, (one_file(matrix, cell, name) for name in keys))
         sources = [*named, *discovery.program_ids(matrix, cell)]
         return tools_for(
             matrix, cell, sources, cargo=cell.settings_as(ReliabilitySettings).uses_rust
@@ -173,7 +195,9 @@ class Reliability(Kind):
                 f'--profile: rename "{profile}" to one word of letters, digits and dashes.'
             )
         return Workload(
-            seconds=files * profiles[profile].rounds * _ROUND_SECONDS,
+            # A watched program may run twice as long, and then again for its controls.
+            seconds=files * profiles[profile].rounds * _ROUND_SECONDS
+            + (_WATCH_SECONDS if cell.settings_as(ReliabilitySettings).watch else 0),
             duration=profiles[profile].seconds if lasts else 0,
             profile=profile,
             release=lasts and event == "release",

@@ -1,0 +1,93 @@
+"""A copy of the project, in which its build system can be asked without leaving anything behind."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from sanmatrix import process
+from sanmatrix.compile import environment
+from sanmatrix.errors import ToolError
+from sanmatrix.pins import Pins
+from sanmatrix.process import Finished
+from sanmatrix.reports.terminal import Terminal
+from sanmatrix.toolchain.toolbox import Toolbox
+
+_SECONDS = 600
+
+
+class NoAnswerError(Exception):
+    """A build system is missing or failed. The text says which, and how."""
+
+
+class Scratch:
+    def __init__(self, root: Path, folder: Path) -> None:
+        self.root, self.folder = root, folder
+        self._end = time.monotonic() + _SECONDS
+
+    @functools.cached_property
+    def copy(self) -> Path:
+        """A build system may write among the sources, even when it is only asked."""
+        print(f"Configuring a copy of the project in {self.folder}, to ask its build system.")
+
+        def left_out(folder: str, names: list[str]) -> list[str]:
+            paths = {name: Path(folder, name) for name in names}
+            built = ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg", "meson-private")
+            return [
+                name
+                for name, path in paths.items()
+                if name == ".git"
+                or path == self.folder
+                or any(os.path.exists(path / each) for each in built)
+                or not (path.is_symlink() or path.is_dir() or path.is_file())
+            ]
+
+        # What cannot be read is left out, and the build system will say if it needs that.
+        with contextlib.suppress(shutil.Error):
+            shutil.copytree(self.root, self.folder / "source", symlinks=True, ignore=left_out)
+        return self.folder / "source"
+
+    @functools.cached_property
+    def _env(self) -> dict[str, str]:
+        llvm = Toolbox(Pins(), Terminal()).llvm
+        compilers = {"CC": str(llvm.tool("clang")), "CXX": str(llvm.tool("clang++"))}
+        return {**environment.inherit(os.environ)[0], **compilers, "LC_ALL": "C"}
+
+    def attempt(
+        self, *argv: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    ) -> Finished:
+        left = self._end - time.monotonic()
+        if left <= 0:
+            raise NoAnswerError(f"the build system gave no answer in {_SECONDS} s")
+        if os.sep not in str(argv[0]) and not shutil.which(argv[0]):
+            raise NoAnswerError(f"{argv[0]} is not installed")
+        try:
+            return process.run(
+                argv,
+                cwd=cwd or self.copy,
+                env={**self._env, **(env or {})},
+                timeout=left,
+                output_limit=1 << 28,
+            )
+        except ToolError as error:
+            raise NoAnswerError(str(error)) from None
+
+    def ask(self, *argv: str | Path, cwd: Path | None = None) -> bytes:
+        done = self.attempt(*argv, cwd=cwd)
+        if not done.ok:
+            said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())
+            raise NoAnswerError(f"{Path(argv[0]).name} failed: {said[-300:]}")
+        return done.stdout
+
+
+@contextlib.contextmanager
+def of(root: Path) -> Iterator[Scratch]:
+    temporary = tempfile.TemporaryDirectory(prefix="sanmatrix-", ignore_cleanup_errors=True)
+    with temporary as folder, process.supervised():
+        yield Scratch(root, Path(folder).resolve())

@@ -1,0 +1,125 @@
+"""Says whether a failure that no report explains is the program's or the sanitizer's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sanmatrix import process
+from sanmatrix.cell.running import AnyRun
+from sanmatrix.errors import SanmatrixError, StoppedError
+from sanmatrix.events import Note
+from sanmatrix.records import Case, Finding, Status
+from sanmatrix.records.facts import Execution
+
+SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    value: str
+    tools: tuple[str, ...]
+    # What it means if the option changes the result.
+    meaning: str
+
+
+OPTIONS = (
+    Option(
+        "detect_stack_use_after_return",
+        "0",
+        ("asan",),
+        "ASan moves locals off the stack, which misleads a conservative collector or a library "
+        "that copies stacks",
+    ),
+    Option("handle_segv", "2", ("asan", "tsan", "msan"), "the program's own handler hid the fault"),
+    Option(
+        "fast_unwind_on_malloc",
+        "0",
+        ("asan", "lsan"),
+        "code without frame pointers cut the stack short, so that no suppression could match it",
+    ),
+    Option(
+        "allocator_may_return_null",
+        "1",
+        ("asan", "tsan", "msan"),
+        "the program expects an allocation to fail",
+    ),
+    Option("die_after_fork", "0", ("tsan",), "a child starts threads after a threaded fork"),
+)
+_STATIC = "-static cannot go with a sanitizer, whose runtime needs the loader. Leave it out here"
+
+
+@dataclass(frozen=True)
+class Again:
+    """How a kind runs a case again. Each gives the case as it then was."""
+
+    with_options: Callable[[Case, Mapping[str, str]], Case]
+    # None if it cannot be built beside the cell's own build.
+    unsanitized: Callable[[Case], Case] | None
+
+
+def _new(case: Case) -> list[Finding]:
+    return [each for each in case.findings if not each.known and each.kind != case.expected]
+
+
+def _is_unexplained(case: Case) -> bool:
+    quick = case.status not in (Status.TIMEOUT, Status.MISSED) and case.seconds < SECONDS / 3
+    placed = any(each.file or each.compiler for each in _new(case))
+    return case.is_red and isinstance(case.facts, Execution) and quick and not placed
+
+
+def _hints(run: AnyRun, case: Case, again: Again) -> Iterator[str]:
+    # It may have failed for what it was compared with, or by chance.
+    if not again.with_options(case, {}).is_red:
+        return
+    for option in OPTIONS:
+        if option.name in run.settings.options or not any(
+            map(run.target.sanitizer.has, option.tools)
+        ):
+            continue
+        other = again.with_options(case, {option.name: option.value})
+        setting = f"options = {{ {option.name} = {option.value} }}"
+        if not other.is_red:
+            yield f"{setting} makes it pass: {option.meaning}"
+            return
+        for finding in (each for each in _new(other) if each.file):
+            yield f"{setting} shows {finding.kind} at {finding.place}: {option.meaning}"
+            return
+    if again.unsanitized and not case.findings:
+        plain = again.unsanitized(case)
+        if plain.facts and plain.is_red:
+            yield "it fails without the sanitizer too"
+        elif plain.facts:
+            yield "it passes without the sanitizer, and no known conflict explains that"
+
+
+def explain(run: AnyRun, again: Again, cases: Sequence[Case]) -> None:
+    """Each cause is tried once, and no status changes."""
+    if not any(tool.clang for tool in run.target.sanitizer.tools):
+        return
+    causes: dict[object, list[Case]] = {}
+    for case in cases:
+        if _is_unexplained(case):
+            cause = case.status, tuple(each.identity for each in _new(case)) or case.message
+            causes.setdefault(cause, []).append(case)
+        elif case.is_red and not case.facts and _links_statically(run, case):
+            run.journal.amend(replace(case, hints=(_STATIC,)))
+    with process.time_limit(SECONDS) as expired:
+        for first, *_ in causes.values():
+            run.space.emit(Note(f"trying {first.id} with other options"))
+            try:
+                hints = tuple(_hints(run, first, again))
+            except StoppedError:
+                raise
+            except SanmatrixError:
+                continue
+            if hints and not expired.is_set():
+                run.journal.amend(replace(first, hints=hints))
+    if expired.is_set():
+        run.space.emit(Note(f"stopped trying other options after {SECONDS} s"))
+
+
+def _links_statically(run: AnyRun, case: Case) -> bool:
+    """A sanitizer's runtime then lacks the loader's symbol."""
+    return "-static" in run.settings.flags or "_DYNAMIC" in case.detail

@@ -1,0 +1,81 @@
+"""The outer side of the meter, whose source and layout are in `sanitizers/meter`."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from dataclasses import replace
+from enum import IntEnum
+from pathlib import Path
+
+from sanmatrix.compile.target import Target
+from sanmatrix.records import Frame
+from sanmatrix.run.launch import Launch
+from sanmatrix.toolchain import native
+
+_SLOTS, _SITES, _STACK_TEXT = 1 << 16, 1 << 14, 2048
+# Places in the file, in words of eight bytes.
+_MODE, _SAMPLES, _SITE_COUNT, _FIRST_SLOT = range(4)
+_LIVE = _FIRST_SLOT + 4 * _SLOTS
+_STACKS = 8 * (_LIVE + _SITES)
+
+
+class Mode(IntEnum):
+    COUNT = 0
+    PLANT = 1
+    TRACE = 2
+
+
+def has_a_sanitizers_heap(target: Target) -> bool:
+    return any(tool.has_a_heap for tool in target.sanitizer.tools)
+
+
+def library(target: Target) -> Path | None:
+    """None where nothing can be preloaded, and where a tool runs the program."""
+    if not target.watched or any(tool.wraps for tool in target.sanitizer.tools):
+        return None
+    helper, tools = native.METERS[has_a_sanitizers_heap(target)], target.tools
+    return native.provision(helper, tools.llvm, tools.store)
+
+
+class Meter:
+    """The file that the processes of one launch share with us."""
+
+    def __init__(self, folder: Path, mode: Mode) -> None:
+        self._path = folder / "meter"
+        with self._path.open("w+b") as stream:
+            stream.truncate(_STACKS + _SITES * _STACK_TEXT)
+            self._bytes = mmap.mmap(stream.fileno(), 0)
+        self._words = memoryview(self._bytes).cast("q")
+        self._words[_MODE] = mode
+
+    def added_to(self, launch: Launch, built: Path, inherited: str) -> Launch:
+        # The loader splits its list at spaces, which the launch's folder does not have.
+        (link := self._path.with_name(built.name)).symlink_to(built)
+        preload = f"{launch.env.get('LD_PRELOAD', inherited)} {link}".strip()
+        env = {**launch.env, "LD_PRELOAD": preload, "SANMATRIX_METER": str(self._path)}
+        return replace(launch, env=env)
+
+    def count_a_sample(self) -> None:
+        self._words[_SAMPLES] += 1
+
+    def read(self, pid: int) -> tuple[int | None, int | None]:
+        """The bytes of a process's heap and of what it mapped itself. The heap is asked anew."""
+        at = _FIRST_SLOT + 4 * (pid % _SLOTS)
+        owner, _, heap, mapped = self._words[at : at + 4]
+        if owner != pid:
+            return None, None
+        self._words[at + 1] = 1
+        return None if heap < 0 else heap, mapped
+
+    def sites(self) -> list[int]:
+        """How much each site holds."""
+        return list(self._words[_LIVE : _LIVE + min(self._words[_SITE_COUNT], _SITES)])
+
+    def site(self, index: int) -> tuple[int, list[Frame]]:
+        """The number of its resource, and its stack."""
+        start = _STACKS + index * _STACK_TEXT
+        text = os.fsdecode(self._bytes[start : start + _STACK_TEXT].partition(b"\0")[0])
+        resource, *lines = text.split("\n")[:-1] or ["-1"]
+        frames = (line.split(" ", 1) for line in lines)
+        return int(resource), [Frame(module=module, offset=offset) for offset, module in frames]
