@@ -15,7 +15,7 @@ from support import Project
 def _neutral_environment(monkeypatch):
     """A test must not see the shard, the CI files or the sanitizer options of whoever runs it."""
     inherited = [name for name in os.environ if name.startswith(("GITHUB_", "TEST_", "NOX"))]
-    for name in {*inherited, *environment.inherit(os.environ)[1], "FORCE_COLOR"}:
+    for name in {*inherited, *environment.inherit(os.environ)[1], "FORCE_COLOR", "PYTEST_ADDOPTS"}:
         monkeypatch.delenv(name, raising=False)
 
 

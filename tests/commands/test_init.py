@@ -193,6 +193,10 @@ HIDDEN_TESTS = {
           add_custom_target(check COMMAND ctest DEPENDS a)
         endif()
         """,
+    "test/CMakeLists.txt": CMAKE.replace("a.c", "../a.c").replace(
+        "enable_testing()", "if(WITH_TESTS)\nenable_testing()\nendif()"
+    ),
+    "GNUmakefile": "all: a b\na: a.c\n\t$(CC) $< -o $@\n\t./$@\nb: a.c\n\t$(CC) $< -o $@\n",
     "meson.build": "project('p', 'c')\nif get_option('qa')\n  test('a', executable('a', 'a.c'))\nendif\n",
     "tests/CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(a_test ../a.c)\n",
     "tests/Makefile": "NAMES := a\nall: $(NAMES:=-prog)\n%-prog: ../%.c\n\t$(CC) $< -o $@\n",
@@ -214,7 +218,7 @@ def test_the_build_system_is_asked_and_the_project_is_left_as_it_was(bare, capsy
         "noxfile.py",
     }
     assert "Configuring a copy" in said
-    assert ("This is a guess." in said) == name.startswith("tests/")
+    assert ("This is a guess." in said) == name.startswith(("tests/", "GNU"))
     assert "finding" in statuses(bare.run("sanitize-asan+ubsan-O0")).values()
 
 

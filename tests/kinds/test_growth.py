@@ -26,7 +26,7 @@ def watched(project, forgets="", sanitizer="none", watch='"serving.c"'):
 def test_a_sawtooth_passes_with_a_control_and_a_plot_for_each_resource(project):
     project.copy("serving.c", "tests")
     project.matrix(documented("watch") + 'env = { FORGETS = "" }')
-    record = project.run("steady-asan", "--seconds", "4.2")
+    record = project.run("steady-asan-O0", "--seconds", "4.2")
     assert record.status == "passed", why(record)
     for name in RESOURCES:
         assert case(record, f"growth/{name}").status == "passed"

@@ -100,11 +100,11 @@ def explain(run: AnyRun, again: Again, cases: Sequence[Case]) -> None:
         return
     causes: dict[object, list[Case]] = {}
     for case in cases:
-        if _is_unexplained(case):
+        if case.is_red and _links_statically(run, case):
+            run.journal.amend(replace(case, hints=(_STATIC,)))
+        elif _is_unexplained(case):
             cause = case.status, tuple(each.identity for each in _new(case)) or case.message
             causes.setdefault(cause, []).append(case)
-        elif case.is_red and not case.facts and _links_statically(run, case):
-            run.journal.amend(replace(case, hints=(_STATIC,)))
     with process.time_limit(SECONDS) as expired:
         for first, *_ in causes.values():
             run.space.emit(Note(f"trying {first.id} with other options"))

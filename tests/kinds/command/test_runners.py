@@ -318,3 +318,13 @@ def test_the_manuals_recipes(suite, runner):
     project = suite(runner)
     project.matrix(documented(runner))
     assert of_tests(project.run("suite")) == {**EVERY, "wraps": "passed"}
+
+
+def test_lines_like_googletests_with_another_unit_of_time(project):
+    lines = "[ RUN      ] text.length\\n[       OK ] text.length (310ns)\\n"
+    project.write(
+        "t.c",
+        f'#include <stdio.h>\nint main(int n, char **v) {{ printf("{lines}"); return !*v[0]; }}',
+    )
+    project.command("$CC t.c -o {dir}/t")
+    assert statuses(project.run()) == {"step-1": "passed", "step-1::text.length": "passed"}

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from sanmatrix import files
 from sanmatrix.commands.starters import survey, switches
 from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
 from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, folder, unasked, word
@@ -37,7 +40,8 @@ def _configure(scratch: Scratch, source: str, words: tuple[str, ...]) -> _Config
     (api / "query").mkdir(parents=True)
     for kind in ("codemodel-v2", "cache-v2"):
         (api / "query" / kind).touch()
-    scratch.ask("cmake", "-S", source, "-B", build, "-DCMAKE_BUILD_TYPE=None", *words)
+    traced = ["--trace-format=json-v1", f"--trace-redirect={build / 'trace'}"]
+    scratch.ask("cmake", "-S", source, "-B", build, "-DCMAKE_BUILD_TYPE=None", *traced, *words)
 
     def replies(kind: str) -> list[Any]:
         return [json.loads(path.read_bytes()) for path in sorted(api.glob(f"reply/{kind}-*.json"))]
@@ -48,6 +52,11 @@ def _configure(scratch: Scratch, source: str, words: tuple[str, ...]) -> _Config
         for each in cache["entries"]
         if each["type"] == "BOOL" and not (name := each["name"]).startswith("CMAKE_")
     }
+    # A switch need not be declared: the project may only ask for it.
+    for call in map(json.loads, files.lines(build / "trace")):
+        if call.get("cmd", "").lower() == "if" and Path(call["file"]).is_relative_to(scratch.copy):
+            asked = (name for name in call["args"] if re.fullmatch(r"\w*TEST\w*", name))
+            flips = {**{name: f"-D{name}=ON" for name in asked}, **flips}
     targets = replies("target")
     programs = {each["id"]: each for each in targets if each["type"] == "EXECUTABLE"}
     checks = [t for t in targets if t["type"] == "UTILITY" and t["name"].startswith("check")]

@@ -79,17 +79,21 @@ def _tokens(line: str) -> shlex.shlex:
 def dry_run(scratch: Scratch, where: Path, *goal: str) -> DryRun:
     # -B would really make the makefiles again, so the copy is cleaned beforehand.
     printed = scratch.attempt("make", "-nk", "--no-print-directory", *goal, cwd=where).stdout
-    programs, runs, named = [], False, False
+    programs: list[str] = []
+    runs = runs_its_own = named = False
     for first, *rest in filter(None, _commands(printed)):
         name = os.path.basename(first)
         if _COMPILERS.fullmatch(name):
             named |= name == first
             links = "-o" in rest[:-1] and not {"-c", "-S", "-E", "-shared", "-MM", "-M"} & {*rest}
             programs += [rest[rest.index("-o") + 1]] if links else []
+            # What comes before a compilation may only generate its source.
             runs = False
+        elif os.path.normpath(first) in map(os.path.normpath, programs):
+            runs_its_own = True
         elif name not in _CHORES and not name.endswith(("-ar", "-ranlib")):
             runs = True
-    return DryRun(list(dict.fromkeys(programs)), runs, named)
+    return DryRun(list(dict.fromkeys(programs)), runs or runs_its_own, named)
 
 
 def usual_target(scratch: Scratch, where: Path) -> str | None:

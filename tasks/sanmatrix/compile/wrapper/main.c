@@ -111,6 +111,22 @@ static struct words without_stripping(struct words words) {
   return kept;
 }
 
+/* -fno-sanitize would not do: clang links the runtime of SafeStack once that has been named. */
+static struct words without_sanitizers(struct words words, struct words names) {
+  const char *flag = "-fsanitize=";
+  struct words kept = {0};
+  for (size_t i = 0; i < words.count; i++) {
+    if (strncmp(words.each[i], flag, strlen(flag)) != 0) {
+      push(&kept, words.each[i]);
+      continue;
+    }
+    char *list = joined("", words.each[i] + strlen(flag));
+    for (char *name = strtok(list, ","); name; name = strtok(NULL, ","))
+      if (!has(names, name)) push(&kept, joined(flag, name));
+  }
+  return kept;
+}
+
 /* No linker has a flag that takes stripping back, so clang is told to call us in its place. */
 static void stand_before(struct words *after, const char *linker) {
   setenv("SANMATRIX_LINKER", linker, 1);
@@ -155,7 +171,7 @@ int main(int count, char **given) {
   push_all(&after, section('u'));
   struct plan call = ask_driver(whole(clang, before, own, after), section('f'));
   if (call.rivals.count) {
-    push_all(&after, call.rivals);
+    own = words = without_sanitizers(words, call.rivals);
     call = ask_driver(whole(clang, before, own, after), section('f'));
   }
   if (call.link.count ? call.precompiles : !call.sources.count) {

@@ -64,7 +64,7 @@ static const char *rival_in(const char *line, struct words checks) {
   const char *start = strstr(line, "invalid argument '");
   const char *form = "invalid argument '-fsanitize=%63[^']' not allowed with '-fsanitize=%63[^']'";
   if (!start || sscanf(start, form, one, other) != 2) return NULL;
-  return joined("-fno-sanitize=", has(checks, one) ? other : one);
+  return joined("", has(checks, one) ? other : one);
 }
 
 struct plan ask_driver(struct words command, struct words checks) {

@@ -9,7 +9,7 @@ struct plan {
   struct words link;
   const char *output;
   int makes_code, preprocesses, precompiles;
-  /* Flags that take back the project's sanitizers which cannot go with the cell's. */
+  /* The project's sanitizers that cannot go with the cell's. */
   struct words rivals;
 };
 

@@ -138,7 +138,7 @@ def _case(
     if unread := sampler.unread(name):
         why = "it has an allocator of its own, or nothing can be preloaded into it"
         why = "the system does not show them" if name == "descriptors" else why
-        if not any(values):
+        if not any(values[len(values) // 2 :]):
             return replace(case, message=f"not measured in {some(unread)}: {why}"), None
         say(GapKind.NOT_MEASURED, f"not measured in {some(unread)}: {why}", case.id)
     if trends[name] is Trend.STEADY:

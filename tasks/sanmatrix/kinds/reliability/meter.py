@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 import os
 from dataclasses import replace
@@ -48,6 +49,7 @@ class Meter:
             self._bytes = mmap.mmap(stream.fileno(), 0)
         self._words = memoryview(self._bytes).cast("q")
         self._words[_MODE] = mode
+        self._inside: set[tuple[int, str]] = set()
 
     def added_to(self, launch: Launch, built: Path, inherited: str) -> Launch:
         # The loader splits its list at spaces, which the launch's folder does not have.
@@ -59,11 +61,19 @@ class Meter:
     def count_a_sample(self) -> None:
         self._words[_SAMPLES] += 1
 
-    def read(self, pid: int) -> tuple[int | None, int | None]:
+    def _is_in(self, pid: int, program: str) -> bool:
+        """A process keeps its slot when it becomes a program that takes no meter."""
+        if (pid, program) not in self._inside:
+            with contextlib.suppress(OSError):
+                if os.fsencode(self._path) in Path(f"/proc/{pid}/maps").read_bytes():
+                    self._inside.add((pid, program))
+        return (pid, program) in self._inside
+
+    def read(self, pid: int, program: str) -> tuple[int | None, int | None]:
         """The bytes of a process's heap and of what it mapped itself. The heap is asked anew."""
         at = _FIRST_SLOT + 4 * (pid % _SLOTS)
         owner, _, heap, mapped = self._words[at : at + 4]
-        if owner != pid:
+        if owner != pid or not self._is_in(pid, program):
             return None, None
         self._words[at + 1] = 1
         return None if heap < 0 else heap, mapped

@@ -82,8 +82,7 @@ class Sampler:
         self._due = 0.0
         self.times: list[float] = []
         self.series: dict[str, list[int]] = collections.defaultdict(list)
-        # Whether any process has the meter in it.
-        self.metered = False
+        self._readings = 0
         # How often each process could not be asked for a resource, and the names of the processes.
         self._unread: collections.Counter[tuple[str, int]] = collections.Counter()
         self._names: dict[int, str] = {}
@@ -122,8 +121,8 @@ class Sampler:
 
     def _add(self, member: psutil.Process, total: dict[str, int]) -> None:
         memory = member.memory_info()
-        heap, mapped = self.meter.read(member.pid) if self.meter else (None, None)
-        self.metered |= mapped is not None
+        heap, mapped = self.meter.read(member.pid, member.exe()) if self.meter else (None, None)
+        self._readings += mapped is not None
         values = {
             "resident": memory.rss,
             "descriptors": None,
@@ -142,6 +141,11 @@ class Sampler:
     @property
     def seconds(self) -> float:
         return self.times[-1] if self.times else 0.0
+
+    @property
+    def metered(self) -> bool:
+        """Whether a process had the meter in it for most of the time."""
+        return 2 * self._readings > len(self.times)
 
     def unread(self, resource: str) -> list[str]:
         """The lasting processes that could not be asked for it."""

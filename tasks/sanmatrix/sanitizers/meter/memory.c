@@ -89,9 +89,14 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size) {
   return error;
 }
 
+/* dlsym frees the message of an earlier failure, which is then let be. */
 EXPORTED void free(void *block) {
+  static void (*next)(void *);
+  static volatile int looking;
+  if (!next && looking++) return;
+  next = next ? next : NEXT(free);
   if (tracing) drop(HEAP, (uintptr_t)block);
-  NEXT(free)(block);
+  next(block);
 }
 #else
 WEAK size_t __sanitizer_get_current_allocated_bytes(void);

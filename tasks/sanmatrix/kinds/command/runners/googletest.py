@@ -12,10 +12,14 @@ from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
 from sanmatrix.run.launch import Trace
 
-_LINE = re.compile(r".*?\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[\w/]+)(?:.*\((\d+) ms\))?$")
+# Frameworks that copy these lines may give their times in other units.
+_LINE = re.compile(
+    r".*?\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[\w/]+)(?:.*\((\d+) ?([mun]s)\))?$"
+)
 _START = re.compile(r"\[={10}\] Running (\d{1,9}) tests? from ")
 _END = re.compile(r"\[={10}\] (\d{1,9}) tests? from \d+ test \w+ ran")
 _BODY = re.compile(r"(\w+)_Test(?:<.*>)?::TestBody\(")
+_A_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
 _STATUSES = {"OK": Status.PASSED, "SKIPPED": Status.SKIPPED, "FAILED": Status.FAILED}
 
 
@@ -52,7 +56,9 @@ class GoogleTest(Runner):
                 running[line[2]] = None
             elif line[3]:
                 running.pop(line[2], None)
-                printed.append(self._test(line[2], _STATUSES[line[1]], int(line[3]) / 1000))
+                printed.append(
+                    self._test(line[2], _STATUSES[line[1]], int(line[3]) / _A_SECOND[line[4]])
+                )
         known = {test.name for test in reported}
         printed += [self._test(name, Status.CRASH, 0) for name in running if name not in known]
         return reported + [t for t in printed if t.name not in known or t.status.is_failure]
