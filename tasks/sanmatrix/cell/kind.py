@@ -34,6 +34,8 @@ class Tools:
     # Rust with a standard library for the cell's sanitizer and platform.
     rust_std: bool = False
     alive2: bool = False
+    # Our plugin and driver for pairs of functions.
+    proofs: bool = False
     # The compiler wrapper, for a project's own build.
     wrapper: bool = False
     # Our plugin for `opt`.

@@ -94,7 +94,7 @@ class CellRun(Generic[Keys, Options]):
             tools.rust if needed.rust else None,
             rustflags.sysroot(target, self.space.env) if needed.rust_std else None,
             self.alive2 if needed.alive2 else None,
-            plugins.for_proofs(tools) if needed.alive2 else None,
+            (plugins.for_proofs(tools), plugins.driver(tools)) if needed.proofs else None,
         ]
 
     def at(self, point: Point) -> CellRun[Keys, Options]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
 import time
 from collections.abc import Callable, Sequence
@@ -30,10 +31,13 @@ class Checked:
 @dataclass(frozen=True)
 class Work:
     id: str
-    run: Callable[[], Case | Checked]
+    # It may give the rest of the work, which then waits for its turn.
+    run: Callable[[], Case | Checked | Work]
     control: bool = False
     # Nothing else runs beside it.
     serial: bool = False
+    # All work of an earlier round starts before it.
+    round: int = 0
 
     @classmethod
     def done(cls, case: Case, *, control: bool = False) -> Work:
@@ -59,11 +63,18 @@ def run_all(
     journal: Journal, request: Request, work: Sequence[Work], budget: Budget | None = None
 ) -> None:
     """Run `work` in order, serial pieces last. What did not finish stays unfinished."""
-    waiting = collections.deque(sorted(work, key=lambda piece: piece.serial))
-    journal.expect(piece.id for piece in work if not piece.control)
-    running: dict[futures.Future[Case | Checked], Work] = {}
 
-    def keep(piece: Work, result: Case | Checked) -> None:
+    def turn(piece: Work) -> tuple[bool, int]:
+        return piece.serial, piece.round
+
+    waiting = collections.deque(sorted(work, key=turn))
+    journal.expect(piece.id for piece in work if not piece.control)
+    running: dict[futures.Future[Case | Checked | Work], Work] = {}
+
+    def keep(piece: Work, result: Case | Checked | Work) -> None:
+        if isinstance(result, Work):
+            bisect.insort(waiting, result, key=turn)
+            return
         case = result.case if isinstance(result, Checked) else result
         if isinstance(result, Checked):
             journal.take(result.inventory)

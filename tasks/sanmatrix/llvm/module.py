@@ -55,6 +55,8 @@ class Subject:
     calls: tuple[Call, ...]
     # The kinds of its instructions' metadata, and `volatile`.
     marks: tuple[str, ...]
+    # The kinds of its instructions, its intrinsics, and what is special about its calls.
+    constructs: tuple[str, ...]
     small_copies: int
     # Its instructions, without names, hints and metadata.
     shape: str

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sanmatrix import files
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Remark
 from sanmatrix.llvm import building
@@ -59,7 +60,8 @@ def for_proofs(tools: Toolbox) -> Path:
 
     if lack := for_ir(tools).lack:
         raise ToolError(f"proofs need our plugins for opt: {lack}.")
-    name = native.name_for("proof-plugin", llvm, sources, for_ir(tools).path)
+    protocol = files.file_digest(SOURCES.with_name("driver") / "protocol.h")
+    name = native.name_for("proof-plugin", llvm, sources, for_ir(tools).path, protocol)
     return tools.once(name, lambda: store.ensure(name, title, build)) / "proofs.so"
 
 
@@ -116,5 +118,5 @@ def irsan_runtime(tools: Toolbox) -> Path:
 
 
 def driver(tools: Toolbox) -> Path:
-    """The `main` that calls a function on many inputs."""
+    """The `main` that calls both sides of a function on libFuzzer's inputs."""
     return _archive(tools, "driver", "the driver for running both sides", ["-O2"])

@@ -42,6 +42,8 @@ class Step:
     across: bool
     # The function's cut after it.
     text: str
+    # For an inliner, the cut before it with the same callees inlined by us.
+    inlined: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +103,10 @@ class IrTool:
     def cuts(self, ir: str, names: Iterable[str], *, deep: bool = False) -> dict[str, str]:
         """A deep cut has the bodies of the callees too."""
         return self._ask(ir, "sanmatrix-cut", dict[str, str], names=list(names), deep=deep)
+
+    def files_of(self, ir: bytes) -> dict[str, str]:
+        """The file in which each function was written, as far as debug information says."""
+        return self._ask(ir, "sanmatrix-files", dict[str, str])
 
     def trace(self, ir: str, words: Sequence[str], names: Iterable[str]) -> Iterator[Step]:
         """The steps of these functions in a pipeline. The first of each holds its first cut."""

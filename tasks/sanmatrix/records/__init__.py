@@ -257,9 +257,15 @@ class Case:
     @property
     def counts(self) -> bool:
         """Whether it is evidence for its cell. A proof is only if the function was changed."""
-        if self.status is Status.VERIFIED:
-            return isinstance(self.facts, Proof) and self.facts.changed
+        if isinstance(self.facts, Proof):
+            return self.status.is_evidence and self.facts.changed
         return self.status is Status.PASSED
+
+    @property
+    def title(self) -> str:
+        """Its id, with a function's name as its source spells it."""
+        proof = self.proof
+        return f"{proof.file}::{proof.plain}" if proof and proof.plain else self.id
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -69,6 +69,8 @@ class ProbeRun(Execution):
 class Proof(Facts):
     file: str
     function: str
+    # Its name as its source spells it, where that is another.
+    plain: str | None = None
     # The start of the names of the two exported modules.
     pair: str | None = None
     # Whether the optimiser changed the function. Only then is its proof evidence.
@@ -80,9 +82,13 @@ class Proof(Facts):
     steps: int | None = None
     steps_proved: int | None = None
     local_steps_left: int | None = None
-    # On how many inputs both sides agreed, or why they were not run.
+    # On how many inputs both sides agreed, and how many of the target's blocks those reached.
     agreed: int = 0
+    blocks: int = 0
+    blocks_reached: int = 0
+    # Why they were not run, or hardly, and whether running showed a difference.
     not_run: str | None = None
+    differs: bool = False
     alive2_output: str = ""
     alive2_output_hash: str | None = None
     suppression_category: str | None = None
@@ -148,4 +154,6 @@ class Pipeline(Facts):
     passes: str
     # The front end's flags, by language.
     flags: dict[str, list[str]] = field(default_factory=dict)
+    # The seed of the inputs on which both sides were run.
+    seed: int | None = None
     unneeded_suppressions: tuple[str, ...] | None = None

@@ -54,7 +54,7 @@ class Problem:
 
     @property
     def place(self) -> str:
-        return self.finding.place if self.finding and self.finding.file else self.case.id
+        return self.finding.place if self.finding and self.finding.file else self.case.title
 
     @property
     def title(self) -> str:

@@ -125,7 +125,9 @@ class Terminal:
         )
         line = Text(f"  {count:>7}  ", "dim")
         line.append(f"{status:<8}", f"not dim {_style(case)}")
-        line.append(text.for_log(f" {text.one_line(case.id.removeprefix('control/'))}"), "not dim")
+        line.append(
+            text.for_log(f" {text.one_line(case.title.removeprefix('control/'))}"), "not dim"
+        )
         line.append(text.for_log(f"  {message[:160]}") if message else "")
         self._write(line)
         for note in case.notes[:5]:
@@ -199,7 +201,7 @@ class Terminal:
             )
             alike.setdefault(words, []).append(case)
         for index, same in enumerate(alike.values()):
-            case, title = same[0], f"{same[0].status}: {some([each.id for each in same], 3)}"
+            case, title = same[0], f"{same[0].status}: {some([each.title for each in same], 3)}"
             if index < _EXPLAINED:
                 lines = [*filter(None, [case.message, case.detail]), *failure_text.answers(same)]
                 self._block(title, lines, case)

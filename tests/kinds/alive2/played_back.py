@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 RECORDING = Path(__file__).parents[2] / "data" / "alive2" / "cell_answers.jsonl"
-KEPT = r"Summary|ERROR|WARNING|  \d+ \w|.*LLVM|Transformation"
+KEPT = r"Example|Source|Target|SOURCE|\S.* %\S+ = [#pu]|Summary|ERROR|WARNING|  \d+ \w|.*LLVM|Transformation"
 GAVE_UP = """ERROR: Timeout
 Summary:
   0 correct transformations

@@ -1,11 +1,13 @@
 """Running both sides of a function. This needs LLVM, and no alive-tv."""
 
+import re
+
 import pytest
 
 from sanmatrix.kinds.alive2.both_sides import Runner
 from sanmatrix.kinds.alive2.cases import optimiser_of
-from sanmatrix.kinds.alive2.optimiser import options_in
-from support import sources_of
+from sanmatrix.kinds.alive2.optimiser import for_the_back_end, options_in
+from support import HOST, sources_of
 
 
 def ran(project, file, *names):
@@ -13,33 +15,208 @@ def ran(project, file, *names):
     (project.root / "queue.c.in").rename(project.root / "queue.c")
     project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"')
     with project.opened() as run:
-        pair, runner = sources_of(run).pair(file), Runner(optimiser_of(run).tool, run.target)
+        pair, runner = (
+            sources_of(run).pair(file),
+            Runner(optimiser_of(run).tool, run.target, seconds=0.3),
+        )
         return [runner.run(pair, name, run.space.scratch / name) for name in names]
 
 
-def test_each_kind_of_difference_is_seen(project):
+def test_each_kind_of_difference_names_its_place_and_both_values(project):
     found = ran(project, "run.preopt.ll", "result", "memory", "calls", "heap", "ends")
-    assert found[0].difference.startswith("it returns ")
-    assert [each.difference for each in found[1:3]] == [
-        "it differs in memory",
-        "it differs in its calls",
+    places = [
+        "returns, the result",
+        r"returns, @total\[\d\]",
+        "calls log, argument 1",
+        r"returns, the result\[0\]",
     ]
-    assert found[3].difference
-    assert found[4].difference == "it hangs where it returns"
-    assert found[4].detail.endswith("arguments: -1")
+    for each, place in zip(found, places, strict=False):
+        values = r"is -?\d+ in the source and -?\d+ in the target"
+        assert re.fullmatch(f"when it {place} {values}", each.difference)
+    assert (found[4].difference, found[4].detail) == (
+        "the target hangs, and the source does not",
+        "%c = 1",
+    )
 
 
 def test_inputs_on_which_the_source_is_undefined_or_not_deterministic_are_left_out(project):
     for each in ran(project, "run.preopt.ll", "overflows", "unset", "outside"):
-        assert (each.difference, each.obstacle) == ("", "")
-        assert 100 < each.agreed < 1000
+        assert (each.difference, each.is_thorough, bool(each.obstacle)) == ("", True, True)
 
 
 def test_a_bug_of_an_inter_procedural_pass_is_found_and_bisected(project):
     wrong, right, helper = ran(project, "queue.c", "f", "quarter", "shift")
-    assert (wrong.difference, wrong.guilty_pass) == ("it returns 5 for 9", "IPSCCPPass")
-    assert (right.agreed, helper.agreed) == (1000, 0)
-    assert "only its own module calls it" in helper.obstacle
+    assert wrong.difference.endswith("the result is 9 in the source and 5 in the target")
+    assert wrong.guilty_pass == "IPSCCPPass"
+    assert (right.is_thorough, helper.is_thorough) == (True, True)
+
+
+# Each is a source, and what the target has in place of a part of it.
+WRONG = {
+    "a number deep in a list": (
+        """define i32 @f(ptr %list) {
+          %second = load ptr, ptr %list
+          %third = load ptr, ptr %second
+          %key = load i32, ptr %third
+          %found = icmp eq i32 %key, 90210117
+          %r = select i1 %found, i32 4, i32 0
+          ret i32 %r
+        }""",
+        ("i32 4,", "i32 5,"),
+        "the result is 4 in the source and 5",
+    ),
+    "what a callee reaches through a local": (
+        """declare void @submit(ptr)
+        define void @f() {
+          %text = alloca [300 x i8]
+          %request = alloca ptr
+          %end = getelementptr i8, ptr %text, i64 299
+          store i8 3, ptr %end
+          store ptr %text, ptr %request
+          call void @submit(ptr %request)
+          ret void
+        }""",
+        ("store i8 3", "store i8 4"),
+        "calls submit, argument 1[0][299] is 3",
+    ),
+    "what a callee writes": (
+        """declare void @fetch(ptr)
+        define i32 @f() {
+          %slot = alloca i32
+          store i32 0, ptr %slot
+          call void @fetch(ptr %slot)
+          %got = load i32, ptr %slot
+          ret i32 %got
+        }""",
+        ("ret i32 %got", "ret i32 0"),
+        "and 0 in the target",
+    ),
+    "a clean-up": (
+        """declare void @work()
+        declare void @unlock() nounwind
+        declare i32 @__gxx_personality_v0(...)
+        define void @f() personality ptr @__gxx_personality_v0 {
+          invoke void @work() to label %done unwind label %clean
+        done:
+          ret void
+        clean:
+          %caught = landingpad { ptr, i32 } cleanup
+          call void @unlock()
+          resume { ptr, i32 } %caught
+        }""",
+        ("call void @unlock()", ""),
+        "the source calls unlock where the target unwinds",
+    ),
+    "a volatile load": (
+        "define void @f(ptr %port) {\n%status = load volatile i8, ptr %port\nret void\n}",
+        ("load volatile", "load"),
+        "the source makes a volatile load where the target returns",
+    ),
+    "a callback": (
+        "define void @f(ptr %back) {\ncall void %back(i32 1)\nret void\n}",
+        ("i32 1", "i32 2"),
+        "calls a pointer, argument 1 is 1",
+    ),
+    "a stray store": (
+        "define void @f(ptr dereferenceable(64) %p) {\n; here\nret void\n}",
+        ("; here", "%q = getelementptr i8, ptr %p, i64 40\nstore i8 0, ptr %q"),
+        "the target writes 0 to %p[40], and the source nothing",
+    ),
+    "a further argument": (
+        "declare void @say(ptr, ...)\ndefine void @f() {\ncall void (ptr, ...) @say(ptr null, i64 7)\nret void\n}",
+        ("i64 7", "i64 8"),
+        "argument 2 is 7",
+    ),
+    "what only the back end shows": (
+        """declare void @show(ptr)
+        define void @f(i64 %x) {
+          %slot = alloca [8 x i64]
+          store i64 %x, ptr %slot
+          call void @show(ptr %slot)
+          ret void
+        }""",
+        ("call void", "tail call void"),
+        "calls show, argument 1[",
+    ),
+}
+RIGHT = {
+    "a pure callee that is called once": (
+        """declare i32 @table(i32) memory(none) nounwind willreturn
+        define i32 @f(i32 %x) {
+          %a = call i32 @table(i32 %x)
+          %b = call i32 @table(i32 %x)
+          %r = xor i32 %a, %b
+          ret i32 %r
+        }""",
+        ("%b = call i32 @table(i32 %x)", "%b = add i32 %a, 0"),
+    ),
+    "a callee that only reads": (
+        """declare void @look(ptr readonly captures(none)) nounwind
+        define i32 @f() {
+          %slot = alloca i32
+          store i32 6, ptr %slot
+          call void @look(ptr %slot)
+          %got = load i32, ptr %slot
+          ret i32 %got
+        }""",
+        ("ret i32 %got", "ret i32 6"),
+    ),
+    "a store before a call that cannot unwind": (
+        """declare void @tick() memory(inaccessiblemem: readwrite) nounwind
+        define void @f(ptr %p) {
+          store i8 1, ptr %p
+          call void @tick()
+          store i8 2, ptr %p
+          ret void
+        }""",
+        ("store i8 1, ptr %p", ""),
+    ),
+    "arguments that cannot overlap": (
+        """define i8 @f(ptr noalias %p, ptr noalias %q) {
+          store i8 1, ptr %p
+          store i8 2, ptr %q
+          %got = load i8, ptr %p
+          ret i8 %got
+        }""",
+        ("ret i8 %got", "ret i8 1"),
+    ),
+}
+
+
+def searched(project, source, change, flags=()):
+    project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"')
+    with project.opened() as run:
+        runner = Runner(optimiser_of(run).tool, run.target, flags, seconds=2)
+        return runner.search((source, source.replace(*change)), "f", run.space.scratch / "f")
+
+
+@pytest.mark.parametrize("what", WRONG)
+def test_a_wrong_target_differs(project, what):
+    source, change, difference = WRONG[what]
+    found = searched(project, source, change)
+    assert difference in found.difference
+    assert (found.guilty_pass == "the back end") == ("back end" in what)
+
+
+@pytest.mark.parametrize("what", RIGHT)
+def test_a_right_target_agrees(project, what):
+    found = searched(project, *RIGHT[what])
+    assert (found.difference, found.is_thorough) == ("", True)
+
+
+def test_arguments_that_may_overlap_do(project):
+    source, change = RIGHT["arguments that cannot overlap"]
+    assert "the result is 2" in searched(project, source.replace("noalias", ""), change).difference
+
+
+@pytest.mark.skipif(HOST != "linux-x86_64", reason="the instruction is x86's")
+def test_the_back_end_gets_the_tasks_processor(project):
+    source = """define i32 @f(i32 %sum, i8 %byte) {
+      %r = call i32 @llvm.x86.sse42.crc32.32.8(i32 %sum, i8 %byte)
+      ret i32 %r
+    }"""
+    assert searched(project, source, ("", "")).obstacle.startswith("it does not build")
+    assert searched(project, source, ("", ""), for_the_back_end(["-Ia", "-msse4.2"])).is_thorough
 
 
 def test_a_functions_key_holds_its_callees_and_no_other_function(project):
@@ -108,5 +285,5 @@ def test_what_a_constant_leaves_undefined_is_not_compared(project):
     project.write("none.preopt.ll", module.replace("VALUE", "%value"))
     project.write("none.postopt.ll", module.replace("VALUE", "7"))
     (done,) = ran(project, "none.preopt.ll", "f")
-    assert (done.difference, done.obstacle) == ("", "")
-    assert 100 < done.agreed < 1000
+    assert (done.difference, done.is_thorough) == ("", True)
+    assert done.obstacle == "it depends on memory that was never set"

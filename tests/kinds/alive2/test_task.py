@@ -2,24 +2,23 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
 from concurrent import futures
 from pathlib import Path
-from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 from sanmatrix import files
-from sanmatrix.cell.running import CellRun
 from sanmatrix.errors import ConfigError
 from sanmatrix.kinds import KINDS, load
+from sanmatrix.kinds.alive2 import cases as function_cases
 from sanmatrix.kinds.alive2 import export, summary, suppressions, targets
-from sanmatrix.kinds.alive2.alive_tv import AliveTv, Answer, Said
-from sanmatrix.kinds.alive2.cases import FunctionCases
 from sanmatrix.kinds.alive2.pairs import Pair
+from sanmatrix.llvm import building, plugins
 from sanmatrix.llvm.tool import IrTool
 from sanmatrix.records import Case, CellId, Record, Status
 from sanmatrix.records.facts import Proof
@@ -47,6 +46,11 @@ def alive_tv(request, project, monkeypatch):
 def task(project, keys):
     project.copy("alive2")
     project.matrix(f'[tasks.t]\nkind = "alive2"\n{keys}')
+
+
+@pytest.fixture(autouse=True)
+def _short_runs(monkeypatch):
+    monkeypatch.setattr(function_cases, "_LONGEST_RUN", 0.3)
 
 
 def artifact(project):
@@ -139,9 +143,12 @@ def test_proofs_are_cached_on_callee_attributes_too_and_timeouts_are_not(project
 
 @with_alive_tv
 def test_the_reproducer_fails_again_and_other_passes_do_not(project):
-    task(project, 'include = "real_miscompile.ll"')
+    task(project, 'include = "real_miscompile.ll"\nrun_both = false')
     done = project.nox("-s", "t")
     assert (done.returncode, "blamed on InstCombinePass" in done.stdout) == (1, True)
+    assert re.search(
+        r"input: %\w+ = .*\n +source: .*\n +target: .*\n +alive-tv's text: ", done.stdout
+    )
     with os.popen(project.record().cases[0].replay) as again:
         assert "1 incorrect transformations" in again.read()
     assert list(statuses(project.run("t", "--passes", "sroa")).values()) == ["verified"]
@@ -276,10 +283,9 @@ def test_the_hash_follows_the_function_and_the_error_but_not_its_neighbours(tool
 def test_a_difference_in_running_fails_with_a_replay_unless_that_is_switched_off(project):
     task(project, 'include = "more/run.preopt.ll"')
     failed = project.run("t", "--function", "memory").cases[0]
-    assert (failed.status, failed.message) == ("failed", "when it is run, it differs in memory")
+    assert (failed.status, failed.message[:23]) == ("failed", "when it returns, @total")
     with os.popen(failed.replay) as again:
-        source, target = (line for line in again if " returns " in line)
-    assert source != target
+        assert f"difference {failed.message}" in again.read()
     agreeing = project.run("t", "--function", "overflows").cases[0]
     assert (agreeing.status, agreeing.facts.agreed > 0) == ("unsupported", True)
     task(project, 'include = "more/run.preopt.ll"\nrun_both = false')
@@ -292,14 +298,10 @@ def test_an_mllvm_flag_reaches_the_optimiser(project):
     assert list(statuses(project.run()).values()) == ["verified"]
 
 
-def test_a_wrong_pass_is_reduced_to_a_bug_report_with_a_predicate_that_holds(project, monkeypatch):
-    """Running both sides finds this one, so an alive-tv that proves nothing else will do."""
+def test_a_wrong_pass_is_reduced_to_a_bug_report_with_a_predicate_that_holds(project):
     project.copy("alive2/more")
     (project.root / "queue.c.in").rename(project.root / "queue.c")
-    project.matrix('[tasks.t]\nkind = "alive2"\ninclude = "queue.c"')
-    monkeypatch.setattr(AliveTv, "ask", lambda *words, **how: Answer(Said.TIMEOUT))
-    monkeypatch.setattr(CellRun, "alive2", SimpleNamespace(path=Path("none"), identity="none"))
-    monkeypatch.setattr(FunctionCases, "control_work", lambda proofs: [])
+    project.matrix('[tasks.t]\nkind = "alive2"\ninclude = "queue.c"\nprove = false\ntimeout = 0.3')
     (failed,) = project.run("t", "--function=f", "--reduce", "--reduce-seconds=3").cases
     reduced = project.root / failed.reduced
     report = reduced.with_name("report.md").read_text()
@@ -328,15 +330,98 @@ def test_the_manuals_two_tasks(project):
     assert project.run("alive2-weekly").status == "passed"
 
 
-def test_what_timed_out_is_named_as_its_source_spells_it(tools):
-    names = ["_Z5twicei", "_RNvCsc8kctINXrES_5proof4main", "-plain"]
-    cases = [
-        Case(id=name, status=Status.TIMEOUT, facts=Proof(file="a.ll", function=name))
-        for name in names
+def test_the_last_lines_name_what_timed_out_and_say_how_far_functions_got():
+    def one(status, name, **facts):
+        return Case(id=name, status=Status(status), facts=Proof(file="a", function=name, **facts))
+
+    cases = [one("verified", "a"), one("timeout", "_Z1b", plain="b()", not_run="it has assembly")]
+    cases += [one("partial", "c", agreed=9, blocks=5, blocks_reached=n) for n in (4, 3)]
+    assert list(summary.lines(cases)) == [
+        "1 timed out: b()",
+        "1 proved, 1 run thoroughly, 1 run shallowly, 1 not checked",
     ]
-    assert list(summary.lines(cases, tools.llvm)) == [
-        "3 timed out: -plain, proof::main, twice(int)"
+    assert [(gap.place, gap.what[:21]) for gap in summary.gaps(cases)] == [
+        ("a::b()", "it could not be run: "),
+        ("c", "its inputs reached un"),
     ]
+
+
+def test_running_alone_needs_no_alive_tv_and_takes_the_functions_that_are_asked_for(
+    project, monkeypatch
+):
+    monkeypatch.delenv("ALIVE_TV", raising=False)
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    project.write("src/half.h", "inline int half(int x) { return x / 2; }\n")
+    project.write(
+        "src/a.cpp",
+        '#include "half.h"\nnamespace geo { int middle(int a, int b) { return half(a) + half(b); }\n'
+        'int fence(int x) { __asm__ volatile(""); return x + x; } }\nint other(int x) { return x; }\n',
+    )
+    project.matrix(documented("run-only"))
+    record = project.run("optimiser")
+    assert record.status == "passed", why(record)
+    assert {c.title: c.status.value for c in record.cases} == {
+        "src/a.cpp::geo::middle(int, int)": "passed",
+        "src/a.cpp::geo::fence(int)": "skipped",
+    }
+    assert "geo::fence(int): it could not be run: it has assembly" in record.not_checked[0]
+    assert (record.facts.seed, len(record.controls)) == (1, 3)
+    project.edit("matrix.toml", 'functions = ["geo::*"]', "")
+    assert len(project.run("optimiser", "--function", "other").cases) == 1
+    assert 'unknown function "half"' in why(project.run("optimiser", "--function", "half"))
+    project.edit("matrix.toml", "prove = false", 'functions = "gone*"')
+    assert "add `-- --run-only`" in why(project.run("optimiser"))
+    assert '"gone*" matches no function' in why(project.run("optimiser", "--run-only"))
+
+
+@with_alive_tv
+def test_a_counterexample_that_running_contradicts_is_no_failure(project):
+    project.write(
+        "a.c",
+        "__attribute__((noinline)) void put(long *to, long n) { *to = n + 2; }\n"
+        "long get(long n) { long cell = -1; put(&cell, n); return cell; }\n",
+    )
+    task(project, 'include = "a.c"\nfunctions = "get"')
+    (done,) = project.run().cases
+    assert (done.status, "both sides agree when they are run" in done.message) == (
+        "unsupported",
+        True,
+    )
+
+
+SILENT_PASS = """
+#include "llvm/IR/Constants.h"
+#include "registry.h"
+using namespace sanmatrix;
+struct Silent : PassInfoMixin<Silent> {
+  PreservedAnalyses run(Function &F, FunctionAnalysisManager &) {
+    F.back().back().setOperand(0, Constant::getNullValue(F.getReturnType()));
+    return PreservedAnalyses::all();
+  }
+};
+extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
+  return {LLVM_PLUGIN_API_VERSION, "silent", "1", [](PassBuilder &B) {
+    B.registerPipelineParsingCallback([](StringRef Name, FunctionPassManager &Passes, auto) {
+      if (Name == "silent") Passes.addPass(Silent());
+      return Name == "silent";
+    });
+  }};
+}
+"""
+
+
+@pytest.mark.slow
+@with_alive_tv
+def test_a_pass_that_says_it_changed_nothing_is_blamed(project, tools):
+    source, built = project.write("silent.cpp", SILENT_PASS), project.root / "silent.so"
+    building.plugin(
+        "it", [[f"-I{plugins.SOURCES}", source]], built, ["llvm"], tools.llvm, tools.store
+    )
+    project.write("a.ll", "define i8 @f(i8 noundef %x) {\n  %r = add i8 %x, %x\n  ret i8 %r\n}\n")
+    keys = 'passes = "function(instcombine,silent)"\nrun_both = false'
+    task(project, f'include = "a.ll"\nflags = ["-mllvm", "-load-pass-plugin={built}"]\n{keys}')
+    (done,) = project.run().cases
+    assert (done.status, done.facts.guilty_pass) == ("failed", "Silent")
 
 
 def test_the_shipped_sweep_of_proofs_takes_every_program_that_compiles():

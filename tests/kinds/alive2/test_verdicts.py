@@ -94,6 +94,10 @@ VERDICTS = [
     ("more/pointers.preopt.ll", "wrong_folded", "failed", "Value mismatch"),
     ("more/run.preopt.ll", "quoted", "failed", ""),
     ("more/inlined_miscompile.ll", "f", "failed", "InstCombine"),
+    ("more/unmodelled.preopt.ll", "tail", "partial", "a tail call that may reach a local"),
+    ("more/unmodelled.preopt.ll", "unwinds", "partial", "a call that may unwind"),
+    ("more/unmodelled.preopt.ll", "initializes", "partial", "gained: initializes"),
+    ("more/unmodelled.preopt.ll", "tagged", "verified", ""),
     ("more/queue.c", "f", "partial", "inter-procedural"),
     ("more/queue.c", "fetched", "verified", ""),
     ("more/queue.c", "quarter", "partial", "InlinerPass"),
@@ -148,7 +152,6 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
         seconds = 2 if status == "timeout" else 120
         prover = FunctionProver(
             cut_prover=CutProver(tool=alive, ir=optimiser_of(run).tool, unroll=16),
-            runner=None,
             seconds=seconds,
         )
         verdict = prover.prove(pair, function, run.space.scratch)
@@ -158,6 +161,11 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
     assert result.status == status, result
     assert text in " ".join([result.reason, *result.caveats, verdict.guilty_pass or ""])
     assert bool(result.caveats) == (status == "partial")
+
+
+def test_a_crash_of_alive_tv_says_nothing_of_the_function():
+    answer = alive_tv.read(Finished(code=-11, stdout=summary(1, 0, 0, 0)))
+    assert answer.said is alive_tv.Said.INCONCLUSIVE
 
 
 def summary(*counts):
@@ -173,7 +181,6 @@ def summary(*counts):
         (0, summary(0, 0, 0, 0)),
         (0, summary(2, 0, 0, 0)),
         (0, b"Transformation seems to be correct!\n"),
-        (-11, summary(1, 0, 0, 0)),
         (255, b"Source file is broken\n"),
     ],
 )

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
-from sanmatrix import process
+from sanmatrix import files, process
 from sanmatrix.process import Ending, Finished
 
 _SUMMARY = re.compile(
@@ -51,6 +51,8 @@ def read(done: Finished) -> Answer:
         limit = "time" if done.ending is Ending.TIMEOUT else "memory"
         return Answer(Said.TIMEOUT, f"alive-tv reached the {limit} limit")
     summaries = _SUMMARY.findall(text)
+    if done.crashed and not re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE):
+        return Answer(Said.INCONCLUSIVE, f"alive-tv crashed on it: {done.how}", done.tail())
     if len(summaries) != 1 or done.code not in (0, 1) or done.ending is Ending.OUTPUT_LIMIT:
         if re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE):
             return Answer(Said.TIMEOUT, "alive-tv ran out of memory")
@@ -81,6 +83,10 @@ class AliveTv:
     path: Path
     scratch: Path
     memory_mib: int
+    # The answers so far, which a second attempt with more time need not ask for again.
+    answers: dict[str, Answer] = field(default_factory=dict)
+    # The reason of each question that it had no time for.
+    late: list[str] = field(default_factory=list)
 
     def arguments(self, name: str, unroll: int, undef: bool) -> list[str]:
         # Without --always-verify, sides that merely print alike count as correct.
@@ -97,6 +103,23 @@ class AliveTv:
         undef: bool,
         *,
         quiet: bool = False,
+    ) -> Answer:
+        key = files.digest(sides, name, unroll, undef)
+        answer = self.answers.get(key) or self._ask(sides, name, seconds, unroll, undef, quiet)
+        if answer.said is Said.TIMEOUT:
+            self.late.append(answer.reason)
+        else:
+            self.answers[key] = answer
+        return answer
+
+    def _ask(
+        self,
+        sides: tuple[str, str],
+        name: str,
+        seconds: float,
+        unroll: int,
+        undef: bool,
+        quiet: bool,
     ) -> Answer:
         if seconds <= 0:
             return Answer(Said.TIMEOUT, "no time was left")

@@ -1,25 +1,27 @@
-"""Calls both sides of a function on many inputs. Agreement is no proof, but a difference is one."""
+"""Runs both sides of a function under libFuzzer. Agreement is no proof, but a difference is one."""
 
 from __future__ import annotations
 
-import os
+import collections
 import shutil
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sanmatrix import process
+from sanmatrix import files, process
 from sanmatrix.compile.target import Target
 from sanmatrix.diagnose import bisection
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.llvm import plugins
 from sanmatrix.llvm.preparing import Recipe, prepare
-from sanmatrix.llvm.tool import IrError, IrTool
+from sanmatrix.llvm.tool import IrError, IrTool, Sides
 
-INPUTS = 1000
-_SECONDS = 20
-_MEMORY = 1 << 30
-# The fields of a line that the driver prints, after the input's number.
-_FIELDS = ("how it ends", "its result", "memory", "its calls")
+# The share of its target's blocks from which a function has been run thoroughly.
+THOROUGH = 0.8
+BACK_END = "the back end"
+PROGRAM, INPUT = "both-sides", "input"
+_MEMORY = 2 << 30
+_SHOWN_INPUTS = 12
 
 
 class _NotRun(Exception):
@@ -29,121 +31,152 @@ class _NotRun(Exception):
 @dataclass(frozen=True, kw_only=True)
 class Ran:
     agreed: int = 0
-    # Why it was not run, if it was not.
+    # How many of the target's blocks those inputs reached, of how many.
+    reached: int = 0
+    blocks: int = 0
+    # Why it was not run, or why most inputs were left out.
     obstacle: str = ""
-    # What differs, the number of the input that shows it, and both sides' account of that input.
+    # What differs, and the input that shows it.
     difference: str = ""
-    input: int | None = None
     detail: str = ""
     guilty_pass: str | None = None
     # How many runs of a pass come before that one.
     passes_before: int = 0
 
+    @property
+    def is_thorough(self) -> bool:
+        return self.agreed > 0 and self.reached >= THOROUGH * self.blocks
 
-def _run(argv: list[str | Path], folder: Path, stdin: Path | None = None) -> process.Finished:
-    return process.run(argv, cwd=folder, stdin=stdin, timeout=_SECONDS, memory_limit=_MEMORY)
+
+def _read(done: process.Finished) -> Ran:
+    said: dict[str, list[str]] = collections.defaultdict(list)
+    for line in files.lines(done.stdout):
+        word, _, rest = line.rstrip("\n").partition(" ")
+        said[word].append(rest)
+    if not (done.ok and said["blocks"]):
+        raise _NotRun(f"its run broke off: {done.how}")
+    inputs = said["input"][:_SHOWN_INPUTS] + ["..."] * bool(said["input"][_SHOWN_INPUTS:])
+    return Ran(
+        agreed=int(said["agreed"][0]),
+        reached=int(said["reached"][0]),
+        blocks=int(said["blocks"][0]),
+        obstacle="".join(said["obstacle"]),
+        difference="".join(said["difference"]),
+        detail="\n".join(inputs),
+        guilty_pass=BACK_END if said["side"] == ["real"] else None,
+    )
 
 
 @dataclass(frozen=True)
 class Runner:
     ir: IrTool
     target: Target
+    # The task's flags, which may choose the processor.
+    flags: Sequence[str] = ()
+    seed: int = 1
+    # The processor's time for one function.
+    seconds: float = 1
 
-    def _build(self, cut: str, source: str, name: str, program: Path, *, guarded: bool) -> None:
-        """No pass runs on it, so the code is what the IR says."""
-        tools, ready = self.target.tools, program.with_suffix(".ll")
-        words = ["-passes=sanmatrix-driver", "-S", "-o", str(ready)]
-        with self.ir.run(cut, words, function=name, other=source, guarded=guarded) as (folder, _):
-            if obstacle := (folder / "answer.json").read_text().strip('"'):
+    def _build(
+        self, sides: Sides, name: str, folder: Path, pins: Mapping[str, str] | None = None
+    ) -> None:
+        """No pass runs on a side, so its code is what its IR says."""
+        tools, clang = self.target.tools, str(self.target.tools.llvm.tool("clang"))
+        files.fresh_folder(folder)
+        question = {"function": name, "other": sides[1], "to": str(folder), "pins": pins}
+        words = ["-passes=sanmatrix-driver", "-disable-output"]
+        with self.ir.run(sides[0], words, **question) as (asked, _):
+            if obstacle := (asked / "answer.json").read_text().strip('"'):
                 raise _NotRun(obstacle)
 
-        def must(argv: list[str]) -> None:
-            if not (done := process.run(argv, cwd=program.parent, timeout=300)).ok:
-                raise _NotRun(f"it does not build: {done.tail(3)}")
+        def must(argv: Sequence[str]) -> None:
+            if not (done := process.run(argv, cwd=folder, timeout=300)).ok:
+                errors = [line for line in done.text.splitlines() if "error" in line.lower()]
+                raise _NotRun(f"it does not build: {errors[0] if errors else done.tail(1)}")
 
-        if guarded:
-            opt, plugin = str(tools.llvm.tool("opt")), str(plugins.for_ir(tools).path)
-            recipe = Recipe(opt, tools.llvm.triple, plugin, "", True, (), strict=True)
-            prepare(must, recipe, ready, ready, ready := program.with_suffix(".checked.ll"), ())
-        argv = [str(tools.llvm.tool("clang")), "-w", "-O0", "-Xclang", "-disable-llvm-passes"]
-        argv += ["-fPIE", *self.target.link_flags, "-g0", str(ready), str(plugins.driver(tools))]
-        must([*argv, "-lm", "-o", str(program)])
+        opt, plugin = str(tools.llvm.tool("opt")), str(plugins.for_ir(tools).path)
+        recipe = Recipe(opt, tools.llvm.triple, plugin, "", True, (), strict=True)
+        prepare(must, recipe, folder / "0.ll", folder / "0.ll", folder / "source.ll", ())
+        given = [clang, "-w", "-Xclang", "-disable-llvm-passes", "-fPIE", "-Qunused-arguments"]
+        given += [*self.flags, "-g0"]
+        must([*given, f"-{self.target.opt}", "-c", "2.ll"])
+        link = [*self.target.link_flags, "-g0", str(plugins.driver(tools)), str(self._fuzzer)]
+        link += [*self.target.platform.cxx_libraries, "-lm", "-pthread", "-o", PROGRAM]
+        must([*given, "-O0", "source.ll", "1.ll", "2.o", *link])
 
-    def _differing(
-        self, text: str, source: str, name: str, lines: Path, program: Path
-    ) -> tuple[int, list[str], list[str]] | None:
-        """The first input on which the function in `text` differs, with both lines."""
-        cut = self.ir.cuts(text, [name], deep=True).get(name)
-        if cut is None:
-            raise _NotRun("it is gone")
-        self._build(cut, source, name, program, guarded=False)
-        printed = _run([program], program.parent, lines).stdout.decode().split("\n")[:-1]
-        wanted = lines.read_text().splitlines()
-        for old, new in zip(map(str.split, wanted), map(str.split, printed), strict=False):
-            # The driver gives up where the target needs more memory than it has.
-            if old != new and new[1] != "gives-up":
-                return int(old[0]), old[1:], new[1:]
-        if len(printed) < len(wanted):
-            raise _NotRun("the target's run broke off")
-        return None
+    @property
+    def _fuzzer(self) -> Path:
+        llvm = self.target.tools.llvm
+        machine = llvm.triple.partition("-")[0]
+        every = llvm.runtimes("fuzzer_no_main*.a")
+        fitting = [each for each in every if machine in f"{each.parent.name}/{each.name}"]
+        if not (fitting or every):
+            raise _NotRun(f"the LLVM in {llvm.prefix} has no libFuzzer")
+        return (fitting or every)[0]
 
-    def _bisect(self, pair: Pair, source: str, name: str, lines: Path) -> tuple[str | None, int]:
-        """The first run of a pass after which it differs on those inputs, and how many precede."""
-        if pair.optimiser is None:
-            return None, 0
-        passes = pair.optimiser.run_until(pair.before, bisection.ALL)[1]
+    def _execute(self, folder: Path, *words: str) -> Ran:
+        argv, limit = [str(folder / PROGRAM), *words], 10 * self.seconds + 60
+        return _read(process.run(argv, cwd=folder, timeout=limit, memory_limit=_MEMORY))
 
-        def differs(limit: int) -> bool:
-            assert pair.optimiser is not None
-            text = pair.optimiser.run_until(pair.before, limit)[0]
-            return bool(self._differing(text, source, name, lines, lines.with_name("between")))
+    def search(
+        self, sides: Sides, name: str, folder: Path, pins: Mapping[str, str] | None = None
+    ) -> Ran:
+        """A difference leaves the program and its input in `folder`.
 
-        if differs(0):
-            return None, 0
-        right = bisection.search(len(passes), differs)[0]
-        return passes[right], right
-
-    def run(self, pair: Pair, name: str, folder: Path) -> Ran:
-        """A difference leaves the programs `source` and `target` in `folder`."""
+        With `pins`, only inputs count in which each value from outside is the one of that name.
+        """
         try:
-            ran = self._run(pair, name, folder)
+            self._build(sides, name, folder, pins)
+            ran = self._execute(folder, str(self.seed), str(self.seconds))
+            # What differs with no pass at all is our doing.
+            by_a_pass = ran.difference and ran.guilty_pass is None
+            if by_a_pass and self._differs((sides[0], sides[0]), name, folder):
+                raise _NotRun("its source differs from itself")
         except (_NotRun, IrError) as error:
             ran = Ran(obstacle=str(error).strip().partition("\n")[0][:300])
         if not ran.difference:
             shutil.rmtree(folder, ignore_errors=True)
         return ran
 
-    def _run(self, pair: Pair, name: str, folder: Path) -> Ran:
+    def _differs(self, sides: Sides, name: str, folder: Path) -> bool:
+        """On the input that lies in `folder`, before the back end has its say."""
+        self._build(sides, name, folder / "again")
+        ran = self._execute(folder / "again", str(folder / INPUT))
+        shutil.rmtree(folder / "again")
+        return bool(ran.difference) and ran.guilty_pass is None
+
+    def _bisect(self, pair: Pair, source: str, name: str, folder: Path) -> tuple[str | None, int]:
+        """The first run of a pass after which it differs, and how many precede that."""
+        if (optimiser := pair.optimiser) is None:
+            return None, 0
+        passes = optimiser.run_until(pair.before, bisection.ALL)[1]
+
+        def differs(limit: int) -> bool:
+            cut = self.ir.cuts(optimiser.run_until(pair.before, limit)[0], [name], deep=True)
+            return name in cut and self._differs((source, cut[name]), name, folder)
+
+        try:
+            right = bisection.search(len(passes), differs)[0]
+        except _NotRun:
+            return None, 0
+        return passes[right], right
+
+    def run(self, pair: Pair, name: str, folder: Path) -> Ran:
         own = self.target.tools.llvm.triple.partition("-")[0]
+        if self.target.platform.system != "linux" or pair.before.triple.partition("-")[0] not in (
+            "",
+            own,
+        ):
+            return Ran(obstacle="this host cannot run it")
         if pair.before.symbols[name].local:
-            raise _NotRun("only its own module calls it, and the optimiser may rely on how")
-        if os.name == "nt" or pair.before.triple.partition("-")[0] not in ("", own):
-            raise _NotRun("this host cannot run it")
-        folder.mkdir()
-        source, lines = self.ir.cuts(pair.before.text, [name], deep=True)[name], folder / "lines"
-        self._build(source, source, name, folder / "source", guarded=True)
-        # Each process has its own addresses, so a result that depends on those differs.
-        runs = [_run([folder / "source", str(INPUTS)], folder).stdout.decode() for _ in range(2)]
-        first, second = (text.split("\n")[:-1] for text in runs)
-        if not (sound := sorted({*first} & {*second}, key=lambda line: int(line.split()[0]))):
-            raise _NotRun(f"it is undefined or not deterministic on all of {INPUTS} inputs")
-        lines.write_text("".join(f"{line}\n" for line in sound))
-        found = self._differing(pair.after.text, source, name, lines, folder / "target")
-        if found is None:
-            return Ran(agreed=len(sound))
-        # What differs with no pass at all is our doing, or the back end's freedom.
-        if self._differing(pair.before.text, source, name, lines, folder / "between"):
-            raise _NotRun("its source differs from itself")
-        number, old, new = found
-        what = next(field for field, a, b in zip(_FIELDS, old, new, strict=True) if a != b)
-        told = {"how it ends": f"it {new[0]} where it {old[0]}"}
-        told["its result"] = f"it returns {new[1]} for {old[1]}"
-        shown = _run([folder / "source", "show", str(number)], folder).text.partition("\n")[0]
-        guilty, before = self._bisect(pair, source, name, lines)
-        return Ran(
-            difference=told.get(what, f"it differs in {what}"),
-            input=number,
-            detail=f"input {number}, {shown}",
-            guilty_pass=guilty,
-            passes_before=before,
+            if pair.optimiser is None:
+                return Ran(obstacle="only its own module calls it, and the target may rely on how")
+            pair = pair.with_exported(name)
+        source, target = (
+            self.ir.cuts(side.text, [name], deep=True)[name] for side in (pair.before, pair.after)
         )
+        ran = self.search((source, target), name, folder)
+        if not ran.difference or ran.guilty_pass:
+            return ran
+        guilty, before = self._bisect(pair, source, name, folder)
+        return replace(ran, guilty_pass=guilty, passes_before=before)

@@ -1,6 +1,6 @@
 """What a proof is known to cover. Any other difference between the two sides is a caveat.
 
-The lists follow alive-tv's `llvm2alive.cpp`, less what it was seen to pass over.
+For each entry of these lists, the tests have a wrong pair that alive-tv refutes.
 """
 
 from __future__ import annotations
@@ -10,16 +10,28 @@ from collections.abc import Iterable, Iterator
 
 from sanmatrix.llvm.module import Call, Module, Subject
 
-# What the target may gain: alive-tv checks it, or it promises nothing.
+_INSTRUCTIONS = """ret br switch unreachable fneg add fadd sub fsub mul fmul udiv sdiv fdiv urem
+    srem shl lshr ashr and or xor alloca load store getelementptr trunc zext sext fptoui
+    fptosi uitofp sitofp fptrunc fpext ptrtoint bitcast icmp fcmp phi call select extractelement
+    insertelement shufflevector extractvalue insertvalue freeze"""
+_INTRINSICS = """abs smin smax umin umax bswap bitreverse ctlz cttz ctpop fshl fshr scmp ucmp
+    sadd.sat uadd.sat ssub.sat usub.sat sadd.with.overflow uadd.with.overflow ssub.with.overflow
+    usub.with.overflow smul.with.overflow umul.with.overflow fabs copysign floor ceil trunc sqrt fma
+    fmuladd memcpy memmove memset assume expect trap lifetime.start lifetime.end vector.reduce.add
+    vector.reduce.and vector.reduce.or vector.reduce.xor"""
+# What either side may be made of.
+CONSTRUCTS = frozenset([*_INSTRUCTIONS.split(), *(f"llvm.{each}" for each in _INTRINSICS.split())])
+# What the target may gain. These promise nothing, and alive-tv checks the rest.
 _HINTS = {"cold", "hot", "noinline", "inlinehint", "alwaysinline", "uwtable", "nomerge"}
 _HINTS |= {"optsize", "minsize", "ssp", "sspstrong", "sspreq", '"min-legal-vector-width"'}
-_ON_A_FUNCTION = {"memory", "nofree", "noreturn", "willreturn", *_HINTS}
-_ON_A_RESULT = {"nonnull", "noundef", "range", "align", "nofpclass"}
-_ON_A_RESULT |= {"dereferenceable", "dereferenceable_or_null"}
-_ON_A_PARAMETER = {"captures(none)", "nocapture", "readonly", "writeonly", "readnone", "returned"}
-_ON_A_PARAMETER |= {"initializes", "noundef"}
-_METADATA = {"!range", "!nonnull", "!align", "!noundef", "!dereferenceable", "!callees"}
-_METADATA |= {"!dereferenceable_or_null", "!llvm.loop", "!prof", "!unpredictable", "!nosanitize"}
+_HINTS |= {"!llvm.loop", "!prof", "!unpredictable", "!nosanitize"}
+ON_A_FUNCTION = {"memory", "nofree", "noreturn", "willreturn"}
+ON_A_RESULT = {"nonnull", "noundef", "range", "align", "nofpclass"}
+ON_A_RESULT |= {"dereferenceable", "dereferenceable_or_null"}
+ON_A_PARAMETER = {"captures(none)", "nocapture", "readonly", "writeonly", "readnone", "returned"}
+ON_A_PARAMETER |= {"noundef"}
+METADATA = {"!range", "!nonnull", "!align", "!noundef", "!dereferenceable"}
+METADATA |= {"!dereferenceable_or_null"}
 # Promises that hold if all that the function calls keeps them too. alive-tv looks at none.
 _INHERITED = ("nounwind", "nosync", "norecurse")
 
@@ -33,7 +45,7 @@ def _beyond(new: Iterable[str], old: Iterable[str], covered: set[str]) -> list[s
     def kind(attribute: str) -> str:
         return attribute.replace("(", " ").replace("=", " ").partition(" ")[0]
 
-    return sorted(each for each in {*new} - {*old} if not {each, kind(each)} & covered)
+    return sorted(each for each in {*new} - {*old} if not {each, kind(each)} & (covered | _HINTS))
 
 
 def _changed_globals(before: Module, after: Module, names: Iterable[str]) -> list[str]:
@@ -65,11 +77,11 @@ def _gained(old: Subject, new: Subject, name: str) -> Iterator[str]:
 
     implied = {word for word in _INHERITED if all(keeps(call, word) for call in new.calls)}
     implied |= {"mustprogress"} if "willreturn" in new.attributes else set()
-    yield from _beyond(new.attributes, old.attributes, _ON_A_FUNCTION | implied)
-    yield from (f"a {each} result" for each in _beyond(new.result, old.result, _ON_A_RESULT))
+    yield from _beyond(new.attributes, old.attributes, ON_A_FUNCTION | implied)
+    yield from (f"a {each} result" for each in _beyond(new.result, old.result, ON_A_RESULT))
     for was, now in zip(old.parameters, new.parameters, strict=False):
-        yield from (f"{each} on a parameter" for each in _beyond(now, was, _ON_A_PARAMETER))
-    yield from _beyond(new.marks, old.marks, _METADATA)
+        yield from (f"{each} on a parameter" for each in _beyond(now, was, ON_A_PARAMETER))
+    yield from _beyond(new.marks, old.marks, METADATA)
     for call in new.calls:
         alike = [each for each in old.calls if each.callee == call.callee]
         had = [word for each in alike for word in (*each.attributes, *each.declared)]
@@ -77,7 +89,18 @@ def _gained(old: Subject, new: Subject, name: str) -> Iterator[str]:
         news = (*call.attributes, *call.declared) if alike and call.callee != name else ()
         implied = {"mustprogress", "nocallback", "norecurse", "nosync"}
         implied |= {"nounwind"} if "nounwind" in old.attributes else set()
-        yield from (f"{each} on a call" for each in _beyond(news, had, _ON_A_FUNCTION | implied))
+        yield from (f"{each} on a call" for each in _beyond(news, had, ON_A_FUNCTION | implied))
+
+
+def promises_more(old: Subject, new: Subject) -> bool:
+    """Whether the target says anything that the source does not, checked or not."""
+
+    def said(side: Subject) -> set[object]:
+        of_calls = {(c.callee, word) for c in side.calls for word in (*c.attributes, *c.declared)}
+        own = (side.attributes, side.result, *side.parameters)
+        return {*of_calls, *side.marks, *((at, w) for at, words in enumerate(own) for w in words)}
+
+    return bool(said(new) - said(old))
 
 
 def in_function(before: Module, after: Module, name: str) -> Iterator[str]:
@@ -92,6 +115,8 @@ def in_function(before: Module, after: Module, name: str) -> Iterator[str]:
         yield "its linkage or calling convention changed, which was not compared"
     if gained := list(dict.fromkeys(_gained(old, new, name))):
         yield f"alive-tv does not check what it gained: {', '.join(gained)}"
+    if unknown := sorted({*old.constructs, *new.constructs} - CONSTRUCTS):
+        yield f"alive-tv is not known to get these right: {', '.join(unknown)}"
     if "volatile" in itertools.chain(old.marks, new.marks):
         yield "alive-tv takes its volatile accesses for plain ones"
     if before.layout not in ("", after.layout) or before.triple not in ("", after.triple):

@@ -1,12 +1,14 @@
-"""Pairs that alive-tv must judge rightly before any of its results counts."""
+"""Pairs that alive-tv, and running both sides, must judge rightly before any result counts."""
 
 from __future__ import annotations
 
 import functools
 from dataclasses import replace
+from pathlib import Path
 
 from sanmatrix.cases import controls
 from sanmatrix.cell.schedule import Work
+from sanmatrix.kinds.alive2.both_sides import Runner
 from sanmatrix.kinds.alive2.cut_proof import CutProver
 from sanmatrix.kinds.alive2.queries import Clock, Result
 from sanmatrix.records import Case, Status
@@ -60,4 +62,43 @@ def work(cut_prover: CutProver) -> list[Work]:
         for topic in _SOURCES
         for way, how in ways.items()
         for name in [f"control/{way}-{topic}"]
+    ]
+
+
+_PACKET = """declare void @send(ptr)
+define i32 @f(ptr %head) {{
+entry:
+  %copy = alloca [2 x i32]
+  %next = load ptr, ptr %head
+  %tag = load i32, ptr %next
+  %ours = icmp eq i32 %tag, 1936026977
+  br i1 %ours, label %known, label %other
+known:
+  %last = getelementptr i32, ptr %copy, i64 1
+  store i32 {sent}, ptr %last
+  call void @send(ptr %copy)
+  ret i32 {result}
+other:
+  ret i32 0
+}}
+"""
+# What each target sends and returns, behind a magic number in a linked structure.
+_TARGETS = {"right-run": (1, 2), "wrong-result": (1, 3), "wrong-call": (4, 2)}
+
+
+def _run_control(runner: Runner, name: str, folder: Path) -> Case:
+    texts = [_PACKET.format(sent=a, result=b) for a, b in (_TARGETS["right-run"], _TARGETS[name])]
+    ran = replace(runner, seconds=5).search((texts[0], texts[1]), "f", folder)
+    agreed = Status.PASSED if ran.is_thorough else Status.SKIPPED
+    status = Status.FAILED if ran.difference else agreed
+    case = Case(id=f"control/{name}", status=status, message=ran.difference or ran.obstacle)
+    return controls.judged_as(case, Status.PASSED if name == "right-run" else Status.FAILED)
+
+
+def run_work(runner: Runner, scratch: Path, *, every: bool) -> list[Work]:
+    """Beside proofs, one wrong pair shows that the sides are run."""
+    names = list(_TARGETS) if every else ["wrong-call"]
+    return [
+        Work(f"control/{n}", functools.partial(_run_control, runner, n, scratch / n), control=True)
+        for n in names
     ]

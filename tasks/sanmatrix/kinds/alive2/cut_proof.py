@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import tempfile
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from sanmatrix.kinds.alive2 import caveats
+from sanmatrix.kinds.alive2 import caveats, counterexample
 from sanmatrix.kinds.alive2.alive_tv import AliveTv
+from sanmatrix.kinds.alive2.both_sides import Runner
 from sanmatrix.kinds.alive2.queries import Clock, Queries, Result
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import Adapted, IrTool, Sides
@@ -14,6 +17,7 @@ from sanmatrix.records import Status
 _INTEGER_COPIES = "small memcpy calls were taken for integer copies"
 _UNCAPTURED = "callees were taken not to return the address of a local"
 _LOCAL_RESULT = "it differs where a callee returns the address of a local, perhaps falsely"
+_CONTRADICTED = "both sides agree when they are run on the input of its counterexample"
 _UNOBSERVED = "local memory that leaves it was not compared"
 
 
@@ -24,6 +28,8 @@ class CutProver:
     unroll: int
     # Whether this alive-tv can translate lifetime markers.
     lifetimes: bool = True
+    # With it, a counterexample is tried by running it.
+    runner: Runner | None = None
 
     def compare(
         self, sides: Sides, name: str, clock: Clock, *, coverage: bool = True
@@ -58,6 +64,8 @@ class CutProver:
                 f"{refused if strip else 'it differs'}; it fails without {removed}, perhaps falsely"
             )
             result = replace(result, status=Status.UNSUPPORTED, reason=reason, relies_on=removed)
+        if result.status is Status.FAILED and self._is_contradicted(made, name, result):
+            result = replace(result, status=Status.UNSUPPORTED, reason=_CONTRADICTED)
         if made.unobserved and result.status is Status.VACUOUS:
             # A callee may set what alive-tv takes for never set.
             result = replace(result, status=Status.PARTIAL, reason="")
@@ -67,3 +75,20 @@ class CutProver:
             *([f"{_UNOBSERVED}: {made.unobserved}"] if made.unobserved else []),
         )
         return result, made.given
+
+    def _is_contradicted(self, made: Adapted, name: str, result: Result) -> bool:
+        """Each side takes a turn as the source, whose undefined behaviour ends a run."""
+        old, new = made.given
+        pins = counterexample.pins(result.output)
+        if self.runner is None or pins is None or old.function.loops or new.function.loops:
+            return False
+        # Running does not check a promise.
+        if caveats.promises_more(old.function, new.function):
+            return False
+        quick = replace(self.runner, seconds=0.2)
+        with tempfile.TemporaryDirectory(dir=self.tool.scratch) as folder:
+            for sides in ((old.text, new.text), (new.text, old.text)):
+                ran = quick.search(sides, name, Path(folder, "run"), pins)
+                if ran.difference or not ran.agreed:
+                    return False
+        return True

@@ -21,6 +21,8 @@ _EXPORTED = {
     Status.PARTIAL: Status.SUPPRESSED,
     Status.VACUOUS: Status.SUPPRESSED,
     Status.UNSUPPORTED: Status.SUPPRESSED,
+    Status.PASSED: Status.SUPPRESSED,
+    Status.SKIPPED: Status.SUPPRESSED,
     Status.ERROR: Status.FAILED,
     Status.BUILD_ERROR: Status.FAILED,
 }
@@ -36,7 +38,7 @@ def _function(case: Case) -> dict[str, Any]:
         "caveats": list(case.caveats),
         "duration_seconds": case.seconds,
     }
-    if not case.status.is_evidence:
+    if case.status is not Status.VERIFIED:
         entry["alive2_output"] = proof.alive2_output or case.message
     optional = ("suppression_category", "guilty_pass", "pair")
     return entry | {key: value for key in optional if (value := getattr(proof, key))}

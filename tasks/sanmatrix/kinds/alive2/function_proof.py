@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix.kinds.alive2 import steps
-from sanmatrix.kinds.alive2.both_sides import Ran, Runner
+from sanmatrix.kinds.alive2.both_sides import Ran
 from sanmatrix.kinds.alive2.cut_proof import CutProver
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.kinds.alive2.queries import Clock, Result
@@ -15,6 +15,7 @@ from sanmatrix.llvm.module import Module
 from sanmatrix.records import Status
 
 _GONE = "it is gone after optimisation"
+_WHOLE_REFUTED = "the whole pipeline has a counterexample, although no step has one"
 # The part of a function's time that the whole pipeline gets, where steps can follow.
 _FOR_THE_WHOLE = 0.5
 
@@ -29,32 +30,39 @@ class Conclusion:
     ran: Ran | None = None
 
 
+def without_a_proof(pair: Pair, name: str, ran: Ran | None) -> Conclusion:
+    """What running alone has shown. `ran` is None for a function that is gone."""
+    if ran is None:
+        return Conclusion(result=_absence(pair, name))
+    if ran.difference:
+        failed = Result(status=Status.FAILED, reason=ran.difference, output=ran.detail)
+        return Conclusion(result=failed, ran=ran, guilty_pass=ran.guilty_pass)
+    status = Status.PASSED if ran.agreed else Status.SKIPPED
+    return Conclusion(result=Result(status=status), ran=ran, changed=pair.changes(name))
+
+
+def _absence(pair: Pair, name: str) -> Result:
+    symbol = pair.before.symbols[name]
+    used = any(name in each.references for each in pair.after.functions.values())
+    if not symbol.discardable or (used and not symbol.elsewhere):
+        why = "other modules may call it" if not symbol.discardable else "it is still used"
+        return Result(status=Status.FAILED, reason=f"{_GONE}, although {why}")
+    return Result(status=Status.INLINED, reason=_GONE)
+
+
 @dataclass(frozen=True, kw_only=True)
 class FunctionProver:
-    """Proves the whole pipeline, or else its steps, and runs both sides where no proof came."""
+    """Proves the whole pipeline, or else its steps."""
 
     cut_prover: CutProver
-    # None if the sides are not to be run.
-    runner: Runner | None
     seconds: float
 
     def prove(self, pair: Pair, name: str, folder: Path) -> Conclusion:
         """A failure leaves its reproducer in `folder`."""
         reached = self._prove(pair, name)
-        result = reached.result
-        if result.status is Status.FAILED and result.sides[0]:
+        if reached.result.status is Status.FAILED and reached.result.sides[0]:
             self._write_reproducer(reached, name, folder)
-        reached = replace(reached, result=replace(result, sides=("", "")))
-        settled = (Status.VERIFIED, Status.FAILED, Status.INLINED)
-        if self.runner is None or result.status in settled:
-            return reached
-        ran = self.runner.run(pair, name, folder / "run")
-        if not ran.difference:
-            return replace(reached, ran=ran)
-        failed = Result(
-            status=Status.FAILED, reason=f"when it is run, {ran.difference}", output=ran.detail
-        )
-        return replace(reached, result=failed, ran=ran, guilty_pass=ran.guilty_pass)
+        return replace(reached, result=replace(reached.result, sides=("", "")))
 
     def _prove(self, pair: Pair, name: str) -> Conclusion:
         before, after = pair.cuts(name)
@@ -80,7 +88,10 @@ class FunctionProver:
         result = walked.result
         if walked.guilty:
             return replace(reached, result=result, guilty_pass=walked.guilty[0].name)
-        if failed and (walked.left or walked.weakened):
+        if failed and result.status is Status.VERIFIED:
+            # The whole may rely on what a callee gained. Otherwise one of the answers is false.
+            return replace(reached, result=result.weakened(_WHOLE_REFUTED))
+        if failed:
             # The counterexample may be false if a pass could know of callers, callees or globals.
             refuted = any(each.status is Status.FAILED for _, each in walked.left)
             alone = not (old.symbols[name].references or old.symbols[name].local or refuted)
@@ -93,15 +104,8 @@ class FunctionProver:
         return replace(reached, result=result)
 
     def _gone(self, pair: Pair, name: str) -> Conclusion:
-        symbol, after = pair.before.symbols[name], pair.after
-        used = any(name in each.references for each in after.functions.values())
-        if not symbol.discardable or (used and not symbol.elsewhere):
-            why = "other modules may call it" if not symbol.discardable else "it is still used"
-            return Conclusion(
-                result=Result(status=Status.FAILED, reason=f"{_GONE}, although {why}")
-            )
-        inlined = Result(status=Status.INLINED, reason=_GONE)
-        if not (pair.optimiser and pair.steps(name)[1:]):
+        inlined = _absence(pair, name)
+        if inlined.status is Status.FAILED or not (pair.optimiser and pair.steps(name)[1:]):
             return Conclusion(result=inlined)
         # Its body was optimised before it went into its callers.
         walked = steps.walk(self.cut_prover, pair.steps(name), name, Clock(self.seconds))

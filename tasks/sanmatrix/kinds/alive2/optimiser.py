@@ -20,6 +20,13 @@ def options_in(flags: Sequence[str], rustflags: Sequence[str]) -> list[str]:
     return found + [word for each in rusts if each for word in each[1].split()]
 
 
+def for_the_back_end(flags: Sequence[str]) -> list[str]:
+    """The flags that choose a processor, and what the flags say to LLVM but for loading passes."""
+    to_llvm = (each for each in options_in(flags, ()) if "-load-pass-plugin" not in each)
+    own = [flag for flag in flags if flag.startswith("-m") and not flag.startswith("-mllvm")]
+    return [*own, *(f"-mllvm={each}" for each in to_llvm)]
+
+
 @dataclass(frozen=True)
 class Optimiser:
     tool: IrTool

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
@@ -15,6 +16,14 @@ from sanmatrix.kinds.alive2.targets import AFTER, BEFORE
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.portable import portable
 from sanmatrix.llvm.tool import IrError, IrTool, Step
+
+_IR = (".ll", ".bc")
+UNSEEN = "a change that no pass reported"
+
+
+def _bare(cut: str) -> list[str]:
+    """The order of a block's predecessors, which a comment lists, is lost when IR is read."""
+    return [line.partition("; preds =")[0] for line in cut.splitlines()]
 
 
 class Pair:
@@ -28,6 +37,10 @@ class Pair:
         self.optimiser = optimiser
         # The functions that will be asked for.
         self.wanted: Collection[str] = before.functions
+        # Those that its source file itself defines, if that was asked.
+        self.own: Collection[str] = before.functions
+        # The names of the wanted ones as their source spells them, where that is another.
+        self.plain: dict[str, str] = {}
         self._lock = threading.Lock()
         self._cuts: list[dict[str, str]] = []
         self._steps: dict[str, list[Step]] = {}
@@ -46,7 +59,27 @@ class Pair:
             if not self._steps:
                 for step in self._tool.trace(self.before.text, self.optimiser.words, self.wanted):
                     self._steps.setdefault(step.function, []).append(step)
-        return self._steps.get(name, [])
+        steps, ends = self._steps.get(name, []), self.cuts(name)
+        # The chain must lead from the real source to the real target, whatever the trace missed.
+        first, last = (
+            Step(function=name, name=UNSEEN, word="", across=False, text=end or "") for end in ends
+        )
+        if not steps or _bare(steps[0].text) != _bare(first.text):
+            steps = [first, *(replace(step, name=UNSEEN) for step in steps[:1]), *steps[1:]]
+        return [*steps, last] if last.text and _bare(steps[-1].text) != _bare(last.text) else steps
+
+    def with_exported(self, name: str) -> Pair:
+        """The pair of an internal function and what it uses, as if other modules could call it."""
+        assert self.optimiser is not None
+        cut = self._tool.cuts(self.before.text, [name], deep=True)[name]
+        text = self._tool.changed(cut, ["-passes=sanmatrix-export"], function=name)[0]
+        before = self._tool.read(text)
+        return Pair(before, self.optimiser.run(before), self._tool, self.optimiser)
+
+    def changes(self, name: str) -> bool:
+        """Whether the optimiser changed the function's instructions."""
+        old, new = (self._tool.read(cut or "", function=name) for cut in self.cuts(name))
+        return old.function.shape != new.function.shape
 
     def word_for(self, guilty: str, name: str) -> str | None:
         """The word in a pipeline for a pass that changed the function or one of its callees."""
@@ -71,7 +104,9 @@ class Pair:
 class Sources:
     """Makes the pair of each file."""
 
-    def __init__(self, front_ends: FrontEnds, optimiser: Optimiser) -> None:
+    def __init__(self, front_ends: FrontEnds, optimiser: Optimiser, *, own: bool = False) -> None:
+        """With `own`, each pair says which functions its file itself defines."""
+        self._own = own
         self._front_ends, self._config, self._optimiser = front_ends, front_ends.config, optimiser
         self._space, self._tools = self._config.space, self._config.target.tools
         # The flags of each front end that was run.
@@ -91,12 +126,31 @@ class Sources:
                     raise ConfigError(
                         f"{files.relative(side, self._space.root)} is missing from its pair."
                     )
-            return self._given(before, after)
+            return self._with_own(self._given(before, after), before, path)
         front_end = self._front_ends.of(path)
         made = front_end.for_proofs(build, path)
         if made.flags:
             self.flags[front_end.name] = list(made.flags)
-        return self._given(made.before, made.after) if made.after else self._optimised(made.before)
+        pair = self._given(made.before, made.after) if made.after else self._optimised(made.before)
+        return self._with_own(pair, made.before, path)
+
+    def _with_own(self, pair: Pair, module: Path, source: Path) -> Pair:
+        """IR names the file that it was made from, which has another suffix."""
+        if not self._own:
+            return pair
+        written_in = self._optimiser.tool.files_of(files.as_ir(module.read_bytes()))
+        if not written_in and source.suffix in _IR:
+            return pair
+        if not written_in and pair.before.functions:
+            raise ConfigError(f"own_functions: the IR of {source.name} has no debug information.")
+
+        def is_the_source(name: str) -> bool:
+            if source.suffix in _IR:
+                return Path(name).name.partition(".")[0] == source.name.partition(".")[0]
+            return Path(name).name == source.name
+
+        pair.own = {name for name, file in written_in.items() if is_the_source(file)}
+        return pair
 
     def _read(self, path: Path, *, aliases: bool = False) -> Module:
         try:

@@ -16,8 +16,9 @@ from sanmatrix import files
 from sanmatrix.diagnose import case_reduction
 from sanmatrix.diagnose.case_reduction import CaseReduction
 from sanmatrix.errors import EvidenceError
-from sanmatrix.kinds.alive2 import steps
-from sanmatrix.kinds.alive2.cases import FunctionCases, Run, counterexample, optimiser_of
+from sanmatrix.kinds.alive2 import counterexample, steps
+from sanmatrix.kinds.alive2.both_sides import BACK_END
+from sanmatrix.kinds.alive2.cases import FunctionCases, Run, optimiser_of
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.kinds.alive2.queries import Clock
@@ -63,39 +64,43 @@ class SameFailure:
         return (pair, example) if example else None
 
     def _example(self, pair: Pair) -> str | None:
-        failure, prover = self.failure, self.proofs.prover
+        failure, runner, prover = self.failure, self.proofs.runner, self.proofs.cut_prover
         name = failure.function
         if failure.error is None:
-            assert prover.runner is not None
+            assert runner is not None
             folder = self.run.space.new_scratch()
-            ran = prover.runner.run(pair, name, folder / "run")
+            ran = runner.run(pair, name, folder / "run")
             shutil.rmtree(folder, ignore_errors=True)
             same = ran.difference and ran.guilty_pass == failure.guilty_pass
-            return f"On {ran.detail}, {ran.difference}." if same else None
-        if not pair.steps(name)[1:]:
+            return f"{ran.detail}\n{ran.difference}".strip() if same else None
+        if not (prover and pair.steps(name)[1:]):
             return None
         clock = Clock(failure.seconds)
         guilty = steps.walk(
-            prover.cut_prover, pair.steps(name), name, clock, covered=True, refuted=True
+            prover, pair.steps(name), name, clock, covered=True, refuted=True
         ).guilty
         if guilty and (guilty[0].name, guilty[1].reason) == (failure.guilty_pass, failure.error):
-            return counterexample(guilty[1].output)
+            return counterexample.brief(guilty[1].output) or guilty[1].reason
         return None
 
 
 def _starts(proofs: FunctionCases, pair: Pair, name: str) -> Iterator[tuple[Failure, str]]:
     """The guilty pass alone on its input, and then the whole pipeline on the source."""
-    reached, optimiser = proofs.conclusion(pair, name)[0], pair.optimiser
+    concluded, optimiser = proofs.conclusion(pair, name), pair.optimiser
+    assert concluded is not None
+    reached = concluded[0]
     guilty, ran = reached.guilty_pass, reached.ran
-    if not (optimiser and guilty):
+    if not (optimiser and guilty) or guilty == BACK_END:
         raise EvidenceError("no pass is known that could be run on a smaller file")
     by_running = ran is not None and bool(ran.difference)
+    if by_running and pair.before.symbols[name].local:
+        pair = pair.with_exported(name)
     failure = Failure(
         function=name,
         guilty_pass=guilty,
         passes=optimiser.passes,
         error=None if by_running else reached.result.reason,
-        seconds=proofs.prover.seconds,
+        seconds=proofs.seconds,
     )
 
     def cut(text: str) -> str:

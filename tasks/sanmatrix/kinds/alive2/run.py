@@ -1,8 +1,7 @@
-"""Runs an `alive2` cell: its controls, then one proof a function, on all cores."""
+"""Runs an `alive2` cell: its controls, then a run and a proof of each function, on all cores."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from concurrent import futures
 from dataclasses import replace
@@ -24,7 +23,9 @@ from sanmatrix.records import Case, Status
 from sanmatrix.records.facts import Pipeline, Proof
 from sanmatrix.records.gaps import GapKind
 
-_ACCEPTED_IN_A_LIST = (Status.VERIFIED, Status.SUPPRESSED, Status.TIMEOUT)
+_ACCEPTED_IN_A_LIST = (Status.VERIFIED, Status.SUPPRESSED, Status.TIMEOUT, Status.PASSED)
+# Every function first gets this part of its time, before any gets the whole.
+_FIRST_SHARE = 0.1
 
 
 def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair | Case]:
@@ -72,19 +73,35 @@ def _work(
     run: Run,
     wanted: targets.Targets,
     pairs: dict[str, Pair],
-    check: Callable[[str, Pair, str], Case],
+    check: Callable[[str, Pair, str, float], Case | None],
 ) -> dict[str, Work]:
     """One piece of work for each function that is asked for, by its id."""
-    work, only = {}, run.request.function
+    work, only, patterns = {}, run.request.function, run.settings.functions
+    unmatched = set(patterns)
+
+    def piece(file: str, pair: Pair, name: str, share: float, round: int) -> Work:
+        def attempt() -> Case | Work:
+            return check(file, pair, name, share) or piece(file, pair, name, 1, round + 1)
+
+        return Work(f"{file}::{name}", attempt, round=round)
+
     for file, pair in pairs.items():
         defined = pair.before.functions
         names = {name for name in wanted[file] if name}
-        names |= set(defined if None in wanted[file] else ())
-        pair.wanted = sorted(names & {only} if only else names)
+        plain = run.target.tools.llvm.demangled(defined)
+        pair.plain = {name: text for name, text in plain.items() if text != name}
+        spelled = {name: (name, text, text.partition("(")[0]) for name, text in plain.items()}
+        unmatched -= {p for p in unmatched if any(globs.matches(s, [p]) for s in spelled.values())}
+        for name in defined if None in wanted[file] else ():
+            if name in pair.own and (not patterns or globs.matches(spelled[name], patterns)):
+                names.add(name)
+        pair.wanted = sorted(n for n in names if not only or only in spelled.get(n, [n]))
         for name in pair.wanted:
             case_id = f"{file}::{name}"
             if name in defined:
-                work[case_id] = Work(case_id, functools.partial(check, file, pair, name))
+                # A function that was inlined away is checked in its callers, so it goes last.
+                stays = name in pair.after.functions
+                work[case_id] = piece(file, pair, name, *((_FIRST_SHARE, 0) if stays else (1, 2)))
             else:
                 work[case_id] = Work.done(_missing(file, pair, name))
         if changed := caveats.outside_functions(pair.before, pair.after):
@@ -95,7 +112,19 @@ def _work(
             )
         if not defined:
             run.space.not_checked(GapKind.NOT_PROVED, "it defines no function", file)
+    if unmatched and len(pairs) == len(wanted) and not run.request.file:
+        raise ConfigError(f'{run.cell.key("functions")}: "{min(unmatched)}" matches no function.')
     return work
+
+
+def _sources(run: Run, optimiser: Optimiser) -> Sources:
+    """Debug information says where a function was written. It is dropped before any pass runs."""
+    settings = run.settings
+    if settings.own_functions:
+        flags, rustflags = (*settings.flags, "-gline-tables-only"), (*settings.rustflags, "-g")
+        settings = replace(settings, flags=flags, rustflags=rustflags)
+        run = run.under(replace(run.cell, settings=settings))
+    return Sources(assembly.front_ends(run), optimiser, own=settings.own_functions)
 
 
 def run(run: Run) -> None:
@@ -106,17 +135,17 @@ def run(run: Run) -> None:
     entries = suppressions.load(named, space.root)
     _check_passes(run, optimiser := optimiser_of(run))
     proofs = FunctionCases(run, optimiser.tool)
-    sources = Sources(assembly.front_ends(run), optimiser)
-    journal.state(facts := Pipeline(passes=optimiser.passes, flags=sources.flags))
+    sources, seed = _sources(run, optimiser), request.seed if proofs.runner else None
+    journal.state(facts := Pipeline(passes=optimiser.passes, flags=sources.flags, seed=seed))
     schedule.run_all(journal, request, proofs.control_work())
     if any(control.is_red for control in journal.controls):
-        raise EvidenceError("this alive-tv cannot be trusted, so nothing was proved with it.")
+        raise EvidenceError("a control was judged wrongly, so no function was checked.")
     curated = bool(run.settings.list and not request.file)
 
-    def check(file: str, pair: Pair, name: str) -> Case:
-        case = suppressions.apply(
-            proofs.case(file, pair, name), {} if request.strict else entries, pair
-        )
+    def check(file: str, pair: Pair, name: str, share: float) -> Case | None:
+        if (case := proofs.case(file, pair, name, share)) is None:
+            return None
+        case = suppressions.apply(case, {} if request.strict else entries, pair)
         assert case.proof is not None
         weakened = case.status is Status.PARTIAL and case.proof.timed_out
         accepted = case.status in _ACCEPTED_IN_A_LIST or weakened
@@ -139,7 +168,9 @@ def run(run: Run) -> None:
     )
     if request.reduce:
         reproducer.reduce_failures(run, proofs, pairs)
-    for line in summary.lines(journal.cases, run.target.tools.llvm):
+    for gap in summary.gaps(journal.cases):
+        space.emit(gap)
+    for line in summary.lines(journal.cases):
         space.emit(Remark(line))
     if request.review_suppressions:
         lines = suppressions.unneeded(entries, journal.cases, pairs, space.root)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sanmatrix.cell.kind import Kind, Tools, Workload, tools_for
-from sanmatrix.cell.request import Request, option, seconds
+from sanmatrix.cell.request import Request, count, option, seconds
 from sanmatrix.kinds.alive2 import targets
 from sanmatrix.matrix import Cell, Matrix, placeholders
 from sanmatrix.matrix.keys import Words, key
@@ -35,12 +35,17 @@ class Alive2Settings(Settings):
     unroll: int = key(16, type="integer", minimum=0, maximum=1024)
     passes: str | None = key(None, "text")
     min_verified: int | None = key(None, type="integer", minimum=0)
+    functions: Words = key((), "texts")
+    own_functions: bool = key(False, type="boolean")
+    prove: bool = key(True, type="boolean")
     run_both: bool = key(True, type="boolean")
     memory_mib: int = key(4096, "count")
 
     def problem(self) -> str | None:
         if bool(self.include) == bool(self.list):
             return "give either `include` (globs) or `list` (a file of entries)."
+        if not self.prove and (self.min_verified or not self.run_both):
+            return "with `prove = false` nothing is verified, and both sides must be run."
         return None
 
 
@@ -51,11 +56,13 @@ class Alive2Request(Request):
     timeout: float | None = option(None, "seconds a function", type=seconds)
     passes: str | None = option(None, "an opt pipeline, in place of the cell's level")
     strict: bool = option(False, "ignore all suppressions")
+    run_only: bool = option(False, "run both sides, and prove nothing: this needs no alive-tv")
+    seed: int = option(1, "the seed of the inputs for running", type=count, metavar="N")
     review_suppressions: bool = option(False, "list the suppressions that are no longer needed")
 
     @property
     def narrowed(self) -> bool:
-        return bool(self.file or self.function or self.passes)
+        return bool(self.file or self.function or self.passes or self.run_only)
 
 
 class Alive2(Kind):
@@ -73,7 +80,9 @@ class Alive2(Kind):
     def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
         file = request.file if isinstance(request, Alive2Request) else None
         wanted = targets.of(matrix, cell, cell.settings_as(Alive2Settings).list, file)
-        return Tools(rust=tools_for(matrix, cell, wanted).rust, alive2=True)
+        only_runs = isinstance(request, Alive2Request) and request.run_only
+        proves = cell.settings_as(Alive2Settings).prove and not only_runs
+        return Tools(rust=tools_for(matrix, cell, wanted).rust, alive2=proves, proofs=True)
 
     def workload(
         self, matrix: Matrix, cell: Cell, files: int, event: str, profile: str

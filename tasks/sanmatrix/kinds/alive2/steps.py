@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from sanmatrix.kinds.alive2.caveats import listed
 from sanmatrix.kinds.alive2.cut_proof import CutProver
+from sanmatrix.kinds.alive2.pairs import UNSEEN
 from sanmatrix.kinds.alive2.queries import Clock, Result
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import IrError, Step
@@ -39,9 +40,12 @@ class Walk:
         if self.guilty:
             return self.guilty[1]
         timed_out = any(result.timed_out for _, result in (*self.weakened, *self.left))
-        if local := [result for step, result in self.left if not step.across]:
-            first = next((each for each in local if each.status is not Status.TIMEOUT), local[0])
-            reason = f"{self.proved} of {self.total} steps were proved; in another, {first.reason}"
+        if local := [(step, result) for step, result in self.left if not step.across]:
+            telling = (each for each in local if each[1].status is not Status.TIMEOUT)
+            step, first = next(telling, local[0])
+            reason = (
+                f"{self.proved} of {self.total} steps were proved; in {step.name}, {first.reason}"
+            )
             return replace(first, reason=reason, caveats=(), timed_out=timed_out)
         caveats = [caveat for _, result in self.weakened for caveat in result.caveats]
         if names := dict.fromkeys(step.name or _OF_CALLEES for step, _ in self.left):
@@ -94,12 +98,19 @@ def walk(
             continue
         # One hard step must not take the time of all the others, nor a slice too thin for any.
         share = Clock(clock.left if step is steps[-1] else min(clock.left, portion))
-        sides, coverage = (earlier.text, step.text), not (covered or (step.across and any_local))
-        result, (source, _) = cut_prover.compare(sides, name, share, coverage=coverage)
+        sides = (step.inlined or earlier.text, step.text)
+        # What was inlined is new code, in which the source may be undefined.
+        coverage = bool(step.inlined) or not (covered or (step.across and any_local))
+        result, (source, _) = (
+            replace(cut_prover, runner=None) if step.across else cut_prover
+        ).compare(sides, name, share, coverage=coverage)
         # The loops of later steps will not be covered either, and low bounds are quick.
         if result.loops_cut and not refuted:
             cut_prover = replace(cut_prover, unroll=min(cut_prover.unroll, 2))
         covered |= coverage
+        if result.status is Status.FAILED and step.name == UNSEEN:
+            done.left.append((step, replace(result, status=Status.UNSUPPORTED)))
+            continue
         if result.status is Status.FAILED and not step.across:
             sure: Result | None = result
             if _knows_more(step, source, name):
@@ -113,7 +124,7 @@ def walk(
         elif result.relies_on and not step.across:
             caveat = f"stripped of {result.relies_on}: without that, {step.name} is not proved"
             done.weakened.append((step, replace(result, caveats=(caveat,))))
-        elif result.status is Status.PARTIAL and not step.across:
+        elif result.status is Status.PARTIAL and (step.inlined or not step.across):
             done.weakened.append((step, result))
         else:
             done.left.append((step, result))

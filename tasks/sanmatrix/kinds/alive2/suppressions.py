@@ -18,12 +18,23 @@ from sanmatrix.records.facts import Proof
 
 Entries = dict[str, Mapping[str, str]]
 
-_NOT_SUPPRESSED = (Status.VERIFIED, Status.TIMEOUT, Status.BUILD_ERROR)
-_KINDS = (
-    *("partial", "vacuous", "unsupported", "inlined", "error", "Value mismatch"),
+_NOT_SUPPRESSED = (
+    Status.VERIFIED,
+    Status.TIMEOUT,
+    Status.BUILD_ERROR,
+    Status.PASSED,
+    Status.SKIPPED,
+)
+# A hash names the kind of a failure. Which input shows a difference, and where, is chance.
+BY_RUNNING = "when it is run, it differs"
+# The kinds that earlier releases gave a difference. Those that held values cannot be listed.
+_FORMERLY = tuple(f"{BY_RUNNING} in {what}" for what in ("memory", "its calls"))
+_FAILURES = (
+    "Value mismatch",
     *("Source is more defined than target", "Target is more poisonous than source"),
     *("Mismatch in memory", "Target's return value is more undefined"),
 )
+_KINDS = ("partial", "vacuous", "unsupported", "inlined", "error", *_FAILURES)
 
 
 def load(paths: Iterable[Path], root: Path) -> Entries:
@@ -74,7 +85,9 @@ def apply(case: Case, entries: Entries, pair: Pair) -> Case:
         case.proof, suppression_category=entry["category"], unsuppressed=case.status.value
     )
     # An entry for an unchanged function holds for any result that is no worse.
-    milder = () if case.is_red else _KINDS
+    milder: tuple[str, ...] = () if case.is_red else (*_KINDS, BY_RUNNING, *_FORMERLY)
+    # Running comes first, and may show the very failure that the entry has from a proof.
+    milder = (*_FAILURES, *_FORMERLY) if case.proof.differs else milder
     hashes = {proof.alive2_output_hash, *(output_hash(k, pair, proof.function) for k in milder)}
     if entry["alive2_output_hash"] in hashes:
         message = f"{entry['category']}: {entry['reason']}"

@@ -1,11 +1,17 @@
-/* Boundary and seeded random values. */
+/* Reads libFuzzer's bytes as values. A value takes the same number of bytes whatever it becomes,
+ * and may lie among them as it is, so that libFuzzer can put a compared constant there. */
 #include "driver.h"
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
-static uint64_t state;
-static int shown;
+/* The numbers that the two sides compare with. */
+extern const uint64_t sanmatrix_constants[];
+extern const uint64_t sanmatrix_constant_count;
+
+static const uint8_t *rest;
+static size_t left;
+static int pinned;
+static uint64_t pin;
 
 uint64_t mix(uint64_t into, uint64_t value) {
   uint64_t x = (into ^ value) + 0x9e3779b97f4a7c15U;
@@ -14,69 +20,85 @@ uint64_t mix(uint64_t into, uint64_t value) {
   return x ^ (x >> 31);
 }
 
-static uint64_t next(void) { return state = mix(state, 1); }
-void seed_inputs(uint64_t seed) { state = seed; }
-void show_inputs(int on) { shown = on; }
+void start_reading(const uint8_t *data, size_t size) { rest = data, left = size, pinned = 0; }
 
-static int64_t integer(unsigned bits) {
-  uint64_t choice = next() % 16;
-  uint64_t near = (next() % 3) - 1;
-  uint64_t value = next();
-  if (choice < 6)
-    value %= choice < 3 ? 5 : 40;
-  else if (choice < 7)
-    value = -(value % 5);
-  else if (choice < 9)
-    value = ((uint64_t)1 << (bits - 1)) + near;
-  else if (choice < 12)
-    value = ((uint64_t)1 << (value % bits)) + near;
-  else if (choice < 14)
-    value >>= next() % 64;
-  return (int64_t)(value << (64 - bits)) >> (64 - bits);
+/* The next value is that of a counterexample. */
+void sanmatrix_pin(uint64_t value) { pin = value, pinned = 1; }
+void sanmatrix_pinned(int holds) {
+  pinned = 0;
+  if (!holds) sanmatrix_give_up("it is not the counterexample");
 }
 
-int64_t sanmatrix_integer(unsigned bits) {
-  int64_t value = integer(bits);
-  if (shown) printf(" %lld", (long long)value);
+static uint64_t raw(unsigned bytes) {
+  uint64_t value = 0;
+  size_t size = bytes < left ? bytes : left;
+  memcpy(&value, rest, size);
+  rest += size, left -= size;
   return value;
 }
 
-double sanmatrix_real(void) {
+unsigned choose(void) { return raw(1); }
+
+static uint64_t integer(unsigned bytes) {
+  if (bytes == 1) return raw(1);
+  unsigned choice = choose();
+  uint64_t value = raw(bytes);
+  uint64_t near = (uint64_t)((int[]){0, 0, 1, -1}[choice % 4]);
+  if (choice < 96) return choice % 24;
+  if (choice < 104) return value % 300;
+  if (choice < 112) return -(uint64_t)(choice % 8);
+  if (choice < 128) return ((uint64_t)1 << ((8 * bytes) - 1 - (value % (8UL * bytes)))) + near;
+  if (choice < 176) return sanmatrix_constants[value % sanmatrix_constant_count] + near;
+  return value;
+}
+
+static uint64_t real(enum type type) {
   static const double special[] = {0.0, -0.0, 1.0, -1.0, 0.5, 1e-310, 1e300, INFINITY, -INFINITY};
-  double value = next() % 3 ? (double)integer(32) / (double)(1 << next() % 8) : special[next() % 9];
-  if (shown) printf(" %.17g", value);
-  return value;
+  unsigned choice = choose();
+  uint64_t bits = raw(type == AS_FLOAT ? 4 : 8);
+  double wide = choice < 64 ? special[choice % 9] : (double)(int16_t)bits / (1 << choice % 8);
+  if (choice >= 160 && choice < 192)
+    memcpy(&wide, &sanmatrix_constants[bits % sanmatrix_constant_count], sizeof wide);
+  float narrow = (float)wide;
+  if (choice < 192)
+    type == AS_FLOAT ? memcpy(&bits, &narrow, sizeof narrow) : memcpy(&bits, &wide, sizeof wide);
+  return bits;
 }
 
-/* Numbers, text or a record with pointers. No two pointers share a buffer, as `noalias` asks. */
-void fill(unsigned char *bytes, size_t size) {
-  uint64_t style = next() % 6;
-  unsigned char *children[4];
-  size_t count = 0;
-  size_t step = style == 0 ? 1 : style == 1 ? 4 : 8;
-  for (size_t at = 0; at < size; at += step) {
-    int64_t value =
-        style == 0 ? (int64_t)(next() % 12 ? ' ' + (next() % 95) : 0) : integer(8 * step);
-    unsigned char *child = style > 2 && count < 4 && next() % 2 ? new_buffer(BUFFER) : NULL;
-    if (child) {
-      children[count++] = child;
-      value = (int64_t)(uintptr_t)child;
-    }
-    memcpy(bytes + at, &value, size - at < step ? size - at : step);
-  }
-  for (size_t i = 0; i < count; i++) fill(children[i], BUFFER);
+uint64_t next_value(enum type type, unsigned bytes, uint64_t below) {
+  uint64_t value = pinned ? pin : type == AS_INTEGER ? integer(bytes) : real(type);
+  pinned = 0;
+  value = below ? value % below : value;
+  return bytes < 8 ? value & ((1UL << 8 * bytes) - 1) : value;
 }
 
-void *sanmatrix_pointer(uint64_t least) {
-  size_t size = least > BUFFER ? least : BUFFER;
-  if (next() % 16 == 0) {
-    if (shown) printf(" null");
+/* Null, a place in an earlier input, or a new input, which is then returned too. */
+struct object *next_pointer(unsigned how, uint64_t least, uint64_t *address) {
+  unsigned choice = pinned ? 15 * !pin : choose();
+  pinned = 0;
+  *address = 0;
+  if (choice % 16 >= 14 && !(how & NOT_NULL)) return NULL;
+  /* A pointer may hold a number or a tag, and then leads nowhere. */
+  if (choice % 16 == 13 && !least && !how) {
+    uint64_t number = integer(8);
+    *address = number < 4096 || number >> 48 ? number : 1;
     return NULL;
   }
-  unsigned char *buffer = new_buffer(size);
-  if (!buffer) sanmatrix_give_up();
-  fill(buffer, size);
-  if (shown) printf(" buffer(");
-  for (int i = 0; shown && i < 16; i++) printf(i < 15 ? "%02x" : "%02x...)", buffer[i]);
-  return buffer;
+  if (choice % 16 >= 10 && sanmatrix_plain && !(how & EXCLUSIVE) && least <= 256) {
+    size_t count = 0;
+    while (each_input(count)) count++;
+    struct object *other = count ? each_input(count - 1 - (choice / 32 % count)) : NULL;
+    size_t offset = (choose() % 64UL) * (choice & 16 ? 8 : 1);
+    if (other && !other->exclusive && !other->dead && in_arena((uintptr_t)other->start)) {
+      *address = (uintptr_t)other->base + offset;
+      return NULL;
+    }
+  }
+  struct object *made = new_input(least);
+  if (!made && how & NOT_NULL) sanmatrix_give_up("it needs more memory than an input has");
+  if (!made) return NULL;
+  made->exclusive = (int)(how & EXCLUSIVE);
+  made->unrooted = (int)(how & (UNROOTED | DEAD_ON_UNWIND));
+  *address = (uintptr_t)made->base;
+  return made;
 }

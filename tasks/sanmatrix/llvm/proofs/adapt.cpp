@@ -41,6 +41,28 @@ void strip(Function &F, Names &Removed) {
 
 } // namespace
 
+void tidy(Function &F) {
+  SmallVector<StringRef> Kinds, Known;
+  F.getContext().getMDKindNames(Kinds);
+  LLVMContext Fresh;
+  Fresh.getMDKindNames(Known);
+  auto IsOwn = [&](unsigned Kind, MDNode *) {
+    return Kind >= Known.size() && !Kinds[Kind].starts_with("llvm.");
+  };
+  F.eraseMetadataIf(IsOwn);
+  for (Argument &Each : F.args())
+    if (!Each.hasName()) Each.setName("argument." + Twine(Each.getArgNo() + 1));
+  for (Instruction &I : instructions(F)) {
+    I.eraseMetadataIf(IsOwn);
+    if (isa<LoadInst, CallBase>(I) && !I.hasName() && !I.getType()->isVoidTy()) I.setName("value");
+  }
+}
+
+// alive-tv does not check it, and a large one can crash the solver.
+void dropInitializes(Function &F) {
+  for (Argument &Each : F.args()) Each.removeAttr(Attribute::Initializes);
+}
+
 // alive-tv reads a result's `range` only at the call. And it takes a function that promises to
 // return, or to leave memory alone, for undefined if it calls one that does not say the same.
 void passOnPromises(Function &Source, Function &Target) {

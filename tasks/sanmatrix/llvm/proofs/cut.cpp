@@ -55,13 +55,13 @@ void copyBody(Function &Old, Function &New, ValueToValueMapTy &Map, Copier &Glob
 }
 
 // Defines all that was met so far, and what that refers to.
-void define(Copier &Globals, ValueToValueMapTy &Map, function_ref<bool(Value *)> GetsBody) {
+void define(Copier &Globals, ValueToValueMapTy &Map, function_ref<bool(Value *Old, Value *New)> GetsBody) {
   for (size_t At = 0; At < Globals.Waiting.size(); At++) {
     auto [Old, New] = Globals.Waiting[At];
     if (auto *Variable = dyn_cast<GlobalVariable>(Old))
       cast<GlobalVariable>(New)->setInitializer(
           MapValue(Variable->getInitializer(), Map, RF_None, nullptr, &Globals));
-    else if (GetsBody(New))
+    else if (GetsBody(Old, New))
       copyBody(*cast<Function>(Old), *cast<Function>(New), Map, Globals);
     else
       continue;
@@ -71,19 +71,35 @@ void define(Copier &Globals, ValueToValueMapTy &Map, function_ref<bool(Value *)>
 
 } // namespace
 
-std::unique_ptr<Module> cut(Function &F, bool Deep) {
+std::unique_ptr<Module> cut(Function &F, function_ref<bool(const Function &)> Wanted) {
   auto Cut = std::make_unique<Module>("", F.getContext());
   Cut->setDataLayout(F.getParent()->getDataLayout());
   Cut->setTargetTriple(F.getParent()->getTargetTriple());
   Copier Globals(*Cut);
   ValueToValueMapTy Map;
   Value *Subject = MapValue(&F, Map, RF_None, nullptr, &Globals);
-  define(Globals, Map, [&](Value *Each) { return Deep || Each == Subject; });
+  define(Globals, Map,
+         [&](Value *Old, Value *New) { return New == Subject || Wanted(*cast<Function>(Old)); });
+  nameAll(*Cut);
+  return Cut;
+}
+
+std::unique_ptr<Module> cut(Function &F, bool Deep) {
+  std::unique_ptr<Module> Cut = cut(F, [&](const Function &) { return Deep; });
   // A constructor may have changed a variable before any function runs.
   if (Deep && F.getParent()->getNamedGlobal("llvm.global_ctors"))
     Cut->getOrInsertNamedMetadata("sanmatrix.constructors");
-  nameAll(*Cut);
   return Cut;
+}
+
+void lendBodies(Module &From, Module &Into) {
+  Copier Globals(Into);
+  ValueToValueMapTy Map;
+  for (GlobalObject &Each : Into.global_objects())
+    if (auto *Whole = dyn_cast_or_null<GlobalObject>(From.getNamedValue(Each.getName()));
+        Whole && Each.isDeclaration() && Whole->hasAvailableExternallyLinkage())
+      Globals.Waiting.emplace_back(Whole, &Each);
+  define(Globals, Map, [](Value *, Value *) { return true; });
 }
 
 // Any pointer may lead to one, and alive-tv leaves it without content in a side that lacks it.
@@ -93,7 +109,7 @@ void lendConstants(Module &From, Module &Into) {
   for (GlobalVariable &Each : From.globals())
     if (Each.isConstant() && Each.hasInitializer())
       MapValue(&Each, Map, RF_None, nullptr, &Globals);
-  define(Globals, Map, [](Value *) { return false; });
+  define(Globals, Map, [](Value *, Value *) { return false; });
 }
 
 // alive-tv pairs unnamed functions wrongly, so `@0` becomes `@"0"`. And passes join the names of

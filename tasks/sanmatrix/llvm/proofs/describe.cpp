@@ -2,7 +2,9 @@
 #include "proofs.h"
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/Analysis/CFG.h"
+#include "llvm/Analysis/CaptureTracking.h"
 #include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/AssemblyAnnotationWriter.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/InlineAsm.h"
@@ -122,6 +124,46 @@ void addFlow(Function &F, json::Object &Facts) {
   Facts["nested"] = any_of(Loops, [](Loop *Each) { return !Each->isInnermost(); });
 }
 
+// What it is made of: each kind of instruction and intrinsic, and two things about calls.
+Names constructs(Function &F) {
+  DominatorTree Dominators(F);
+  SmallVector<Value *> Locals;
+  for (Argument &Each : F.args())
+    if (Each.hasByValAttr()) Locals.push_back(&Each);
+  for (Instruction &I : instructions(F))
+    if (isa<AllocaInst>(I)) Locals.push_back(&I);
+  Names Found;
+  for (Instruction &I : instructions(F)) {
+    auto *Intrinsic = dyn_cast<IntrinsicInst>(&I);
+    Found.insert(Intrinsic ? Intrinsic::getBaseName(Intrinsic->getIntrinsicID()).str()
+                           : I.getOpcodeName());
+    auto *Call = dyn_cast<CallInst>(&I);
+    if (!Call) continue;
+    auto Reaches = [&](Value *Local) {
+      return any_of(Call->args(),
+                    [&](Use &Each) {
+                      SmallVector<const Value *> Objects;
+                      getUnderlyingObjects(Each, Objects);
+                      return !Call->isByValArgument(Each.getOperandNo()) &&
+                             is_contained(Objects, Local);
+                    }) ||
+             (!Call->onlyAccessesArgMemory() &&
+              PointerMayBeCapturedBefore(Local, false,
+#if LLVM_VERSION_MAJOR < 21
+                                         true,
+#endif
+                                         Call, &Dominators));
+    };
+    if (Call->isTailCall() && any_of(Locals, Reaches))
+      Found.insert("a tail call that may reach a local");
+    // alive-tv has no unwinding. It compares memory at a call only as far as that may read it.
+    if (!F.doesNotThrow() && !Call->doesNotThrow() &&
+        Call->getMemoryEffects() != MemoryEffects::unknown())
+      Found.insert("a call that may unwind and has a memory attribute");
+  }
+  return Found;
+}
+
 json::Object details(Function &F) {
   AttributeList Given = F.getAttributes();
   json::Array Parameters, Calls;
@@ -147,6 +189,7 @@ json::Object details(Function &F) {
                      {"passing", passing(F.getCallingConv(), Given, F.getFunctionType())},
                      {"calls", std::move(Calls)},
                      {"marks", json::Array(Marks)},
+                     {"constructs", json::Array(constructs(F))},
                      {"small_copies", count_if(instructions(F), isSmallCopy)},
                      {"shape", shape(F)}};
   addFlow(F, Facts);

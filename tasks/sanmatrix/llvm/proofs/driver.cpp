@@ -1,230 +1,236 @@
-// Makes a program of one function: a caller that takes its inputs from ../driver, stubs for what
-// the module does not define, and a table of its variables. The functions stay as they are.
+// Makes one side of a program out of one function: a caller that takes its inputs from ../driver,
+// stubs for what the module does not define, and a table of its variables.
 #include "proofs.h"
-#include "llvm/Analysis/TargetLibraryInfo.h"
-#include "llvm/Support/xxhash.h"
-#include "llvm/TargetParser/Triple.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/Demangle/Demangle.h"
+#include <set>
 
 namespace sanmatrix {
 namespace {
 
 using Builder = IRBuilder<>;
-// The same as in ../driver/driver.h.
-constexpr uint64_t BUFFER = 256;
-enum Role : uint8_t { CONSTANT, PRIVATE, SHARED };
+constexpr uint64_t UNKNOWN_SIZE = 4096;
 
-unsigned partsOf(Type *T) {
-  if (auto *Lanes = dyn_cast<FixedVectorType>(T)) return Lanes->getNumElements();
-  return T->isArrayTy() ? T->getArrayNumElements() : T->getStructNumElements();
-}
-
-bool isPlain(Type *T) {
-  if (T->isAggregateType() || isa<FixedVectorType>(T))
-    return partsOf(T) <= 64 && all_of(T->subtypes(), isPlain);
-  return T->isVoidTy() || T->isIntegerTy() || T->isFloatTy() || T->isDoubleTy() ||
-         (T->isPointerTy() && !T->getPointerAddressSpace());
-}
-
-Value *input(Builder &B, Type *T, uint64_t Bytes = 0) {
-  if (T->isPointerTy()) return callDriver(B, "sanmatrix_pointer", T, B.getInt64(Bytes));
-  if (T->isFloatingPointTy())
-    return B.CreateFPCast(callDriver(B, "sanmatrix_real", B.getDoubleTy()), T);
-  if (T->isIntegerTy())
-    return B.CreateSExtOrTrunc(callDriver(B, "sanmatrix_integer", B.getInt64Ty(),
-                                          B.getInt32(std::min(T->getIntegerBitWidth(), 64U))),
-                               T);
-  Value *Whole = Constant::getNullValue(T);
-  for (unsigned At = 0; At < partsOf(T); At++)
-    Whole = T->isVectorTy()
-                ? B.CreateInsertElement(Whole, input(B, T->getScalarType()), At)
-                : B.CreateInsertValue(Whole, input(B, ExtractValueInst::getIndexedType(T, At)), At);
-  return Whole;
-}
-
-void note(Builder &B, Value *V) {
-  Type *T = V->getType();
-  if (T->isVoidTy()) return;
-  if (T->isAggregateType() || T->isVectorTy()) {
-    for (unsigned At = 0; At < partsOf(T); At++)
-      note(B, T->isVectorTy() ? B.CreateExtractElement(V, At) : B.CreateExtractValue(V, At));
-    return;
-  }
-  if (T->isPointerTy()) {
-    callDriver(B, "sanmatrix_note_pointer", B.getVoidTy(), V);
-    return;
-  }
-  unsigned Bits = T->getPrimitiveSizeInBits();
-  Value *Whole = B.CreateBitCast(V, B.getIntNTy(Bits));
-  for (unsigned At = 0; At < Bits; At += 64)
-    callDriver(B, "sanmatrix_note", B.getVoidTy(),
-               B.CreateZExtOrTrunc(B.CreateLShr(Whole, At), B.getInt64Ty()));
-}
-
-bool isKnownToLlvm(const Function &F) {
-  LibFunc Which{};
-  return TargetLibraryInfoImpl(Triple(F.getParent()->getTargetTriple())).getLibFunc(F, Which);
-}
-
-// The driver's function that stands for an allocator's, whose calls the optimiser may remove.
-StringRef allocator(const Function &F) {
-  StringRef Name = F.getName();
-  if (is_contained({"malloc", "_Znwm", "_Znam"}, Name) || Name.ends_with("__rust_alloc"))
-    return "sanmatrix_malloc";
-  if (is_contained({"free", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"}, Name) ||
-      Name.ends_with("__rust_dealloc"))
-    return "sanmatrix_free";
-  return Name == "calloc" ? "sanmatrix_calloc" : "";
-}
-
-void stub(Function &F, bool Guarded) {
-  bool Known = isKnownToLlvm(F) || F.hasFnAttribute(Attribute::AllocKind);
-  Builder B(BasicBlock::Create(F.getContext(), "", &F));
-  Type *Result = F.getReturnType();
-  // The optimiser may put one library call in the place of another, so those are not compared.
-  if ((Known && !F.doesNotReturn() && Guarded) || !isPlain(Result) ||
-      !all_of(F.getFunctionType()->params(), isPlain)) {
-    callDriver(B, "sanmatrix_give_up", B.getVoidTy());
-    B.CreateUnreachable();
-    return;
-  }
-  MemoryEffects Beyond = F.getMemoryEffects().getWithoutLoc(IRMemLocation::ArgMem);
-  bool Counts = !F.getName().contains("__rust_no_alloc_shim") &&
-                !(Beyond.onlyReadsMemory() && F.doesNotThrow());
-  callDriver(B, "sanmatrix_enter", B.getVoidTy(),
-             {B.getInt64(xxh3_64bits(F.getName())), B.getInt32(Counts)});
-  for (Argument &Each : F.args())
-    if (!Each.getType()->isPointerTy()) note(B, &Each);
-  callDriver(B, "sanmatrix_answer", B.getVoidTy(), B.getInt32(F.doesNotReturn()));
-  auto *Same = find_if(F.args(), [](Argument &Each) { return Each.hasReturnedAttr(); });
-  Value *Answer = Result->isVoidTy() ? nullptr : Same != F.arg_end() ? Same : input(B, Result);
-  B.CreateRet(Answer);
-}
-
-std::string obstacle(Function &F) {
-  Module &M = *F.getParent();
-  if (F.isVarArg() || !isPlain(F.getReturnType()) ||
-      !all_of(F.getFunctionType()->params(), isPlain))
+std::string obstacle(Function &F, Module &Source) {
+  if (!isPlain(F.getReturnType()) || !all_of(F.getFunctionType()->params(), isPlain))
     return "it takes or gives a type that has no inputs";
-  if (M.getNamedMetadata("sanmatrix.constructors") && any_of(M.globals(), [](GlobalVariable &Each) {
-        return !Each.isConstant() && !Each.isDeclaration();
+  if (Source.getFunction(F.getName())->arg_size() != F.arg_size()) return "its type changed";
+  if (Source.getNamedMetadata("sanmatrix.constructors") &&
+      any_of(Source.globals(), [](GlobalVariable &Each) {
+        return !Each.isConstant() && Each.hasLocalLinkage();
       }))
     return "a constructor may set its variables";
-  for (Function &Each : M)
-    for (Instruction &I : instructions(Each))
-      if (auto *Call = dyn_cast<CallBase>(&I);
-          Call && (Call->isInlineAsm() || Call->hasFnAttr(Attribute::ReturnsTwice)))
-        return "it has assembly or setjmp";
   return "";
 }
 
-// The variables that other modules can see are inputs and results. Both sides get the source's.
-void listVariables(Builder &B, Module &M, const Module &Source) {
-  auto List = [&](GlobalVariable &Each, Role As) {
+// Whether the source says anything of memory that overlapping inputs or a callee could make false.
+bool promisesNothing(Module &Source, StringRef Subject) {
+  for (Function &F : Source) {
+    if (F.isDeclaration()) continue;
+    if (F.getMemoryEffects() != MemoryEffects::unknown()) return false;
+    for (Argument &Each : F.args())
+      if (Each.getType()->isPointerTy() &&
+          (Each.onlyReadsMemory() || (Each.hasNoAliasAttr() && F.getName() != Subject)))
+        return false;
+    for (Instruction &I : instructions(F))
+      for (unsigned Kind : {LLVMContext::MD_tbaa, LLVMContext::MD_noalias,
+                            LLVMContext::MD_invariant_load, LLVMContext::MD_invariant_group})
+        if (I.hasMetadata(Kind)) return false;
+  }
+  return true;
+}
+
+template <typename Each> void constantsOf(Module &M, Each Take) {
+  for (Function &F : M)
+    for (Instruction &I : instructions(F))
+      for (Value *Operand : isa<CmpInst, SwitchInst, BinaryOperator>(I)
+                                ? SmallVector<Value *>(I.operand_values())
+                                : SmallVector<Value *>())
+        if (auto *Number = dyn_cast<ConstantInt>(Operand))
+          Take(Number->getValue().sextOrTrunc(64).getZExtValue());
+        else if (auto *Real = dyn_cast<ConstantFP>(Operand);
+                 Real && (Real->getType()->isDoubleTy() || Real->getType()->isFloatTy()))
+          Take(bit_cast<uint64_t>(Real->getValueAPF().convertToDouble()));
+}
+
+void defineConstant(Module &M, StringRef Name, Constant *Value) {
+  auto *Made = cast<GlobalVariable>(M.getOrInsertGlobal(Name, Value->getType()));
+  Made->setInitializer(Value);
+}
+
+void shareFacts(Module &M, Module &Source, StringRef Subject) {
+  SetVector<uint64_t, SmallVector<uint64_t>, std::set<uint64_t>> Found;
+  Found.insert(0);
+  for (Module *Side : {&M, &Source}) constantsOf(*Side, [&](uint64_t Each) { Found.insert(Each); });
+  Builder B(M.getContext());
+  defineConstant(M, "sanmatrix_constants", ConstantDataArray::get(M.getContext(), Found.getArrayRef()));
+  defineConstant(M, "sanmatrix_constant_count", B.getInt64(Found.size()));
+  defineConstant(M, "sanmatrix_plain", B.getInt32(promisesNothing(Source, Subject)));
+}
+
+// The variables that other modules can see are inputs and results. All sides share the source's.
+void listVariables(Builder &B, Module &M, const Module &Source, Side Which) {
+  auto List = [&](GlobalVariable &Each, unsigned How, StringRef Name) {
     Value *Size = B.getInt64(M.getDataLayout().getTypeAllocSize(Each.getValueType()));
-    callDriver(B, "sanmatrix_variable", B.getVoidTy(), {&Each, Size, B.getInt32(As)});
+    tell(B, "sanmatrix_variable", {&Each, Size, B.getInt32(How), text(B, "@" + demangle(Name))});
   };
-  SmallPtrSet<GlobalVariable *, 8> Shared;
   for (const GlobalVariable &Like : Source.globals()) {
     if (Like.hasLocalLinkage() || (Like.isConstant() && !Like.isDeclaration())) continue;
     uint64_t Size =
         Like.getValueType()->isSized()
             ? Source.getDataLayout().getTypeAllocSize(Like.getValueType()).getFixedValue()
             : 0;
-    Type *Bytes = ArrayType::get(B.getInt8Ty(), Size ? Size : BUFFER);
-    auto *Made = new GlobalVariable(M, Bytes, false, GlobalValue::InternalLinkage,
-                                    Constant::getNullValue(Bytes));
+    Type *Bytes = ArrayType::get(B.getInt8Ty(), Size ? Size : UNKNOWN_SIZE);
+    auto *Made = new GlobalVariable(M, Bytes, false, GlobalValue::ExternalLinkage,
+                                    Which == Side::Source ? Constant::getNullValue(Bytes) : nullptr,
+                                    "sanmatrix.shared." + Like.getName());
     Made->setAlignment(std::max(Like.getAlign().valueOrOne(), Align(64)));
     if (GlobalVariable *Old = M.getNamedGlobal(Like.getName())) {
       Old->replaceAllUsesWith(Made);
       Old->eraseFromParent();
     }
-    Shared.insert(Made);
-    List(*Made, SHARED);
+    if (Which == Side::Source) List(*Made, SHARED | (Like.isConstant() ? CONSTANT : 0), Like.getName());
   }
-  for (GlobalVariable &Each : M.globals())
-    if (!Shared.contains(&Each) && !Each.isDeclaration())
-      List(Each, Each.isConstant() ? CONSTANT : PRIVATE);
+  for (GlobalVariable *Each : SmallVector<GlobalVariable *>(make_pointer_range(M.globals()))) {
+    if (Each->getName().starts_with("sanmatrix")) continue;
+    if (Each->isDeclaration()) Each->setInitializer(Constant::getNullValue(Each->getValueType()));
+    Each->setLinkage(GlobalValue::InternalLinkage);
+    Each->setSection("");
+    if (Which == Side::Source || !Each->isConstant())
+      List(*Each, Each->isConstant() ? CONSTANT : 0, "");
+    Each->setName("subject." + Each->getName());
+  }
 }
 
-Builder define(Module &M, StringRef Name) {
+Builder define(Module &M, const Twine &Name) {
   auto *Type = FunctionType::get(Type::getVoidTy(M.getContext()), false);
   return Builder(BasicBlock::Create(M.getContext(), "",
                                     Function::Create(Type, GlobalValue::ExternalLinkage, Name, M)));
 }
 
+// libFuzzer puts the other operand of a comparison into its next inputs.
+void traceComparison(Instruction &I) {
+  Value *First = isa<ICmpInst, SwitchInst>(I) ? I.getOperand(0) : nullptr;
+  if (!First || !First->getType()->isIntegerTy()) return;
+  unsigned Bits = First->getType()->getIntegerBitWidth();
+  if (!is_contained({8U, 16U, 32U, 64U}, Bits)) return;
+  Builder B(&I);
+  Type *Passed = B.getIntNTy(std::max(Bits, 32U));
+  unsigned Count = 0;
+  for (Value *Other : drop_begin(I.operand_values()))
+    if (Other->getType() == First->getType() && Count++ < 32)
+      tell(B, "__sanitizer_cov_trace_cmp" + std::to_string(Bits / 8),
+           {B.CreateZExt(B.CreateFreeze(First), Passed), B.CreateZExt(B.CreateFreeze(Other), Passed)});
+}
+
+void traceVolatile(Instruction &I) {
+  if (!isa<LoadInst, StoreInst>(I) || !I.isVolatile()) return;
+  Builder B(&I);
+  auto *Store = dyn_cast<StoreInst>(&I);
+  tell(B, "sanmatrix_volatile", text(B, Store ? "makes a volatile store" : "makes a volatile load"));
+  note(B, getLoadStorePointerOperand(&I), "its address", 0);
+  // The optimiser may store the same bytes as another type.
+  if (Value *Stored = Store ? Store->getValueOperand() : nullptr; Stored && isPlain(Stored->getType()))
+    note(B, Stored, "its value", 0);
+}
+
+// The optimiser may turn a volatile copy into volatile loads and stores.
+bool hasVolatileCopies(Module &M) {
+  return any_of(M, [](Function &F) {
+    return any_of(instructions(F), [](Instruction &I) { return isa<CallBase>(I) && I.isVolatile(); });
+  });
+}
+
+// A bare `unreachable` says that no run comes here.
+void countBlocks(Function &F) {
+  unsigned Count = 0;
+  for (BasicBlock &Block : F)
+    if (!isa<UnreachableInst>(Block.front())) {
+      Builder B(&Block, Block.getFirstInsertionPt());
+      tell(B, "sanmatrix_reached", B.getInt32(Count++));
+    }
+  defineConstant(*F.getParent(), "sanmatrix_block_count", Builder(F.getContext()).getInt64(Count));
+}
+
+// Even at O0, the back end drops a call that has no effect, and with it what we put in there.
+void keepCalls(Function &F) {
+  F.removeFnAttr(Attribute::Memory);
+  for (Instruction &I : instructions(F))
+    if (auto *Call = dyn_cast<CallBase>(&I); Call && !isa<IntrinsicInst>(Call))
+      Call->removeFnAttr(Attribute::Memory);
+}
+
+void addCaller(Function &F, Function &Like, Side Which, const json::Object *Pins) {
+  Module &M = *F.getParent();
+  Builder B = define(M, "sanmatrix_call_" + Twine(static_cast<int>(Which)));
+  if (Attribute Features = F.getFnAttribute("target-features"); Features.isValid())
+    B.GetInsertBlock()->getParent()->addFnAttr(Features);
+  tell(B, "sanmatrix_begin", B.CreateAlloca(B.getInt8Ty()));
+  if (Which == Side::Source) fillInitialisers(B, M);
+  SmallVector<Value *> Arguments;
+  for (Argument &Each : Like.args()) {
+    unsigned At = Each.getArgNo();
+    if (auto Given = Pins ? Pins->getString(Each.getName()) : std::nullopt)
+      tell(B, "sanmatrix_pin", B.getInt(APInt(64, *Given, 16)));
+    else if (Pins)
+      giveUp(B, "the counterexample does not give all values");
+    std::string Label = Each.hasName() ? "%" + Each.getName().str() : "%" + std::to_string(At);
+    Arguments.push_back(input(B, F.getArg(At)->getType(), Label,
+                              Like.getAttributes().getParamAttrs(At)));
+  }
+  CallInst *Call = B.CreateCall(&F, Arguments);
+  Call->setCallingConv(F.getCallingConv());
+  Call->setAttributes(F.getAttributes().removeFnAttributes(M.getContext()));
+  tell(B, "sanmatrix_returned");
+  note(B, Call, "the result", SEES | FOLLOWS);
+  B.CreateRetVoid();
+}
+
 } // namespace
 
-Value *callDriver(IRBuilder<> &B, StringRef Name, Type *Result, ArrayRef<Value *> Arguments) {
-  SmallVector<Type *> Types(map_range(Arguments, [](Value *V) { return V->getType(); }));
-  Module *M = B.GetInsertBlock()->getModule();
-  return B.CreateCall(M->getOrInsertFunction(Name, FunctionType::get(Result, Types, false)),
-                      Arguments);
-}
-
-// They only compute: mathematics, and reading strings and blocks.
-bool isRealLibrary(const Function &F) {
-  auto IsReal = [](Type *T) { return T->isFloatingPointTy(); };
-  FunctionType *Type = F.getFunctionType();
-  bool Mathematics = any_of(Type->params(), IsReal) &&
-                     none_of(Type->subtypes(), [](auto *T) { return T->isPointerTy(); });
-  return F.isDeclaration() && isKnownToLlvm(F) &&
-         (Mathematics ||
-          is_contained({"strlen", "strcmp", "strchr", "memcmp", "bcmp", "memchr"}, F.getName()));
-}
-
-std::string addDriver(Function &F, const Module &Source, bool Guarded) {
-  if (std::string Why = obstacle(F); !Why.empty()) return Why;
+std::string addDriver(Function &F, Module &Source, Side Which, const json::Object *Pins) {
+  if (std::string Why = obstacle(F, Source); !Why.empty()) return Why;
   Module &M = *F.getParent();
-  std::string Name = F.getName().str();
-  if (Source.getFunction(Name)->arg_size() != F.arg_size()) return "its type changed";
-  SmallVector<Function *> Every(make_pointer_range(M));
-  for (Function *Each : Every)
+  Function &Like = *Source.getFunction(F.getName());
+  SmallVector<Function *> Own;
+  for (Function &Each : M)
+    if (!Each.isDeclaration()) Own.push_back(&Each);
+  for (GlobalVariable &Each : M.globals()) Each.setThreadLocal(false);
+  if (Which == Side::Counted) shareFacts(M, Source, F.getName()), countBlocks(F);
+  bool Volatiles = !hasVolatileCopies(Source);
+  unsigned Block = Which == Side::Source ? 0 : 4096;
+  for (Function *Each : Own) {
     for (Instruction &I : make_early_inc_range(instructions(Each)))
       if (auto *Call = dyn_cast<IntrinsicInst>(&I);
           Call && Call->getIntrinsicID() == Intrinsic::threadlocal_address) {
         I.replaceAllUsesWith(Call->getArgOperand(0));
         I.eraseFromParent();
       }
-  for (GlobalVariable &Each : M.globals()) Each.setThreadLocal(false);
-  for (Function *Each : Every)
-    if (Guarded && !Each->isDeclaration()) addGuards(*Each);
-  for (Function *Each : Every) {
-    if (Each->isIntrinsic() || isRealLibrary(*Each)) continue;
-    if (Each->isDeclaration() && !allocator(*Each).empty()) {
-      Each->replaceAllUsesWith(
-          M.getOrInsertFunction(allocator(*Each), Each->getFunctionType()).getCallee());
-      continue;
+    if (Which == Side::Real) continue;
+    SmallVector<Instruction *, 0> Given(make_pointer_range(instructions(Each)));
+    if (Which == Side::Source) addGuards(*Each, Each == &F ? Pins : nullptr);
+    for (Instruction *I : Given) {
+      traceComparison(*I);
+      if (Volatiles) traceVolatile(*I);
     }
-    for (BasicBlock &Block : *Each) {
-      Builder B(&Block, Block.isEntryBlock() ? Block.getFirstNonPHIOrDbgOrAlloca()
-                                             : Block.getFirstInsertionPt());
-      callDriver(B, "sanmatrix_tick", B.getVoidTy());
+    for (BasicBlock &One : *Each) {
+      Builder B(&One, One.isEntryBlock() ? One.getFirstNonPHIOrDbgOrAlloca()
+                                         : One.getFirstInsertionPt());
+      tell(B, "sanmatrix_tick", B.getInt32(Block++));
     }
-    if (Each->isDeclaration()) stub(*Each, Guarded);
-    // Its name may be that of a function which the driver needs.
-    Each->setLinkage(GlobalValue::InternalLinkage);
-    Each->setName("subject." + Each->getName());
   }
-  Builder Table = define(M, "sanmatrix_variables");
-  listVariables(Table, M, Source);
+  addStubs(M, Source);
+  for (Function &Each : M)
+    if (!Each.isDeclaration()) {
+      if (Which != Side::Real) keepCalls(Each);
+      // Its name may be that of a function which the driver needs.
+      Each.setLinkage(GlobalValue::InternalLinkage);
+      Each.setName("subject." + Each.getName());
+    }
+  addCaller(F, Like, Which, Pins);
+  Builder Table = define(M, "sanmatrix_variables_" + Twine(static_cast<int>(Which)));
+  listVariables(Table, M, Source, Which);
   Table.CreateRetVoid();
-  Builder B = define(M, "sanmatrix_call");
-  if (Guarded) fillInitialisers(B, M);
-  SmallVector<Value *> Arguments;
-  for (Argument &Each : Source.getFunction(Name)->args()) {
-    Type *Whole = Each.getType()->isPointerTy() ? Each.getPointeeInMemoryValueType() : nullptr;
-    uint64_t Bytes = Whole ? Source.getDataLayout().getTypeAllocSize(Whole).getFixedValue() : 0;
-    if (Each.getType()->isPointerTy())
-      Bytes =
-          std::max({Bytes, Each.getDereferenceableBytes(), Each.getDereferenceableOrNullBytes()});
-    Arguments.push_back(input(B, F.getArg(Each.getArgNo())->getType(), Bytes));
-  }
-  CallInst *Call = B.CreateCall(&F, Arguments);
-  Call->setCallingConv(F.getCallingConv());
-  Call->setAttributes(F.getAttributes().removeFnAttributes(M.getContext()));
-  callDriver(B, "sanmatrix_returned", B.getVoidTy());
-  note(B, Call);
-  B.CreateRetVoid();
   return "";
 }
 

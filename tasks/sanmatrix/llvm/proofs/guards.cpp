@@ -1,6 +1,7 @@
 // UBSan's checks in IR find most undefined runs. These find the rest: a pointer outside its object,
 // a value that was never set, and whatever else two right compilations need not agree on.
 #include "proofs.h"
+#include "llvm/IR/ConstantRange.h"
 #include "llvm/IR/Operator.h"
 
 namespace sanmatrix {
@@ -8,18 +9,31 @@ namespace {
 
 using Builder = IRBuilder<>;
 
-void tell(Builder &B, StringRef Name, ArrayRef<Value *> Arguments = {}) {
-  callDriver(B, Name, B.getVoidTy(), Arguments);
-}
-
-void giveUpIf(Builder &B, Value *If) {
-  if (If->getType()->isVectorTy()) If = B.CreateOrReduce(If);
-  tell(B, "sanmatrix_give_up_if", B.CreateZExt(If, B.getInt32Ty()));
-}
-
-void access(Builder &B, Value *Address, Value *Size, bool Writes) {
+void access(Builder &B, Value *Address, Value *Size, enum access How, type As = AS_WORDS,
+            uint64_t Step = 8, uint64_t Below = 0) {
+  if (Address->getType() != B.getPtrTy()) {
+    giveUp(B, "it uses another address space");
+    return;
+  }
   tell(B, "sanmatrix_access",
-       {Address, B.CreateZExtOrTrunc(Size, B.getInt64Ty()), B.getInt32(Writes)});
+       {Address, B.CreateZExtOrTrunc(Size, B.getInt64Ty()), B.getInt32(How), B.getInt32(As),
+        B.getInt64(Step), B.getInt64(Below)});
+}
+
+// What is read for the first time gets a value of the type that is read.
+void read(Builder &B, Instruction &I, Value *Address, Type *T) {
+  const DataLayout &Layout = I.getDataLayout();
+  Type *Part = T->getScalarType();
+  type As = Part->isPointerTy()  ? AS_POINTER
+            : Part->isFloatTy()  ? AS_FLOAT
+            : Part->isDoubleTy() ? AS_DOUBLE
+                                 : AS_INTEGER;
+  uint64_t Step = Layout.getTypeStoreSize(Part), Below = T->isIntegerTy(1) ? 2 : 0;
+  if (MDNode *Range = I.getMetadata(LLVMContext::MD_range))
+    if (ConstantRange Given = getConstantRangeFromMetadata(*Range); Given.getLower().isZero())
+      Below = Given.getUpper().getLimitedValue();
+  access(B, Address, B.getInt64(Layout.getTypeStoreSize(T)), READS,
+         Part->isAggregateType() ? AS_WORDS : As, std::min<uint64_t>(Step, 8), Below);
 }
 
 // The driver runs each input with several patterns, and keeps it only if the results agree.
@@ -72,23 +86,59 @@ void fillPart(Builder &B, GlobalVariable &Variable, Constant &Part, uint64_t Off
 }
 
 void guardLibrary(Builder &B, CallBase &Call, StringRef Name) {
+  Value *Most = B.getInt64(UINT64_MAX);
+  if (Name.starts_with("strn") || !Name.starts_with("st"))
+    Most = Call.getArgOperand(Call.arg_size() - 1);
   for (Value *Each : Call.args()) {
     if (!Each->getType()->isPointerTy()) continue;
-    if (Name.starts_with("str"))
-      tell(B, "sanmatrix_string", Each);
+    if (Name.ends_with("cpy"))
+      tell(B, "sanmatrix_copies_string", {Call.getArgOperand(0), Call.getArgOperand(1)});
+    else if (Name.starts_with("str"))
+      tell(B, "sanmatrix_string", {Each, Most});
     else
-      access(B, Each, Call.getArgOperand(2), false);
+      access(B, Each, Most, READS, AS_INTEGER, 1);
   }
-  // Only the sign of a comparison is given, and a library need not round as LLVM does.
-  bool OnlySign = all_of(Call.users(), [](User *U) {
-    return isa<ICmpInst>(U) && isa<Constant>(U->getOperand(1)) &&
-           cast<Constant>(U->getOperand(1))->isNullValue();
-  });
-  bool Exact = Name.starts_with("str") || Name.starts_with("mem") ||
-               any_of(ArrayRef<StringRef>{"sqrt", "fabs", "floor", "ceil", "trunc", "round", "fmod",
-                                          "ldexp", "copysign"},
-                      [&](StringRef Each) { return Name.starts_with(Each); });
-  if (Name.ends_with("cmp") ? !OnlySign : !Exact) tell(B, "sanmatrix_give_up");
+  // A library need not round as LLVM does.
+  if (none_of(ArrayRef<StringRef>{"st", "mem", "bcmp", "sqrt", "fabs", "floor", "ceil", "trunc",
+                                  "round", "fmod", "ldexp", "copysign"},
+              [&](StringRef Each) { return Name.starts_with(Each); }))
+    giveUp(B, "it calls " + Name + ", whose result LLVM may round otherwise");
+  if (!Name.ends_with("cmp") || !isa<CallInst>(Call)) return;
+  Builder After(Call.getNextNode());
+  Value *Sign = callDriver(After, "sanmatrix_sign", Call.getType(), &Call);
+  Call.replaceUsesWithIf(Sign, [&](Use &U) { return U.getUser() != Sign; });
+}
+
+// A value that comes from outside is the counterexample's, or the input does not count.
+void pin(Instruction &I, const json::Object &Pins) {
+  if (!isa<LoadInst, CallBase>(I) || isa<IntrinsicInst>(I) || I.getType()->isVoidTy()) return;
+  Builder B(&I);
+  std::optional<StringRef> Given = Pins.getString(I.getName());
+  if (!Given || !I.getType()->isIntOrPtrTy() || I.isTerminator()) {
+    giveUp(B, "the counterexample does not give all values");
+    return;
+  }
+  Value *Wanted = B.getInt(APInt(64, *Given, 16));
+  tell(B, "sanmatrix_pin", Wanted);
+  B.SetInsertPoint(I.getNextNode());
+  Value *Got = I.getType()->isPointerTy() ? B.CreateIsNotNull(&I) : &I;
+  Value *Holds = B.CreateICmpEQ(B.CreateZExtOrTrunc(Got, B.getInt64Ty()), Wanted);
+  tell(B, "sanmatrix_pinned", B.CreateZExt(Holds, B.getInt32Ty()));
+}
+
+// What the function and the calls of it promise.
+unsigned promises(Function &F) {
+  auto Of = [](auto &Each) {
+    bool Quiet = Each.getMemoryEffects() != MemoryEffects::unknown();
+    return (Each.doesNotThrow() ? NO_UNWINDING : 0) | (Quiet ? NO_EVENTS : 0);
+  };
+  unsigned Promised = Of(F);
+  for (Function &Caller : *F.getParent())
+    for (Instruction &I : instructions(Caller))
+      if (auto *Call = dyn_cast<CallBase>(&I);
+          Call && (Call->getCalledOperand() == &F || (Call->isIndirectCall() && F.hasAddressTaken())))
+        Promised |= Of(*Call);
+  return Promised;
 }
 
 void guardCall(Builder &B, CallBase &Call, const DataLayout &Layout) {
@@ -96,13 +146,16 @@ void guardCall(Builder &B, CallBase &Call, const DataLayout &Layout) {
     uint64_t Size = Call.isByValArgument(At)
                         ? Layout.getTypeAllocSize(Call.getParamByValType(At)).getFixedValue()
                         : Call.getParamDereferenceableBytes(At);
-    if (Size) access(B, Call.getArgOperand(At), B.getInt64(Size), false);
+    if (Size)
+      access(B, Call.getArgOperand(At), B.getInt64(Size), Call.isByValArgument(At) ? READS : CHECKS);
   }
   Function *Callee = Call.getCalledFunction();
   if (auto *Block = dyn_cast<MemIntrinsic>(&Call)) {
-    access(B, Block->getRawDest(), Block->getLength(), true);
     if (auto *Copy = dyn_cast<MemTransferInst>(Block))
-      access(B, Copy->getRawSource(), Block->getLength(), false);
+      access(B, Copy->getRawSource(), Block->getLength(), READS);
+    access(B, Block->getRawDest(), Block->getLength(), WRITES);
+  } else if (Call.isInlineAsm()) {
+    giveUp(B, "it has assembly");
   } else if (Call.isLifetimeStartOrEnd()) {
     tell(B, "sanmatrix_lifetime",
          {Call.getArgOperand(Call.arg_size() - 1),
@@ -112,52 +165,62 @@ void guardCall(Builder &B, CallBase &Call, const DataLayout &Layout) {
     Value *L = Call.getArgOperand(0), *R = Call.getArgOperand(1);
     Value *Rest =
         B.CreateIntrinsic(Intrinsic::fma, {L->getType()}, {L, R, B.CreateFNeg(B.CreateFMul(L, R))});
-    giveUpIf(B, B.CreateFCmpUNE(Rest, Constant::getNullValue(L->getType())));
+    giveUp(B, "a product may be fused with a sum", B.CreateFCmpUNE(Rest, Constant::getNullValue(L->getType())));
   } else if (is_contained({Intrinsic::minnum, Intrinsic::maxnum}, Call.getIntrinsicID())) {
-    giveUpIf(B, B.CreateFCmpUEQ(Call.getArgOperand(0), Call.getArgOperand(1)));
+    giveUp(B, "either operand may be the result", B.CreateFCmpUEQ(Call.getArgOperand(0), Call.getArgOperand(1)));
+  } else if (Call.getIntrinsicID() == Intrinsic::is_constant) {
+    // Either answer is right.
+    Call.replaceAllUsesWith(B.CreateIsNull(callDriver(B, "sanmatrix_pattern", B.getInt64Ty())));
   } else if (Callee && Callee->isIntrinsic()) {
     // Some have results that depend on the optimiser or the library, and others touch memory.
-    bool Vague = is_contained({Intrinsic::is_constant, Intrinsic::objectsize, Intrinsic::powi,
+    bool Vague = is_contained({Intrinsic::objectsize, Intrinsic::powi,
                                Intrinsic::pow, Intrinsic::exp, Intrinsic::exp2, Intrinsic::log,
                                Intrinsic::log2, Intrinsic::log10, Intrinsic::sin, Intrinsic::cos,
                                Intrinsic::returnaddress, Intrinsic::frameaddress},
                               Call.getIntrinsicID());
-    if (Vague || !(Call.doesNotAccessMemory() || isa<AssumeInst, NoAliasScopeDeclInst>(Call)))
-      tell(B, "sanmatrix_give_up");
+    if (Vague || !(Call.doesNotAccessMemory() || isa<AssumeInst, NoAliasScopeDeclInst>(Call) ||
+                   is_contained({Intrinsic::stacksave, Intrinsic::stackrestore, Intrinsic::prefetch},
+                                Call.getIntrinsicID())))
+      giveUp(B, "it calls " + Callee->getName());
   } else if (Callee && isRealLibrary(*Callee)) {
     guardLibrary(B, Call, Callee->getName());
   } else if (!Callee) {
-    // A pointer among the inputs is no function, but one of the module's may have another type.
-    Value *Fits = B.getFalse();
+    // A pointer among the inputs stands for a stub. One of the module's may have another type.
+    Value *Fits = B.CreateIsNotNull(
+        callDriver(B, "sanmatrix_is_input", B.getInt32Ty(), Call.getCalledOperand()));
     for (Function &Each : *Call.getModule())
       if (Each.getFunctionType() == Call.getFunctionType() && !Each.isIntrinsic() &&
           Each.hasAddressTaken())
         Fits = B.CreateOr(B.CreateICmpEQ(Call.getCalledOperand(), &Each), Fits);
-    giveUpIf(B, B.CreateNot(Fits));
+    giveUp(B, "it calls what is no function", B.CreateNot(Fits));
   }
 }
 
 void guard(Instruction &I, const DataLayout &Layout) {
   Builder B(&I);
   Value *First = I.getNumOperands() ? I.getOperand(0) : nullptr;
-  if (isa<LoadInst, StoreInst>(I)) {
-    access(B, getLoadStorePointerOperand(&I),
-           B.getInt64(Layout.getTypeStoreSize(getLoadStoreType(&I))), isa<StoreInst>(I));
+  if (isa<LoadInst>(I)) {
+    read(B, I, First, I.getType());
+  } else if (isa<StoreInst>(I)) {
+    access(B, I.getOperand(1), B.getInt64(Layout.getTypeStoreSize(First->getType())), WRITES);
   } else if (isa<AtomicRMWInst, AtomicCmpXchgInst>(I)) {
-    access(B, First, B.getInt64(Layout.getTypeStoreSize(I.getOperand(1)->getType())), true);
+    read(B, I, First, I.getOperand(1)->getType());
+    access(B, First, B.getInt64(Layout.getTypeStoreSize(I.getOperand(1)->getType())), WRITES);
   } else if (auto *Call = dyn_cast<CallBase>(&I)) {
     guardCall(B, *Call, Layout);
   } else if (isa<PtrToIntInst>(I) && !I.getType()->isVectorTy()) {
-    tell(B, "sanmatrix_address", First);
+    // The distance between two places in a variable is the same on each side.
+    if (!all_of(I.users(), [](User *U) { return isa<SubOperator>(U); }))
+      tell(B, "sanmatrix_address", First);
   } else if (isa<ICmpInst>(I) && First->getType()->isPointerTy() &&
              !cast<ICmpInst>(I).isEquality()) {
-    tell(B, "sanmatrix_within", {First, I.getOperand(1), B.getInt32(0)});
+    tell(B, "sanmatrix_compared", {First, I.getOperand(1)});
   } else if (isa<FreezeInst>(I)) {
     // Handing poison to a call is a use.
     tell(B, "sanmatrix_use." + printed(*First->getType()), First);
   }
   if (isa<FPMathOperator>(I) && I.getFastMathFlags().any() && !isa<PHINode>(I))
-    tell(B, "sanmatrix_give_up");
+    giveUp(B, "it has fast-math flags");
   if (I.isTerminator() || isa<PHINode>(I) ||
       (isa<CallInst>(I) && cast<CallInst>(I).isMustTailCall()))
     return;
@@ -166,7 +229,7 @@ void guard(Instruction &I, const DataLayout &Layout) {
     // An index so large that it wraps would come back into the object.
     for (Value *Index : Step->indices())
       if (!isa<Constant>(Index))
-        giveUpIf(B, B.CreateICmpUGT(B.CreateAdd(B.CreateSExtOrTrunc(Index, B.getInt64Ty()),
+        giveUp(B, "it leaves the memory that it has", B.CreateICmpUGT(B.CreateAdd(B.CreateSExtOrTrunc(Index, B.getInt64Ty()),
                                                 B.getInt64(1U << 30)),
                                     B.getInt64(1U << 31)));
     tell(B, "sanmatrix_within", {First, &I, B.getInt32(Step->hasNoUnsignedWrap())});
@@ -179,7 +242,7 @@ void guard(Instruction &I, const DataLayout &Layout) {
     Local->setAllocatedType(StructType::get(Local->getAllocatedType(), B.getInt64Ty()));
   } else if (I.getType()->isFPOrFPVectorTy() && !isa<LoadInst, BitCastInst, SelectInst>(I)) {
     // The bits of a NaN are not given.
-    giveUpIf(B, B.CreateFCmpUNO(&I, &I));
+    giveUp(B, "it computes a NaN", B.CreateFCmpUNO(&I, &I));
   }
 }
 
@@ -188,18 +251,25 @@ void guard(Instruction &I, const DataLayout &Layout) {
 // rustc leaves the payload of a constant `None` undefined.
 void fillInitialisers(IRBuilder<> &B, Module &M) {
   for (GlobalVariable &Each : M.globals())
-    if (Each.hasInitializer()) fillPart(B, Each, *Each.getInitializer(), 0);
+    if (Each.hasInitializer() && (Each.isConstant() || Each.hasLocalLinkage())) fillPart(B, Each, *Each.getInitializer(), 0);
 }
 
-void addGuards(Function &F) {
+void giveUp(IRBuilder<> &B, const Twine &Why, Value *If) {
+  if (If && If->getType()->isVectorTy()) If = B.CreateOrReduce(If);
+  if (If) tell(B, "sanmatrix_give_up_if", {B.CreateZExt(If, B.getInt32Ty()), text(B, Why)});
+  if (!If) tell(B, "sanmatrix_give_up", text(B, Why));
+}
+
+void addGuards(Function &F, const json::Object *Pins) {
   SmallVector<Instruction *, 0> Own(make_pointer_range(instructions(F)));
   for (Instruction *I : Own) {
     if (I->isEHPad()) continue;
+    if (Pins) pin(*I, *Pins);
     fillLiterals(*I);
     guard(*I, F.getDataLayout());
   }
   Builder B(&F.getEntryBlock(), F.getEntryBlock().begin());
-  Value *Depth = callDriver(B, "sanmatrix_frame", B.getInt64Ty());
+  Value *Depth = callDriver(B, "sanmatrix_frame", B.getInt64Ty(), B.getInt32(promises(F)));
   for (Argument &Each : F.args())
     if (Each.hasByValAttr())
       tell(B, "sanmatrix_copy",

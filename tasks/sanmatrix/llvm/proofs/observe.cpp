@@ -215,7 +215,9 @@ void observeAt(Instruction &I, const std::map<unsigned, Handed> &Blocks) {
     for (auto Kind : {Attribute::WillReturn, Attribute::NoFree}) Shown->addFnAttr(Kind);
     return;
   }
-  Call->replaceAllUsesWith(twin(B, *Call, "", Call->getType(), Arguments));
+  CallInst *Twin = twin(B, *Call, "", Call->getType(), Arguments);
+  Twin->takeName(Call);
+  Call->replaceAllUsesWith(Twin);
   for (const auto &[Index, Block] : Blocks)
     for (auto [Offset, T] : Block.Writes ? Block.Pieces : decltype(Block.Pieces)()) {
       std::string Piece = "." + std::to_string(Index) + "." + std::to_string(Offset);

@@ -1,6 +1,7 @@
 // The passes behind ../tool.py, and their options.
 #include "../plugin/registry.h"
 #include "proofs.h"
+#include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -66,13 +67,30 @@ void cutPass(Module &M) {
   answer(std::move(Cuts));
 }
 
+// The optimiser then keeps its type, and may not rely on how it is called.
+void exportPass(Module &M) {
+  subject(M).setLinkage(GlobalValue::ExternalLinkage);
+}
+
+// The file in which each function was written, where debug information says so.
+void filesPass(Module &M) {
+  nameAll(M);
+  json::Object Files;
+  for (Function &F : M)
+    if (DISubprogram *Place = F.getSubprogram())
+      Files[textOf(F.getName())] = textOf(Place->getFilename());
+  answer(std::move(Files));
+}
+
 void adaptPass(Module &M) {
   LLVMContext Context;
   std::unique_ptr<Module> Other = parsed(word("other"), Context);
   nameAll(*Other);
   Function &Source = subject(M), &Target = subject(*Other);
+  tidy(Source), tidy(Target);
   json::Object Result{{"given", json::Array{described(M), described(*Other)}}};
   lendConstants(*parsed(printed(M), Context), *Other);
+  dropInitializes(Source), dropInitializes(Target);
   passOnPromises(Source, Target);
   Result["stripped"] = asked("strip") ? stripUntranslatable(Source, Target) : json::Array();
   for (Function *Side : {&Source, &Target})
@@ -97,9 +115,23 @@ void probePass(Module &M) {
   answer(std::move(Sides));
 }
 
+// Writes each side to a file of its number, or answers why it cannot.
 void driverPass(Module &M) {
-  LLVMContext Context;
-  answer(addDriver(subject(M), *parsed(word("other"), Context), asked("guarded")));
+  std::string Why;
+  for (Side Which : {Side::Source, Side::Counted, Side::Real}) {
+    LLVMContext Context;
+    std::unique_ptr<Module> Source = parsed(printed(M), Context);
+    std::unique_ptr<Module> Own =
+        parsed(Which == Side::Source ? printed(M) : word("other").str(), Context);
+    // The optimiser drops the bodies that another module has too.
+    lendBodies(*Source, *Own);
+    const json::Object *Pins = Which == Side::Source ? question().getObject("pins") : nullptr;
+    if (Why.empty()) Why = addDriver(subject(*Own), *Source, Which, Pins);
+    std::error_code Error;
+    raw_fd_ostream(word("to").str() + "/" + std::to_string(static_cast<int>(Which)) + ".ll", Error)
+        << *Own;
+  }
+  answer(Why);
 }
 
 void startTrace(PassBuilder &Builder) {
@@ -113,6 +145,8 @@ extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo llvmGetPassPluginInfo() {
   return {LLVM_PLUGIN_API_VERSION, "sanmatrix-proofs", "1", [](PassBuilder &Builder) {
             addPass(Builder, "sanmatrix-describe", describePass);
             addPass(Builder, "sanmatrix-cut", cutPass);
+            addPass(Builder, "sanmatrix-export", exportPass);
+            addPass(Builder, "sanmatrix-files", filesPass);
             addPass(Builder, "sanmatrix-adapt", adaptPass);
             addPass(Builder, "sanmatrix-probe", probePass);
             addPass(Builder, "sanmatrix-driver", driverPass);
