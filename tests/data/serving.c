@@ -8,7 +8,10 @@
 
 static void *volatile sessions[1 << 16];
 
-static int forgets(const char *what) { return strstr(getenv("FORGETS"), what) != NULL; }
+static int forgets(const char *what) {
+  const char *all = getenv("FORGETS");
+  return all && strstr(all, what);
+}
 
 static void *serve(void *nothing) {
   while (forgets("threads")) pause();

@@ -14,7 +14,7 @@ if __name__ == "__main__":
     RECORDING.write_text("")
     for path in RECORDING.with_name("answers").iterdir():
         path.unlink()
-    code = pytest.main([str(Path(__file__).parent), *sys.argv[1:]])
+    code = pytest.main([str(Path(__file__).parent), "--numprocesses=2", *sys.argv[1:]])
     last = {json.loads(line)[0]: line for line in RECORDING.read_text().splitlines(keepends=True)}
     RECORDING.write_text("".join(sorted(last.values())))
     sys.exit(code)

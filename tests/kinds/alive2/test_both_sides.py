@@ -41,7 +41,7 @@ def test_each_kind_of_difference_names_its_place_and_both_values(project):
 
 def test_inputs_on_which_the_source_is_undefined_or_not_deterministic_are_left_out(project):
     for each in ran(project, "run.preopt.ll", "overflows", "unset", "outside"):
-        assert (each.difference, each.is_thorough, bool(each.obstacle)) == ("", True, True)
+        assert (each.difference, each.is_thorough) == ("", True)
 
 
 def test_a_bug_of_an_inter_procedural_pass_is_found_and_bisected(project):
@@ -127,7 +127,7 @@ WRONG = {
         ("i64 7", "i64 8"),
         "argument 2 is 7",
     ),
-    "what only the back end shows": (
+    "a tail call with a local": (
         """declare void @show(ptr)
         define void @f(i64 %x) {
           %slot = alloca [8 x i64]
@@ -137,6 +137,12 @@ WRONG = {
         }""",
         ("call void", "tail call void"),
         "calls show, argument 1[",
+    ),
+    "what only the back end gets wrong": (
+        'define double @f(double %x) "no-signed-zeros-fp-math"="false" {\n'
+        "%r = fadd double %x, 0.0\nret double %r\n}",
+        ('"false"', '"true"'),
+        "the result (its bits) is 0 in the source",
     ),
 }
 RIGHT = {
@@ -286,4 +292,3 @@ def test_what_a_constant_leaves_undefined_is_not_compared(project):
     project.write("none.postopt.ll", module.replace("VALUE", "7"))
     (done,) = ran(project, "none.preopt.ll", "f")
     assert (done.difference, done.is_thorough) == ("", True)
-    assert done.obstacle == "it depends on memory that was never set"

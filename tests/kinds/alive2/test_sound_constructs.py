@@ -68,7 +68,7 @@ PAIRS = {
     "switch": changed("switch i8 %a, label %no [i8 1, label %yes]\nyes:\nret i8 1\nno:\nret i8 0", "[i8 1", "[i8 2"),
     "unreachable": changed("ret i8 0", "ret i8 0", "unreachable"),
     "select": changed("%c = icmp eq i8 %a, 0\n%r = select i1 %c, i8 1, i8 2", "i8 2", "i8 3"),
-    "alloca": changed("%s = alloca i16\nstore i16 0, ptr %s\nret i8 0", "alloca i16", "alloca i8, align 2"),
+    "alloca": changed(f"{SLOT}%r = load i8, ptr %s", "alloca i8", "alloca [0 x i8]"),
     "load": changed(f"{SLOT}%r = load i8, ptr %s", "load i8, ptr %s", "load i8, ptr %p"),
     "store": changed("store i8 %a, ptr %p\nret i8 0", "%a", "%b"),
     "getelementptr": changed("%r = getelementptr i8, ptr %p, i8 %a", "%a", "%b", "ptr"),

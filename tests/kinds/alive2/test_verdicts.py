@@ -100,7 +100,7 @@ VERDICTS = [
     ("more/unmodelled.preopt.ll", "tagged", "verified", ""),
     ("more/queue.c", "f", "partial", "inter-procedural"),
     ("more/queue.c", "fetched", "verified", ""),
-    ("more/queue.c", "quarter", "partial", "InlinerPass"),
+    ("more/queue.c", "quarter", "partial", "not proved: IPSCCPPass, GlobalOptPass, what"),
     ("more/queue.c", "spawned", "partial", "not to return the address of a local"),
 ]
 

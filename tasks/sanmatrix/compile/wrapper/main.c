@@ -16,8 +16,8 @@
 #include <mach-o/dyld.h>
 #endif
 
-static const char *const STRIPPING[] = {"-s",          "-S",         "--strip-all",
-                                        "--strip-debug", "-strip-all", "-strip-debug"};
+static const char *const STRIPPING[] = {"-s",         "-S",          "--strip-all", "--strip-debug",
+                                        "-strip-all", "-strip-debug"};
 
 static char config[PATH_MAX + 16];
 
@@ -147,6 +147,7 @@ static struct words whole(const char *clang, struct words before, struct words o
 }
 
 static _Noreturn void become(struct words command) {
+  if (!command.count) fail("an empty command");
   execv(command.each[0], command.each);
   fail(command.each[0]);
 }
@@ -195,7 +196,8 @@ int main(int count, char **given) {
 
   /* Response files stay as they are, unless an input in them is to be replaced. */
   struct words command = whole(clang, before, call.modules.count ? words : own, after);
-  if (order && for_a_cache) return preprocess_for_a_cache(command, call.sources, order, call.output);
+  if (order && for_a_cache)
+    return preprocess_for_a_cache(command, call.sources, order, call.output);
   if (!call.modules.count || !call.makes_code) become(command);
   struct words helper = section('p');
   push_all(&helper, call.modules);

@@ -24,10 +24,11 @@ static char *said_by(struct words command) {
   if (!stream) fail(command.each[0]);
   char *text = NULL;
   size_t room = 0;
-  if (getdelim(&text, &room, 0, stream) < 0) text = "";
+  char *said = joined("", getdelim(&text, &room, 0, stream) < 0 ? "" : text);
+  free(text);
   (void)fclose(stream);
   waitpid(child, NULL, 0);
-  return text;
+  return said;
 }
 
 /* A job of the compiler ends in `-x LANGUAGE FILE`, and one of the assembler in its file. */

@@ -4,7 +4,7 @@
 
 int main() {
   std::vector<long> stack(3);
-  volatile long *volatile top = &stack.back();
+  const volatile long *volatile top = &stack.back();
   stack.pop_back();
   return *top == 1;
 }

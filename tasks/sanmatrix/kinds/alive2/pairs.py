@@ -21,11 +21,6 @@ _IR = (".ll", ".bc")
 UNSEEN = "a change that no pass reported"
 
 
-def _bare(cut: str) -> list[str]:
-    """The order of a block's predecessors, which a comment lists, is lost when IR is read."""
-    return [line.partition("; preds =")[0] for line in cut.splitlines()]
-
-
 class Pair:
     """One file before and after optimisation. Its functions are cut out once for all workers."""
 
@@ -64,9 +59,16 @@ class Pair:
         first, last = (
             Step(function=name, name=UNSEEN, word="", across=False, text=end or "") for end in ends
         )
-        if not steps or _bare(steps[0].text) != _bare(first.text):
+        if not steps or self._differ(steps[0], first):
             steps = [first, *(replace(step, name=UNSEEN) for step in steps[:1]), *steps[1:]]
-        return [*steps, last] if last.text and _bare(steps[-1].text) != _bare(last.text) else steps
+        return [*steps, last] if last.text and self._differ(steps[-1], last) else steps
+
+    def _differ(self, one: Step, other: Step) -> bool:
+        """Reading IR reorders predecessors and completes intrinsics, so both are read first."""
+        if one.text == other.text:
+            return False
+        read = {self._tool.changed(step.text, ["-passes=verify"])[0] for step in (one, other)}
+        return len(read) > 1
 
     def with_exported(self, name: str) -> Pair:
         """The pair of an internal function and what it uses, as if other modules could call it."""

@@ -26,19 +26,27 @@ _QUESTIONS_A_FILE = 20
 
 @dataclass(frozen=True, kw_only=True)
 class Alive2Settings(Settings):
-    timeout: float = key(60, "seconds")
+    timeout: float = key(60, "seconds", title="The time limit of a function.")
     flags: Words = key((), "words", placeholders=_FLAGS)
     # A suppression's hash must not depend on the headers of the host.
     sysroot: str = key("private", enum=["system", "private"])
     rustflags: Words = key((), "words", placeholders=_FLAGS)
-    list: str | None = key(None, "text")
-    unroll: int = key(16, type="integer", minimum=0, maximum=1024)
-    passes: str | None = key(None, "text")
-    min_verified: int | None = key(None, type="integer", minimum=0)
-    functions: Words = key((), "texts")
-    own_functions: bool = key(False, type="boolean")
-    prove: bool = key(True, type="boolean")
-    run_both: bool = key(True, type="boolean")
+    list: str | None = key(None, "text", title="A file of entries, in place of `include`.")
+    unroll: int = key(
+        16, type="integer", minimum=0, maximum=1024, title="The highest bound on loops."
+    )
+    passes: str | None = key(None, "text", title="An `opt` pipeline, in place of the level.")
+    min_verified: int | None = key(
+        None, type="integer", minimum=0, title="The fewest changed functions that must be verified."
+    )
+    functions: Words = key((), "texts", title="Globs of the functions, mangled or not.")
+    own_functions: bool = key(
+        False,
+        type="boolean",
+        title="Whether to take only the functions that a source file itself defines.",
+    )
+    prove: bool = key(True, type="boolean", title="Whether to ask alive-tv for proofs.")
+    run_both: bool = key(True, type="boolean", title="Whether to run both sides.")
     memory_mib: int = key(4096, "count")
 
     def problem(self) -> str | None:

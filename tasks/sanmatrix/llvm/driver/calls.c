@@ -55,7 +55,8 @@ void sanmatrix_volatile(const char *label) {
   event(label, 1);
 }
 
-void sanmatrix_note_pointer(const char *label, unsigned char *pointer, unsigned how, uint64_t size) {
+void sanmatrix_note_pointer(const char *label, unsigned char *pointer, unsigned how,
+                            uint64_t size) {
   uint64_t address = (uintptr_t)pointer;
   if (is_pure) {
     key = mix(key, is_an_address(address) ? 1 : address);
@@ -94,7 +95,8 @@ static void let_it_write(void) {
   }
 }
 
-static _Unwind_Reason_Code at_frame(int version, _Unwind_Action actions, _Unwind_Exception_Class kind,
+static _Unwind_Reason_Code at_frame(int version, _Unwind_Action actions,
+                                    _Unwind_Exception_Class kind,
                                     struct _Unwind_Exception *exception,
                                     struct _Unwind_Context *context, void *unused) {
   (void)version, (void)kind, (void)exception, (void)unused;

@@ -67,7 +67,8 @@ struct object *add_object(void *start, size_t size, enum kind kind);
 int is_an_address(uint64_t value);
 int in_arena(uint64_t address);
 void let_callee_write(struct object *object, int entry, unsigned char *from, size_t size);
-void sanmatrix_access(void *address, uint64_t size, int how, int type, uint64_t step, uint64_t below);
+void sanmatrix_access(void *address, uint64_t size, int how, int type, uint64_t step,
+                      uint64_t below);
 void name_of(char *text, const struct object *object, uint64_t address);
 void check_untouched(void);
 uint64_t object_count(void);

@@ -1,4 +1,5 @@
-/* The library functions whose calls the optimiser may remove or rewrite, so that none is an event. */
+/* The library functions whose calls the optimiser may remove or rewrite, so that none is an event.
+ */
 #include "driver.h"
 #include <stdlib.h>
 #include <string.h>

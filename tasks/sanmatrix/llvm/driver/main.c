@@ -65,7 +65,8 @@ void sanmatrix_tick(uint32_t block) {
 
 /* A target runs only on inputs that count, so what it reaches has been compared. */
 void sanmatrix_reached(uint32_t block) {
-  if (block < MOST_BLOCKS && !reached[block]) reached[block] = 1, reached_count++, last_new = agreed;
+  if (block < MOST_BLOCKS && !reached[block])
+    reached[block] = 1, reached_count++, last_new = agreed;
 }
 
 /* UBSan's checks in IR call these. Poison is legal until it is used. */
@@ -157,7 +158,8 @@ static int is_deterministic(const uint8_t *data, size_t size) {
 static void try(const uint8_t *data, size_t size) {
   pattern = 0xa5;
   enum ending how = run(SOURCE, data, size);
-  if (how == HANGS || how == CRASHES) count_reason(how == HANGS ? "it takes too long" : "it crashes");
+  if (how == HANGS || how == CRASHES)
+    count_reason(how == HANGS ? "it takes too long" : "it crashes");
   if (!is_sound(how)) return;
   how = run_targets();
   if (how != RUNS && how != GAVE_UP && !is_deterministic(data, size))
@@ -212,10 +214,14 @@ int main(int count, char **words) {
   (void)snprintf(seed, sizeof seed, "-seed=%s", words[1]);
   seconds = strtod(words[2], NULL);
   write_seeds(strtoull(words[1], NULL, 10));
-  char *options[] = {words[0],         seed,           "seeds",          "-max_len=1024",
-                     "-len_control=0", "-verbosity=0", "-timeout=0",     "-rss_limit_mb=0",
-                     "-reload=0",      "-handle_segv=0", "-handle_bus=0", "-handle_abrt=0",
-                     "-handle_ill=0",  "-handle_fpe=0", "-handle_trap=0", "-use_value_profile=1"};
+  char *options[] = {words[0],         seed,
+                     "seeds",          "-max_len=1024",
+                     "-len_control=0", "-verbosity=0",
+                     "-timeout=0",     "-rss_limit_mb=0",
+                     "-reload=0",      "-handle_segv=0",
+                     "-handle_bus=0",  "-handle_abrt=0",
+                     "-handle_ill=0",  "-handle_fpe=0",
+                     "-handle_trap=0", "-use_value_profile=1"};
   char **list = options;
   int length = sizeof options / sizeof *options;
   return LLVMFuzzerRunDriver(&length, &list, one_input);

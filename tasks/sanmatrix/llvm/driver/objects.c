@@ -123,7 +123,8 @@ static void mark_set(struct object *object, size_t offset, size_t size) {
 
 /* What the callee wrote is decided when the source reads it. A `size` of 0 stands for all. */
 void let_callee_write(struct object *object, int entry, unsigned char *from, size_t size) {
-  if (!object->set && flags_used + object->size > FLAGS) sanmatrix_give_up("it has too many objects");
+  if (!object->set && flags_used + object->size > FLAGS)
+    sanmatrix_give_up("it has too many objects");
   if (!object->set) {
     object->set = flags + flags_used, flags_used += object->size;
     mark_set(object, 0, object->size);
@@ -148,7 +149,8 @@ static void give_value(struct object *object, size_t offset, unsigned size, enum
   memcpy(at, &value, size);
   mark_set(object, offset, size);
   int first = object->writer == NOBODY;
-  note_write(object->writer, first ? (long)(uintptr_t)at : at - object->written_through, size, value);
+  note_write(object->writer, first ? (long)(uintptr_t)at : at - object->written_through, size,
+             value);
 }
 
 /* A read is in pieces of `step` bytes. A number that it takes from an input stays under `below`. */
@@ -170,7 +172,8 @@ void sanmatrix_access(void *address, uint64_t size, int how, int type, uint64_t 
   }
 }
 
-void name_of(char *text, const struct object *object, uint64_t address) { // NOLINT(misc-no-recursion)
+void name_of(char *text, const struct object *object,
+             uint64_t address) { // NOLINT(misc-no-recursion)
   char holder[LINE] = "";
   long offset = (long)(address - (uintptr_t)object->base);
   if (!object->name && object->holder)

@@ -7,7 +7,14 @@ enum type { AS_INTEGER, AS_POINTER, AS_FLOAT, AS_DOUBLE, AS_WORDS };
 enum access { CHECKS, READS, WRITES };
 enum variable { CONSTANT = 1, SHARED = 2 };
 /* Of a pointer that the function gets. */
-enum input { NOT_NULL = 1, EXCLUSIVE = 2, UNROOTED = 4, UNSET = 8, COPIED = 16, DEAD_ON_UNWIND = 32 };
+enum input {
+  NOT_NULL = 1,
+  EXCLUSIVE = 2,
+  UNROOTED = 4,
+  UNSET = 8,
+  COPIED = 16,
+  DEAD_ON_UNWIND = 32
+};
 /* What a callee may do through a pointer. */
 enum argument { SEES = 1, FOLLOWS = 2, CHANGES = 4, FILLS = 8, SEES_A_COPY = 16 };
 enum callee { SEES_VARIABLES = 1, MAY_UNWIND = 2, NEVER_RETURNS = 4 };

@@ -161,13 +161,15 @@ static int is_unportable(uint64_t value) {
 
 static int note(struct entry entry, int depth);
 
-static void note_memory(struct object *object, size_t from, size_t to, int parent, int depth) { // NOLINT(misc-no-recursion)
+static void note_memory(struct object *object, size_t from, size_t to, int parent,
+                        int depth) { // NOLINT(misc-no-recursion)
   uint64_t origin = parent < 0 ? 0 : entries[parent].value;
   for (size_t offset = from; offset < to;) {
     uint64_t address = (uintptr_t)object->start + offset;
     unsigned size = 8 - (address % 8);
     size = size < to - offset ? size : to - offset;
-    struct entry word = {MEMORY, .parent = parent, .offset = (long)(address - origin), .size = size};
+    struct entry word = {MEMORY, .parent = parent, .offset = (long)(address - origin),
+                         .size = size};
     memcpy(&word.value, at(address), size);
     for (unsigned i = 0; i < size; i++)
       word.mask |= !object->set || object->set[offset + i] ? 0xffUL << 8 * i : 0;
@@ -208,7 +210,8 @@ int observe(const char *label, uint64_t value, unsigned bytes) {
 int observe_pointer(const char *label, uint64_t address, unsigned how, uint64_t size) {
   int index = observe_to(label, address, 8, how & FOLLOWS ? DEEPEST : (int)(how & SEES));
   struct object copy = {.start = at(address)};
-  if (side == SOURCE && how & SEES_A_COPY) note_memory(&copy, 0, size, index, how & FOLLOWS ? 2 : 0);
+  if (side == SOURCE && how & SEES_A_COPY)
+    note_memory(&copy, 0, size, index, how & FOLLOWS ? 2 : 0);
   return index;
 }
 

@@ -55,7 +55,8 @@ void copyBody(Function &Old, Function &New, ValueToValueMapTy &Map, Copier &Glob
 }
 
 // Defines all that was met so far, and what that refers to.
-void define(Copier &Globals, ValueToValueMapTy &Map, function_ref<bool(Value *Old, Value *New)> GetsBody) {
+void define(Copier &Globals, ValueToValueMapTy &Map,
+            function_ref<bool(Value *Old, Value *New)> GetsBody) {
   for (size_t At = 0; At < Globals.Waiting.size(); At++) {
     auto [Old, New] = Globals.Waiting[At];
     if (auto *Variable = dyn_cast<GlobalVariable>(Old))
@@ -118,9 +119,9 @@ void nameAll(Module &M) {
   constexpr size_t LongestLocal = 1024;
   for (Function &F : M)
     for (BasicBlock &Block : F) {
-      if (Block.getName().size() > LongestLocal) Block.setName("");
+      if (Block.getName().size() >= LongestLocal) Block.setName("");
       for (Instruction &I : Block)
-        if (I.getName().size() > LongestLocal) I.setName("");
+        if (I.getName().size() >= LongestLocal) I.setName("");
     }
   unsigned Number = 0;
   for (GlobalValue &Each : concat<GlobalValue>(M.globals(), M.aliases(), M.ifuncs(), M.functions()))

@@ -147,12 +147,11 @@ Names constructs(Function &F) {
                       return !Call->isByValArgument(Each.getOperandNo()) &&
                              is_contained(Objects, Local);
                     }) ||
-             (!Call->onlyAccessesArgMemory() &&
-              PointerMayBeCapturedBefore(Local, false,
+             (!Call->onlyAccessesArgMemory() && PointerMayBeCapturedBefore(Local, false,
 #if LLVM_VERSION_MAJOR < 21
-                                         true,
+                                                                           true,
 #endif
-                                         Call, &Dominators));
+                                                                           Call, &Dominators));
     };
     if (Call->isTailCall() && any_of(Locals, Reaches))
       Found.insert("a tail call that may reach a local");

@@ -16,9 +16,8 @@ std::string obstacle(Function &F, Module &Source) {
     return "it takes or gives a type that has no inputs";
   if (Source.getFunction(F.getName())->arg_size() != F.arg_size()) return "its type changed";
   if (Source.getNamedMetadata("sanmatrix.constructors") &&
-      any_of(Source.globals(), [](GlobalVariable &Each) {
-        return !Each.isConstant() && Each.hasLocalLinkage();
-      }))
+      any_of(Source.globals(),
+             [](GlobalVariable &Each) { return !Each.isConstant() && Each.hasLocalLinkage(); }))
     return "a constructor may set its variables";
   return "";
 }
@@ -58,12 +57,15 @@ void defineConstant(Module &M, StringRef Name, Constant *Value) {
   Made->setInitializer(Value);
 }
 
-void shareFacts(Module &M, Module &Source, StringRef Subject) {
+void shareFacts(Module &M, Module &Source, StringRef Subject, const json::Object *Pins) {
   SetVector<uint64_t, SmallVector<uint64_t>, std::set<uint64_t>> Found;
   Found.insert(0);
+  for (const auto &Each : Pins ? *Pins : json::Object())
+    Found.insert(APInt(64, Each.second.getAsString().value_or("0"), 16).getZExtValue());
   for (Module *Side : {&M, &Source}) constantsOf(*Side, [&](uint64_t Each) { Found.insert(Each); });
   Builder B(M.getContext());
-  defineConstant(M, "sanmatrix_constants", ConstantDataArray::get(M.getContext(), Found.getArrayRef()));
+  defineConstant(M, "sanmatrix_constants",
+                 ConstantDataArray::get(M.getContext(), Found.getArrayRef()));
   defineConstant(M, "sanmatrix_constant_count", B.getInt64(Found.size()));
   defineConstant(M, "sanmatrix_plain", B.getInt32(promisesNothing(Source, Subject)));
 }
@@ -89,7 +91,8 @@ void listVariables(Builder &B, Module &M, const Module &Source, Side Which) {
       Old->replaceAllUsesWith(Made);
       Old->eraseFromParent();
     }
-    if (Which == Side::Source) List(*Made, SHARED | (Like.isConstant() ? CONSTANT : 0), Like.getName());
+    if (Which == Side::Source)
+      List(*Made, SHARED | (Like.isConstant() ? CONSTANT : 0), Like.getName());
   }
   for (GlobalVariable *Each : SmallVector<GlobalVariable *>(make_pointer_range(M.globals()))) {
     if (Each->getName().starts_with("sanmatrix")) continue;
@@ -120,24 +123,28 @@ void traceComparison(Instruction &I) {
   for (Value *Other : drop_begin(I.operand_values()))
     if (Other->getType() == First->getType() && Count++ < 32)
       tell(B, "__sanitizer_cov_trace_cmp" + std::to_string(Bits / 8),
-           {B.CreateZExt(B.CreateFreeze(First), Passed), B.CreateZExt(B.CreateFreeze(Other), Passed)});
+           {B.CreateZExt(B.CreateFreeze(First), Passed),
+            B.CreateZExt(B.CreateFreeze(Other), Passed)});
 }
 
 void traceVolatile(Instruction &I) {
   if (!isa<LoadInst, StoreInst>(I) || !I.isVolatile()) return;
   Builder B(&I);
   auto *Store = dyn_cast<StoreInst>(&I);
-  tell(B, "sanmatrix_volatile", text(B, Store ? "makes a volatile store" : "makes a volatile load"));
+  tell(B, "sanmatrix_volatile",
+       text(B, Store ? "makes a volatile store" : "makes a volatile load"));
   note(B, getLoadStorePointerOperand(&I), "its address", 0);
   // The optimiser may store the same bytes as another type.
-  if (Value *Stored = Store ? Store->getValueOperand() : nullptr; Stored && isPlain(Stored->getType()))
+  if (Value *Stored = Store ? Store->getValueOperand() : nullptr;
+      Stored && isPlain(Stored->getType()))
     note(B, Stored, "its value", 0);
 }
 
 // The optimiser may turn a volatile copy into volatile loads and stores.
 bool hasVolatileCopies(Module &M) {
   return any_of(M, [](Function &F) {
-    return any_of(instructions(F), [](Instruction &I) { return isa<CallBase>(I) && I.isVolatile(); });
+    return any_of(instructions(F),
+                  [](Instruction &I) { return isa<CallBase>(I) && I.isVolatile(); });
   });
 }
 
@@ -175,8 +182,8 @@ void addCaller(Function &F, Function &Like, Side Which, const json::Object *Pins
     else if (Pins)
       giveUp(B, "the counterexample does not give all values");
     std::string Label = Each.hasName() ? "%" + Each.getName().str() : "%" + std::to_string(At);
-    Arguments.push_back(input(B, F.getArg(At)->getType(), Label,
-                              Like.getAttributes().getParamAttrs(At)));
+    Arguments.push_back(
+        input(B, F.getArg(At)->getType(), Label, Like.getAttributes().getParamAttrs(At)));
   }
   CallInst *Call = B.CreateCall(&F, Arguments);
   Call->setCallingConv(F.getCallingConv());
@@ -196,7 +203,7 @@ std::string addDriver(Function &F, Module &Source, Side Which, const json::Objec
   for (Function &Each : M)
     if (!Each.isDeclaration()) Own.push_back(&Each);
   for (GlobalVariable &Each : M.globals()) Each.setThreadLocal(false);
-  if (Which == Side::Counted) shareFacts(M, Source, F.getName()), countBlocks(F);
+  if (Which == Side::Counted) shareFacts(M, Source, F.getName(), Pins), countBlocks(F);
   bool Volatiles = !hasVolatileCopies(Source);
   unsigned Block = Which == Side::Source ? 0 : 4096;
   for (Function *Each : Own) {
@@ -214,8 +221,8 @@ std::string addDriver(Function &F, Module &Source, Side Which, const json::Objec
       if (Volatiles) traceVolatile(*I);
     }
     for (BasicBlock &One : *Each) {
-      Builder B(&One, One.isEntryBlock() ? One.getFirstNonPHIOrDbgOrAlloca()
-                                         : One.getFirstInsertionPt());
+      Builder B(&One,
+                One.isEntryBlock() ? One.getFirstNonPHIOrDbgOrAlloca() : One.getFirstInsertionPt());
       tell(B, "sanmatrix_tick", B.getInt32(Block++));
     }
   }
@@ -227,7 +234,7 @@ std::string addDriver(Function &F, Module &Source, Side Which, const json::Objec
       Each.setLinkage(GlobalValue::InternalLinkage);
       Each.setName("subject." + Each.getName());
     }
-  addCaller(F, Like, Which, Pins);
+  addCaller(F, Like, Which, Which == Side::Source ? Pins : nullptr);
   Builder Table = define(M, "sanmatrix_variables_" + Twine(static_cast<int>(Which)));
   listVariables(Table, M, Source, Which);
   Table.CreateRetVoid();

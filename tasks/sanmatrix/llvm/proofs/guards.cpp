@@ -136,7 +136,8 @@ unsigned promises(Function &F) {
   for (Function &Caller : *F.getParent())
     for (Instruction &I : instructions(Caller))
       if (auto *Call = dyn_cast<CallBase>(&I);
-          Call && (Call->getCalledOperand() == &F || (Call->isIndirectCall() && F.hasAddressTaken())))
+          Call &&
+          (Call->getCalledOperand() == &F || (Call->isIndirectCall() && F.hasAddressTaken())))
         Promised |= Of(*Call);
   return Promised;
 }
@@ -147,7 +148,8 @@ void guardCall(Builder &B, CallBase &Call, const DataLayout &Layout) {
                         ? Layout.getTypeAllocSize(Call.getParamByValType(At)).getFixedValue()
                         : Call.getParamDereferenceableBytes(At);
     if (Size)
-      access(B, Call.getArgOperand(At), B.getInt64(Size), Call.isByValArgument(At) ? READS : CHECKS);
+      access(B, Call.getArgOperand(At), B.getInt64(Size),
+             Call.isByValArgument(At) ? READS : CHECKS);
   }
   Function *Callee = Call.getCalledFunction();
   if (auto *Block = dyn_cast<MemIntrinsic>(&Call)) {
@@ -165,22 +167,25 @@ void guardCall(Builder &B, CallBase &Call, const DataLayout &Layout) {
     Value *L = Call.getArgOperand(0), *R = Call.getArgOperand(1);
     Value *Rest =
         B.CreateIntrinsic(Intrinsic::fma, {L->getType()}, {L, R, B.CreateFNeg(B.CreateFMul(L, R))});
-    giveUp(B, "a product may be fused with a sum", B.CreateFCmpUNE(Rest, Constant::getNullValue(L->getType())));
+    giveUp(B, "a product may be fused with a sum",
+           B.CreateFCmpUNE(Rest, Constant::getNullValue(L->getType())));
   } else if (is_contained({Intrinsic::minnum, Intrinsic::maxnum}, Call.getIntrinsicID())) {
-    giveUp(B, "either operand may be the result", B.CreateFCmpUEQ(Call.getArgOperand(0), Call.getArgOperand(1)));
+    giveUp(B, "either operand may be the result",
+           B.CreateFCmpUEQ(Call.getArgOperand(0), Call.getArgOperand(1)));
   } else if (Call.getIntrinsicID() == Intrinsic::is_constant) {
     // Either answer is right.
     Call.replaceAllUsesWith(B.CreateIsNull(callDriver(B, "sanmatrix_pattern", B.getInt64Ty())));
   } else if (Callee && Callee->isIntrinsic()) {
     // Some have results that depend on the optimiser or the library, and others touch memory.
-    bool Vague = is_contained({Intrinsic::objectsize, Intrinsic::powi,
-                               Intrinsic::pow, Intrinsic::exp, Intrinsic::exp2, Intrinsic::log,
-                               Intrinsic::log2, Intrinsic::log10, Intrinsic::sin, Intrinsic::cos,
+    bool Vague = is_contained({Intrinsic::objectsize, Intrinsic::powi, Intrinsic::pow,
+                               Intrinsic::exp, Intrinsic::exp2, Intrinsic::log, Intrinsic::log2,
+                               Intrinsic::log10, Intrinsic::sin, Intrinsic::cos,
                                Intrinsic::returnaddress, Intrinsic::frameaddress},
                               Call.getIntrinsicID());
-    if (Vague || !(Call.doesNotAccessMemory() || isa<AssumeInst, NoAliasScopeDeclInst>(Call) ||
-                   is_contained({Intrinsic::stacksave, Intrinsic::stackrestore, Intrinsic::prefetch},
-                                Call.getIntrinsicID())))
+    if (Vague ||
+        !(Call.doesNotAccessMemory() || isa<AssumeInst, NoAliasScopeDeclInst>(Call) ||
+          is_contained({Intrinsic::stacksave, Intrinsic::stackrestore, Intrinsic::prefetch},
+                       Call.getIntrinsicID())))
       giveUp(B, "it calls " + Callee->getName());
   } else if (Callee && isRealLibrary(*Callee)) {
     guardLibrary(B, Call, Callee->getName());
@@ -229,9 +234,10 @@ void guard(Instruction &I, const DataLayout &Layout) {
     // An index so large that it wraps would come back into the object.
     for (Value *Index : Step->indices())
       if (!isa<Constant>(Index))
-        giveUp(B, "it leaves the memory that it has", B.CreateICmpUGT(B.CreateAdd(B.CreateSExtOrTrunc(Index, B.getInt64Ty()),
-                                                B.getInt64(1U << 30)),
-                                    B.getInt64(1U << 31)));
+        giveUp(B, "it leaves the memory that it has",
+               B.CreateICmpUGT(
+                   B.CreateAdd(B.CreateSExtOrTrunc(Index, B.getInt64Ty()), B.getInt64(1U << 30)),
+                   B.getInt64(1U << 31)));
     tell(B, "sanmatrix_within", {First, &I, B.getInt32(Step->hasNoUnsignedWrap())});
   } else if (auto *Local = dyn_cast<AllocaInst>(&I)) {
     Value *Count = B.CreateZExtOrTrunc(Local->getArraySize(), B.getInt64Ty());
@@ -251,7 +257,8 @@ void guard(Instruction &I, const DataLayout &Layout) {
 // rustc leaves the payload of a constant `None` undefined.
 void fillInitialisers(IRBuilder<> &B, Module &M) {
   for (GlobalVariable &Each : M.globals())
-    if (Each.hasInitializer() && (Each.isConstant() || Each.hasLocalLinkage())) fillPart(B, Each, *Each.getInitializer(), 0);
+    if (Each.hasInitializer() && (Each.isConstant() || Each.hasLocalLinkage()))
+      fillPart(B, Each, *Each.getInitializer(), 0);
 }
 
 void giveUp(IRBuilder<> &B, const Twine &Why, Value *If) {

@@ -68,9 +68,7 @@ void cutPass(Module &M) {
 }
 
 // The optimiser then keeps its type, and may not rely on how it is called.
-void exportPass(Module &M) {
-  subject(M).setLinkage(GlobalValue::ExternalLinkage);
-}
+void exportPass(Module &M) { subject(M).setLinkage(GlobalValue::ExternalLinkage); }
 
 // The file in which each function was written, where debug information says so.
 void filesPass(Module &M) {
@@ -125,7 +123,7 @@ void driverPass(Module &M) {
         parsed(Which == Side::Source ? printed(M) : word("other").str(), Context);
     // The optimiser drops the bodies that another module has too.
     lendBodies(*Source, *Own);
-    const json::Object *Pins = Which == Side::Source ? question().getObject("pins") : nullptr;
+    const json::Object *Pins = question().getObject("pins");
     if (Why.empty()) Why = addDriver(subject(*Own), *Source, Which, Pins);
     std::error_code Error;
     raw_fd_ostream(word("to").str() + "/" + std::to_string(static_cast<int>(Which)) + ".ll", Error)

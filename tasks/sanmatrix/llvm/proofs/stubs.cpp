@@ -11,6 +11,8 @@
 namespace sanmatrix {
 namespace {
 
+constexpr int64_t MOST_FILLED = 256;
+
 bool isKnownToLlvm(const Function &F) {
   LibFunc Which{};
   return TargetLibraryInfoImpl(Triple(F.getParent()->getTargetTriple())).getLibFunc(F, Which);
@@ -18,9 +20,27 @@ bool isKnownToLlvm(const Function &F) {
 
 // LLVM knows what these may touch, and rewrites a call of one only for a plain format.
 bool isLeftAlone(StringRef Name) {
-  return is_contained({"open", "read", "write", "fopen", "fclose", "fread", "fflush", "fgets", "getc",
-                       "ungetc", "feof", "ferror", "fseek", "ftell", "getenv", "qsort", "__cxa_throw", "__cxa_guard_acquire", "__cxa_guard_release",
-                       "__cxa_guard_abort", "__cxa_atexit"},
+  return is_contained({"open",
+                       "read",
+                       "write",
+                       "fopen",
+                       "fclose",
+                       "fread",
+                       "fflush",
+                       "fgets",
+                       "getc",
+                       "ungetc",
+                       "feof",
+                       "ferror",
+                       "fseek",
+                       "ftell",
+                       "getenv",
+                       "qsort",
+                       "__cxa_throw",
+                       "__cxa_guard_acquire",
+                       "__cxa_guard_release",
+                       "__cxa_guard_abort",
+                       "__cxa_atexit"},
                       Name) ||
          Name.ends_with("scanf") || Name.ends_with("printf");
 }
@@ -97,6 +117,18 @@ Callee calleeOf(const CallBase &Call, Module &Source) {
   return Found;
 }
 
+// What a pure callee must write is a part of its answer.
+void fill(IRBuilder<> &B, Value &Address, int64_t Size) {
+  if (Size)
+    tell(B, "sanmatrix_access",
+         {&Address, B.getInt64(Size), B.getInt32(WRITES), B.getInt32(AS_WORDS), B.getInt64(8),
+          B.getInt64(0)});
+  int64_t Step = Size % 8 == 0 ? 8 : Size % 4 == 0 ? 4 : 1;
+  for (int64_t At = 0; At < Size; At += Step)
+    B.CreateAlignedStore(input(B, B.getIntNTy(8 * Step), "", {}),
+                         B.CreateConstGEP1_64(B.getInt8Ty(), &Address, At), Align(1));
+}
+
 void defineStub(Function &Stub, const Callee &Of, const Function *Declared) {
   IRBuilder<> B(BasicBlock::Create(Stub.getContext(), "", &Stub));
   std::string Name = Of.Name.empty() ? "a pointer" : demangle(Of.Name);
@@ -108,7 +140,7 @@ void defineStub(Function &Stub, const Callee &Of, const Function *Declared) {
                          StringRef(Of.Name).contains("__rust_no_alloc_shim"));
   bool Unfit = !isPlain(Stub.getReturnType()) || !all_of(Stub.getFunctionType()->params(), isPlain);
   for (Argument &Each : Stub.args())
-    Unfit |= Pure ? Of.fills(Each.getArgNo()) != 0 : Of.fills(Each.getArgNo()) < 0;
+    Unfit |= Of.fills(Each.getArgNo()) < 0 || (Pure && Of.fills(Each.getArgNo()) > MOST_FILLED);
   // It may put one call of the library in the place of another.
   Unfit |= Declared && !Stops && isKnownToLlvm(*Declared) && !isLeftAlone(Of.Name);
   for (auto Kind : {Attribute::AllocKind, Attribute::AllocSize, Attribute::ReturnsTwice})
@@ -139,6 +171,8 @@ void defineStub(Function &Stub, const Callee &Of, const Function *Declared) {
   tell(B, "sanmatrix_called",
        B.getInt32((SeesAll ? SEES_VARIABLES : 0) | (Throws ? MAY_UNWIND : 0) |
                   (Stops ? NEVER_RETURNS : 0)));
+  for (Argument &Each : Stub.args())
+    if (Pure) fill(B, Each, Of.fills(Each.getArgNo()));
   Value *Result = nullptr;
   AttributeSet Promised = Of.Calls[0]->getAttributes().getRetAttrs();
   if (const Function *F = Of.Calls[0]->getCalledFunction())
@@ -194,9 +228,9 @@ bool isRealLibrary(const Function &F) {
   bool Mathematics = any_of(Type->params(), IsReal) &&
                      none_of(Type->subtypes(), [](auto *T) { return T->isPointerTy(); });
   return F.isDeclaration() && isKnownToLlvm(F) &&
-         (Mathematics || is_contained({"strlen", "strnlen", "strcmp", "strncmp", "strchr", "strrchr",
-                                       "strstr", "strspn", "strcspn", "strpbrk", "strcpy", "stpcpy",
-                                       "memcmp", "bcmp", "memchr", "memrchr"},
+         (Mathematics || is_contained({"strlen", "strnlen", "strcmp", "strncmp", "strchr",
+                                       "strrchr", "strstr", "strspn", "strcspn", "strpbrk",
+                                       "strcpy", "stpcpy", "memcmp", "bcmp", "memchr", "memrchr"},
                                       F.getName()));
 }
 
@@ -216,10 +250,9 @@ void addStubs(Module &M, Module &Source) {
     for (Instruction &I : instructions(F))
       if (auto *Call = dyn_cast<CallBase>(&I); Call && !Call->isInlineAsm()) Calls.push_back(Call);
   }
-  auto *Called = new GlobalVariable(M, PointerType::getUnqual(M.getContext()), false,
-                                    GlobalValue::InternalLinkage,
-                                    ConstantPointerNull::get(PointerType::getUnqual(M.getContext())),
-                                    "sanmatrix.called");
+  auto *Called = new GlobalVariable(
+      M, PointerType::getUnqual(M.getContext()), false, GlobalValue::InternalLinkage,
+      ConstantPointerNull::get(PointerType::getUnqual(M.getContext())), "sanmatrix.called");
   for (CallBase *Call : Calls) {
     Value *Given = Call->getCalledOperand();
     auto *Direct = dyn_cast<Function>(Given);

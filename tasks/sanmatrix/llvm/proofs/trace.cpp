@@ -19,8 +19,8 @@ constexpr size_t MOST_INLINED = 4000;
 
 std::unique_ptr<Module> withCallees(Function &F) {
   size_t Size = 0;
-  std::unique_ptr<Module> Cut =
-      cut(F, [&](const Function &Each) { return (Size += Each.getInstructionCount()) < MOST_INLINED; });
+  std::unique_ptr<Module> Cut = cut(
+      F, [&](const Function &Each) { return (Size += Each.getInstructionCount()) < MOST_INLINED; });
   return Size ? std::move(Cut) : nullptr;
 }
 
@@ -34,9 +34,9 @@ std::string inlinedLike(Function &Before, Function &After) {
     SmallVector<CallBase *> Calls;
     for (Instruction &I : instructions(Before))
       if (auto *Call = dyn_cast<CallBase>(&I))
-        if (Function *Callee = Call->getCalledFunction();
-            Callee && !Callee->isDeclaration() && !Callee->isInterposable() &&
-            !Left.contains(Callee->getName()))
+        if (Function *Callee = Call->getCalledFunction(); Callee && !Callee->isDeclaration() &&
+                                                          !Callee->isInterposable() &&
+                                                          !Left.contains(Callee->getName()))
           Calls.push_back(Call);
     for (CallBase *Call : Calls) {
       InlineFunctionInfo Facts;
@@ -69,7 +69,8 @@ public:
     for (const std::string &Name : Running)
       if (Watched[Name].Age != Age) note(Name, "", true);
     for (const std::string &Name : Running)
-      if (Pass.ends_with("InlinerPass")) Watched[Name].WithCallees = withCallees(*M->getFunction(Name));
+      if (Pass.ends_with("InlinerPass"))
+        Watched[Name].WithCallees = withCallees(*M->getFunction(Name));
   }
 
   void after(StringRef Pass, const PreservedAnalyses &Kept) {
@@ -135,7 +136,8 @@ private:
     std::string Text = printed(*cut(*F, false));
     if (Text == Known.Text) return;
     Known.Text = Text;
-    std::string Inlined = Known.WithCallees ? inlinedLike(*Known.WithCallees->getFunction(Name), *F) : "";
+    std::string Inlined =
+        Known.WithCallees ? inlinedLike(*Known.WithCallees->getFunction(Name), *F) : "";
     Out << json::Value(
                json::Object{{"function", Name},
                             {"name", Pass},

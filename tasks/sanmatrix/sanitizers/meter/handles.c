@@ -4,9 +4,9 @@
 /* These need no header: each takes at most six words, and passes them on as they came. */
 #define WRAP(name, before, after)                                                                  \
   EXPORTED long name(long a, long b, long c, long d, long e, long f) {                             \
-    if (tracing) before;                                                                           \
+    if (tracing) (before);                                                                         \
     long got = NEXT(name)(a, b, c, d, e, f);                                                       \
-    if (tracing) after;                                                                            \
+    if (tracing) (after);                                                                          \
     return got;                                                                                    \
   }
 #define OPENS(name) WRAP(name, (void)0, opened((int)got))

@@ -69,9 +69,9 @@ static void describe(int64_t site, enum resource resource, void **frames, int de
     Dl_info symbol;
     struct link_map *file = NULL;
     if (dladdr1(frames[i], &symbol, (void **)&file, RTLD_DL_LINKMAP))
-      size += snprintf(text + size, STACK_TEXT - size, "%#lx %s\n",
-                       (uintptr_t)frames[i] - 1 - file->l_addr,
-                       *file->l_name ? file->l_name : program);
+      size +=
+          snprintf(text + size, STACK_TEXT - size, "%#lx %s\n",
+                   (uintptr_t)frames[i] - 1 - file->l_addr, *file->l_name ? file->l_name : program);
   }
 }
 
