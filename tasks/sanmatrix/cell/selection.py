@@ -11,7 +11,7 @@ from sanmatrix.cases.names import asked_for
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.errors import EvidenceError, UnsupportedError, UsageError
 from sanmatrix.events import Remark
-from sanmatrix.records import Record, Shard, serial
+from sanmatrix.records import Case, Record, Shard, serial
 from sanmatrix.workspace import Workspace
 
 NOTHING_FAILED = "--failed: no case failed, is unfinished or is new."
@@ -52,15 +52,16 @@ def earlier(space: Workspace, cell: str) -> Iterator[Record]:
         try:
             yield serial.from_json(json.loads(path.read_bytes()))
         except (ValueError, LookupError, TypeError):
-            space.emit(Remark(f"--failed: {files.relative(path, space.root)} is unreadable"))
+            space.emit(Remark(f"the record {files.relative(path, space.root)} is unreadable"))
 
 
-def settled(records: Iterable[Record]) -> set[str]:
-    """The cases that the newest record to hold them had no complaint about."""
-    found: set[str] = set()
+def settled(records: Iterable[Record]) -> dict[str, Case]:
+    """The cases that the newest record to hold them had no complaint about, by id."""
+    found: dict[str, Case] = {}
     for record in records:
         # With a control that misbehaved, a pass showed nothing.
         trusted = not any(control.is_red for control in record.controls)
-        found -= {*record.unfinished, *(case.id for case in record.cases)}
-        found |= {case.id for case in record.cases if trusted and not case.is_red}
+        for each in (*record.unfinished, *(case.id for case in record.cases)):
+            found.pop(each, None)
+        found |= {case.id: case for case in record.cases if trusted and not case.is_red}
     return found

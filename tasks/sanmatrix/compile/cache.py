@@ -43,9 +43,18 @@ class Built:
     facts: Mapping[str, Any] = field(default_factory=dict)
     reused: bool = False
     manifest: Manifest | None = None
+    # Whether it read nothing that its manifest leaves out.
+    reusable: bool = True
     # The commands that made it. One that was reused has none.
     compiles: Commands = ()
     links: Commands = ()
+
+    @property
+    def identity(self) -> str | None:
+        """A hash of all that went into it, and of the result. None if that is not known."""
+        if not ((made := self.manifest) and self.reusable):
+            return None
+        return files.digest(made.key, made.inputs, made.variables, made.digest)
 
 
 def folder_of(root: Path) -> Path:
@@ -61,6 +70,7 @@ def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
         units=tuple(build.units),
         facts=build.facts,
         manifest=made,
+        reusable=build.reusable,
         compiles=tuple(build.compiles),
         links=tuple(build.links),
     )
@@ -75,13 +85,13 @@ class BuildCache:
         self.freshness = Freshness(space.root, llvm)
         # Every file that `build` is known to have read in this cell.
         self.inputs: set[str] = set()
-        self._usable = max_mib > 0
-        if self._usable:
+        self.usable = max_mib > 0
+        if self.usable:
             try:
                 self._enter(max_mib << 20)
             except OSError as error:
                 space.emit(Remark(f"no build is reused: {self._folder}: {error.strerror}"))
-                self._usable = False
+                self.usable = False
 
     def _enter(self, limit: int) -> None:
         """Show other runs that this one uses the cache, so that they remove nothing from it."""
@@ -94,7 +104,7 @@ class BuildCache:
 
     def build(self, key: object | None, env: Mapping[str, str], make: Make) -> Built:
         """The output of `make`, or of an earlier call with this key. No key means no reuse."""
-        if key is None or not self._usable:
+        if key is None or not self.usable:
             build = Build(self._space.new_scratch(), self._space.root, env, self._forker)
             try:
                 built = _made(build, make(build))
@@ -107,7 +117,8 @@ class BuildCache:
                 self._folder / f"{name}.{secrets.token_hex(4)}", self._space.root, env, self._forker
             )
             built = self._reuse_or_make(self._folder / f"{name}.json", name, build, make)
-        self.inputs.update(built.manifest.inputs if built.manifest else build.inputs)
+        read = built.manifest.inputs if built.manifest else build.inputs
+        self.inputs.update(path for path in read if not path.startswith(f"{self._folder}{os.sep}"))
         return built
 
     def build_in_place(self, stamps: Path, key: object, build: Build, make: Make) -> Built:

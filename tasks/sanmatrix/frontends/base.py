@@ -61,6 +61,8 @@ class Product:
     folder: Path | None = None
     log: str = ""
     reused: bool = False
+    # Two builds with the same identity are the same. None if what it read is not known.
+    identity: str | None = None
     # Our calls of clang and of the linker, which can be run again. A reused build has none.
     compiles: Commands = ()
     links: Commands = ()
@@ -75,6 +77,7 @@ class Product:
             folder=built.path.parent,
             log=built.log,
             reused=built.reused,
+            identity=built.identity,
             compiles=built.compiles,
             links=built.links,
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.frontends import capture, compiler_setup, link_inputs
 from sanmatrix.frontends.base import Controls, FrontEnd, Modules, Product, Source
 from sanmatrix.frontends.config import BuildConfig
+from sanmatrix.frontends.emitted import Emitted
 from sanmatrix.frontends.executables import Inspector
 from sanmatrix.frontends.ir import Ir
 from sanmatrix.frontends.project import OwnBuild
@@ -111,6 +112,7 @@ class Described(FrontEnd):
 
     @functools.cached_property
     def _key(self) -> object | None:
+        """All that the compiler may read, but for its commands. The cell is not among that."""
         # A sanitized compiler is under test, so it always runs again.
         if not self.compiler.inputs or self.own_build:
             return None
@@ -122,11 +124,9 @@ class Described(FrontEnd):
         return (
             globs.digest(root, patterns, f"{self._at}.inputs"),
             globs.digest(root, compiler.setup_inputs, f"{self._at}.setup_inputs"),
-            [repr(compiler), *compiler.later_keys, repr(self._variants)],
-            [target.sanitizer.name, target.opt, target.platform.name, target.axes],
+            [repr(compiler), *compiler.later_keys, self._values["setup"], target.platform.name],
             [target.tools.llvm.identity, compiler.uses_rust and target.tools.rust.identity],
-            environment.key(self.config.env),
-            self._ir and self._ir.key,
+            environment.key(self.config.env | self._tool_env),
         )
 
     def _values_for(self, source: Source, folder: Path, out: Path) -> placeholders.Values:
@@ -207,23 +207,48 @@ class Described(FrontEnd):
         if self._ir and source.generated:
             return self._ir.build(Source(source.path), whole)
 
-        def make(build: Build) -> Path:
-            outputs = self.emit(build, source)
-            if self._ir:
-                objects = self._ir.compile(build, outputs, of=source.path)
-                return self.config.linker.link(build, objects, whole)
-            gets_level = "opt" in placeholders.names([*self._texts, *self._flags])
-            gets_level |= any("opt" in variant.where for variant in self.compiler.when)
-            name = files.relative(source.path, build.cwd)
-            build.units.append(Unit(name=name, origin=Origin.GENERATED, optimised=gets_level))
-            return outputs[0]
-
         key = None
         if self._key is not None:
             stand_in = self._values_for(source, Path("dir"), Path("out"))
             filled = placeholders.fill_words([*self._texts, *self.compiler.modules], stand_in)
-            key = [self._key, source.path, self.config.linker.key(whole), filled]
+            key = [self._key, source.path, filled, list(self._env)]
+        if self._ir:
+            return self._from_ir(self._ir, source, whole, key)
+        gets_level = "opt" in placeholders.names([*self._texts, *self._flags])
+        gets_level |= any("opt" in variant.where for variant in self.compiler.when)
+
+        def make(build: Build) -> Path:
+            name = files.relative(source.path, build.cwd)
+            build.units.append(Unit(name=name, origin=Origin.GENERATED, optimised=gets_level))
+            return self.emit(build, source)[0]
+
+        # It links by itself, and may find what the cell has built in ways that we do not see.
+        cell = self.target.sanitizer.name, self.target.opt, self.target.axes
+        key = key and [*key, cell, self.config.linker.key(whole)]
         return Product.of(self.config.cache.build(key, self.config.env, make), whole)
+
+    def _from_ir(self, ir: Ir, source: Source, whole: Linkage, key: object | None) -> Product:
+        """`key` is for the compiler's half of the build. Ours is keyed by the IR's content."""
+        cache, env, linker = self.config.cache, self.config.env, self.config.linker
+        emit = functools.partial(self.emit, source=source)
+
+        def finish(modules: Callable[[Build], list[Path]], build: Build) -> Path:
+            return linker.link(build, ir.compile(build, modules(build), of=source.path), whole)
+
+        if not cache.usable:
+            return Product.of(cache.build(None, env, functools.partial(finish, emit)), whole)
+        emitted = Emitted(cache, key, env, emit)
+        try:
+            built = cache.build(
+                [ir.key, source.path, emitted.key, linker.key(whole)],
+                env,
+                functools.partial(finish, lambda build: emitted.copy_to(build.folder)),
+            )
+        except BuildError as error:
+            error.log = emitted.log + error.log
+            raise
+        both = replace(built, log=emitted.log + built.log, reused=emitted.reused and built.reused)
+        return Product.of(both, whole)
 
     def for_proofs(self, build: Build, source: Path) -> Modules:
         if wanted := self.compiler.capture:

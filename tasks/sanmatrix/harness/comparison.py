@@ -13,6 +13,7 @@ from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.matrix import axes
 from sanmatrix.process import Ending, Finished
 from sanmatrix.records import Case, Status
+from sanmatrix.records.facts import ProgramRun
 from sanmatrix.records.gaps import GapKind
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.classify import difference
@@ -84,6 +85,9 @@ def _compared(harness: Harness, reference: Reference, program: Program, case: Ca
                 case, status=Status.BUILD_ERROR, message=message, detail=detail, files=kept.name
             )
         )
+    if isinstance(facts := case.facts, ProgramRun):
+        theirs = reference.harness.identity(other, reference.harness.build(sides[1][1]))
+        case = replace(case, facts=replace(facts, builds=(*facts.builds, theirs)))
     try:
         return _judged(sides, case, here, there, not_compared)
     finally:

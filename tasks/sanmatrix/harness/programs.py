@@ -145,6 +145,17 @@ class Harness:
             program.front_end, program.source, program.linkage
         )
 
+    @functools.cached_property
+    def _settings(self) -> str:
+        return files.digest(repr(self.cell.settings), self.executor.rules)
+
+    def identity(self, program: Program, product: Product) -> str:
+        """A hash of all that decides the program's case. It is empty if that is not known."""
+        if product.identity is None or program.front_end.under_test:
+            return ""
+        unsaid = diagnostics.unsaid(program.expected, product.log, program.source.path)
+        return files.digest(product.identity, program.expected, unsaid, self._settings)[:16]
+
     def _values(self, path: Path, case: str) -> placeholders.Values:
         return {**self.front_ends.config.values, **placeholders.of_a_file(path, case)}
 
@@ -199,7 +210,7 @@ class Harness:
     def _not_built(self, program: Program, error: BuildError, kept: CaseFiles) -> Case:
         wanted = program.expected.compile_fail
         unsaid = diagnostics.unsaid(program.expected, error.log, program.source.path)
-        if wanted is not None and error.rejected and not unsaid:
+        if is_rejected_as_expected(program, error):
             return Case(
                 id=program.id,
                 status=Status.PASSED,
@@ -316,6 +327,7 @@ class Harness:
                 runs=runs,
                 bad_runs=bad_runs,
                 compared=worst.outcome.compared,
+                builds=() if program.control else (self.identity(program, product),),
             )
         )
         if program.repeat > 1:
@@ -326,6 +338,11 @@ class Harness:
         return Checked(
             kept.renamed_in(case, product, self.space.root) if replay else case, inventory
         )
+
+
+def is_rejected_as_expected(program: Program, error: BuildError) -> bool:
+    unsaid = diagnostics.unsaid(program.expected, error.log, program.source.path)
+    return program.expected.compile_fail is not None and error.rejected and not unsaid
 
 
 def inventory_of(product: Product) -> Inventory:

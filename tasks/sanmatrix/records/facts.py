@@ -37,6 +37,8 @@ class ProgramRun(Execution):
     bad_runs: int = 0
     # Whether its output was compared with an expectation.
     compared: bool = False
+    # A hash of its build and settings, and one for the other side's. An unknown one is empty.
+    builds: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

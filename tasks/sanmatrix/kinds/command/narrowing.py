@@ -20,7 +20,7 @@ class Narrowing:
     def __init__(self, request: Request, earlier: Sequence[Record]) -> None:
         self._request = request
         self._cases = {case.id: case for record in earlier for case in record.cases}
-        self._settled = selection.settled(earlier) if request.failed else set()
+        self._settled = set(selection.settled(earlier) if request.failed else ())
         self._unmatched = set(request.only)
         # Every case that the cell is known to have.
         self.ids = list(self._cases)

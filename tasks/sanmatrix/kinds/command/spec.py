@@ -55,16 +55,20 @@ def _controls(raw: Any, at: str) -> tuple[str | PlantedCommand, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class CommandSettings(Settings):
-    timeout: float = key(3600, "seconds")
+    timeout: float = key(3600, "seconds", title="The time limit of a command.")
     env: Mapping[str, str] = key({}, "env", placeholders=_PLACEHOLDERS, read=environment)
     setup: Commands = key((), "commands", placeholders=_PLACEHOLDERS)
-    steps: Commands = key((), "commands", placeholders=_PLACEHOLDERS)
-    results: Words = key((), "texts", placeholders=_PLACEHOLDERS)
+    steps: Commands = key(
+        (), "commands", placeholders=_PLACEHOLDERS, title="Commands that are judged."
+    )
+    results: Words = key(
+        (), "texts", placeholders=_PLACEHOLDERS, title="The JUnit or TAP files of the steps."
+    )
     cases: tuple[entries.Entry, ...] = entries.cases_key("finding", "skip", "exit")
-    incremental: bool = key(False, type="boolean")
-    preload: bool = key(False, type="boolean")
+    incremental: bool = key(False, type="boolean", title="Whether `{dir}` is kept between runs.")
+    preload: bool = key(False, type="boolean", title="Whether to preload the sanitizer's runtime.")
     rust: bool | None = key(None, type="boolean")
-    audit: Words = key((), "names")
+    audit: Words = key((), "names", title="Globs of functions that must hold checks.")
     controls: tuple[Any, ...] = key((), type=["string", "array"], items=_CONTROL, read=_controls)
 
     def uses_rust(self, root: Path) -> bool:

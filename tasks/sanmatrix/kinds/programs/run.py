@@ -14,10 +14,11 @@ from sanmatrix.cell.running import AnyRun, CellRun
 from sanmatrix.cell.schedule import Budget, Work
 from sanmatrix.compile.build import BuildError
 from sanmatrix.diagnose import programs as diagnosis
-from sanmatrix.errors import EvidenceError, UsageError
+from sanmatrix.errors import EvidenceError, UnsupportedError, UsageError
 from sanmatrix.harness import assembly, comparison, runtime, suite, task_setup
 from sanmatrix.harness.comparison import Reference
 from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.kinds.programs import changes
 from sanmatrix.kinds.programs.generated import Generated
 from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
 from sanmatrix.matrix import axes
@@ -82,11 +83,12 @@ def run(run: Run) -> None:
         return
     every = suite.program_ids(run, harness)
     harness.expectations.check(every)
-    journal.expect(chosen := [] if request.programs else selection.select(run, every))
+    chosen = [] if request.programs else selection.select(run, every)
+    journal.expect(() if request.changed else chosen)
     serial = set(globs.find(space.root, settings.serial, run.cell.key("serial")))
     programs, broken = suite.read(harness, chosen)
     generated, samples = None, []
-    if settings.generate and not request.only:
+    if settings.generate and not (request.only or request.changed):
         generated = Generated(run, settings.generate, harness, reference)
         samples.append(generated.program())
     work = suite.prepare(run, harness, [*programs, *samples])
@@ -98,6 +100,10 @@ def run(run: Run) -> None:
             reference,
             [program for program in (*programs, *samples) if not harness.skip_reason(program)],
         )
+    if request.changed:
+        programs = changes.among(run, harness, reference, programs)
+        if not (programs or broken):
+            raise UnsupportedError(changes.NOTHING_CHANGED)
     for program in programs:
         asked = replace(program, repeat=request.repeat, narrowing=("--only", program.id))
         check = functools.partial(harness.check, asked)

@@ -54,7 +54,12 @@ class ProgramsSettings(Settings):
     flags: Words = key((), "words", placeholders=placeholders.IN_FLAGS | {"setup"})
     cwd: str | None = key(None, "text", placeholders=_PROGRAM)
     env: Mapping[str, str] = key({}, "env", placeholders=_PROGRAM, read=environment)
-    setup: Commands = key((), "commands", placeholders=placeholders.CELL | {"setup", "dir"})
+    setup: Commands = key(
+        (),
+        "commands",
+        placeholders=placeholders.CELL | {"setup", "dir"},
+        title="Commands that must succeed first.",
+    )
     expect: entries.Expect = entries.expect_key()
     cases: tuple[entries.Entry, ...] = entries.cases_key()
     same_output_as: axes.Point | None = key(
@@ -64,6 +69,7 @@ class ProgramsSettings(Settings):
         properties={axis: {"$ref": f"#/$defs/{AXES[axis]}"} for axis in AXES if axis != "platform"},
         additionalProperties=OWN_AXIS,
         read=_other_side,
+        title="The level, or axis values, to compare with.",
     )
     generate: Generate | None = key(
         None,
@@ -76,9 +82,12 @@ class ProgramsSettings(Settings):
             **{name: {"$ref": f"#/$defs/{name}"} for name in ("count", "seconds")},
         },
         read=_generate,
+        title="How to make random programs.",
     )
-    serial: Words = key((), "texts")
-    min_passed: int | None = key(None, type="integer", minimum=0)
+    serial: Words = key((), "texts", title="Globs of programs that run alone.")
+    min_passed: int | None = key(
+        None, type="integer", minimum=0, title="The fewest cases that must pass."
+    )
 
     @property
     def compared_with(self) -> axes.Point:
@@ -88,6 +97,7 @@ class ProgramsSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class ProgramsRequest(Request):
     repeat: int = option(1, "run each program N times", type=count, metavar="N")
+    changed: bool = option(False, "run the programs that were red or whose build has changed")
     blame: bool = option(False, "find out why a case fails only when it is optimised")
     seed: int | None = option(None, "the first seed of `generate`", type=count, metavar="N")
     programs: int | None = option(
@@ -96,7 +106,7 @@ class ProgramsRequest(Request):
 
     @property
     def narrowed(self) -> bool:
-        return super().narrowed or self.programs is not None
+        return super().narrowed or self.changed or self.programs is not None
 
 
 class Programs(Kind):

@@ -67,18 +67,31 @@ def _table(types: Mapping[str, str]) -> dict[str, Any]:
 class ReliabilitySettings(Settings):
     timeout: float = key(60, "seconds")
     inputs: Words = key((), "texts")
-    probe: str | Words = key("", placeholders=placeholders.CELL | {"dir"}, **_FILE_OR_COMMAND)
-    watch: str | Words = key("", placeholders=placeholders.CELL | {"dir"}, **_FILE_OR_COMMAND)
-    fields: Mapping[str, str] = key({}, **_table(dict.fromkeys(FIELDS, "text")))
-    lifecycles: Words = key((), "names")
-    wrong_workload: str | None = key(None, "text")
+    probe: str | Words = key(
+        "",
+        placeholders=placeholders.CELL | {"dir"},
+        title="A source file or command that reports its own counts.",
+        **_FILE_OR_COMMAND,
+    )
+    watch: str | Words = key(
+        "",
+        placeholders=placeholders.CELL | {"dir"},
+        title="A source file or command that works until it is stopped.",
+        **_FILE_OR_COMMAND,
+    )
+    fields: Mapping[str, str] = key(
+        {}, title="The probe's own names for its fields.", **_table(dict.fromkeys(FIELDS, "text"))
+    )
+    lifecycles: Words = key((), "names", title="Names that the probe's `cases` must have.")
+    wrong_workload: str | None = key(None, "text", title="The workload that must be rejected.")
     profiles: Mapping[str, Profile] = key(
         PROFILES,
         read=_profiles,
         type="object",
         additionalProperties=_table({"seconds": "seconds", "cycles": "count", "rounds": "count"}),
+        title="`seconds`, `cycles` and `rounds`, by profile.",
     )
-    max_growth_mib: float = key(64, "seconds")
+    max_growth_mib: float = key(64, "seconds", title="The limit on resident growth.")
 
     @property
     def subject(self) -> str | Words:

@@ -1,0 +1,3 @@
+#include <stdio.h>
+
+void show(int value) { printf("%d\n", value); }
