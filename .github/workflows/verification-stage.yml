@@ -94,13 +94,46 @@ jobs:
       - name: Put Homebrew on PATH
         if: matrix.kind == 'alive2' && runner.os == 'Linux'
         run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"
-      - name: Restore the tools
-        id: cache
+      # Each large tool has an entry of its own. A release trusts nothing that another run has left.
+      - name: Restore cache 1
+        id: cache0
+        if: matrix.caches[0]
         uses: actions/cache/restore@v6
         with:
-          path: ${{ env.SANMATRIX_CACHE }}/tools
-          key: ${{ matrix.cache_key }}
-          # A release trusts nothing that another run has left.
+          path: ${{ matrix.caches[0].path }}
+          key: ${{ matrix.caches[0].key }}
+          lookup-only: ${{ github.event_name == 'release' }}
+      - name: Restore cache 2
+        id: cache1
+        if: matrix.caches[1]
+        uses: actions/cache/restore@v6
+        with:
+          path: ${{ matrix.caches[1].path }}
+          key: ${{ matrix.caches[1].key }}
+          lookup-only: ${{ github.event_name == 'release' }}
+      - name: Restore cache 3
+        id: cache2
+        if: matrix.caches[2]
+        uses: actions/cache/restore@v6
+        with:
+          path: ${{ matrix.caches[2].path }}
+          key: ${{ matrix.caches[2].key }}
+          lookup-only: ${{ github.event_name == 'release' }}
+      - name: Restore cache 4
+        id: cache3
+        if: matrix.caches[3]
+        uses: actions/cache/restore@v6
+        with:
+          path: ${{ matrix.caches[3].path }}
+          key: ${{ matrix.caches[3].key }}
+          lookup-only: ${{ github.event_name == 'release' }}
+      - name: Restore cache 5
+        id: cache4
+        if: matrix.caches[4]
+        uses: actions/cache/restore@v6
+        with:
+          path: ${{ matrix.caches[4].path }}
+          key: ${{ matrix.caches[4].key }}
           lookup-only: ${{ github.event_name == 'release' }}
       - name: Provision
         id: provision
@@ -108,14 +141,46 @@ jobs:
         continue-on-error: true
         run: nox -s provision -- "$SESSION"
       # Before the cell, which may fail; and only when whole, because an entry never changes.
-      - name: Save the tools
+      - name: Save cache 1
         if: >-
-          steps.provision.outcome == 'success' && steps.cache.outputs.cache-hit != 'true'
-          && github.event_name != 'release'
+          matrix.caches[0] && steps.provision.outcome == 'success'
+          && steps.cache0.outputs.cache-hit != 'true' && github.event_name != 'release'
         uses: actions/cache/save@v6
         with:
-          path: ${{ env.SANMATRIX_CACHE }}/tools
-          key: ${{ matrix.cache_key }}
+          path: ${{ matrix.caches[0].path }}
+          key: ${{ matrix.caches[0].key }}
+      - name: Save cache 2
+        if: >-
+          matrix.caches[1] && steps.provision.outcome == 'success'
+          && steps.cache1.outputs.cache-hit != 'true' && github.event_name != 'release'
+        uses: actions/cache/save@v6
+        with:
+          path: ${{ matrix.caches[1].path }}
+          key: ${{ matrix.caches[1].key }}
+      - name: Save cache 3
+        if: >-
+          matrix.caches[2] && steps.provision.outcome == 'success'
+          && steps.cache2.outputs.cache-hit != 'true' && github.event_name != 'release'
+        uses: actions/cache/save@v6
+        with:
+          path: ${{ matrix.caches[2].path }}
+          key: ${{ matrix.caches[2].key }}
+      - name: Save cache 4
+        if: >-
+          matrix.caches[3] && steps.provision.outcome == 'success'
+          && steps.cache3.outputs.cache-hit != 'true' && github.event_name != 'release'
+        uses: actions/cache/save@v6
+        with:
+          path: ${{ matrix.caches[3].path }}
+          key: ${{ matrix.caches[3].key }}
+      - name: Save cache 5
+        if: >-
+          matrix.caches[4] && steps.provision.outcome == 'success'
+          && steps.cache4.outputs.cache-hit != 'true' && github.event_name != 'release'
+        uses: actions/cache/save@v6
+        with:
+          path: ${{ matrix.caches[4].path }}
+          key: ${{ matrix.caches[4].key }}
       - name: Run the cell
         run: |
           read -ra words <<< "$ARGS"

@@ -8,8 +8,10 @@ import shutil
 import pytest
 
 from sanmatrix import __main__ as cli
+from sanmatrix.commands import caches
 from sanmatrix.commands.arguments import request_for
 from sanmatrix.kinds import KINDS
+from sanmatrix.pins import Pins
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from support import CLEAN, REPOSITORY
 
@@ -20,6 +22,7 @@ UNIX = [*LINUX, "linux-aarch64", "macos-arm64"]
 SMOKE = {(1, "smoke"): list(PLATFORMS)}
 RELIABILITY = {(1, "reliability"): UNIX}
 NIGHTLY = {(1, "alive2-nightly"): LINUX, (1, "promises"): LINUX, (2, "sweep"): LINUX}
+NIGHTLY |= {(1, "optimiser"): LINUX}
 WEEKLY = {(1, "alive2-nightly"): LINUX, (2, "alive2-weekly"): LINUX}
 
 
@@ -205,6 +208,27 @@ def test_cells_share_a_cache_key_only_if_they_need_the_same_tools(planner):
     assert not set(before) & set(keys('[tools.llvm]\nversion = "20.1.8"\n'))
     after = keys('[tools.rust]\nnightly = "2026-02-01"\n')
     assert [index for index, key in enumerate(after) if key != before[index]] == [4, 5, 6, 7, 8]
+
+
+def test_each_large_tool_is_in_one_cache_entry(planner):
+    planner.project.write("t/a.rs", "fn main() {}\n")
+    matrix = task("c", sanitizer=["asan", "union"], llvm=["20", "21"])
+    matrix += task("rs", include=["t/a.rs"], sanitizer=["asan", "tsan"], llvm=["21"])
+    matrix += "same_output_as = { llvm = '20' }\n"
+    matrix += task("proof", "alive2", include=["t/a.*"])
+    jobs = planner.jobs(matrix)
+    assert max(len(job["caches"]) for job in jobs) == caches.SLOTS
+    large = {(each["key"], each["path"]) for job in jobs for each in job["caches"][:-1]}
+    assert sorted(path.rpartition("/")[2] for _, path in large) == [
+        "alive2-v21.0-*",
+        "llvm-20-*",
+        "llvm-21.1.8-*",
+        f"rust-nightly-{Pins().rust.nightly}*",
+        "rust-std-address-*",
+        "rust-std-thread-*",
+    ]
+    for *own, rest in (job["caches"] for job in jobs):
+        assert rest["path"].splitlines()[1:] == [f"!{each['path']}" for each in own]
 
 
 def test_a_misspelt_event_is_refused(planner):

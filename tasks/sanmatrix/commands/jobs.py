@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from sanmatrix import files
 from sanmatrix.cell.kind import Workload
+from sanmatrix.commands.caches import Entry
 from sanmatrix.errors import ConfigError
 from sanmatrix.kinds import KINDS
 from sanmatrix.matrix import Cell, Matrix
@@ -32,8 +32,8 @@ class Load:
 
     # How many files it checks, if that is known.
     cases: int | None
-    # The tools that it puts into the cache, each with what decides its content.
-    tools: dict[str, object]
+    # The entries that hold its tools.
+    caches: list[Entry]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,9 @@ class Job:
     args: str
     runner: str
     timeout: int
+    # For a workflow that keeps all of a job's tools in one entry.
     cache_key: str
+    caches: list[Entry]
     artifact: str
     stage: int
     cell: str
@@ -127,7 +129,6 @@ def _jobs_of(
     workload = KINDS[cell.kind].workload(matrix, cell, cases, event, profile)
     options = ["--profile", workload.profile] if workload.profile else []
     options += ["--release"] if workload.release else []
-    key = ["sanmatrix", cell.platform, *load.tools, files.digest(load.tools)[:16]]
     for index in range(1, total + 1):
         shard = Shard(index, total) if total > 1 else None
         yield Job(
@@ -135,7 +136,8 @@ def _jobs_of(
             args=" ".join([*options, *(["--shard", str(shard)] if shard else [])]),
             runner=PLATFORMS[cell.platform].runner,
             timeout=_minutes(cell, workload),
-            cache_key="-".join(key),
+            cache_key=f"{load.caches[-1].key}-all",
+            caches=load.caches,
             artifact=f"results-{folder_name(cell.name, shard)}",
             stage=stage,
             cell=cell.name,

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from sanmatrix import files, globs
+from sanmatrix import files
 from sanmatrix.cell.kind import Tools
 from sanmatrix.cell.request import count
-from sanmatrix.commands import jobs, stages
+from sanmatrix.commands import caches, jobs, stages
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import ConfigError, ToolError, UsageError, unknown
@@ -20,34 +20,6 @@ from sanmatrix.kinds import KINDS
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.settings import EVENTS
 from sanmatrix.reports.terminal import Terminal
-from sanmatrix.sanitizers.table import SANITIZERS
-from sanmatrix.toolchain import native
-
-
-def _tools(matrix: Matrix, cell: Cell, needed: Tools) -> dict[str, object]:
-    """A cache entry never changes, so cells share one only if they fill it alike."""
-    pins, sanitizer = matrix.pins_of(cell), SANITIZERS[cell.sanitizer or "none"]
-    # Another sanmatrix may install the same pins under other names.
-    installers = sorted((files.PACKAGE / "toolchain").glob("*.py"))
-    for helper in (native.WITNESS, native.WRAPPER, native.FORK_SERVER):
-        installers += sorted(helper.folder.glob("*.[ch]"))
-    installers += (
-        sorted((files.PACKAGE / "sanitizers" / "union").iterdir()) if sanitizer.has("union") else []
-    )
-    installers += sorted((files.PACKAGE / "llvm").glob("*/*.[ch]*"))
-    tools: dict[str, object] = {"llvm": [pins.llvm, *map(files.file_digest, installers)]}
-    tools |= {tool.name: None for tool in sanitizer.tools if not tool.clang}
-    # Whether the plugin for IR is among them.
-    tools["llvm"] = [tools["llvm"], needed.wrapper or (bool(sanitizer.tools) and needed.ir)]
-    if other := {k: v for k, v in cell.other_side.items() if k in ("llvm", "sanitizer")}:
-        tools["llvm"] = [tools["llvm"], other]
-    if needed.rust:
-        std = needed.rust_std and sanitizer.rust
-        tools[f"rust-{std}" if std and pins.rust.build_std else "rust"] = pins.rust
-    if needed.alive2:
-        key = f"{matrix.path.name}: tools.alive2.inputs"
-        tools["alive2"] = [pins.alive2, globs.digest(matrix.root, pins.alive2.inputs, key)]
-    return tools
 
 
 def _load(matrix: Matrix, cell: Cell, notes: list[str]) -> jobs.Load:
@@ -60,7 +32,7 @@ def _load(matrix: Matrix, cell: Cell, notes: list[str]) -> jobs.Load:
         # The job's record will say the same, and the other tasks still get their verdicts.
         notes.append(f"The jobs of {cell.task} will fail: {error}")
         cases, needed = [], Tools()
-    return jobs.Load(cases=len(cases) or None, tools=_tools(matrix, cell, needed))
+    return jobs.Load(cases=len(cases) or None, caches=caches.entries(matrix, cell, needed))
 
 
 def _outputs(event: str, planned: Sequence[jobs.Job]) -> str:

@@ -182,7 +182,7 @@ def _no_source(pin: Alive2Pin, passed_over: list[str]) -> ToolError:
         f"there is no alive-tv {pin.version} with LLVM {pin.llvm}, in the cache or elsewhere. "
         "Do one of these:",
         *(f"  - {way}" for way in ways),
-        "docs/alive2-tool.md in sanmatrix's manual describes each. To check the optimiser with no "
+        "sanmatrix's docs/reference/alive2-tool.md describes each. To check the optimiser with no "
         "alive-tv, by running both sides, add `-- --run-only` to this command.",
         *(f"Passed over on {reason}" for reason in passed_over),
     ]

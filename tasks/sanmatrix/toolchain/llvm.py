@@ -61,6 +61,10 @@ class Llvm:
     @functools.cached_property
     def identity(self) -> str:
         """Changes when the compiler does, even if a rebuild kept its version."""
+        if self.source == "conda-forge":
+            # Two installs of the same packages are alike, so CI may cache our plugins apart.
+            packages = sorted(path.name for path in self.prefix.glob("conda-meta/*.json"))
+            return files.digest(self.banner, packages)
         patterns = ("bin/clang*", "bin/*.cfg", "bin/opt*", "bin/*lld*", "lib/libclang-cpp*")
         paths = [p for pattern in (*patterns, "lib/libLLVM.*") for p in self.prefix.glob(pattern)]
         stats = {str(path): path.stat() for path in paths if path.exists()}

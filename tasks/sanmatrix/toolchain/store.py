@@ -23,6 +23,10 @@ def cache_folder() -> Path:
     return Path(chosen).expanduser().absolute()
 
 
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]", "_", name)
+
+
 def _sizes(folder: Path) -> dict[str, int]:
     return {
         os.path.relpath(path := os.path.join(parent, name), folder): os.lstat(path).st_size
@@ -38,7 +42,7 @@ class Store:
         self.emit = emit
 
     def _path(self, name: str) -> Path:
-        return self.folder / "tools" / re.sub(r"[^\w.+-]", "_", name)
+        return self.folder / "tools" / folder_name(name)
 
     def find(self, name: str) -> Path | None:
         """The folder of a whole install. This takes no lock and writes nothing."""
