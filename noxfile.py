@@ -46,7 +46,14 @@ def _install(session: nox.Session, group: str, *, package: bool = True) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests, on the real toolchain. `-- -m quick` runs those that need none."""
     _install(session, "test")
-    session.run("pytest", "--numprocesses=auto", *session.posargs)
+    session.run("pytest", "--numprocesses=auto", "-m", "not slow", *session.posargs)
+
+
+@nox.session(name="long-tests", default=False, reuse_venv=True)
+def long_tests(session: nox.Session) -> None:
+    """Run the tests that `tests` leaves out: other LLVMs, other platforms and long searches."""
+    _install(session, "test")
+    session.run("pytest", "--numprocesses=auto", "-m", "slow", *session.posargs)
 
 
 @nox.session(default=False, reuse_venv=True)
@@ -116,6 +123,13 @@ def schema(session: nox.Session) -> None:
     from sanmatrix.matrix.schema import for_kinds
 
     files.write_json(files.PACKAGE / "schemas/matrix.schema.json", for_kinds(kinds.KINDS.values()))
+
+
+@nox.session(default=False, reuse_venv=True)
+def reference(session: nox.Session) -> None:
+    """Write the tables of the manual's reference from the code."""
+    _install(session, "test")
+    session.run("python", "tests/reference_tables.py", env={"PYTHONPATH": "tasks"})
 
 
 @nox.session(default=False, reuse_venv=True)

@@ -75,6 +75,8 @@ def _call(command: str, words: list[str], path: str) -> None:
         if not words or words[0].startswith("-"):
             raise UsageError("run needs a session. `python -m sanmatrix cells` lists them.")
         names = [words.pop(0)]
+        if names[0] in COMMANDS:
+            command = names.pop()
     # Nox needs `--` before the options, so a line copied from there has it.
     words = words[1:] if words[:1] == ["--"] else words
     call = Invocation(matrix=load(path), words=words, cwd=Path.cwd())

@@ -1,0 +1,24 @@
+name: Long tests
+
+on:
+  schedule:
+    - cron: "41 1 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+jobs:
+  long-tests:
+    name: long-tests
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+      - run: python3 -m venv .venv && .venv/bin/pip install -q . && .venv/bin/nox -s long-tests
