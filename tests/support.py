@@ -193,6 +193,6 @@ def gaps(record):
 
 def documented(name):
     """The code that the docs show under `<!-- example: name -->`."""
-    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]
     text = "".join(page.read_text(encoding="utf-8") for page in pages)
     return text.split(f"<!-- example: {name} -->\n```")[1].split("```")[0].partition("\n")[2]

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+import reference_tables
 from sanmatrix import files, kinds, validation
-from sanmatrix.commands.arguments import parser_for
 from sanmatrix.kinds import load
 from sanmatrix.matrix import placeholders, schema
 from support import REPOSITORY
@@ -14,12 +14,10 @@ from support import REPOSITORY
 pytestmark = pytest.mark.quick
 
 PAGES = {
-    path.relative_to(REPOSITORY).as_posix(): path.read_text()
-    for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+    path.relative_to(REPOSITORY).as_posix(): path.read_text(encoding="utf-8")
+    for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 }
 SCHEMA = files.schema("matrix")
-KINDS = {"P": "programs", "C": "command", "R": "runtime", "L": "reliability", "A": "alive2"}
-AXES = {"kind", "sanitizer", "opt", "platform", "threads", "llvm", "axes"}
 EXAMPLES = [
     pytest.param(block, id=f"{page}-{index}")
     for page, text in PAGES.items()
@@ -37,26 +35,24 @@ def test_the_shipped_schema_has_the_keys_that_the_kinds_declare():
     assert schema.for_kinds(kinds.KINDS.values()) == SCHEMA, "run `nox -s schema`"
 
 
-def test_the_reference_lists_exactly_the_keys_of_each_kind():
-    rows = re.findall(r"^\| `(\w+)` \| ([PCRLA ]+) \|", PAGES["docs/matrix.md"], re.MULTILINE)
-    for letter, kind in KINDS.items():
-        listed = {key for key, letters in rows if letter in letters}
-        assert listed == SCHEMA["$defs"][kind]["properties"].keys() - AXES, kind
+def test_each_generated_table_stands_once_and_is_up_to_date():
+    names = [name for text in PAGES.values() for name in reference_tables.names_in(text)]
+    assert sorted(names) == sorted(reference_tables.TABLES)
+    stale = [page for page, text in PAGES.items() if reference_tables.refreshed(text) != text]
+    assert stale == [], "run `nox -s reference`"
 
 
 @pytest.mark.parametrize(
     ("page", "table"),
     [
-        ("compilers", SCHEMA["$defs"]["compiler"]),
         ("alive2", SCHEMA["$defs"]["compiler"]["properties"]["capture"]),
         ("alive2-tool", SCHEMA["properties"]["tools"]["properties"]["alive2"]),
         ("matrix", SCHEMA["properties"]["tools"]["properties"]["rust"]),
         ("matrix", SCHEMA["properties"]["matrix"]),
-        ("known", SCHEMA["$defs"]["known"]),
     ],
 )
 def test_other_tables_have_every_key_on_their_page(page, table):
-    text = PAGES[f"docs/{page}.md"]
+    text = PAGES[f"docs/reference/{page}.md"]
     assert [
         key
         for key in table["properties"]
@@ -64,21 +60,16 @@ def test_other_tables_have_every_key_on_their_page(page, table):
     ] == []
 
 
-def test_every_placeholder_and_option_is_documented():
+def test_every_placeholder_is_documented():
     assert [
-        name for name in placeholders.PROGRAM if f"`{{{name}}}`" not in PAGES["docs/matrix.md"]
+        name
+        for name in placeholders.PROGRAM
+        if f"`{{{name}}}`" not in PAGES["docs/reference/matrix.md"]
     ] == []
-    for kind in KINDS.values():
-        text = "".join(PAGES[f"docs/{page}.md"] for page in (kind, "programs", "platforms"))
-        assert [
-            name
-            for name in re.findall(r"--[\w-]+", parser_for(kinds.KINDS[kind]).format_usage())
-            if name not in text
-        ] == []
 
 
 def test_the_example_suppression_meets_its_schema():
-    (block,) = re.findall(r"```json\n(.*?)```", PAGES["docs/alive2.md"], re.DOTALL)
+    (block,) = re.findall(r"```json\n(.*?)```", PAGES["docs/reference/alive2.md"], re.DOTALL)
     assert validation.first_problem(json.loads(block), files.schema("alive2-suppressions")) is None
 
 
@@ -93,6 +84,12 @@ def test_links_lead_somewhere_and_the_readme_links_every_page():
     assert [
         page for page in PAGES if page != "README.md" and f"({page})" not in PAGES["README.md"]
     ] == []
+
+
+def test_the_guide_and_the_manual_stay_short():
+    words = {page: len(text.split()) for page, text in PAGES.items()}
+    assert sum(count for page, count in words.items() if page.startswith("docs/guide/")) <= 5000
+    assert sum(words.values()) < 23_200
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -6,6 +6,7 @@ import http.server
 import json
 import os
 import re
+import shlex
 import shutil
 import tarfile
 import threading
@@ -35,17 +36,34 @@ def shows(said, name):
     return all(line in lines for line in documented(name).splitlines())
 
 
+def follow(project, name, *, measured=False):
+    """Run the commands of a transcript, and find its lines in their output, in order.
+
+    `...` stands for any part of a line. With `measured`, so does a number that follows a word.
+    """
+    for part in re.split(r"(?m)^\$ ", documented(name))[1:]:
+        command, *shown = part.splitlines()
+        program, *words = shlex.split(command)
+        said = project.nox(*words, module=program).stdout
+        lines = iter(said.splitlines())
+        for line in shown:
+            pattern = re.escape(line).replace(re.escape("..."), ".*")
+            if measured:
+                pattern = re.sub(r"(?<=[a-z=]\\ )\d+", r"\\d+", pattern)
+            assert any(re.fullmatch(pattern, each) for each in lines), f"{line}\nis not in\n{said}"
+
+
 @pytest.mark.quick
-def test_every_toml_example_has_a_name_that_a_test_uses():
+def test_every_toml_example_and_transcript_has_a_name_that_a_test_uses():
     tests = "".join(path.read_text() for path in (REPOSITORY / "tests").rglob("test_*.py"))
-    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
-        for before in re.findall(r"(.*)\n```toml", page.read_text()):
+    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]:
+        for before in re.findall(r"(.*)\n```(?:toml|console)", page.read_text(encoding="utf-8")):
             name = re.fullmatch(r"<!-- example: (\S+) -->", before)
             assert name, page
             assert f'"{name[1]}"' in tests, name[1]
 
 
-def test_the_readme(project):
+def test_a_finding_is_told_in_each_of_four_cells(project):
     done = example(project.use("list"), "readme").nox("-s", "smoke")
     assert shows(done.stdout, "readme-finding"), done.stdout
     assert len(re.findall(r"^(?:FAILED|PASSED) smoke-", done.stdout, re.MULTILINE)) == 4
@@ -56,11 +74,55 @@ def test_programs(project):
     assert statuses(record) == {"tests/empty.c": "passed", "tests/pop.c": "finding"}
 
 
-def test_by_hand(project):
+def test_the_first_steps(project):
+    project.write("noxfile.py", documented("noxfile.py"))
     project.write("tests/a.c", CLEAN)
-    assert example(project, "by-hand").run("smoke-asan-O0").status == "passed"
+    follow(example(project, "by-hand"), "first-pass")
     project.write("tests/bug.c", documented("bug.c"))
+    follow(project, "first-failure")
     assert statuses(project.run("smoke-asan+ubsan-O2"))["tests/bug.c"] == "finding"
+
+
+def test_the_readme_and_the_guide_to_a_compiler(project):
+    example(project.use("pure-too-soon"), "toy")
+    assert (project.root / "tests/ids.toy").read_text() == documented("ids.toy")
+    for name in ("toy-levels", "toy-blame", "false-promise", "toy-irsan"):
+        follow(project, name)
+    project.edit("toyc.py", "pure = len(function.body) == 1", "pure = False")
+    follow(project, "toy-mended")
+
+
+def test_the_guide_to_a_runtimes_suite(project):
+    project.use("list").write("Makefile", documented("Makefile"))
+    (project.root / "noxfile.py").unlink()
+    follow(project, "suite")
+
+
+def test_the_guide_to_growth(project):
+    project.write("tests/serve.c", documented("serve.c"))
+    follow(example(project, "steady"), "growth", measured=True)
+
+
+def test_the_guide_to_fibers(project):
+    project.write("tests/fiber.c", documented("fiber.c"))
+    follow(example(project, "fibers"), "fiber-hint")
+    cure = re.search(r"options = {.*}", documented("fiber-hint"))[0]
+    assert example(project, "fibers", cure).run("fibers").status == "passed"
+
+
+def test_the_guide_to_an_optimiser(project):
+    for name in ("clamp.c", "round_up.ll"):
+        project.write(f"ir/{name}", documented(name))
+    follow(example(project, "both-sides"), "difference", measured=True)
+    follow(project, "reduce")
+    assert list(project.root.glob("build/partial/**/reduced/report.md"))
+
+
+@pytest.mark.skipif(not os.environ.get("ALIVE_TV"), reason="ALIVE_TV is not set")
+def test_the_guide_to_a_proof(project):
+    project.write("ir/clamp.c", documented("clamp.c"))
+    project.matrix(documented("both-sides").partition("prove =")[0])
+    follow(project, "proof")
 
 
 def test_axes(project):

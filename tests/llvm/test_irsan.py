@@ -115,7 +115,7 @@ def test_what_has_no_row_is_a_gap_that_names_it(project):
 def test_the_manuals_table_is_that_of_the_account():
     rows = (", ".join(f"`{name}`" for name in row.names.split()) + f" | {row.how}" for row in ROWS)
     table = "".join(f"| {row} |\n" for row in rows)
-    assert (REPOSITORY / "docs/irsan.md").read_text(encoding="utf-8").endswith(table), table
+    assert table in (REPOSITORY / "docs/reference/irsan.md").read_text(encoding="utf-8"), table
 
 
 # Once a pointer has been stored, irsan cannot tell whether a callee's access is based on it.

@@ -245,7 +245,7 @@ SILENT_IN_CXX = {
     "W w; w.l = 0; Big b; b.as.l = 0; T t = run(w, b); t.h.resume(); USE(t.h.promise().w.d); t.h.resume(); USE(t.h.promise().w.l); t.h.destroy();",
 }
 
-# docs/union.md lists each of these.
+# docs/reference/union.md lists each of these.
 MISSED = {
     "pointer_to_a_member_as_an_argument": "OUT_OF_LINE long get(long *l) { return *l; }\n---\nW w; w.d = 1; USE(get(&w.l));",
     "pointer_to_a_struct_member": "E e; e.l = 1; struct A *a = &e.a; USE(a->x);",
