@@ -99,6 +99,7 @@ def cases_key(*names: str) -> Any:
     item = {"type": "object", "additionalProperties": OWN_AXIS, "required": ["match"]}
     return key(
         (),
+        title="Settings for some cases.",
         type="array",
         items={**item, "properties": properties},
         read=lambda raw, at: tuple(_entry(t, f"{at}[{index}]") for index, t in enumerate(raw)),
@@ -122,5 +123,10 @@ def _expect(table: Mapping[str, Any], at: str) -> Expect:
 def expect_key() -> Any:
     properties = {**dict.fromkeys((*_PATTERNS, "stdout_file"), _TEXT), "merge_stderr": _SWITCH}
     return key(
-        Expect(), type="object", additionalProperties=False, properties=properties, read=_expect
+        Expect(),
+        type="object",
+        additionalProperties=False,
+        properties=properties,
+        read=_expect,
+        title="Patterns for the tests' own expectations.",
     )

@@ -109,43 +109,72 @@ def _coverage(raw: Any, _at: str) -> bool | Words:
 class Settings:
     """The keys that several kinds of task share, for one cell. A kind adds its own."""
 
-    on: Words = key(EVENTS, "events")
-    needs: Words = key((), "texts")
-    job_minutes: int | None = key(None, "count")
-    include: Words = key((), "names")
-    exclude: Words = key((), "texts")
-    timeout: float = key(10, "seconds")
-    budget: float | None = key(None, "seconds")
-    shards: int = key(1, "count", maximum=10_000)
-    flags: Words = key((), "words", placeholders=placeholders.IN_FLAGS)
-    rustflags: Words = key((), "words", placeholders=placeholders.IN_FLAGS)
-    sources: Words = key((), "texts")
-    runtime: str | None = key(None, "text")
-    controls: Words = key((), "texts")
-    cwd: str | None = key(None, "text", placeholders=placeholders.PROGRAM)
-    env: Mapping[str, str] = key({}, "env", placeholders=placeholders.PROGRAM, read=environment)
-    threads_env: str | None = key(None, "variable")
-    options: Mapping[str, str] = key({}, "options", read=sanitizer_options)
-    suppressions: Words = key((), "texts")
-    pass_over: Words = key((), "texts")
-    known: tuple[Known, ...] = key(
-        (), type="array", items={"$ref": "#/$defs/known"}, read=_known_entries
+    on: Words = key(EVENTS, "events", title="The CI events that run the task.")
+    needs: Words = key((), "texts", title="Tasks whose CI jobs must pass first.")
+    job_minutes: int | None = key(None, "count", title="The time limit of its CI jobs.")
+    include: Words = key((), "names", title="Globs of the programs or sources.")
+    exclude: Words = key((), "texts", title="Globs to take out of `include`.")
+    timeout: float = key(10, "seconds", title="The time limit of a program.")
+    budget: float | None = key(None, "seconds", title="The cell's time limit, after its set-up.")
+    shards: int = key(1, "count", maximum=10_000, title="How many CI jobs share the cell.")
+    flags: Words = key((), "words", placeholders=placeholders.IN_FLAGS, title="Flags for clang.")
+    rustflags: Words = key(
+        (), "words", placeholders=placeholders.IN_FLAGS, title="Flags for rustc."
     )
-    memory_mib: int | None = key(None, "count")
-    deny: Words = key((), "texts", read=_gap_kinds)
-    allow: Words = key((), "texts", read=_gap_kinds)
-    uninstrumented: Words = key((), "texts")
-    intercept: Words = key((), "compilers")
+    sources: Words = key((), "texts", title="Files to link into each program.")
+    runtime: str | None = key(None, "text", title="The `runtime` task to link.")
+    controls: Words = key((), "texts", title="Globs of your own planted bugs.")
+    cwd: str | None = key(
+        None, "text", placeholders=placeholders.PROGRAM, title="The programs' working folder."
+    )
+    env: Mapping[str, str] = key(
+        {},
+        "env",
+        placeholders=placeholders.PROGRAM,
+        read=environment,
+        title="Variables for builds and runs.",
+    )
+    threads_env: str | None = key(None, "variable", title="One more variable for `threads`.")
+    options: Mapping[str, str] = key(
+        {}, "options", read=sanitizer_options, title="The sanitizers' run-time options."
+    )
+    suppressions: Words = key((), "texts", title="Suppression files.")
+    pass_over: Words = key((), "texts", title="Functions and files to hide in stacks.")
+    known: tuple[Known, ...] = key(
+        (),
+        type="array",
+        items={"$ref": "#/$defs/known"},
+        read=_known_entries,
+        title="Accepted findings.",
+    )
+    memory_mib: int | None = key(None, "count", title="The memory limit of a process tree.")
+    deny: Words = key((), "texts", read=_gap_kinds, title='Kinds of gap that are errors, or "all".')
+    allow: Words = key(
+        (), "texts", read=_gap_kinds, title='Kinds of gap that are only counted, or "all".'
+    )
+    uninstrumented: Words = key((), "texts", title="Files that may lack the sanitizer.")
+    intercept: Words = key((), "compilers", title="Names on `PATH` for the wrapper.")
     coverage: bool | Words = key(
         False,
         type=["boolean", "string", "array"],
         minItems=1,
         items={"$ref": "#/$defs/text"},
         read=_coverage,
+        title="Whether to measure coverage, or globs of the files that count.",
     )
-    sysroot: str = key("system", enum=["system", "private"])
-    min_coverage: float | None = key(None, type="number", minimum=0, maximum=100)
-    tolerate: Words = key((), "tolerated")
+    sysroot: str = key(
+        "system",
+        enum=["system", "private"],
+        title="Whose C library is used: `system` or `private`.",
+    )
+    min_coverage: float | None = key(
+        None,
+        type="number",
+        minimum=0,
+        maximum=100,
+        title="The percentage of lines that a cell must reach.",
+    )
+    tolerate: Words = key((), "tolerated", title="Statuses that do not fail the cell.")
     # The kinds that have these two declare them.
     setup: Commands = key(())
     cases: tuple[Any, ...] = key(())
@@ -172,18 +201,33 @@ _RUNTIME = _RUNTIME_FLAGS | placeholders.FLAGS | {"dir", "out"}
 class RuntimeSettings(Settings):
     """How a runtime is built. A task of any kind may name one, so these are shared too."""
 
-    timeout: float = key(3600, "seconds")
+    timeout: float = key(3600, "seconds", title="The time limit of a command.")
     flags: Words = key((), "words", placeholders=_RUNTIME_FLAGS)
     rustflags: Words = key((), "words", placeholders=_RUNTIME_FLAGS)
     env: Mapping[str, str] = key({}, "env", placeholders=_RUNTIME, read=environment)
-    rust: bool | None = key(None, type="boolean")
-    manifest: str | None = key(None, "text")
-    cargo_args: Words = key((), "words", placeholders=_RUNTIME_FLAGS)
-    build: Commands = key((), "commands", placeholders=_RUNTIME, minItems=1)
-    artifact: str | None = key(None, "text", placeholders=_RUNTIME)
-    install_as: str | None = key(None, "text", placeholders=placeholders.AXIS)
-    inputs: Words = key((), "texts")
-    link: Words = key((), "words", placeholders=_RUNTIME_FLAGS)
+    rust: bool | None = key(
+        None, type="boolean", title="Whether the commands need Rust, if that is not detected."
+    )
+    manifest: str | None = key(None, "text", title="The `Cargo.toml` to build.")
+    cargo_args: Words = key(
+        (), "words", placeholders=_RUNTIME_FLAGS, title="More arguments for `cargo rustc`."
+    )
+    build: Commands = key(
+        (), "commands", placeholders=_RUNTIME, minItems=1, title="Commands, in place of `manifest`."
+    )
+    artifact: str | None = key(
+        None, "text", placeholders=_RUNTIME, title="The archive that `build` makes."
+    )
+    install_as: str | None = key(
+        None,
+        "text",
+        placeholders=placeholders.AXIS,
+        title="The archive's name, in place of `lib<task>_<sanitizer>.a`.",
+    )
+    inputs: Words = key((), "texts", title="Further files that the result depends on.")
+    link: Words = key(
+        (), "words", placeholders=_RUNTIME_FLAGS, title="What programs must link besides."
+    )
 
     @property
     def uses_rust(self) -> bool:
