@@ -31,6 +31,18 @@ ENV = {name: value for name, value in os.environ.items() if name != "PYTHONDONTW
 ENV["PYTHONPATH"] = str(REPOSITORY / "tasks")
 
 MATRIX = '[tasks.t]\nkind = "programs"\ninclude = "t/p*"\nsanitizer = "asan+ubsan"\nopt = "O0"\n'
+DESCRIBED = """\
+[compilers.front]
+suffixes = [".src"]
+emits = "llvm-ir"
+build = [["sh", "compile", "{src}", "{out}"]]
+inputs = ["compile"]
+
+""" + MATRIX.replace('"asan+ubsan"', '["asan+ubsan", "asan", "tsan"]')
+COMPILER = """\
+echo "$1" >> runs
+exec "$CC" -x c -S -emit-llvm -Xclang -disable-O0-optnone "$1" -o "$2"
+"""
 LIT_CONFIG = """\
 import lit.formats
 config.name = "bench"
@@ -125,14 +137,50 @@ def lit(folder, compiler):
     return timed([*argv, "t"], folder)[0]
 
 
+def edit(folder, name):
+    with (folder / "t" / "p0000.c").open("a") as source:
+        source.write(f"int {name};\n")
+
+
+def with_a_compiler(folder):
+    """Times a described compiler with nothing built, and after an edit that changes no IR."""
+    shutil.rmtree(folder / "build", ignore_errors=True)
+    argv = [*NOX, "-s", "t-asan+ubsan", "--", "--jobs", JOBS]
+    cold = timed(argv, folder)[0]
+    with (folder / "compile").open("a") as compiler:
+        compiler.write("# A comment.\n")
+    return {"compiler": cold, "compiler edit": timed(argv, folder)[0]}
+
+
+def front_end_runs(folder):
+    """How often the compiler gets each program, over three sanitizers."""
+    shutil.rmtree(folder / "build")
+    (folder / "runs").unlink()
+    timed([*NOX, "-s", "t", "--", "--jobs", JOBS], folder)
+    return len((folder / "runs").read_text().split()) / len(list(folder.glob("t/p*")))
+
+
+def described(source, folder):
+    """The same programs, for a compiler whose front end is clang's."""
+    shutil.copytree(source, folder)
+    for path in folder.glob("t/*.c"):
+        path.rename(path.with_suffix(".src"))
+    (folder / "compile").write_text(COMPILER)
+    (folder / "matrix.toml").write_text(DESCRIBED)
+
+
 def one_round(number, scratch, llvm):
     small = scratch / "small"
     plain = [str(llvm.tool("clang")), "-g", "-fsanitize=address,undefined"]
     times = {"cold": ours(small, cold=True)[0], "lit": lit(small, plain)}
     times["ir"] = ours(scratch / "ir", cold=True)[0]
-    with (small / "t" / "p0000.c").open("a") as source:
-        source.write(f"int edit_{number};\n")
+    edit(small, f"edit_{number}")
     times["rerun"] = ours(small, cold=False)[0]
+    edit(small, f"again_{number}")
+    times["changed"] = timed([*NOX, "-s", "t", "--", "--jobs", JOBS, "--changed"], small)[0]
+    (record,) = small.glob("build/partial/*/results.json")
+    assert len(json.loads(record.read_text())["cases"]) == 1
+    times |= with_a_compiler(scratch / "compiler")
     times["tuned lit"] = lit(small, [*plain, "-fuse-ld=lld", "-shared-libasan"])
     listings = [
         [timed([*NOX, "-l"], folder)[0] for folder in (REPOSITORY, scratch / "empty")]
@@ -167,6 +215,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         as_ir(project(scratch / "small", 200), scratch / "ir", llvm)
+        described(scratch / "small", scratch / "compiler")
         subprocess.run([*NOX, "-s", "provision"], cwd=scratch / "ir", env=ENV, check=True)
         (scratch / "empty").mkdir()
         (scratch / "empty" / "noxfile.py").write_text(
@@ -180,6 +229,9 @@ def main():
             row("nothing built, against plain lit", t["cold"], t["lit"], 0.25),
             row("the same, against lit with lld and shared ASan", t["cold"], t["tuned lit"], 0.7),
             row("one file changed, against plain lit", t["rerun"], t["lit"], 0.08),
+            row("the same with --changed", t["changed"], t["lit"], 0.05),
+            row("a compiler edit, against nothing built", t["compiler edit"], t["compiler"], 0.5),
+            row("front-end runs over three sanitizers", front_end_runs(scratch / "compiler"), 1, 1),
             row("200 IR programs, against the same in C", t["ir"], t["cold"], 1.1),
             row("2,000 programs against 200", large, t["cold"], 11),
             [
