@@ -176,7 +176,7 @@ def conflict_options():
 
 
 def resources():
-    yield "Case", "Finding", "Left to these if they grow too"
+    yield "Case", "Finding", "Its rise can be explained by"
     for each in RESOURCES:
         yield f"`growth/{each.name}`", f"`{each.finding}`", ", ".join(each.follows)
 

@@ -98,6 +98,7 @@ def test_the_guide_to_a_runtimes_suite(project):
     follow(project, "suite")
 
 
+@pytest.mark.slow
 def test_the_guide_to_growth(project):
     project.write("tests/serve.c", documented("serve.c"))
     follow(example(project, "steady"), "growth", measured=True)
@@ -118,6 +119,7 @@ def test_the_guide_to_an_optimiser(project):
     assert list(project.root.glob("build/partial/**/reduced/report.md"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.environ.get("ALIVE_TV"), reason="ALIVE_TV is not set")
 def test_the_guide_to_a_proof(project):
     project.write("ir/clamp.c", documented("clamp.c"))
