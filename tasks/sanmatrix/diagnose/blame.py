@@ -13,7 +13,7 @@ from sanmatrix.harness.trial import Trial
 from sanmatrix.llvm import plugins
 from sanmatrix.matrix import axes
 from sanmatrix.process import Ending
-from sanmatrix.records import Blame, Case
+from sanmatrix.records import Blame, Case, Status
 from sanmatrix.reports import causes, problems
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.sanitizers.table import SANITIZERS
@@ -22,13 +22,17 @@ _PLAIN = {"opt": "O0"}
 _NOT_EVERY_TIME = "it does not fail in every run, so it cannot be bisected"
 
 
-def _undefined(variants: Variants) -> Blame | None:
+def _undefined(variants: Variants, kept: CaseFiles) -> Blame | None:
     target = variants.run.target
     in_ir = variants.program.front_end.language == "ir" and plugins.for_ir(target.tools).path
     usable = in_ir and not (target.emulated or target.platform.gap(SANITIZERS["irsan"]))
-    seen = variants.checked_by("irsan" if usable else "asan+ubsan").run().seen
+    variant = variants.checked_by("irsan" if usable else "asan+ubsan")
+    seen = variant.run(product := variant.build()).seen
     if found := [f for f in seen.findings if f.kind != variants.program.expected.finding]:
-        first = min(found, key=causes.gravity_of)
+        case = Case(id="", status=Status.FINDING, findings=(min(found, key=causes.gravity_of),))
+        if product.folder:
+            kept.keep(product.folder, "checked")
+        (first,) = kept.renamed_in(case, product, variants.run.space.root, "checked").findings
         return Blame(
             side="front-end",
             message="the front end or the program, not LLVM: unoptimised, it has undefined "
@@ -81,7 +85,7 @@ def find(variants: Variants, case: Case, other: axes.Point, kept: CaseFiles) -> 
     """
     if variants.run.cell.opt == "O0" and not other:
         raise EvidenceError("this cell is not optimised. Use --blame in one that is")
-    if undefined := _undefined(variants):
+    if undefined := _undefined(variants, kept):
         return undefined
     if (plain := variants.at(_PLAIN).run().outcome).status.is_failure:
         return Blame(

@@ -18,6 +18,7 @@ from sanmatrix.run.execute import Executor
 from sanmatrix.run.launch import Launch
 
 _SCRIPT = Path(__file__).with_name("replay_script.py")
+_PROGRAM = "program"
 
 
 class CaseFiles:
@@ -45,19 +46,23 @@ class CaseFiles:
         if launch.logs.is_dir() and any(launch.logs.iterdir()):
             shutil.copytree(launch.logs, self.path("logs"), dirs_exist_ok=True)
 
+    def keep(self, built: Path, name: str = _PROGRAM) -> Path:
+        """Copy the folder of a build."""
+        shutil.copytree(
+            built,
+            self.path(name),
+            ignore=shutil.ignore_patterns("*.o", "program.d", "link.d", "*.prepared.ll*"),
+            copy_function=lambda source, to: files.link_or_copy(Path(source), Path(to)),
+            dirs_exist_ok=True,
+        )
+        return self.path(name)
+
     def replay(self, executor: Executor, launch: Launch, product: Product | None = None) -> str:
         """Keep what it takes to run `launch` again, and return the command that does."""
         argv = list(launch.argv)
         if product and product.folder:
             self.write({"build.log": product.log.encode(errors="replace")})
-            kept = self.path("program")
-            shutil.copytree(
-                product.folder,
-                kept,
-                ignore=shutil.ignore_patterns("*.o", "program.d", "link.d", "*.prepared.ll*"),
-                copy_function=lambda source, to: files.link_or_copy(Path(source), Path(to)),
-                dirs_exist_ok=True,
-            )
+            kept = self.keep(product.folder)
             argv = [word.replace(str(product.folder), str(kept)) for word in argv]
         if launch.stdin:
             shutil.copyfile(launch.stdin, self.path("stdin"))
@@ -75,13 +80,11 @@ class CaseFiles:
         words = [sys.executable, str(shutil.copyfile(_SCRIPT, self.path("replay.py")))]
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
-    def renamed_in(self, case: Case, product: Product, root: Path) -> Case:
+    def renamed_in(self, case: Case, product: Product, root: Path, name: str = _PROGRAM) -> Case:
         """Name the kept copies of the files that were generated, which are gone after the cell."""
         if product.folder is None:
             return case
-        made, copy = (
-            f"{files.relative(f, root)}/" for f in (product.folder, self.folder / "program")
-        )
+        made, copy = (f"{files.relative(f, root)}/" for f in (product.folder, self.folder / name))
 
         def moved(file: str | None) -> str | None:
             return copy + file.removeprefix(made) if file and file.startswith(made) else file

@@ -209,7 +209,7 @@ class Queries:
                 missed.append(block.label)
         gaps = {
             "never checked, as every run through them is undefined or cut off": missed,
-            "not shown to be checked": unknown,
+            "not shown to be checked, as alive-tv gave no answer in time": unknown,
         }
         return [
             f"blocks {text}: {caveats.listed(labels[::-1])}"
