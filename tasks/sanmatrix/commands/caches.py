@@ -64,8 +64,9 @@ def entries(matrix: Matrix, cell: Cell, needed: Tools) -> list[Entry]:
         large,
         _digest("**/*.[ch]", "llvm/*/*.cpp", "sanitizers/union/*"),
         [tool.name for tool in sanitizer.tools if not tool.clang],
-        # Whether the plugin for IR is among them.
+        # Whether the plugins for IR and for proofs are among them.
         needed.wrapper or (bool(sanitizer.tools) and needed.ir),
+        needed.proofs,
         cell.other_side.get("sanitizer"),
     ]
     patterns = [f"{tools}/*", *(f"!{each.path}" for each in large)]

@@ -104,18 +104,24 @@ def command(words: Sequence[str]) -> None:
     main(Path(options.folder), requirement)
 
 
+def _write_matrix(path: Path) -> None:
+    task = starters.best_for(path.parent)
+    guess = f"This is a guess. {task.guess}\n" if task.guess else ""
+    host = PLATFORMS.get(host_name())
+    sanitizer = "asan" if host and host.gap(SANITIZERS[task.sanitizer]) else task.sanitizer
+    text = _HEAD.format(sanitizer=sanitizer) + (guess and f"# {guess}") + task.toml + _COMPILER
+    if not _create(path, text):
+        raise UsageError(f"{path} was made meanwhile, and is kept.")
+    print(f"Found {task.found}.\nWrote {path}.\n{guess}".strip())
+
+
 def main(root: Path, requirement: str | None = None) -> None:
     """With a `requirement`, the workflow is written too. An empty one is left for the user."""
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder. Name the top folder of your project.")
     matrix, noxfile = root / "matrix.toml", root / "noxfile.py"
-    task = starters.best_for(root)
-    guess = f"This is a guess. {task.guess}\n" if task.guess else ""
-    host = PLATFORMS.get(host_name())
-    sanitizer = "asan" if host and host.gap(SANITIZERS[task.sanitizer]) else task.sanitizer
-    text = _HEAD.format(sanitizer=sanitizer) + (guess and f"# {guess}") + task.toml + _COMPILER
-    if fresh := _create(matrix, text):
-        print(f"Found {task.found}.\nWrote {matrix}.\n{guess}".strip())
+    if fresh := not os.path.lexists(matrix):
+        _write_matrix(matrix)
     else:
         print(f"Kept {matrix}, which exists already.")
     if _create(noxfile, _NOXFILE):

@@ -118,7 +118,6 @@ def units(target: Target, space: Workspace, found: Iterable[Stamp], work: Path) 
             yield modules.unit(target, name, Origin.GENERATED, stamp.flags, prepared)
             continue
         own = path.is_relative_to(space.root) and not path.is_relative_to(work)
-        suspect = stamp.suspect and path.is_file() and stamp.folder.is_dir()
         yield Unit(
             name=name,
             origin=Origin.SOURCE if own else Origin.GENERATED,
@@ -127,6 +126,6 @@ def units(target: Target, space: Workspace, found: Iterable[Stamp], work: Path) 
             flags=stamp.flags,
             idle_asserts=opt_outs.has_idle_asserts(path, stamp.flags),
             switched_off=opt_outs.find(target, path, stamp.flags, stamp.folder, space)
-            if suspect
+            if stamp.suspect
             else (),
         )

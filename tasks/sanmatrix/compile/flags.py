@@ -62,6 +62,18 @@ def folders(flags: Iterable[str], options: str) -> list[str]:
     return [flag[1] or next(words, "") for flag in found if flag]
 
 
+def switching_off(flags: Iterable[str], sanitizer: str) -> str | None:
+    """The flag that has the last word against one of clang's sanitizers, if one has."""
+    found = None
+    for flag in flags:
+        option, _, value = flag.partition("=")
+        if option == "-fsanitize" and sanitizer in value.split(","):
+            found = None
+        elif option == "-fno-sanitize" and {sanitizer, "all"} & {*value.split(",")}:
+            found = flag
+    return found
+
+
 def planned(printed: bytes) -> list[list[str]]:
     """The commands that `clang -###` has printed."""
     lines = (line for line in os.fsdecode(printed).splitlines() if line.startswith(' "'))

@@ -99,6 +99,7 @@ class Linker:
             build.link([driver, *self._before, *objects, *after, "-o", program])
             # Without the linker's own list, the files behind -l are unknown.
             build.reusable &= not flags.folders(self._own, "-l|-L|-framework")
+            build.reusable &= not flags.folders(linkage.libraries, "-L")
         else:
             swaps = {str(self._stand_in): objects, f"{self._stand_in}.out": [program]}
             argv = [str(word) for planned in plan for word in swaps.get(planned, [planned])]

@@ -36,7 +36,10 @@ def without_outputs(flags: Sequence[str]) -> list[str]:
 def find(
     target: Target, source: Path, flags: Sequence[str], cwd: Path, space: Workspace
 ) -> tuple[tuple[str, str], ...]:
-    """Each place, outside the system's headers, with its attribute."""
+    """Each place, outside the system's headers, with its attribute. That is empty if unknown."""
+    unknown = ((files.relative(source, space.root), ""),)
+    if not cwd.is_dir():
+        return unknown
     argv = [
         str(target.tools.llvm.tool("clang")),
         *target.compile_flags(without_outputs(flags)),
@@ -54,7 +57,7 @@ def find(
         elif file and ("sanitize" in text or "safety" in text):
             place = f"{files.relative(cwd / file, space.root)}:{line}"
             found |= {(place, attribute): None for attribute in _ATTRIBUTE.findall(text)}
-    return tuple(found)
+    return tuple(found) + (() if done.ok else unknown)
 
 
 def has_idle_asserts(source: Path, flags: Sequence[str]) -> bool:

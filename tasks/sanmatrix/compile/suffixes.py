@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+IR = (".ll", ".bc")
 SUFFIXES = {
     ".c": "c",
     **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".C"), "c++"),
-    **dict.fromkeys((".ll", ".bc"), "ir"),
+    **dict.fromkeys(IR, "ir"),
     ".rs": "rust",
 }
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc")

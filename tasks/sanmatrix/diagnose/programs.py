@@ -13,12 +13,13 @@ import msgspec
 from sanmatrix import files
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile.build import Build
+from sanmatrix.compile.suffixes import IR
 from sanmatrix.diagnose import blame as blaming
-from sanmatrix.diagnose import case_reduction, conflicts, same_bug
+from sanmatrix.diagnose import case_reduction, conflicts, own_passes, same_bug
 from sanmatrix.diagnose.case_reduction import CaseReduction
 from sanmatrix.diagnose.same_bug import Bug, SameBug
 from sanmatrix.diagnose.variants import Variant, Variants
-from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError, ToolError
+from sanmatrix.errors import SanmatrixError, StoppedError, ToolError
 from sanmatrix.events import Note, Remark
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.llvm.preparing import is_bitcode
@@ -27,8 +28,6 @@ from sanmatrix.records import Blame, Case
 from sanmatrix.records.facts import ProgramRun
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.toolchain import reducers
-
-_IR = (".ll", ".bc")
 
 
 class _About(msgspec.Struct, frozen=True, kw_only=True):
@@ -104,7 +103,7 @@ def _reduce(harness: Harness, other: Point, job: CaseReduction) -> None:
             stem="same-bug-ir" if generated else "same-bug",
         )
 
-    if source.suffix in _IR and not generates:
+    if source.suffix in IR and not generates:
         shrink(_as_text(run, source, source.stem), reducers.for_ir(tools.llvm, runs=True), seconds)
         return
     try:
@@ -118,18 +117,10 @@ def _reduce(harness: Harness, other: Point, job: CaseReduction) -> None:
         source = shrink(source, reducer, seconds * (2 / 3 if generates else 1))
         seconds = max(seconds - (time.monotonic() - start), seconds / 3)
     if generates:
-        module = _as_text(run, _generated(variants, source), source.stem)
+        variant = variants.at()
+        whole = own_passes.generated(variant, replace(variant.source(source), more=()))
+        module = _as_text(run, whole, source.stem)
         shrink(module, reducers.for_ir(tools.llvm, runs=True), seconds, generated=True)
-
-
-def _generated(variants: Variants, source: Path) -> Path:
-    variant = variants.at()
-    front_end = variant.program.front_end
-    build = Build(front_end.space.new_scratch(), front_end.space.root, front_end.config.env)
-    modules = front_end.emit(build, replace(variant.source(source), more=()))
-    if len(modules) > 1:
-        raise EvidenceError(f"its IR is in {len(modules)} modules, and llvm-reduce takes one")
-    return modules[0]
 
 
 def _as_text(run: AnyRun, module: Path, stem: str) -> Path:
@@ -148,7 +139,7 @@ def has_the_bug(run: AnyRun, harness: Harness, about: object, candidate: Path) -
     variants = Variants(run, harness, question.case)
     # A reducer's own name for a candidate may have another suffix, or none.
     copy = run.space.new_scratch() / variants.program.source.path.name
-    if question.generated or copy.suffix in _IR:
+    if question.generated or copy.suffix in IR:
         copy = copy.with_suffix(".ll")
     copy.write_bytes(candidate.read_bytes())
     return SameBug(variants, question.bug, question.generated)(copy)

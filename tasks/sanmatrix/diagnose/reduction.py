@@ -43,7 +43,6 @@ sys.exit(link.recv(1) != b"y")
 
 @dataclass(frozen=True, kw_only=True)
 class Reduced:
-    path: Path
     lines_before: int
     lines: int
     tried: int
@@ -175,7 +174,6 @@ def reduce(
         if judge.best == original:
             raise ToolError(f"{stopped}\n{abridged(done.text.splitlines())}")
     return Reduced(
-        path=result,
         lines_before=_lines(original),
         lines=_lines(judge.best or b""),
         tried=judge.tried,

@@ -78,7 +78,7 @@ class Variants:
         """Unoptimised, to look for undefined behaviour. Nothing that the task says excuses that."""
 
         def make() -> Harness:
-            cell, run = self.run.cell, assembly.aside(self._uncached)
+            cell, run = self.run.cell, assembly.without_gaps(self._uncached)
             settings = replace(cell.settings, known=(), suppressions=())
             run = run.under(replace(cell, sanitizer=sanitizer, opt="O0", settings=settings))
             run.target.tools.llvm.require_runtimes(run.target.sanitizer)

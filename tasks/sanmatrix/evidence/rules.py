@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from sanmatrix import globs
+from sanmatrix.compile.flags import switching_off
 from sanmatrix.errors import some
 from sanmatrix.evidence import constructs
 from sanmatrix.records.gaps import GapKind, Unchecked
@@ -22,19 +23,16 @@ def is_excused(name: str, patterns: Iterable[str]) -> bool:
     return globs.matches((name, posixpath.basename(name)), patterns)
 
 
-def _switching_off(flags: Sequence[str], tool: Tool) -> tuple[str | None, list[str]]:
-    """The flag that switches all of the tool off, if one does, and those that switch off a part."""
-    whole: str | None = None
+def _weakening(flags: Sequence[str], tool: Tool) -> list[str]:
+    """The flags that switch a part of the tool off."""
     parts: list[str] = []
     for flag in flags:
         option, _, value = flag.partition("=")
         names = set(value.split(","))
         if option == "-fsanitize" and tool.clang in names:
-            whole, parts = None, [part for part in parts if not part.startswith("-fno-sanitize=")]
+            parts = [part for part in parts if not part.startswith("-fno-sanitize=")]
         elif flag == "-fno-common":
             parts = [part for part in parts if part != "-fcommon"]
-        elif option == "-fno-sanitize" and tool.clang and names & {tool.clang, "all"}:
-            whole = flag
         elif (
             # Only UBSan has checks with names of their own.
             (option == "-fno-sanitize" and tool.name == "ubsan" and names - _CLANG_NAMES)
@@ -42,7 +40,7 @@ def _switching_off(flags: Sequence[str], tool: Tool) -> tuple[str | None, list[s
             or (tool.weakened_by and re.fullmatch(tool.weakened_by, flag))
         ):
             parts.append(flag)
-    return whole, parts
+    return parts
 
 
 def _concerns(attribute: str, tool: Tool) -> bool:
@@ -58,26 +56,28 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
     def unchecked(what: str) -> Unchecked:
         return Unchecked(GapKind.UNCHECKED_CODE, what, unit.name)
 
-    whole, parts = _switching_off(unit.flags, tool)
     if unit.language and (gap := tool.gap(unit.language)):
         yield unchecked(gap)
     elif unit.unread and tool.name == "ubsan":
         yield unchecked(f"UBSan needs our plugin to check LLVM IR: {unit.unread}")
     elif unit.unstamped and tool.checks:
         yield unchecked(f"CC did not build it, so nothing shows that {tool.title} checks it")
-    elif whole:
+    elif tool.clang and (whole := switching_off(unit.flags, tool.clang)):
         yield unchecked(f"built with {whole}, so {tool.title} does not check it")
     elif tool.checks and unit.tools is not None and tool.name not in unit.tools:
         yield unchecked(f"built without {tool.title}, which sees no access in there")
     else:
         if tool.attribute and unit.unmarked:
             yield unchecked(f"its producer left {tool.attribute} off {some(unit.unmarked)}")
-        for flag in parts:
+        for flag in _weakening(unit.flags, tool):
             yield Unchecked(
                 GapKind.WEAKENED, f"{flag} switches a part of {tool.title} off", unit.name
             )
         for place, attribute in unit.switched_off:
-            if _concerns(attribute, tool):
+            if not attribute and tool.clang:
+                what = "it mentions an attribute against a sanitizer, and cannot be read again"
+                yield Unchecked(GapKind.WEAKENED, what, place)
+            elif _concerns(attribute, tool):
                 yield Unchecked(GapKind.WEAKENED, f"{attribute} switches {tool.title} off", place)
 
 

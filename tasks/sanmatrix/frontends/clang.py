@@ -110,8 +110,8 @@ class Clang(FrontEnd):
 
     def _mentions(self, path: str, pattern: re.Pattern[bytes]) -> bool:
         if (path, pattern) not in self._scanned:
-            found = not path.startswith("/usr/") and bool(files.find_all(Path(path), pattern))
-            self._scanned[path, pattern] = found
+            system = path.startswith("/usr/") and not Path(path).is_relative_to(self.space.root)
+            self._scanned[path, pattern] = not system and bool(files.find_all(Path(path), pattern))
         return self._scanned[path, pattern]
 
     def build_object(self, source: Path) -> Built:

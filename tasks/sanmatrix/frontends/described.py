@@ -126,7 +126,7 @@ class Described(FrontEnd):
             globs.digest(root, compiler.setup_inputs, f"{self._at}.setup_inputs"),
             [repr(compiler), *compiler.later_keys, self._values["setup"], target.platform.name],
             [target.tools.llvm.identity, compiler.uses_rust and target.tools.rust.identity],
-            environment.key(self.config.env | self._tool_env),
+            [environment.key(self.config.env | self._tool_env), self.config.own_env],
         )
 
     def _values_for(self, source: Source, folder: Path, out: Path) -> placeholders.Values:
@@ -179,7 +179,7 @@ class Described(FrontEnd):
         suffix = ".ll" if self._ir else self.target.platform.executable_suffix
         out = build.folder / f"{source.path.stem}{suffix}"
         values = self._values_for(source, build.folder, out)
-        build.depend_on([source.path])
+        build.depend_on([source.path, *source.more])
         printed = self._run(build, self.compiler.build, values, {}, source.through)
         if self.compiler.stdout:
             out.write_bytes(printed)

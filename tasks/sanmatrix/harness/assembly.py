@@ -62,7 +62,7 @@ def harness(
     )
 
 
-def aside(run: AnyRun) -> AnyRun:
+def without_gaps(run: AnyRun) -> AnyRun:
     """The run, with its logs and its gaps kept out of the record."""
 
     def emit(event: Event) -> None:
@@ -78,7 +78,7 @@ def harness_at(run: AnyRun, own: Harness, point: Point) -> Harness:
     Another opt level reaches only the programs and what is compiled with them: the runtime and the
     entries of `cases` stay those of the cell's own level.
     """
-    run = aside(run)
+    run = without_gaps(run)
     level, other = run.at({**point, "opt": run.cell.opt}), run.at(point)
     other.target.tools.llvm.require_runtimes(other.target.sanitizer)
     same = level.cell == run.cell

@@ -56,7 +56,11 @@ class Reference:
 def check(harness: Harness, reference: Reference, program: Program) -> Checked:
     done, expected = harness.check(program), program.expected
     runs = not expected.finding and expected.compile_fail is None
-    if not runs or done.case.status is not Status.PASSED:
+    if not runs or done.case.status not in (Status.PASSED, Status.KNOWN):
+        return done
+    if not (isinstance(facts := done.case.facts, ProgramRun) and facts.complete):
+        why = "a known finding stops it"
+        harness.space.not_checked(GapKind.OUTPUT_NOT_COMPARED, why, program.id)
         return done
     return replace(
         done, case=_compared(harness, reference, replace(program, product=done.product), done.case)

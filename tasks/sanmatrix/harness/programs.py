@@ -80,7 +80,7 @@ class Program:
 
 @dataclass(frozen=True, kw_only=True)
 class Harness:
-    """How one cell builds, runs and judges. Nothing in it changes while cases run."""
+    """How one cell builds, runs and judges. While cases run, only `compilations` changes."""
 
     front_ends: FrontEnds
     executor: Executor

@@ -122,7 +122,8 @@ class Executor:
         self._space.not_checked(GapKind.WEAKENED, what)
         for made in (launch.logs, *witness.made_in(launch.scratch)):
             shutil.rmtree(made) if made.is_dir() else made.unlink()
-        return self._execute(replace(launch, options={**launch.options, containers.OPTION: "0"}))
+        again = self._execute(replace(launch, options={**launch.options, containers.OPTION: "0"}))
+        return containers.merged(seen, again)
 
     def _execute(self, launch: Launch) -> Observation:
         launch.logs.mkdir(exist_ok=True)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sanmatrix import files
 from sanmatrix.commands.starters import survey, switches
 from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
 from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, folder, unasked, word
@@ -53,7 +52,7 @@ def _configure(scratch: Scratch, source: str, words: tuple[str, ...]) -> _Config
         if each["type"] == "BOOL" and not (name := each["name"]).startswith("CMAKE_")
     }
     # A switch need not be declared: the project may only ask for it.
-    for call in map(json.loads, files.lines(build / "trace")):
+    for call in map(json.loads, (build / "trace").read_text("utf-8", "replace").split("\n")[:-1]):
         if call.get("cmd", "").lower() == "if" and Path(call["file"]).is_relative_to(scratch.copy):
             asked = (name for name in call["args"] if re.fullmatch(r"\w*TEST\w*", name))
             flips = {**{name: f"-D{name}=ON" for name in asked}, **flips}

@@ -28,6 +28,8 @@ WHY = """\
 # `make clean` afterwards, or your own build will go on using the sanitized objects.
 """
 BUILD = ["make", "-B", "-j{jobs}"]
+# How objects, archives and programs begin.
+_BUILT = (b"\x7fELF", b"!<ar", b"\xcf\xfa\xed\xfe", b"BC\xc0\xde")
 _USUAL = ("check", "test", "tests")
 _COMPILERS = re.compile(r"(gcc|g\+\+|cc|c\+\+|clang(\+\+)?|c99)(-[\d.]+)?")
 # A recipe with only these runs no test.
@@ -77,7 +79,7 @@ def _tokens(line: str) -> shlex.shlex:
 
 
 def dry_run(scratch: Scratch, where: Path, *goal: str) -> DryRun:
-    # -B would really make the makefiles again, so the copy is cleaned beforehand.
+    # -B would really make the makefiles again, so what is built was outdated beforehand.
     printed = scratch.attempt("make", "-nk", "--no-print-directory", *goal, cwd=where).stdout
     programs: list[str] = []
     runs = runs_its_own = named = False
@@ -102,13 +104,21 @@ def usual_target(scratch: Scratch, where: Path) -> str | None:
     return next((n for n in _USUAL if n in own and dry_run(scratch, where, n).runs), None)
 
 
+def _outdate_what_is_built(copy: Path) -> None:
+    """`make clean` could reach the user's own files, through a link or an absolute path."""
+    for parent, _, names in os.walk(copy):
+        for path in (Path(parent, name) for name in names if not Path(parent, name).is_symlink()):
+            with path.open("rb") as stream:
+                if stream.read(4) in _BUILT:
+                    os.utime(path, (1, 1))
+
+
 def propose(scratch: Scratch, source: str) -> Task:
     where = scratch.copy / source
     build = [*BUILD, *(["-C", folder(source)] if source != "." else [])]
     try:
+        _outdate_what_is_built(scratch.copy)
         own = targets(scratch, where)
-        if "clean" in own:
-            scratch.attempt("make", "clean", cwd=where)
         named = [name for name in own if survey.looks_like_a_test(name) and not Path(name).suffix]
         goals = [*(name for name in _USUAL if name in own), "", *sorted({*named} - {*_USUAL})[:20]]
         dry = {goal: dry_run(scratch, where, *filter(None, [goal])) for goal in goals}

@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from sanmatrix import process
@@ -59,9 +59,7 @@ class Scratch:
         compilers = {"CC": str(llvm.tool("clang")), "CXX": str(llvm.tool("clang++"))}
         return {**environment.inherit(os.environ)[0], **compilers, "LC_ALL": "C"}
 
-    def attempt(
-        self, *argv: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
-    ) -> Finished:
+    def attempt(self, *argv: str | Path, cwd: Path | None = None) -> Finished:
         left = self._end - time.monotonic()
         if left <= 0:
             raise NoAnswerError(f"the build system gave no answer in {_SECONDS} s")
@@ -71,7 +69,7 @@ class Scratch:
             return process.run(
                 argv,
                 cwd=cwd or self.copy,
-                env={**self._env, **(env or {})},
+                env=self._env,
                 timeout=left,
                 output_limit=1 << 28,
             )

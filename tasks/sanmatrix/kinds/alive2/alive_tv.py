@@ -51,10 +51,12 @@ def read(done: Finished) -> Answer:
         limit = "time" if done.ending is Ending.TIMEOUT else "memory"
         return Answer(Said.TIMEOUT, f"alive-tv reached the {limit} limit")
     summaries = _SUMMARY.findall(text)
-    if done.crashed and not re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE):
+    # A system that is short of memory ends it with SIGKILL.
+    starved = done.code == -9 or re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE)
+    if done.crashed and not starved:
         return Answer(Said.INCONCLUSIVE, f"alive-tv crashed on it: {done.how}", done.tail())
     if len(summaries) != 1 or done.code not in (0, 1) or done.ending is Ending.OUTPUT_LIMIT:
-        if re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE):
+        if starved:
             return Answer(Said.TIMEOUT, "alive-tv ran out of memory")
         return Answer(Said.BROKEN, f"alive-tv gave no verdict (exit code {done.code})", done.tail())
     correct, wrong, unproved, errors = map(int, summaries[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -128,12 +129,13 @@ class Runner:
         try:
             self._build(sides, name, folder, pins)
             ran = self._execute(folder, str(self.seed), str(self.seconds))
-            # What differs with no pass at all is our doing.
-            by_a_pass = ran.difference and ran.guilty_pass is None
-            if by_a_pass and self._differs((sides[0], sides[0]), name, folder):
-                raise _NotRun("its source differs from itself")
         except (_NotRun, IrError) as error:
             ran = Ran(obstacle=str(error).strip().partition("\n")[0][:300])
+        # What differs with no pass at all is our doing. If that cannot be tried, it stands.
+        with contextlib.suppress(_NotRun, IrError):
+            by_a_pass = ran.difference and ran.guilty_pass is None
+            if by_a_pass and self._differs((sides[0], sides[0]), name, folder):
+                ran = Ran(obstacle="its source differs from itself")
         if not ran.difference:
             shutil.rmtree(folder, ignore_errors=True)
         return ran
@@ -149,17 +151,17 @@ class Runner:
         """The first run of a pass after which it differs, and how many precede that."""
         if (optimiser := pair.optimiser) is None:
             return None, 0
-        passes = optimiser.run_until(pair.before, bisection.ALL)[1]
 
         def differs(limit: int) -> bool:
             cut = self.ir.cuts(optimiser.run_until(pair.before, limit)[0], [name], deep=True)
             return name in cut and self._differs((source, cut[name]), name, folder)
 
-        try:
-            right = bisection.search(len(passes), differs)[0]
-        except _NotRun:
-            return None, 0
-        return passes[right], right
+        with contextlib.suppress(_NotRun, IrError):
+            # A pass that LLVM never skips is not among them.
+            if not differs(0) and (passes := optimiser.run_until(pair.before, bisection.ALL)[1]):
+                right = bisection.search(len(passes), differs)[0]
+                return passes[right], right
+        return None, 0
 
     def run(self, pair: Pair, name: str, folder: Path) -> Ran:
         own = self.target.tools.llvm.triple.partition("-")[0]

@@ -103,6 +103,8 @@ class FunctionCases:
             ran = None
             if self.runner and name in pair.after.functions:
                 ran = self.runner.run(pair, name, build.folder / "run")
+                # What kept it from running may have been a full disk.
+                build.reusable = bool(ran.agreed or ran.difference)
             return without_a_proof(pair, name, ran)
 
         return self._cached("run", pair, name, make)

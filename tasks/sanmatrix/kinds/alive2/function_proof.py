@@ -15,7 +15,7 @@ from sanmatrix.llvm.module import Module
 from sanmatrix.records import Status
 
 _GONE = "it is gone after optimisation"
-_WHOLE_REFUTED = "the whole pipeline has a counterexample, although no step has one"
+_WHOLE_REFUTED = "the whole pipeline has a counterexample, although no step shows one"
 # The part of a function's time that the whole pipeline gets, where steps can follow.
 _FOR_THE_WHOLE = 0.5
 
@@ -48,6 +48,14 @@ def _absence(pair: Pair, name: str) -> Result:
         why = "other modules may call it" if not symbol.discardable else "it is still used"
         return Result(status=Status.FAILED, reason=f"{_GONE}, although {why}")
     return Result(status=Status.INLINED, reason=_GONE)
+
+
+def _despite_the_whole(of_steps: Result) -> Result:
+    """A counterexample that may be false is still said, and is no mere timeout."""
+    if of_steps.status in (Status.VERIFIED, Status.PARTIAL):
+        return of_steps.weakened(_WHOLE_REFUTED)
+    status = Status.UNSUPPORTED if of_steps.status is Status.TIMEOUT else of_steps.status
+    return replace(of_steps, status=status, reason=f"{_WHOLE_REFUTED}; {of_steps.reason}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,14 +96,12 @@ class FunctionProver:
         result = walked.result
         if walked.guilty:
             return replace(reached, result=result, guilty_pass=walked.guilty[0].name)
-        if failed and result.status is Status.VERIFIED:
-            # The whole may rely on what a callee gained. Otherwise one of the answers is false.
-            return replace(reached, result=result.weakened(_WHOLE_REFUTED))
         if failed:
             # The counterexample may be false if a pass could know of callers, callees or globals.
             refuted = any(each.status is Status.FAILED for _, each in walked.left)
             alone = not (old.symbols[name].references or old.symbols[name].local or refuted)
-            return reached if alone and walked.local_left else replace(reached, result=result)
+            sure = alone and walked.local_left
+            return reached if sure else replace(reached, result=_despite_the_whole(result))
         if whole.status is Status.PARTIAL and result.status is not Status.VERIFIED:
             # A proof of the whole under caveats says more than one with steps left out.
             better = result.status is Status.PARTIAL and not walked.weakened

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.compile.build import Build, BuildError
+from sanmatrix.compile.suffixes import IR
 from sanmatrix.errors import ConfigError
 from sanmatrix.frontends.registry import FrontEnds
 from sanmatrix.kinds.alive2.optimiser import Optimiser
@@ -17,7 +18,6 @@ from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.portable import portable
 from sanmatrix.llvm.tool import IrError, IrTool, Step
 
-_IR = (".ll", ".bc")
 UNSEEN = "a change that no pass reported"
 
 
@@ -34,7 +34,7 @@ class Pair:
         self.wanted: Collection[str] = before.functions
         # Those that its source file itself defines, if that was asked.
         self.own: Collection[str] = before.functions
-        # The names of the wanted ones as their source spells them, where that is another.
+        # Their names as their source spells them, where that is another.
         self.plain: dict[str, str] = {}
         self._lock = threading.Lock()
         self._cuts: list[dict[str, str]] = []
@@ -141,13 +141,13 @@ class Sources:
         if not self._own:
             return pair
         written_in = self._optimiser.tool.files_of(files.as_ir(module.read_bytes()))
-        if not written_in and source.suffix in _IR:
+        if not written_in and source.suffix in IR:
             return pair
         if not written_in and pair.before.functions:
             raise ConfigError(f"own_functions: the IR of {source.name} has no debug information.")
 
         def is_the_source(name: str) -> bool:
-            if source.suffix in _IR:
+            if source.suffix in IR:
                 return Path(name).name.partition(".")[0] == source.name.partition(".")[0]
             return Path(name).name == source.name
 

@@ -91,10 +91,10 @@ def _work(
         plain = run.target.tools.llvm.demangled(defined)
         pair.plain = {name: text for name, text in plain.items() if text != name}
         spelled = {name: (name, text, text.partition("(")[0]) for name, text in plain.items()}
-        unmatched -= {p for p in unmatched if any(globs.matches(s, [p]) for s in spelled.values())}
-        for name in defined if None in wanted[file] else ():
-            if name in pair.own and (not patterns or globs.matches(spelled[name], patterns)):
-                names.add(name)
+        own = {name: spelled[name] for name in defined if name in pair.own}
+        unmatched -= {p for p in unmatched if any(globs.matches(s, [p]) for s in own.values())}
+        if None in wanted[file]:
+            names |= {n for n, each in own.items() if not patterns or globs.matches(each, patterns)}
         pair.wanted = sorted(n for n in names if not only or only in spelled.get(n, [n]))
         for name in pair.wanted:
             case_id = f"{file}::{name}"
@@ -110,8 +110,9 @@ def _work(
                 f"changed or removed globals: {caveats.listed(changed, '@')}",
                 file,
             )
-        if not defined:
-            run.space.not_checked(GapKind.NOT_PROVED, "it defines no function", file)
+        if not own and not (defined and names):
+            what = "it defines no function" + " of its own" * bool(defined)
+            run.space.not_checked(GapKind.NOT_PROVED, what, file)
     if unmatched and len(pairs) == len(wanted) and not run.request.file:
         raise ConfigError(f'{run.cell.key("functions")}: "{min(unmatched)}" matches no function.')
     return work

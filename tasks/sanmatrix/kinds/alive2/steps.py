@@ -39,6 +39,8 @@ class Walk:
     def result(self) -> Result:
         if self.guilty:
             return self.guilty[1]
+        if broken := [result for _, result in self.left if result.status is Status.ERROR]:
+            return broken[0]
         timed_out = any(result.timed_out for _, result in (*self.weakened, *self.left))
         if local := [(step, result) for step, result in self.left if not step.across]:
             telling = (each for each in local if each[1].status is not Status.TIMEOUT)
@@ -86,10 +88,9 @@ def walk(
 ) -> Walk:
     """`refuted` says that the steps together have a counterexample.
 
-    A proved step turns no defined run into an undefined one. So only one step is probed for what
-    it covered: the first within the function, if there is such a step.
+    A proved step turns no defined run into an undefined one, so once a step has been probed for
+    what it covered, the later ones need not be.
     """
-    any_local = not all(step.across for step in steps[1:])
     pairs = list(itertools.pairwise(steps))
     done, portion = Walk(len(pairs)), clock.left / min(len(pairs), 4)
     for earlier, step in pairs:
@@ -100,14 +101,14 @@ def walk(
         share = Clock(clock.left if step is steps[-1] else min(clock.left, portion))
         sides = (step.inlined or earlier.text, step.text)
         # What was inlined is new code, in which the source may be undefined.
-        coverage = bool(step.inlined) or not (covered or (step.across and any_local))
+        coverage = bool(step.inlined) or not covered
         result, (source, _) = (
             replace(cut_prover, runner=None) if step.across else cut_prover
         ).compare(sides, name, share, coverage=coverage)
         # The loops of later steps will not be covered either, and low bounds are quick.
         if result.loops_cut and not refuted:
             cut_prover = replace(cut_prover, unroll=min(cut_prover.unroll, 2))
-        covered |= coverage
+        covered |= coverage and (result.status is Status.VERIFIED or not step.across)
         if result.status is Status.FAILED and step.name == UNSEEN:
             done.left.append((step, replace(result, status=Status.UNSUPPORTED)))
             continue

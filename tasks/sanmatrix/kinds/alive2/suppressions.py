@@ -18,13 +18,7 @@ from sanmatrix.records.facts import Proof
 
 Entries = dict[str, Mapping[str, str]]
 
-_NOT_SUPPRESSED = (
-    Status.VERIFIED,
-    Status.TIMEOUT,
-    Status.BUILD_ERROR,
-    Status.PASSED,
-    Status.SKIPPED,
-)
+_NOT_SUPPRESSED = (Status.VERIFIED, Status.TIMEOUT, Status.PASSED, Status.SKIPPED)
 # A hash names the kind of a failure. Which input shows a difference, and where, is chance.
 BY_RUNNING = "when it is run, it differs"
 # The kinds that earlier releases gave a difference. Those that held values cannot be listed.

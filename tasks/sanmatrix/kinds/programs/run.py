@@ -64,6 +64,12 @@ def harness_of(run: Run) -> Harness:
     return assembly.harness(run, runtime.named_by(run), expect=run.settings.expect)
 
 
+def _refuse_if_a_generated_one_was_red(run: AnyRun, included: Sequence[str]) -> None:
+    cases = (case for each in selection.earlier(run.space, run.cell.name) for case in each.cases)
+    if red := next((c for c in cases if c.is_red and c.rerun and c.id not in included), None):
+        raise UsageError(f"{red.id} was red, and only its seed makes it again: {red.rerun}")
+
+
 def run(run: Run) -> None:
     settings, request, journal, space = run.settings, run.request, run.journal, run.space
     journal.demand(settings.min_passed)
@@ -83,6 +89,8 @@ def run(run: Run) -> None:
         return
     every = suite.program_ids(run, harness)
     harness.expectations.check(every)
+    if settings.generate and (request.failed or request.changed):
+        _refuse_if_a_generated_one_was_red(run, every)
     chosen = [] if request.programs else selection.select(run, every)
     journal.expect(() if request.changed else chosen)
     serial = set(globs.find(space.root, settings.serial, run.cell.key("serial")))

@@ -19,6 +19,7 @@ _SLOTS, _SITES, _STACK_TEXT = 1 << 16, 1 << 14, 2048
 _MODE, _SAMPLES, _SITE_COUNT, _FIRST_SLOT = range(4)
 _LIVE = _FIRST_SLOT + 4 * _SLOTS
 _STACKS = 8 * (_LIVE + _SITES)
+_SIZE = _STACKS + _SITES * _STACK_TEXT
 
 
 class Mode(IntEnum):
@@ -45,7 +46,9 @@ class Meter:
     def __init__(self, folder: Path, mode: Mode) -> None:
         self._path = folder / "meter"
         with self._path.open("w+b") as stream:
-            stream.truncate(_STACKS + _SITES * _STACK_TEXT)
+            # On a full disk, writing to a hole in a mapped file would be a SIGBUS.
+            stream.write(bytes(_SIZE if mode is Mode.TRACE else _STACKS))
+            stream.truncate(_SIZE)
             self._bytes = mmap.mmap(stream.fileno(), 0)
         self._words = memoryview(self._bytes).cast("q")
         self._words[_MODE] = mode

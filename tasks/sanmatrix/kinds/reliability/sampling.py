@@ -88,6 +88,7 @@ class Sampler:
         self._names: dict[int, str] = {}
         # When a process last used the processor or woke, and what showed that.
         self.worked, self._work = 0.0, object()
+        self.longest_pause = 0.0
         self._kinds: list[tuple[float, collections.Counter[str]]] = []
 
     def __call__(self, list_members: Callable[[], list[psutil.Process]]) -> bool:
@@ -107,6 +108,7 @@ class Sampler:
         if not total["resident"]:
             return False
         if work != self._work:
+            self.longest_pause = max(self.longest_pause, now - self.worked)
             self.worked, self._work = now, work
         if not self._kinds or now > 2 * self._kinds[-1][0]:
             self._kinds.append((now, _kinds(members)))

@@ -171,6 +171,7 @@ def qualifies(record: Record) -> bool:
         and (measured.cycles is None or measured.cycles >= soak.cycles)
         and (measured.rounds is None or measured.rounds >= soak.rounds)
         and any(case.id == "memory" and case.status is Status.PASSED for case in record.cases)
+        and all(each.trend != "unsure" for each in record.endurance.resources)
     )
 
 

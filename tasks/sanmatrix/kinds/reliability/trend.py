@@ -40,7 +40,9 @@ def of(samples: Sequence[int]) -> Trend:
     # A cache fills ever more slowly, or stops.
     if rises >= 40 and falls <= 4 and 2 * late >= early and low[-1] > low[-4]:
         return Trend.GROWS
-    if len(set(low)) > 2 and low[-1] > low[4] and rises >= 4 * falls:
+    # What doubles may rest for the whole second half, after its largest step.
+    unfinished = low[-1] > low[4] or low[4] - low[3] > low[3] - low[0]
+    if len(set(low)) > 2 and unfinished and rises >= 4 * falls:
         return Trend.UNSURE
     return Trend.STEADY
 

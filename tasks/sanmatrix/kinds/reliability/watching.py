@@ -46,7 +46,7 @@ def run(subject: Subject, seconds: float, kept: CaseFiles) -> tuple[Checked, Sam
     trial = trials.judge(subject.id, launch, seen, Expectation())
     trial.keep(kept)
     if trial.outcome.status is Status.PASSED:
-        trial = replace(trial, outcome=_outcome(sampler, seconds, stopped=stopped))
+        trial = replace(trial, outcome=_outcome(sampler, stopped=stopped))
     reason, measured = trial.outcome.status.value, round(sampler.seconds, 3)
     case = replace(
         trial.case(ProbeRun(reason=reason, fault=None, last={}, measured_seconds=measured)),
@@ -58,11 +58,12 @@ def run(subject: Subject, seconds: float, kept: CaseFiles) -> tuple[Checked, Sam
     return Checked(case, subject.inventory(trial, product)), sampler
 
 
-def _outcome(sampler: Sampler, seconds: float, *, stopped: bool) -> Outcome:
+def _outcome(sampler: Sampler, *, stopped: bool) -> Outcome:
     if not stopped:
         lasted = f"it ended after {sampler.seconds:.1f} s"
         return Outcome(Status.ERROR, f"{lasted}, and must keep working until it is stopped")
-    if 2 * sampler.worked < sampler.seconds:
-        since = f"it did no work after {sampler.worked:.1f} of {seconds:g} s"
-        return Outcome(Status.ERROR, f"{since}, so it could not grow. Does it wait for input?")
+    # It may be in one of its usual pauses when it is stopped.
+    if sampler.seconds - sampler.worked > min(2 * sampler.longest_pause + 1, sampler.worked):
+        since = f"it did no work after {sampler.worked:.1f} of {sampler.seconds:.1f} s"
+        return Outcome(Status.ERROR, f"{since}. Does it hang, or wait for input?")
     return Outcome(Status.PASSED, f"it worked for {sampler.seconds:.1f} s")

@@ -66,11 +66,12 @@ public:
       add(as<Loop>(IR) ? *as<Loop>(IR)->getHeader()->getParent() : *as<Function>(IR));
     }
     // Meanwhile a pass on another function may have changed what is known of a callee.
-    for (const std::string &Name : Running)
-      if (Watched[Name].Age != Age) note(Name, "", true);
-    for (const std::string &Name : Running)
-      if (Pass.ends_with("InlinerPass"))
-        Watched[Name].WithCallees = withCallees(*M->getFunction(Name));
+    // The inliner's step starts from a copy, which must be of what the chain has reached.
+    bool Inlines = Pass.ends_with("InlinerPass");
+    for (const std::string &Name : Running) {
+      if (Inlines || Watched[Name].Age != Age) note(Name, "", true);
+      if (Inlines) Watched[Name].WithCallees = withCallees(*M->getFunction(Name));
+    }
   }
 
   void after(StringRef Pass, const PreservedAnalyses &Kept) {
