@@ -8,6 +8,7 @@ from sanmatrix.compile import environment
 from sanmatrix.pins import Pins
 from sanmatrix.toolchain import conda
 from sanmatrix.toolchain.toolbox import Toolbox
+from sharing import _share  # noqa: F401
 from support import Project
 
 

@@ -27,6 +27,7 @@ from sanmatrix.sanitizers.platforms import host_name
 REPOSITORY = Path(__file__).parents[1]
 DATA = REPOSITORY / "tests" / "data"
 HOST = host_name()
+_RESULTS = jsonschema.Draft202012Validator(files.schema("results"))
 
 CLEAN = "int main(void) { return 0; }\n"
 USE_AFTER_FREE = """\
@@ -47,7 +48,7 @@ def child_environment(**more):
 def read_record(path):
     """A record from disk, after checking it against the shipped schema."""
     data = json.loads(Path(path).read_text())
-    jsonschema.validate(data, files.schema("results"))
+    _RESULTS.validate(data)
     return serial.from_json(data)
 
 

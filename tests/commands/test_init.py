@@ -227,3 +227,20 @@ def test_a_build_system_that_fails_gets_the_usual_commands_and_its_reason(bare, 
     bare.write("CMakeLists.txt", 'message(FATAL_ERROR "no widgets")\n')
     assert init(bare).steps[0][0] == "ctest"
     assert "no widgets" in capsys.readouterr().out
+
+
+def test_make_is_asked_about_a_built_tree_without_cleaning_it(bare):
+    bare.write("a.c", CLEAN)
+    bare.write("Makefile", "obj/a_test: a.c\n\t$(CC) $< -o $@\nclean:\n\trm -f obj/* out/*\n")
+    bare.write("obj/a_test", b"\x7fELF")
+    elsewhere = bare.write("../scratch/a.o", b"\x7fELF")
+    (bare.root / "out").symlink_to(elsewhere.parent)
+    assert "a_test" in str(init(bare).steps)
+    assert elsewhere.stat().st_mtime > 1
+
+
+def test_an_existing_matrix_asks_no_build_system(bare, capsys):
+    bare.write("Makefile", "check:\n\t./a\n")
+    bare.programs()
+    init(bare)
+    assert "Configuring" not in capsys.readouterr().out

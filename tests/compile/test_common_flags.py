@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support import case, gaps, statuses, why
+from support import USE_AFTER_FREE, case, gaps, statuses, why
 
 AFTER_POP = """\
 #include <vector>
@@ -47,6 +47,25 @@ def test_a_vector_that_plain_code_fills_is_no_finding_but_a_gap(project, how):
     record = project.run()
     assert record.status == "passed", why(record)
     assert "containers are not checked beside the uninstrumented append" in gaps(record)["weakened"]
+
+
+def test_a_bug_that_only_the_first_run_beside_plain_code_shows_is_kept(project):
+    project.write("append.cpp", APPENDS)
+    project.write("t.cpp", READS_THE_NEW_ONE)
+    project.write("once.c", USE_AFTER_FREE)
+    project.command(
+        "$CXX -fno-sanitize=undefined,address -O2 -c append.cpp -o {dir}/append.o;"
+        "$CXX t.cpp {dir}/append.o -o {dir}/t; $CC once.c -o {dir}/once",
+        steps=[["sh", "-c", "{dir}/once; rm -f {dir}/once; {dir}/t"]],
+    )
+    assert kinds(project.run()) == ["heap-use-after-free"]
+
+
+def test_an_opt_out_that_cannot_be_read_again_is_a_gap(project):
+    project.write("t.c", f'#include "made.h"\nUNCHECKED void f(void) {{}}\n{READS}')
+    project.write("made.in", '#define UNCHECKED __attribute__((no_sanitize("address")))\n')
+    project.command("cp made.in {dir}/made.h; $CC -I{dir} t.c -o {dir}/t; rm {dir}/made.h")
+    assert "t.c: it mentions an attribute" in gaps(project.run())["weakened"]
 
 
 def test_ndebug_and_common_globals_are_gaps_and_the_cure_for_the_first_works(project):

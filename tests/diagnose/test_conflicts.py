@@ -5,6 +5,8 @@ import pytest
 from sanmatrix.diagnose import conflicts
 from support import case, statuses
 
+pytestmark = pytest.mark.hints
+
 NEEDS_ITS_REAL_STACK = """\
 #include <stdint.h>
 __attribute__((noinline)) static int is_near(void *local) {

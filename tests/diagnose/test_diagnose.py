@@ -81,6 +81,7 @@ def test_reduce_keeps_the_bug_and_leaves_its_predicate_as_a_script(project):
     assert subprocess.run([script, project.write("b.ll", moved)], check=False).returncode == 1
 
 
+@pytest.mark.slow
 def test_c_source_is_reduced_by_shrinkray(project):
     unused = "".join(f"int unused_{n}(int x) {{ return x * {n}; }}\n" for n in range(20))
     text = unused + "volatile int n = 2147483647;\nint main(void) { n += 1; }\n"

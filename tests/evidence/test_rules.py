@@ -76,5 +76,5 @@ def test_a_wrong_kind_is_refused(project, keys, text):
 
 
 def test_every_kind_has_a_cure_and_a_row_in_the_manual():
-    page = (REPOSITORY / "docs" / "gaps.md").read_text()
+    page = (REPOSITORY / "docs/reference/gaps.md").read_text()
     assert [kind for kind in GapKind if kind not in CURES or f"| `{kind}` |" not in page] == []

@@ -155,6 +155,7 @@ D_USE_AFTER_FREE = D_PROGRAM % "free(cell);\n    return peek(cell);" + (
 )
 
 
+@pytest.mark.slow
 def test_ldc(project, tools, monkeypatch):
     prefix = conda.environment(tools.store, "ldc", "LDC", ["ldc ==1.42.0"])
     shims = project.root.parent / "bin"

@@ -59,6 +59,7 @@ def test_one_that_was_built_without_the_sanitizer_is_no_evidence(toy):
     assert "no program with ASan in it ran" in why(toy.run("spec"))
 
 
+@pytest.mark.slow
 def test_its_bug_is_reduced(toy):
     toy.write("tests/long.toy", "some words, xx and then xxxx\n")
     record = toy.run("spec", "--only", "long.toy", "--reduce", "--reduce-seconds", "20")

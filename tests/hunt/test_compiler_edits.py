@@ -18,7 +18,7 @@ EDITS = [
     ("cellc.py", "is no number", "is a word"),
     ("show.c", '"%d\\n"', '"%d!\\n"'),
     ("t/one.cell", "1", "5"),
-    ("t/one.expected", "1", "5"),
+    ("t/one.cell.expected", "1", "5"),
     ("t/word.cell", "x", "2"),
     ("matrix.toml", 'opt = "O0"\n\n', 'opt = "O0"\nenv = { CELLC_OFFSET = "1" }\n\n'),
     ("matrix.toml", 'inputs = ["cellc.py"]', "# It names no inputs."),

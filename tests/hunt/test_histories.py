@@ -107,7 +107,9 @@ class History(RuleBasedStateMachine):
         self.judge()
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize(
+    "system", [s if s == "make" else pytest.param(s, marks=pytest.mark.slow) for s in SYSTEMS]
+)
 def test_a_run_is_green_only_if_a_clean_copy_is(system, hunt, install, tmp_path, monkeypatch):
     install("cmake", "ninja", "make")
     install("ccache")

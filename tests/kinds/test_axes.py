@@ -72,6 +72,7 @@ def test_a_runtime_is_built_for_each_value_and_known_applies_to_one(project):
     assert got == ["passed", "known", "finding"]
 
 
+@pytest.mark.slow
 def test_a_bug_of_one_llvm_follows_that_axis_and_is_blamed_from_either_side(project):
     project.use("miscompiled").edit("matrix.toml", '["t/*"]', '["t/main.c"]\nllvm = [19, 21]')
     project.edit("matrix.toml", '"O0"', '{ llvm = "19" }')

@@ -36,8 +36,9 @@ def test_cells_share_the_compilers_output(cells):
         assert compiled(cells) == ["word.cell"]
 
 
-def test_cells_that_give_the_compiler_other_words_share_nothing(cells):
-    cells.edit("matrix.toml", "inputs =", 'env = { FOR = "{sanitizer}" }\ninputs =')
+@pytest.mark.parametrize("before", ["inputs =", "kind ="])
+def test_cells_that_give_the_compiler_other_words_share_nothing(cells, before):
+    cells.edit("matrix.toml", before, f'env = {{ LINES = "{{sanitizer}}" }}\n{before}')
     cells.run(ASAN)
     compiled(cells)
     cells.run("t-tsan-O0")
@@ -76,7 +77,7 @@ def test_a_module_that_was_changed_in_the_cache_is_made_again(cells):
     ("name", "old", "new", "expected"),
     [
         ("t/three.cell", "3", "4", {"t/three.cell": "finding"}),
-        ("t/one.expected", "1", "2", {"t/one.cell": "wrong-output"}),
+        ("t/one.cell.expected", "1", "2", {"t/one.cell": "wrong-output"}),
         ("cellc.py", "warning:", "note:", {"t/first.cell": "wrong-output"}),
         ("cellc.py", "no number", "bad", {"t/word.cell": "build-error"}),
         ("show.c", "%d", "%d.", {ALL[0]: "passed", ALL[1]: "wrong-output", ALL[2]: "passed"}),

@@ -48,6 +48,7 @@ def test_the_smallest_program_of_each_bug_is_kept_with_its_seed(fuzz):
     assert {path.name for path in fuzz.root.glob("build/results/*/generated/*")} == {*red}
     said = "4 failed, 12 passed, 2 rejected by the compiler, 2 without an end"
     assert f"20 programs were generated: {said}" in record.notes
+    assert "only its seed makes it again" in why(fuzz.run("fuzz", "--changed"))
     assert red["13.c"].rerun.endswith("--seed 13 --programs 1")
     again = fuzz.run("fuzz", "--seed", "13", "--programs", "1", "--blame")
     assert (again.partial, len(again.cases), bool(again.cases[0].blame)) == (True, 1, True)

@@ -55,9 +55,13 @@ def test_each_leak_is_a_finding_with_its_stack(project, monkeypatch, sanitizer, 
 
 @pytest.mark.parametrize(
     ("command", "text"),
-    [('["sleep", "0.3"]', "must keep working"), ('["sleep", "99"]', "did no work")],
+    [
+        ('["sleep", "0.3"]', "must keep working"),
+        ('["sleep", "99"]', "did no work"),
+        ('["sh", "-c", "timeout 2.4 sh -c \'while :; do :; done\'; sleep 99"]', "did no work"),
+    ],
 )
-def test_a_program_that_ends_or_only_waits_is_no_evidence(project, command, text):
+def test_a_program_that_ends_or_stops_working_is_no_evidence(project, command, text):
     record = watched(project, watch=command)
     assert (record.status, text in why(record)) == ("error", True)
 
@@ -100,6 +104,13 @@ def test_watch_and_probe_exclude_each_other(project):
 )
 def test_trend(shape, verdict):
     assert trend.of([shape(t) for t in range(100)]).value == verdict
+
+
+@pytest.mark.quick
+def test_what_doubles_is_never_steady():
+    for length in range(60, 400):
+        doubling = [10**6 + (1 << (t + 1).bit_length()) for t in range(length)]
+        assert trend.of(doubling) is not trend.Trend.STEADY, length
 
 
 @pytest.mark.quick

@@ -50,7 +50,12 @@ def test_wrong_output_has_a_diff_and_a_flood_names_the_limit(project):
 
 @pytest.mark.parametrize("opt", ["O0", "O2"])
 @pytest.mark.parametrize(
-    "sanitizer", ["none", "asan", "ubsan", "asan+ubsan", "tsan", "msan", "lsan", "tysan"]
+    "sanitizer",
+    [
+        *("none", "asan", "ubsan", "asan+ubsan", "lsan", "tysan"),
+        # Each needs a standard library of its own for Rust.
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("tsan", "msan")),
+    ],
 )
 def test_controls_behave_in_every_language_under_strict_flags(project, sanitizer, opt):
     project.write("t/a.c", CLEAN)
@@ -68,6 +73,7 @@ def test_controls_behave_in_every_language_under_strict_flags(project, sanitizer
     assert bool(record.not_checked) == bool(skipped)
 
 
+@pytest.mark.slow
 def test_a_correct_mutex_in_rust_is_no_race(project):
     project.write(
         "t/mutex.rs",

@@ -1,13 +1,14 @@
 """The `reliability` kind: each faulty probe is rejected, and for the right reason."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from sanmatrix.kinds import load
 from sanmatrix.kinds.reliability import ledger, spec, trend
 from sanmatrix.records import Case, CellId, CellStatus, Record, Status
-from sanmatrix.records.facts import Endurance, Measured
+from sanmatrix.records.facts import Endurance, Measured, Sampled
 from support import case, read_record, statuses, why
 
 PRINTS = '#include <stdio.h>\nint main(void) { puts("%s"); }\n'
@@ -175,6 +176,8 @@ def test_a_release_is_qualified_by_what_was_measured(change, qualifies):
         ),
     )
     assert spec.qualifies(record) is qualifies
+    uneven = Sampled(name="heap", unit="bytes", trend="unsure", samples=())
+    assert not spec.qualifies(replace(record, facts=replace(record.facts, resources=(uneven,))))
 
 
 def test_only_the_plain_optimised_cell_with_the_largest_pool_endures(project):

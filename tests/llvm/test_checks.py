@@ -9,7 +9,7 @@ from llvm.checks import CHECKS, DECLARATIONS, FLOWS, MAX, OVERFLOW, SIGNED
 from sanmatrix.errors import ToolError
 from sanmatrix.llvm import building
 from sanmatrix.toolchain import native
-from support import case, gaps, statuses, why
+from support import USE_AFTER_FREE, case, gaps, statuses, why
 
 
 def function(name, body):
@@ -380,3 +380,16 @@ def test_same_output_as_catches_what_asan_and_ubsan_cannot(project):
     assert case(record, "t/aliased.ll").detail.endswith("--- O0\n+++ O2\n-0\n+1")
     assert case(record, "t/exit.c").message == "exit code 0, but exit code 3 at O0"
     assert gaps(record)["output-not-compared"].startswith("t/pid.c: it differs from itself")
+
+
+def test_same_output_as_holds_beside_a_known_finding(project):
+    differs = "\n#ifdef __OPTIMIZE__\nputchar(n);\n#endif\n"
+    program = "#include <stdio.h>\nint main(int n, char **v) { volatile int i = 2147483647; %s }"
+    project.write("t/differs.c", program % f"i += n; {differs}")
+    project.write("t/stops.c", USE_AFTER_FREE)
+    kinds = ("signed-integer-overflow", "heap-use-after-free")
+    known = ", ".join(f'{{ kind = "{kind}", reason = "old" }}' for kind in kinds)
+    project.programs(f'same_output_as = "O0"\nknown = [{known}]', sanitizer="asan+ubsan", opt="O2")
+    record = project.run()
+    assert statuses(record) == {"t/differs.c": "wrong-output", "t/stops.c": "known"}
+    assert gaps(record)["output-not-compared"].startswith("t/stops.c: a known finding stops it")

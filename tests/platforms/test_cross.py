@@ -12,7 +12,10 @@ from sanmatrix.records.inventory import Origin
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from support import HOST, REPOSITORY
 
-pytestmark = pytest.mark.skipif(HOST != "linux-x86_64", reason="it cross-builds from this host")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(HOST != "linux-x86_64", reason="it cross-builds from this host"),
+]
 
 # There is no SDK here, so the runtime's C gets the little that it needs of one.
 STDLIB = "#include <stddef.h>\nvoid *malloc(size_t);\nvoid free(void *);\nvoid abort(void);\n"

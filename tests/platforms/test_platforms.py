@@ -34,6 +34,7 @@ POOL = "C:\\my work\\pool"
 on_x86 = pytest.mark.skipif(HOST != "linux-x86_64", reason="emulation needs an x86-64 Linux host")
 
 
+@pytest.mark.slow
 def test_valgrind_catches_its_controls_and_a_bug_in_a_program_that_exits_zero(project):
     project.write("t/good.c", CLEAN)
     project.write("t/good.rs", "fn main() {}")
@@ -73,6 +74,7 @@ def test_a_suite_under_valgrind_must_run_a_program_of_its_own(project, step, sta
     assert record.status == status, why(record)
 
 
+@pytest.mark.slow
 @on_x86
 def test_aarch64_under_emulation(project):
     project.write("t/arm.c", "#ifdef __aarch64__\n" + CLEAN + "#endif\n")
@@ -92,6 +94,7 @@ def test_aarch64_under_emulation(project):
     assert "--emulate" in why(project.run("t-asan+ubsan-O0-t1-linux-aarch64"))
 
 
+@pytest.mark.slow
 def test_doctor_probes_and_gives_a_cure(project):
     project.programs()
     done = project.nox("-s", "doctor")

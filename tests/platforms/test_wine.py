@@ -14,9 +14,12 @@ import rattler
 from sanmatrix import files
 from support import HOST, REPOSITORY
 
-pytestmark = pytest.mark.skipif(
-    HOST != "linux-x86_64" or not shutil.which("wine"), reason="there is no Wine"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        HOST != "linux-x86_64" or not shutil.which("wine"), reason="there is no Wine"
+    ),
+]
 
 # pip reads environment markers for this host, so what only Windows needs is named.
 NEEDED = nox.project.load_toml(REPOSITORY / "pyproject.toml")["project"]["dependencies"]

@@ -20,6 +20,7 @@ def test_a_pin_is_written_as_conda_reads_it(pin, spec):
     assert conda.spec("clang", version_range(pin)) == f"clang {spec}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("major", MAJORS)
 def test_every_sanitizer_catches_its_controls_or_says_why_it_cannot(project, major):
     project.write("t/a.c", CLEAN)
@@ -38,6 +39,7 @@ def test_every_sanitizer_catches_its_controls_or_says_why_it_cannot(project, maj
         assert (statuses(record)["t/a.ll"] == "passed", not record.gaps) == (checks_ir, checks_ir)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("major", MAJORS)
 def test_the_compiler_wrapper_builds_a_bug_that_is_caught(project, major):
     project.write("t.c", f"{USE_AFTER_FREE}\nvoid spread(void) {{\n#pragma omp parallel\n;\n}}")

@@ -332,7 +332,8 @@ def test_the_manuals_two_tasks(project):
 
 def test_the_last_lines_name_what_timed_out_and_say_how_far_functions_got():
     def one(status, name, **facts):
-        return Case(id=name, status=Status(status), facts=Proof(file="a", function=name, **facts))
+        proof = Proof(file="a", function=name, **facts)
+        return Case(id=name, status=Status(status), tolerated=status == "timeout", facts=proof)
 
     cases = [one("verified", "a"), one("timeout", "_Z1b", plain="b()", not_run="it has assembly")]
     cases += [one("partial", "c", agreed=9, blocks=5, blocks_reached=n) for n in (4, 3)]
@@ -399,11 +400,15 @@ struct Silent : PassInfoMixin<Silent> {
     return PreservedAnalyses::all();
   }
 };
+struct Required : Silent {
+  static bool isRequired() { return true; }
+};
 extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
   return {LLVM_PLUGIN_API_VERSION, "silent", "1", [](PassBuilder &B) {
     B.registerPipelineParsingCallback([](StringRef Name, FunctionPassManager &Passes, auto) {
       if (Name == "silent") Passes.addPass(Silent());
-      return Name == "silent";
+      if (Name == "required") Passes.addPass(Required());
+      return Name == "silent" || Name == "required";
     });
   }};
 }
@@ -422,6 +427,9 @@ def test_a_pass_that_says_it_changed_nothing_is_blamed(project, tools):
     task(project, f'include = "a.ll"\nflags = ["-mllvm", "-load-pass-plugin={built}"]\n{keys}')
     (done,) = project.run().cases
     assert (done.status, done.facts.guilty_pass) == ("failed", "Silent")
+    project.edit("matrix.toml", keys, 'passes = "function(required)"\nprove = false')
+    (done,) = project.run().cases
+    assert (done.status, done.facts.guilty_pass) == ("failed", None)
 
 
 def test_the_shipped_sweep_of_proofs_takes_every_program_that_compiles():

@@ -11,11 +11,15 @@ import shutil
 import pytest
 
 from sanmatrix import files, process
-from sanmatrix.kinds.alive2 import alive_tv
+from sanmatrix.kinds.alive2 import alive_tv, function_proof
 from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.cut_proof import CutProver
 from sanmatrix.kinds.alive2.function_proof import FunctionProver
+from sanmatrix.kinds.alive2.queries import Result
+from sanmatrix.kinds.alive2.steps import Walk
+from sanmatrix.llvm.tool import Step
 from sanmatrix.process import Ending, Finished
+from sanmatrix.records import Status
 from support import DATA, HOST, sources_of
 
 ALIVE_TV = os.environ.get("ALIVE_TV") or shutil.which("alive-tv")
@@ -166,6 +170,24 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
 def test_a_crash_of_alive_tv_says_nothing_of_the_function():
     answer = alive_tv.read(Finished(code=-11, stdout=summary(1, 0, 0, 0)))
     assert answer.said is alive_tv.Said.INCONCLUSIVE
+
+
+def test_alive_tv_that_the_system_kills_is_short_of_memory():
+    assert alive_tv.read(Finished(code=-9)).said is alive_tv.Said.TIMEOUT
+
+
+@pytest.mark.parametrize(
+    ("of_steps", "status"), [("timeout", "unsupported"), ("partial", "partial")]
+)
+def test_a_counterexample_to_the_whole_is_said_where_no_step_shows_one(of_steps, status):
+    result = function_proof._despite_the_whole(Result(status=Status(of_steps)))
+    assert result.status == status
+    assert "has a counterexample" in " ".join([result.reason, *result.caveats])
+
+
+def test_a_step_that_broke_alive_tv_is_an_error_although_it_is_inter_procedural():
+    step = Step(function="f", name="IPSCCPPass", word="ipsccp", across=True, text="")
+    assert Walk(1, left=[(step, Result(status=Status.ERROR))]).result.status == "error"
 
 
 def summary(*counts):

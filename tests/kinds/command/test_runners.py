@@ -77,7 +77,7 @@ def test_an_older_lit_that_names_no_test_is_followed_by_its_files(suite):
     assert of_tests(project.run())["toy :: wraps.test"] == "finding"
 
 
-@pytest.mark.parametrize("runner", ["test", "nextest"])
+@pytest.mark.parametrize("runner", ["test", pytest.param("nextest", marks=pytest.mark.slow)])
 def test_rusts_runners(suite, install, runner):
     project = suite("cargo")
     wanted = {"sound": "passed", "fails": "failed", "inner::overflows": "finding"}

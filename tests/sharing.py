@@ -1,0 +1,59 @@
+"""Work that most tests' cells would only repeat. A test that is about it still does it itself."""
+
+import functools
+import inspect
+import os
+
+import pytest
+
+from sanmatrix.diagnose import conflicts
+from sanmatrix.frontends.described import Described
+from sanmatrix.harness import controls
+from sanmatrix.toolchain import llvm
+
+# The settings that can name a project's own files, and those that reach a control otherwise.
+_OF_A_PROJECT = (
+    "flags",
+    "rustflags",
+    "sources",
+    "runtime",
+    "suppressions",
+    "sysroot",
+    "cwd",
+    "env",
+)
+_PLAIN = ("options", "memory_mib", "intercept", "coverage", "threads_env", "pass_over")
+
+_behaved = {}
+_check_planted, _identify = controls._check_planted, llvm.identify
+_identify_once = functools.cache(_identify)
+
+
+def _shared_control(harness, planted):
+    """One of the package's controls is run once for all cells that give it the same path."""
+    settings, front_end = harness.cell.settings, planted.front_end
+    if isinstance(front_end, Described) or any(getattr(settings, key) for key in _OF_A_PROJECT):
+        return _check_planted(harness, planted)
+    env = {name: text for name, text in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+    plain = [getattr(settings, key) for key in _PLAIN]
+    cell = [harness.cell.point, harness.executor.options, harness.target.coverage]
+    key = repr([planted.id, planted.source, type(front_end), cell, plain, sorted(env.items())])
+    done = _behaved.get(key) or _check_planted(harness, planted)
+    if getattr(done, "status", None) == "passed":
+        _behaved[key] = done
+    return done
+
+
+def _identify_conda_once(prefix, pin, source):
+    return (_identify_once if source == "conda-forge" else _identify)(prefix, pin, source)
+
+
+@pytest.fixture(autouse=True)
+def _share(request, monkeypatch):
+    """Hints run a failing case again five times or more, so only tests of hints ask for them."""
+    text = inspect.getsource(request.function)
+    if not request.node.get_closest_marker("hints"):
+        monkeypatch.setattr(conflicts, "explain", lambda *_: None)
+    if "control" not in text and "monkeypatch" not in text:
+        monkeypatch.setattr(controls, "_check_planted", _shared_control)
+        monkeypatch.setattr(llvm, "identify", _identify_conda_once)
