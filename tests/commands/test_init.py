@@ -242,5 +242,5 @@ def test_make_is_asked_about_a_built_tree_without_cleaning_it(bare):
 def test_an_existing_matrix_asks_no_build_system(bare, capsys):
     bare.write("Makefile", "check:\n\t./a\n")
     bare.programs()
-    init(bare)
+    assert cli.main(["init"]) == 0
     assert "Configuring" not in capsys.readouterr().out

@@ -388,7 +388,7 @@ def test_same_output_as_holds_beside_a_known_finding(project):
     project.write("t/differs.c", program % f"i += n; {differs}")
     project.write("t/stops.c", USE_AFTER_FREE)
     kinds = ("signed-integer-overflow", "heap-use-after-free")
-    known = ", ".join(f'{{ kind = "{kind}", reason = "old" }}' for kind in kinds)
+    known = ", ".join(f'{{ kind = "{kind}", case = "t/*", reason = "old" }}' for kind in kinds)
     project.programs(f'same_output_as = "O0"\nknown = [{known}]', sanitizer="asan+ubsan", opt="O2")
     record = project.run()
     assert statuses(record) == {"t/differs.c": "wrong-output", "t/stops.c": "known"}

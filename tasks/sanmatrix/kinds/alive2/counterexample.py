@@ -44,7 +44,8 @@ def pins(output: str) -> dict[str, str] | None:
     """
     arguments, instructions = _parts(output)
     blocks = [found[2] for found in _POINTER.finditer(arguments) if found[2] != "0"]
-    if re.search(r"poison|undef|any", arguments) or len(blocks) != len(set(blocks)):
+    given = " ".join(value for _, value in _VALUE.findall(arguments))
+    if re.search(r"poison|undef|any", given) or len(blocks) != len(set(blocks)):
         return None
     values = {}
     for name, value in _VALUE.findall(f"{arguments}\n{instructions}"):
