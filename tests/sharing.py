@@ -12,17 +12,9 @@ from sanmatrix.harness import controls
 from sanmatrix.toolchain import llvm
 
 # The settings that can name a project's own files, and those that reach a control otherwise.
-_OF_A_PROJECT = (
-    "flags",
-    "rustflags",
-    "sources",
-    "runtime",
-    "suppressions",
-    "sysroot",
-    "cwd",
-    "env",
-)
+_OF_A_PROJECT = ("flags", "rustflags", "sources", "runtime", "suppressions", "cwd", "env")
 _PLAIN = ("options", "memory_mib", "intercept", "coverage", "threads_env", "pass_over")
+_OF_ONE_TEST = ("PYTEST_CURRENT_TEST", "TRACE")
 
 _behaved = {}
 _check_planted, _identify = controls._check_planted, llvm.identify
@@ -32,9 +24,10 @@ _identify_once = functools.cache(_identify)
 def _shared_control(harness, planted):
     """One of the package's controls is run once for all cells that give it the same path."""
     settings, front_end = harness.cell.settings, planted.front_end
-    if isinstance(front_end, Described) or any(getattr(settings, key) for key in _OF_A_PROJECT):
+    own = any(getattr(settings, key) for key in _OF_A_PROJECT) or settings.sysroot != "system"
+    if own or isinstance(front_end, Described):
         return _check_planted(harness, planted)
-    env = {name: text for name, text in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+    env = {name: text for name, text in os.environ.items() if name not in _OF_ONE_TEST}
     plain = [getattr(settings, key) for key in _PLAIN]
     cell = [harness.cell.point, harness.executor.options, harness.target.coverage]
     key = repr([planted.id, planted.source, type(front_end), cell, plain, sorted(env.items())])

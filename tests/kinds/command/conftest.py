@@ -2,6 +2,8 @@ import pytest
 
 from sanmatrix.commands import init
 
+_WRITTEN = {}
+
 
 @pytest.fixture
 def suite(project, install, monkeypatch, tmp_path):
@@ -19,7 +21,10 @@ def suite(project, install, monkeypatch, tmp_path):
         project.trace = tmp_path / "trace"
         project.trace.mkdir(exist_ok=True)
         monkeypatch.setenv("TRACE", str(project.trace))
-        init.main(project.root)
+        if name not in _WRITTEN:
+            init.main(project.root)
+            _WRITTEN[name] = (project.root / "matrix.toml").read_text()
+        project.matrix(_WRITTEN[name])
         project.edit("matrix.toml", '"O0", "O2"', '"O0"')
         project.edit("matrix.toml", "[tasks.sanitize]\n", f"[tasks.t]\n{more}\n")
         return project
