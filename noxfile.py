@@ -42,18 +42,23 @@ def _install(session: nox.Session, group: str, *, package: bool = True) -> None:
     session.install(*needed, *nox.project.dependency_groups(project, group))
 
 
+def _pytest(session: nox.Session, marks: str) -> None:
+    _install(session, "test")
+    words = ["--numprocesses=auto", "--dist=worksteal", "-m", marks, *session.posargs]
+    # Hundreds of child processes import the package, and each would compile it again.
+    session.run("pytest", *words, env={"PYTHONDONTWRITEBYTECODE": None})
+
+
 @nox.session(default=False, reuse_venv=True)
 def tests(session: nox.Session) -> None:
     """Run the tests, on the real toolchain. `-- -m quick` runs those that need none."""
-    _install(session, "test")
-    session.run("pytest", "--numprocesses=auto", "-m", "not slow", *session.posargs)
+    _pytest(session, "not slow")
 
 
 @nox.session(name="long-tests", default=False, reuse_venv=True)
 def long_tests(session: nox.Session) -> None:
     """Run the tests that `tests` leaves out: other LLVMs, other platforms and long searches."""
-    _install(session, "test")
-    session.run("pytest", "--numprocesses=auto", "-m", "slow", *session.posargs)
+    _pytest(session, "slow")
 
 
 @nox.session(default=False, reuse_venv=True)

@@ -9,6 +9,7 @@ import pytest
 from sanmatrix.diagnose import conflicts
 from sanmatrix.frontends.described import Described
 from sanmatrix.harness import controls
+from sanmatrix.kinds.alive2 import controls as pairs
 from sanmatrix.toolchain import llvm
 
 # The settings that can name a project's own files, and those that reach a control otherwise.
@@ -18,6 +19,7 @@ _OF_ONE_TEST = ("PYTEST_CURRENT_TEST", "TRACE")
 
 _behaved = {}
 _check_planted, _identify = controls._check_planted, llvm.identify
+_run_control = pairs._run_control
 _identify_once = functools.cache(_identify)
 
 
@@ -37,6 +39,16 @@ def _shared_control(harness, planted):
     return done
 
 
+def _shared_run(runner, name, folder):
+    key = repr(
+        [name, runner.flags, runner.seed, runner.target.opt, runner.target.tools.llvm.prefix]
+    )
+    done = _behaved.get(key) or _run_control(runner, name, folder)
+    if done.status == "passed":
+        _behaved[key] = done
+    return done
+
+
 def _identify_conda_once(prefix, pin, source):
     return (_identify_once if source == "conda-forge" else _identify)(prefix, pin, source)
 
@@ -49,4 +61,5 @@ def _share(request, monkeypatch):
         monkeypatch.setattr(conflicts, "explain", lambda *_: None)
     if "control" not in text and "monkeypatch" not in text:
         monkeypatch.setattr(controls, "_check_planted", _shared_control)
+        monkeypatch.setattr(pairs, "_run_control", _shared_run)
         monkeypatch.setattr(llvm, "identify", _identify_conda_once)

@@ -65,7 +65,9 @@ def test_a_runtime_that_nothing_can_link_does_not_pass(project):
     assert {control.status.value for control in record.controls} == {"build-error"}
 
 
-@pytest.mark.parametrize("voice", ["CARGO_TERM_VERBOSE", "CARGO_TERM_QUIET"])
+@pytest.mark.parametrize(
+    "voice", ["CARGO_TERM_VERBOSE", pytest.param("CARGO_TERM_QUIET", marks=pytest.mark.slow)]
+)
 def test_cargo_has_its_tests_and_says_when_it_has_none(project, monkeypatch, voice):
     monkeypatch.setenv(voice, "true")
     project.write("Cargo.toml", CRATE)

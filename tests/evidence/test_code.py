@@ -61,7 +61,7 @@ def test_an_object_from_before_the_tasks_flags_changed_is_an_error(parts):
     assert "built with other flags, axis values or tools: work.c" in why(parts.run())
 
 
-@pytest.mark.parametrize("cache", ["ccache", "sccache"])
+@pytest.mark.parametrize("cache", ["ccache", pytest.param("sccache", marks=pytest.mark.slow)])
 def test_a_compiler_cache_gives_the_verdict_of_a_clean_build(
     parts, install, cache, monkeypatch, tmp_path
 ):

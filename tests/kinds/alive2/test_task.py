@@ -298,6 +298,7 @@ def test_an_mllvm_flag_reaches_the_optimiser(project):
     assert list(statuses(project.run()).values()) == ["verified"]
 
 
+@pytest.mark.slow
 def test_a_wrong_pass_is_reduced_to_a_bug_report_with_a_predicate_that_holds(project):
     project.copy("alive2/more")
     (project.root / "queue.c.in").rename(project.root / "queue.c")

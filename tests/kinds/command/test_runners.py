@@ -163,7 +163,7 @@ def test_a_results_file_in_which_no_test_ran_is_no_pass(project, tests):
     assert (record.status, "ran no tests" in why(record)) == ("error", True)
 
 
-@pytest.mark.parametrize("matrix", ["init", "manual"])
+@pytest.mark.parametrize("matrix", ["init", pytest.param("manual", marks=pytest.mark.slow)])
 def test_a_python_extension_under_pytest(suite, matrix):
     project = suite("python")
     (project.root / "at.c.in").rename(project.root / "at.c")
@@ -313,7 +313,7 @@ def test_what_the_machine_lacks_is_an_error_and_broken_code_a_failure(project, b
     assert said in why(record)
 
 
-@pytest.mark.parametrize("runner", ["meson", "automake"])
+@pytest.mark.parametrize("runner", ["meson", pytest.param("automake", marks=pytest.mark.slow)])
 def test_the_manuals_recipes(suite, runner):
     project = suite(runner)
     project.matrix(documented(runner))

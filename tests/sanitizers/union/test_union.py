@@ -27,8 +27,10 @@ GROUPS = {
 }
 
 
-@pytest.mark.parametrize("opt", ["O0", "O2"])
-@pytest.mark.parametrize("suffix", ["c", "cpp"])
+@pytest.mark.parametrize(
+    ("suffix", "opt"),
+    [("c", "O0"), ("c", "O2"), ("cpp", "O0"), pytest.param("cpp", "O2", marks=pytest.mark.slow)],
+)
 def test_what_is_reported_silent_and_missed(project, tools, opt, suffix):
     expected = {}
     for group, (shared, cxx_only, status) in GROUPS.items():
