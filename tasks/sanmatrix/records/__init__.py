@@ -262,6 +262,15 @@ class Case:
         return self.status is Status.PASSED
 
     @property
+    def shows_something(self) -> bool:
+        """Whether a cell may pass on it alone, which takes less than to count for a minimum."""
+        if self.proof and self.status is Status.PARTIAL:
+            return self.proof.changed and self.proof.ran_thoroughly
+        if isinstance(self.facts, ProgramRun) and self.status is Status.KNOWN:
+            return self.facts.complete
+        return self.counts
+
+    @property
     def title(self) -> str:
         """Its id, with a function's name as its source spells it."""
         proof = self.proof
@@ -353,16 +362,7 @@ class Record:
 
     @property
     def has_evidence(self) -> bool:
-        """A program whose known findings did not stop it was checked to its end, too."""
-        return any(
-            case.counts
-            or (
-                case.status is Status.KNOWN
-                and isinstance(case.facts, ProgramRun)
-                and case.facts.complete
-            )
-            for case in self.cases
-        )
+        return any(case.shows_something for case in self.cases)
 
 
 def tally(cases: Iterable[Case]) -> str:

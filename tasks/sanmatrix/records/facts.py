@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+# The share of its target's blocks from which a function has been run thoroughly.
+THOROUGH = 0.8
+
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
@@ -96,6 +99,10 @@ class Proof(Facts):
     suppression_category: str | None = None
     # The status that a suppression took the place of.
     unsuppressed: str | None = None
+
+    @property
+    def ran_thoroughly(self) -> bool:
+        return self.agreed > 0 and self.blocks_reached >= THOROUGH * self.blocks > 0
 
 
 @dataclass(frozen=True, kw_only=True)

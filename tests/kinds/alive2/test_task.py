@@ -125,6 +125,20 @@ def test_only_changed_functions_count(project):
 
 
 @with_alive_tv
+def test_a_partial_proof_is_evidence_only_beside_a_thorough_run(project):
+    project.write("a.c", "void fill(int *to, int n) { for (int i = 0; i < n; i++) to[i] = 7; }")
+    keys = 'include = "a.c"\nunroll = 1\npasses = "sroa"\n'
+    for more, status in (
+        ("", "passed"),
+        ("run_both = false", "error"),
+        ("min_verified = 1", "failed"),
+    ):
+        task(project, keys + more)
+        record = project.run()
+        assert (record.status, statuses(record)) == (status, {"a.c::fill": "partial"})
+
+
+@with_alive_tv
 def test_proofs_are_cached_on_callee_attributes_too_and_timeouts_are_not(project):
     task(project, 'include = ["a.*.ll", "hard*"]\ntimeout = 3')
     call = "declare void @g() %s\ndefine void @f() {\n  %s\n  ret void\n}\n"

@@ -16,9 +16,8 @@ from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.llvm import plugins
 from sanmatrix.llvm.preparing import Recipe, prepare
 from sanmatrix.llvm.tool import IrError, IrTool, Sides
+from sanmatrix.records.facts import THOROUGH
 
-# The share of its target's blocks from which a function has been run thoroughly.
-THOROUGH = 0.8
 BACK_END = "the back end"
 PROGRAM, INPUT = "both-sides", "input"
 _MEMORY = 2 << 30

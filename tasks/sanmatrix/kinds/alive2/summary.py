@@ -6,8 +6,8 @@ import collections
 from collections.abc import Iterator, Sequence
 
 from sanmatrix.errors import some
-from sanmatrix.kinds.alive2.both_sides import THOROUGH
 from sanmatrix.records import Case, Status
+from sanmatrix.records.facts import THOROUGH
 from sanmatrix.records.gaps import GapKind, Unchecked
 
 _NAMED = 20
@@ -21,7 +21,7 @@ def depth(case: Case) -> str:
         return "proved" if case.status is Status.VERIFIED else "inlined away"
     if not proof.agreed:
         return "not checked"
-    return "run thoroughly" if proof.blocks_reached >= THOROUGH * proof.blocks else "run shallowly"
+    return "run thoroughly" if proof.ran_thoroughly else "run shallowly"
 
 
 def gaps(cases: Sequence[Case]) -> Iterator[Unchecked]:
