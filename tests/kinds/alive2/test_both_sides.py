@@ -292,3 +292,33 @@ def test_what_a_constant_leaves_undefined_is_not_compared(project):
     project.write("none.postopt.ll", module.replace("VALUE", "7"))
     (done,) = ran(project, "none.preopt.ll", "f")
     assert (done.difference, done.is_thorough) == ("", True)
+
+
+def test_an_alias_of_an_alias_has_its_body_on_both_sides(project):
+    module = """
+        @second = alias void (ptr), ptr @first
+        @first = alias void (ptr), ptr @body
+        define void @body(ptr %p) noinline {
+          store i8 1, ptr %p
+          ret void
+        }
+        define void @f(ptr %p) {
+          call void @second(ptr %p)
+          ret void
+        }
+    """
+    project.write("aliases.ll", module)
+    (done,) = ran(project, "aliases.ll", "f")
+    assert (done.difference, done.is_thorough) == ("", True)
+
+
+@pytest.mark.parametrize("callee", ["memcpy", "memmove", "memset"])
+def test_the_librarys_copies_run_as_their_intrinsics_do(project, callee):
+    kind, value = ("i32", "7") if callee == "memset" else ("ptr", "%from")
+    source = f"""declare ptr @{callee}(ptr, {kind}, i64)
+    define ptr @f(ptr %to, ptr %from) {{
+      %same = call ptr @{callee}(ptr %to, {kind} {value}, i64 5)
+      ret ptr %same
+    }}"""
+    assert searched(project, source, ("", "")).is_thorough
+    assert "4" in searched(project, source, ("i64 5", "i64 4")).difference

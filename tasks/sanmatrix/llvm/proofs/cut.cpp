@@ -16,7 +16,7 @@ public:
     if (!Old) return nullptr;
     if (GlobalValue *Had = Into.getNamedValue(Old->getName())) return Had;
     GlobalObject *Body = Old->getAliaseeObject();
-    bool Whole = Body && (Body == Old || Old->getOperand(0) == Body);
+    bool Whole = Body && Old->stripPointerCastsAndAliases() == Body;
     GlobalObject *New = nullptr;
     if (auto *Type = dyn_cast<FunctionType>(Old->getValueType())) {
       Function *Made = Function::Create(Type, GlobalValue::ExternalLinkage, Old->getAddressSpace(),
@@ -131,7 +131,8 @@ void nameAll(Module &M) {
 // A merged function becomes an alias. It gets the body that it now stands for.
 void resolveAliases(Module &M) {
   for (GlobalAlias &Alias : make_early_inc_range(M.aliases()))
-    if (auto *Body = dyn_cast<Function>(Alias.getAliasee()); Body && !Body->isDeclaration()) {
+    if (auto *Body = dyn_cast<Function>(Alias.stripPointerCastsAndAliases());
+        Body && !Body->isDeclaration()) {
       ValueToValueMapTy Map;
       Function *Copy = CloneFunction(Body, Map);
       Copy->takeName(&Alias);

@@ -167,6 +167,24 @@ void keepCalls(Function &F) {
       Call->removeFnAttr(Attribute::Memory);
 }
 
+// Some front ends call the library where clang uses an intrinsic. LLVM takes the two for the same.
+void asIntrinsic(CallInst &Call) {
+  Function *Callee = Call.getCalledFunction();
+  if (!Callee || !Callee->isDeclaration() || !isKnownToLlvm(*Callee)) return;
+  StringRef Name = Callee->getName();
+  if (!is_contained({"memcpy", "memmove", "memset"}, Name)) return;
+  Builder B(&Call);
+  Value *To = Call.getArgOperand(0), *From = Call.getArgOperand(1), *Size = Call.getArgOperand(2);
+  if (Name == "memset")
+    B.CreateMemSet(To, B.CreateTrunc(From, B.getInt8Ty()), Size, Align(1));
+  else if (Name == "memcpy")
+    B.CreateMemCpy(To, Align(1), From, Align(1), Size);
+  else
+    B.CreateMemMove(To, Align(1), From, Align(1), Size);
+  Call.replaceAllUsesWith(To);
+  Call.eraseFromParent();
+}
+
 void addCaller(Function &F, Function &Like, Side Which, const json::Object *Pins) {
   Module &M = *F.getParent();
   Builder B = define(M, "sanmatrix_call_" + Twine(static_cast<int>(Which)));
@@ -212,6 +230,8 @@ std::string addDriver(Function &F, Module &Source, Side Which, const json::Objec
           Call && Call->getIntrinsicID() == Intrinsic::threadlocal_address) {
         I.replaceAllUsesWith(Call->getArgOperand(0));
         I.eraseFromParent();
+      } else if (auto *Plain = dyn_cast<CallInst>(&I)) {
+        asIntrinsic(*Plain);
       }
     if (Which == Side::Real) continue;
     SmallVector<Instruction *, 0> Given(make_pointer_range(instructions(Each)));

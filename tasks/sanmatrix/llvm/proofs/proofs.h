@@ -74,6 +74,7 @@ void note(IRBuilder<> &B, Value *V, const Twine &Label, unsigned How, uint64_t S
 
 // stubs.cpp: gives a body to each callee that the module lacks, as the source declares it.
 void addStubs(Module &M, Module &Source);
+bool isKnownToLlvm(const Function &F);
 // Whether the C library's own function is called, and no stub.
 bool isRealLibrary(const Function &F);
 

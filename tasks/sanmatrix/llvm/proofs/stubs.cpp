@@ -13,11 +13,6 @@ namespace {
 
 constexpr int64_t MOST_FILLED = 256;
 
-bool isKnownToLlvm(const Function &F) {
-  LibFunc Which{};
-  return TargetLibraryInfoImpl(Triple(F.getParent()->getTargetTriple())).getLibFunc(F, Which);
-}
-
 // LLVM knows what these may touch, and rewrites a call of one only for a plain format.
 bool isLeftAlone(StringRef Name) {
   return is_contained({"open",
@@ -220,6 +215,11 @@ bool isRealRuntime(const Function &F) {
 }
 
 } // namespace
+
+bool isKnownToLlvm(const Function &F) {
+  LibFunc Which{};
+  return TargetLibraryInfoImpl(Triple(F.getParent()->getTargetTriple())).getLibFunc(F, Which);
+}
 
 // They only compute: mathematics, and reading and copying strings and blocks.
 bool isRealLibrary(const Function &F) {
