@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import pytest
 
@@ -31,6 +32,7 @@ def test_a_sawtooth_passes_with_a_control_and_a_plot_for_each_resource(project):
     for name in RESOURCES:
         assert case(record, f"growth/{name}").status == "passed"
         assert case(record, f"control/growth/{name}").status == "passed"
+        assert re.fullmatch(r"steady(, to within .*)?", case(record, f"growth/{name}").message)
     assert [plot.caption.partition(":")[0] for plot in plots.of(record)] == ["memory", *RESOURCES]
 
 

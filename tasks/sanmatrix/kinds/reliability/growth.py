@@ -130,6 +130,12 @@ def _rise(resource: Resource, sampler: Sampler) -> str:
     return f"{rose}, mostly {kind}" if kind else rose
 
 
+def _steady(resource: Resource, values: Sequence[int]) -> str:
+    """A rise that is smaller than the scatter of the floors can hide in it."""
+    scatter = max(low := trend.floors(values)) - min(low)
+    return f"steady, to within {scatter:,}{' bytes' * resource.in_bytes}" if scatter else "steady"
+
+
 def _case(
     subject: Subject, resource: Resource, sampler: Sampler, like: Case
 ) -> tuple[Case, Sampled | None]:
@@ -142,7 +148,7 @@ def _case(
             return replace(case, message=f"not measured in {some(unread)}: {why}"), None
         say(GapKind.NOT_MEASURED, f"not measured in {some(unread)}: {why}", case.id)
     if trends[name] is Trend.STEADY:
-        case = replace(case, status=Status.PASSED, message="steady")
+        case = replace(case, status=Status.PASSED, message=_steady(resource, values))
     elif causes := [each for each in resource.follows if trends[each] is Trend.GROWS]:
         case = replace(case, message=f"it rises with the {causes[0]}")
     elif trends[name] is Trend.UNSURE:
