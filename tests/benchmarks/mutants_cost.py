@@ -30,7 +30,8 @@ SWAPS |= {"shl": "lshr", "lshr": "shl", "ashr": "lshr", "zext": "sext", "sext": 
 PREDICATES = {"eq": "ne", "ne": "eq", "ult": "ule", "ugt": "uge", "slt": "sle", "sgt": "sge"}
 # What to look for in a line, and what takes its place.
 MUTATIONS = [
-    (rf"= ({'|'.join(SWAPS)})( n[su]w| exact| disjoint| nneg)* ", lambda m: f"= {SWAPS[m[1]]} "),
+    # `zext nneg` is left alone, since `sext` gives the same.
+    (rf"= ({'|'.join(SWAPS)})( n[su]w| exact| disjoint)* (?=i\d|<)", lambda m: f"= {SWAPS[m[1]]} "),
     (rf"icmp (?:samesign )?({'|'.join(PREDICATES)}) ", lambda m: f"icmp {PREDICATES[m[1]]} "),
     (r"^(  (?:store|ret) i(?:8|16|32|64) )(\d+)", lambda m: f"{m[1]}{int(m[2]) ^ 1}"),
     (r"^  store (?!atomic).*", lambda m: ""),
