@@ -89,6 +89,7 @@ def test_two_runs_in_one_checkout_and_parallel_workers_share_a_runtime(project):
     assert [run.returncode for run in runs] == [0, 0], outputs
     assert (project.root / "builds").read_text() == "\n"
     assert project.cli("report").returncode == 0
+    assert "3 passed" in project.cli("run", "report").stdout
 
 
 def test_a_disk_too_full_for_the_record_leaves_no_earlier_pass(project, monkeypatch):
@@ -174,3 +175,76 @@ def test_a_build_that_leaves_a_read_only_folder_can_run_again(project):
         "$CC t.c -o {dir}/t; mkdir -p {dir}/a/b; touch {dir}/a/b/c; chmod -R a-w {dir}/a"
     )
     assert [project.run().status for _ in range(2)] == ["passed", "passed"]
+
+
+COUNTING_COMPILER = """\
+[compilers.x]
+suffixes = ".x"
+emits = "llvm-ir"
+build = [["sh", "-c", 'echo $0 >> runs; cp $0 $1', "{src}", "{out}"]]
+inputs = "noxfile.py"
+"""
+WRONG_PAIR = "define i8 @f(i8 noundef %%x) {\n  %%r = add i8 %%x, %d\n  ret i8 %%r\n}\n"
+
+
+@pytest.mark.slow
+def test_cells_that_share_a_front_end_at_one_time_each_get_their_verdict(project):
+    for number in range(4):
+        project.write(f"t/{number}.x", f"define i32 @main() {{ ret i32 {number // 3} }}")
+    project.programs(COUNTING_COMPILER, sanitizer=["none", "asan", "tsan"])
+    runs = {name: project.start("-s", f"t-{name}-O0") for name in ("none", "asan", "tsan")}
+    for name, run in runs.items():
+        output = run.communicate(timeout=600)[0]
+        found = list(statuses(project.record(f"t-{name}-*")).values())
+        assert sorted(found) == ["passed"] * 3 + ["wrong-exit"], output
+
+
+def test_a_front_ends_output_that_a_full_disk_cut_short_is_not_reused(project, small_disk):
+    project.write("t/a.x", "; padding\n" * 200_000 + "define i32 @main() { ret i32 1 }")
+    project.programs(f'tolerate = "build-error"\n{COUNTING_COMPILER}')
+    (project.root / "build").mkdir()
+    (project.root / "build" / "cache").symlink_to(small_disk)
+    assert project.run().status == "error"
+    subprocess.run(["mount", "-o", "remount,size=200m", small_disk], check=True)
+    assert statuses(project.run()) == {"t/a.x": "wrong-exit"}
+
+
+def test_changed_after_a_killed_run_still_finds_what_that_run_never_reached(project):
+    project.write("t/a.x", "define i32 @main() { ret i32 0 }")
+    project.write("xc", SLOW_COMPILER)
+    build = 'build = [["{root}/xc", "{src}", "{out}"]]\ninputs = "xc"'
+    project.programs(f'[compilers.x]\nsuffixes = ".x"\nemits = "llvm-ir"\n{build}')
+    assert project.run().status == "passed"
+    project.edit("t/a.x", "i32 0", "i32 1")
+    hang = project.write("hang", "")
+    with project.start("-s", "t") as run:
+        wait_for((project.root / "building").exists)
+        run.send_signal(signal.SIGKILL)
+    wait_for(lambda: not processes_naming(project.root))
+    hang.unlink()
+    assert project.cli("run", "t", "--changed").returncode != 0
+
+
+def test_sigkill_while_watching_leaves_no_program_and_no_pass(project):
+    body = 'fclose(fopen("working", "w")); for (;;) usleep(1000);'
+    project.write("w.c", f"#include <stdio.h>\n#include <unistd.h>\nint main(void) {{ {body} }}")
+    task = '[tasks.t]\nkind = "reliability"\nwatch = "w.c"\nsanitizer = "none"\ncwd = "{root}"'
+    project.matrix(task)
+    with project.start("-s", "t") as run:
+        wait_for((project.root / "working").exists)
+        run.send_signal(signal.SIGKILL)
+    wait_for(lambda: not processes_naming(project.root))
+    assert project.record().status == "running"
+
+
+@pytest.mark.slow
+def test_sides_that_a_full_disk_kept_from_running_are_run_next_time(project, small_disk):
+    project.write("a.preopt.ll", WRONG_PAIR % 1)
+    project.write("a.postopt.ll", WRONG_PAIR % 2)
+    project.matrix('[tasks.t]\nkind = "alive2"\ninclude = "*.preopt.ll"\nprove = false')
+    (project.root / "build").mkdir()
+    (project.root / "build" / "cache").symlink_to(small_disk)
+    subprocess.run(["mount", "-o", "remount,size=200k", small_disk], check=True)
+    assert project.run().status == "error"
+    subprocess.run(["mount", "-o", "remount,size=200m", small_disk], check=True)
+    assert statuses(project.run()) == {"a.preopt.ll::f": "failed"}

@@ -53,7 +53,8 @@ def test_the_same_ir_is_not_built_again(cells, inputs):
     assert cells.run(ASAN).status == "passed"
     assert len(compiled(cells)) == len(ALL)
     assert objects(cells) == before
-    assert cells.run(ASAN, "--changed").status == "skipped"
+    done = cells.cli("run", ASAN, "--changed")
+    assert (done.returncode, cells.record(folder="partial").status) == (0, "skipped")
 
 
 def test_a_finding_names_the_ir_that_is_kept(cells):

@@ -6,6 +6,7 @@ import argparse
 import math
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,6 +69,10 @@ class Request:
     rejected: str | None = None
     # The files that are kept equal to the record: `output`, or all that a rejected call named.
     copies: tuple[str, ...] = ()
+
+    def is_answered_by(self, reasons: Sequence[str]) -> bool:
+        """Whether a cell that was skipped for these has still told what was asked."""
+        return False
 
     @property
     def narrowed(self) -> bool:

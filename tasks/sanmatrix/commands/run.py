@@ -104,6 +104,6 @@ def main(call: Invocation, name: str) -> None:
         _debug(call.matrix, done[-1], terminal)
     if red := [r for r in done if r.status in (CellStatus.FAILED, CellStatus.ERROR)]:
         raise EvidenceError(", ".join(f"{record.label} {record.status}" for record in red))
-    if not any(record.status is CellStatus.PASSED for record in done):
+    if not any(r.status is CellStatus.PASSED or request.is_answered_by(r.reasons) for r in done):
         raise EvidenceError("every cell was skipped, so nothing was checked")
     kind.check_session(request, done)

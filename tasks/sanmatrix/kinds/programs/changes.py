@@ -16,8 +16,6 @@ from sanmatrix.harness.programs import Harness, Program, is_rejected_as_expected
 from sanmatrix.records import Case, Status
 from sanmatrix.records.facts import ProgramRun
 
-NOTHING_CHANGED = "--changed: no program was red or has changed since the last full run."
-
 
 def _if_changed(
     harness: Harness, reference: Reference | None, program: Program, before: Case | None

@@ -20,7 +20,7 @@ from sanmatrix.harness.comparison import Reference
 from sanmatrix.harness.programs import Harness, Program
 from sanmatrix.kinds.programs import changes
 from sanmatrix.kinds.programs.generated import Generated
-from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
+from sanmatrix.kinds.programs.spec import NOTHING_CHANGED, ProgramsRequest, ProgramsSettings
 from sanmatrix.matrix import axes
 from sanmatrix.matrix.settings import calls_rust
 from sanmatrix.records import Case
@@ -111,7 +111,7 @@ def run(run: Run) -> None:
     if request.changed:
         programs = changes.among(run, harness, reference, programs)
         if not (programs or broken):
-            raise UnsupportedError(changes.NOTHING_CHANGED)
+            raise UnsupportedError(NOTHING_CHANGED)
     for program in programs:
         asked = replace(program, repeat=request.repeat, narrowing=("--only", program.id))
         check = functools.partial(harness.check, asked)

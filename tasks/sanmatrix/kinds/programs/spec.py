@@ -94,6 +94,9 @@ class ProgramsSettings(Settings):
         return self.same_output_as or {}
 
 
+NOTHING_CHANGED = "--changed: no program was red or has changed since the last full run."
+
+
 @dataclass(frozen=True, kw_only=True)
 class ProgramsRequest(Request):
     repeat: int = option(1, "run each program N times", type=count, metavar="N")
@@ -103,6 +106,9 @@ class ProgramsRequest(Request):
     programs: int | None = option(
         None, "run only so many generated programs", type=count, metavar="N"
     )
+
+    def is_answered_by(self, reasons: Sequence[str]) -> bool:
+        return NOTHING_CHANGED in reasons
 
     @property
     def narrowed(self) -> bool:
