@@ -21,4 +21,5 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends wine wine64
       - run: python3 -m venv .venv && .venv/bin/pip install -q . && .venv/bin/nox -s long-tests
