@@ -52,6 +52,7 @@ VERDICTS = [
     ("more/loop_past_the_bound.ll", "f", "partial", "bound of 16"),
     ("more/wrong_in_the_last_round.preopt.ll", "f", "failed", ""),
     ("more/nested_loops.ll", "f", "verified", ""),
+    ("more/two_exits.preopt.ll", "f", "verified", ""),
     ("more/always_poison.ll", "f", "vacuous", "poison"),
     ("more/poison_aggregate.ll", "f", "vacuous", "poison"),
     ("more/optnone.ll", "f", "partial", "optnone"),

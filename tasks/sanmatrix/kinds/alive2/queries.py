@@ -73,12 +73,15 @@ class Queries:
         self._timed_out = False
 
     def _unrollable(self, side: Module) -> Module:
-        """Alive2's unroller mixes up values that leave an inner loop, unless they are in memory."""
-        if not side.function.nested:
+        """Alive2's unroller mixes up the values that leave a loop, if it must add their phis.
+
+        So they get phis at the exits. Those of an inner loop must even be in memory.
+        """
+        if not side.function.loops:
             return side
-        return self._ir.read(
-            self._ir.changed(side.text, ["-passes=reg2mem"])[0], function=self._name
-        )
+        passes = "reg2mem" if side.function.nested else "lcssa"
+        text = self._ir.changed(side.text, [f"-passes={passes}"])[0]
+        return self._ir.read(text, function=self._name)
 
     def check(self, limit: int, *, coverage: bool = True) -> Result:
         """Without `coverage`, the source is taken to be defined wherever that matters."""
