@@ -81,7 +81,10 @@ def main():
         (root / "matrix.toml").write_text(MATRIX)
         for each in SANITIZERS:
             times = [
-                (timed(root, f"watched-{each}", "--seconds", "6"), timed(root, f"plain-{each}"))
+                (
+                    timed(root, f"watched-{each}-O2", "--seconds", "6"),
+                    timed(root, f"plain-{each}-O2"),
+                )
                 for _ in range(rounds)
             ]
             watched, plain = map(statistics.median, zip(*times, strict=True))

@@ -145,7 +145,7 @@ def edit(folder, name):
 def with_a_compiler(folder):
     """Times a described compiler with nothing built, and after an edit that changes no IR."""
     shutil.rmtree(folder / "build", ignore_errors=True)
-    argv = [*NOX, "-s", "t-asan+ubsan", "--", "--jobs", JOBS]
+    argv = [*NOX, "-s", "t-asan+ubsan-O0", "--", "--jobs", JOBS]
     cold = timed(argv, folder)[0]
     with (folder / "compile").open("a") as compiler:
         compiler.write("# A comment.\n")
