@@ -1,10 +1,10 @@
 """Times a program that allocates all the time: under `watch`, and as a plain program.
 
-The program times itself. The two take turns, and each figure is the median over the rounds.
+The program times itself. A shared machine's speed drifts by more than sampling costs, so each
+figure is that of the quickest half second in all rounds. Eight samples fall into such a time.
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -54,10 +54,15 @@ static void sort_names(void) {
 }
 
 int main(void) {
-  double start = now(), rounds = 0;
-  for (; now() - start < 5; rounds++) sort_names();
+  double quickest = 1e9;
+  for (int slice = 0; slice < 10; slice++) {
+    double start = now(), rounds = 0;
+    for (; now() - start < 0.5; rounds++) sort_names();
+    double took = 1e4 * (now() - start) / rounds;
+    if (took < quickest) quickest = took;
+  }
   FILE *result = fopen(getenv("RESULT"), "w");
-  fprintf(result, "%f", 1e4 * (now() - start) / rounds);
+  fprintf(result, "%f", quickest);
   fclose(result);
   while (getenv("FOREVER")) sort_names();
 }
@@ -87,7 +92,7 @@ def main():
                 )
                 for _ in range(rounds)
             ]
-            watched, plain = map(statistics.median, zip(*times, strict=True))
+            watched, plain = map(min, zip(*times, strict=True))
             rows.append(row(f"watched, against plain: {each}", watched, plain, 1.05))
     Terminal().table(rows)
 
