@@ -89,7 +89,7 @@ def test_two_runs_in_one_checkout_and_parallel_workers_share_a_runtime(project):
     assert [run.returncode for run in runs] == [0, 0], outputs
     assert (project.root / "builds").read_text() == "\n"
     assert project.cli("report").returncode == 0
-    assert "3 passed" in project.cli("run", "report").stdout
+    assert "4 cells: 4 passed" in project.cli("run", "report").stdout
 
 
 def test_a_disk_too_full_for_the_record_leaves_no_earlier_pass(project, monkeypatch):
