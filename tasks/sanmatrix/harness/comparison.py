@@ -58,7 +58,7 @@ def check(harness: Harness, reference: Reference, program: Program) -> Checked:
     runs = not expected.finding and expected.compile_fail is None
     if not runs or done.case.status not in (Status.PASSED, Status.KNOWN):
         return done
-    if not (isinstance(facts := done.case.facts, ProgramRun) and facts.complete):
+    if done.case.status is Status.KNOWN and not done.case.shows_something:
         why = "a known finding stops it"
         harness.space.not_checked(GapKind.OUTPUT_NOT_COMPARED, why, program.id)
         return done
