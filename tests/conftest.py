@@ -1,10 +1,12 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 from sanmatrix.compile import environment
+from sanmatrix.folders import Folders
 from sanmatrix.pins import Pins
 from sanmatrix.toolchain import conda
 from sanmatrix.toolchain.toolbox import Toolbox
@@ -28,7 +30,10 @@ def _no_toolchain_if_quick(request, monkeypatch, tmp_path):
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path.resolve() / "project")
+    project = Project(tmp_path.resolve() / "project")
+    working = Folders(project.root, project.root / "build").working
+    yield project
+    shutil.rmtree(working, ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from sanmatrix import files, process
 from sanmatrix.cell import lifecycle
 from sanmatrix.commands.arguments import request_for
 from sanmatrix.commands.run import cells_named
+from sanmatrix.folders import Folders
 from sanmatrix.harness import assembly
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.kinds.alive2.cases import optimiser_of
@@ -95,6 +96,7 @@ def _heed_ctrl_c():
 class Project:
     def __init__(self, root):
         self.root = root
+        self.folders = Folders(root, root / "build")
         self.events = []
         self.write("noxfile.py", 'import sanmatrix\nsanmatrix.register("matrix.toml")\n')
 

@@ -24,6 +24,7 @@ ROOMS = [
         "toolchain",
     ),
     *("sanitizers", "revision", "process", "globs", "validation", "locks", "events", "pins"),
+    *("stored", "folders"),
     *("files", "records", "errors"),
 ]
 NEVER = {

@@ -50,7 +50,7 @@ def test_programs_link_a_rust_runtime(project, monkeypatch, voice):
     project.write("t/b.c", USE_AFTER_FREE)
     project.programs('runtime = "rt"\n[tasks.rt]\nkind = "runtime"\nmanifest = "rt"')
     assert statuses(project.run()) == {"t/a.c": "passed", "t/b.c": "finding"}
-    (stamp,) = project.root.glob("build/runtime/*/stamp.json")
+    (stamp,) = project.folders.working.glob("runtime/*/stamp.json")
     assert '"-lresolv"' in stamp.read_text()
 
 

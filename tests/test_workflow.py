@@ -79,10 +79,10 @@ def plan(root, trigger, schedule="", profile=""):
     return {name: fill(value, written) for name, value in JOBS["plan"]["outputs"].items()}
 
 
-def ready(root, stage):
+def ready(root, stage, folder="build"):
     """The jobs that a stage starts, given the plan and the artifacts that are under `root`."""
     output = root.parent / "ready-output"
-    context = {"inputs.stage": JOBS[stage]["with"]["stage"]}
+    context = {"inputs.stage": JOBS[stage]["with"]["stage"], "inputs.output": folder}
     name = JOBS["ready"]["steps"][-1]["name"]
     done = play("ready", name, root, context, GITHUB_OUTPUT=str(output))
     assert done.returncode == 0, done.stdout
@@ -108,7 +108,7 @@ def test_a_failed_job_blocks_only_the_tasks_that_need_it(project):
 
 
 def test_a_nightly_run_is_green_and_goes_red_when_a_shard_is_deleted(project, tmp_path):
-    project.matrix(MATRIX)
+    project.matrix(f'{MATRIX}[output]\ndir = "our out"')
     project.write("t/a.c", CLEAN)
     project.write("t/b.c", CLEAN)
 
@@ -120,11 +120,12 @@ def test_a_nightly_run_is_green_and_goes_red_when_a_shard_is_deleted(project, tm
     downloads = [
         each["with"] for each in JOBS["report"]["steps"] if "download" in each.get("uses", "")
     ]
-    shutil.copytree(planner / "build", gate / downloads[0]["path"])
-    artifacts = gate / downloads[1]["path"]
+    out = dict.fromkeys(("needs.plan.outputs.output", "inputs.output"), outputs["output"])
+    shutil.copytree(planner / "our out", gate / fill(downloads[0]["path"], out))
+    artifacts = gate / fill(downloads[1]["path"], out)
     assert [len(json.loads(outputs[stage])) for stage in STAGES] == [1, 2, 0]
     for stage in STAGES:
-        jobs = ready(gate, stage) if outputs[stage] != "[]" else []
+        jobs = ready(gate, stage, outputs["output"]) if outputs[stage] != "[]" else []
         assert jobs == json.loads(outputs[stage])
         for job in jobs:
             assert job["platform"] == HOST
@@ -134,17 +135,19 @@ def test_a_nightly_run_is_green_and_goes_red_when_a_shard_is_deleted(project, tm
                 done = play("cell", name, runner, context)
                 assert done.returncode == 0, done.stdout
             upload = step("cell", "Upload the results")["with"]
-            shutil.move(runner / upload["path"], artifacts / fill(upload["name"], context))
+            shutil.move(
+                runner / fill(upload["path"], out), artifacts / fill(upload["name"], context)
+            )
             shutil.rmtree(runner)
     assert len(list(artifacts.glob(downloads[1]["pattern"]))) == 3
 
-    done = play("report", "Report", gate, {})
+    done = play("report", "Report", gate, out)
     assert done.returncode == 0, done.stdout
-    assert (gate / step("report", "Upload the findings")["with"]["sarif_file"]).is_file()
+    assert (gate / fill(step("report", "Upload the findings")["with"]["sarif_file"], out)).is_file()
 
     (lost,) = artifacts.glob("*shard-2-of-2")
     shutil.rmtree(lost)
-    done = play("report", "Report", gate, {})
+    done = play("report", "Report", gate, out)
     assert done.returncode == 1, done.stdout
     assert re.search(r"2/2|2-of-2|2 of 2", done.stdout), done.stdout
 

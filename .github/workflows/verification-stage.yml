@@ -10,6 +10,10 @@ on:
       requirement:
         type: string
         required: true
+      output:
+        description: The folder of the plan and the results
+        type: string
+        required: true
       days:
         description: How long the results are kept
         type: number
@@ -47,18 +51,19 @@ jobs:
       - uses: actions/download-artifact@v8
         with:
           name: plan
-          path: build
+          path: ${{ inputs.output }}
       - uses: actions/download-artifact@v8
         with:
           pattern: results-*
-          path: build/artifacts
+          path: ${{ inputs.output }}/artifacts
       - name: Leave out the jobs that need a task which did not pass
         id: ready
         env:
           STAGE: ${{ inputs.stage }}
+          OUTPUT: ${{ inputs.output }}
         run: |
-          mkdir -p build/artifacts
-          nox -s plan -- --stage "$STAGE" --after build/artifacts
+          mkdir -p "$OUTPUT/artifacts"
+          nox -s plan -- --stage "$STAGE" --after "$OUTPUT/artifacts"
 
   cell:
     name: ${{ matrix.session }} ${{ matrix.args }}
@@ -190,6 +195,6 @@ jobs:
         uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.artifact }}
-          path: build/results
+          path: ${{ inputs.output }}/results
           overwrite: true
           retention-days: ${{ inputs.days }}

@@ -48,6 +48,7 @@ jobs:
       contents: read
     outputs:
       event: ${{ steps.plan.outputs.event }}
+      output: ${{ steps.plan.outputs.output }}
       requirement: ${{ env.SANMATRIX_REQUIREMENT }}
       stage1: ${{ steps.plan.outputs.stage1 }}
       stage2: ${{ steps.plan.outputs.stage2 }}
@@ -86,7 +87,7 @@ jobs:
       - uses: actions/upload-artifact@v7
         with:
           name: plan
-          path: build/plan.json
+          path: ${{ steps.plan.outputs.output }}/plan.json
           overwrite: true
           retention-days: ${{ steps.plan.outputs.event == 'weekly' && 90 || 30 }}
 
@@ -102,6 +103,7 @@ jobs:
     with:
       stage: 1
       requirement: ${{ needs.plan.outputs.requirement }}
+      output: ${{ needs.plan.outputs.output }}
       days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
 
   stage2:
@@ -116,6 +118,7 @@ jobs:
     with:
       stage: 2
       requirement: ${{ needs.plan.outputs.requirement }}
+      output: ${{ needs.plan.outputs.output }}
       days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
 
   stage3:
@@ -130,6 +133,7 @@ jobs:
     with:
       stage: 3
       requirement: ${{ needs.plan.outputs.requirement }}
+      output: ${{ needs.plan.outputs.output }}
       days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
 
   report:
@@ -155,32 +159,35 @@ jobs:
       - uses: actions/download-artifact@v8
         with:
           name: plan
-          path: build
+          path: ${{ needs.plan.outputs.output }}
       - uses: actions/download-artifact@v8
         with:
           pattern: results-*
-          path: build/artifacts
+          path: ${{ needs.plan.outputs.output }}/artifacts
       - name: Report
+        env:
+          OUTPUT: ${{ needs.plan.outputs.output }}
         run: |
-          mkdir -p build/artifacts
-          nox -s report -- build/artifacts --plan build/plan.json
+          mkdir -p "$OUTPUT/artifacts"
+          nox -s report -- "$OUTPUT/artifacts" --plan "$OUTPUT/plan.json"
       - name: Upload the report
         if: always()
         uses: actions/upload-artifact@v7
         with:
           name: report
-          path: build/report
+          path: ${{ needs.plan.outputs.output }}/report
           overwrite: true
           retention-days: ${{ needs.plan.outputs.event == 'weekly' && 90 || 30 }}
       - name: Upload the findings
         if: >-
-          !cancelled() && hashFiles('build/report/findings.sarif') != ''
+          !cancelled()
+          && hashFiles(format('{0}/report/findings.sarif', needs.plan.outputs.output)) != ''
           && !github.event.pull_request.head.repo.fork
         # Code scanning may be switched off, which says nothing about the code.
         continue-on-error: true
         uses: github/codeql-action/upload-sarif@v4
         with:
-          sarif_file: build/report/findings.sarif
+          sarif_file: ${{ needs.plan.outputs.output }}/report/findings.sarif
           # Events run different cells, so one must not close the alerts of another.
           category: sanmatrix-${{ needs.plan.outputs.event }}
       # A job that broke on a second attempt may have left the first attempt's record.

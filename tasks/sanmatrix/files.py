@@ -21,6 +21,7 @@ import webencodings
 PACKAGE = Path(__file__).parent
 BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _MAX_LINE = 1 << 16
+_MARK = ".sanmatrix-output"
 
 _digests: dict[str, tuple[tuple[int, ...], str]] = {}
 
@@ -114,9 +115,9 @@ def file_digest(path: str | Path) -> str | None:
     return state.hexdigest()
 
 
-def slug(name: str) -> str:
+def slug(name: str, most: int = 60) -> str:
     """A file name for `name` that every system accepts and that no other name shares."""
-    readable = re.sub(r"[^A-Za-z0-9_.+-]+", "_", name)[-60:].strip("._-")
+    readable = re.sub(r"[^A-Za-z0-9_.+-]+", "_", name)[-most:].strip("._-")
     return f"{readable}-{digest(name)[:10]}"
 
 
@@ -132,10 +133,23 @@ def fresh_folder(path: Path) -> Path:
     return path
 
 
+def marked(folder: Path) -> Path:
+    """Make a folder for our own files, which no wildcard and no search for inputs then enters."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).touch()
+    return folder
+
+
+def output_around(folder: Path, root: Path) -> Path | None:
+    """Return the root's `build`, or the marked folder, that is or holds this one."""
+    inner = (each for each in (*folder.parents[::-1], folder) if not root.is_relative_to(each))
+    return next((p for p in inner if p == root / "build" or os.path.exists(p / _MARK)), None)
+
+
 def is_a_tools_own(folder: Path) -> bool:
-    """Whether a folder is version control's, a cache or a virtual environment."""
-    marked = any(os.path.exists(folder / mark) for mark in ("CACHEDIR.TAG", "pyvenv.cfg"))
-    return marked or folder.name in (".git", ".hg", ".svn", ".jj", ".nox", ".tox")
+    """Whether a folder is ours, version control's, a cache or a virtual environment."""
+    tagged = any(os.path.exists(folder / tag) for tag in (_MARK, "CACHEDIR.TAG", "pyvenv.cfg"))
+    return tagged or folder.name in (".git", ".hg", ".svn", ".jj", ".nox", ".tox")
 
 
 def walk(folder: str | Path, root: Path) -> Iterator[str]:

@@ -85,10 +85,17 @@ def _files(root: Path, pattern: str, hidden: bool) -> list[Path]:
             found.append(path)
         elif "**" not in pattern:
             found += _files(root, f"{escape(files.relative(path, root))}/**", hidden)
-    # What we write ourselves is never an input, unless the pattern asks for that folder.
-    ours = root / "build"
-    asked = re.match(rf"({{([^}}]*,)?)?build[/,}}]|{re.escape(ours.as_posix())}", pattern)
-    return [path for path in found if asked or not path.is_relative_to(ours)]
+
+    @functools.cache
+    def is_input(folder: Path) -> bool:
+        """What a build or we write is never an input, unless the pattern starts in there."""
+        if not (output := files.output_around(folder, root)):
+            return True
+        names = (files.relative(output, root), output.as_posix())
+        start = "|".join(re.escape(each) for name in names for each in (name, escape(name)))
+        return bool(re.match(rf"({{([^}}]*,)?)?({start})([/,}}]|$)", pattern))
+
+    return [path for path in found if is_input(path.parent)]
 
 
 def find(root: Path, patterns: Iterable[str], key: str, *, hidden: bool = False) -> list[str]:

@@ -11,10 +11,6 @@ import filelock
 from sanmatrix.events import Listener, Note
 
 
-def in_project(root: Path, name: str) -> Path:
-    return root / "build" / "locks" / f"{name}.lock"
-
-
 @contextlib.contextmanager
 def held(path: Path, what: str, emit: Listener) -> Iterator[None]:
     """Hold the lock at `path`, saying so if another run has `what` first."""

@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import locks
 from sanmatrix.events import Listener
+from sanmatrix.folders import Folders
 from sanmatrix.records.gaps import GapKind, Unchecked
-from sanmatrix.toolchain.store import cache_folder
-
-
-def lasting(root: Path, *parts: str) -> Path:
-    """A lasting folder for a build system: under `build/`, if its path lets Cargo and make."""
-    folder = root.joinpath("build", *parts)
-    if set(str(folder)[len(folder.drive) :]) & {os.pathsep, ",", " ", "'", '"', "$", "#", "%"}:
-        return cache_folder() / "work" / files.slug(str(folder))
-    return folder
 
 
 @dataclass(frozen=True, kw_only=True)
 class Workspace:
-    root: Path
+    folders: Folders
     # Where the record and its logs go.
     results: Path
     # Removed when the cell ends. It is outside the root, whose path a tool may not cope with.
@@ -37,13 +28,18 @@ class Workspace:
     # Closed when the cell ends.
     cleanup: contextlib.ExitStack
     # The locks that are held until then.
-    held: set[Path] = field(default_factory=set)
+    held: set[str] = field(default_factory=set)
+
+    @property
+    def root(self) -> Path:
+        return self.folders.root
+
+    def locked(self, name: str, what: str) -> contextlib.AbstractContextManager[None]:
+        """Hold the project's lock of that name. `what` is what another run may be using."""
+        return locks.held(self.folders.lock(name), what, self.emit)
 
     def new_scratch(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
-
-    def lasting(self, *parts: str) -> Path:
-        return lasting(self.root, *parts)
 
     def not_checked(self, kind: GapKind, what: str, place: str | None = None) -> None:
         self.emit(Unchecked(kind, what, place))

@@ -8,7 +8,6 @@ import time
 import pytest
 
 from sanmatrix import locks
-from sanmatrix.compile import cache
 from support import CLEAN, HOST, Project, case, statuses
 
 RETURNS = "#include <code.h>\nint main(void) { return CODE; }\n"
@@ -192,7 +191,7 @@ def test_a_damaged_entry_is_built_again(project, pattern):
     project.programs()
     project.run()
     project.run()
-    for path in cache.folder_of(project.root).glob(pattern):
+    for path in project.folders.cache.glob(pattern):
         path.unlink()
         shutil.copy(shutil.which("true"), path)
     (result,) = project.run().cases
@@ -208,9 +207,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(project):
 
 
 def size(project):
-    return sum(
-        path.stat().st_size for path in cache.folder_of(project.root).rglob("*") if path.is_file()
-    )
+    return sum(path.stat().st_size for path in project.folders.cache.rglob("*") if path.is_file())
 
 
 def test_the_size_limit_and_clearing(project):
@@ -220,7 +217,7 @@ def test_the_size_limit_and_clearing(project):
     assert project.run().status == "passed"
     assert 0 < size(project) <= 1 << 20
 
-    with locks.held(cache.folder_of(project.root) / "users" / "other.lock", "", print):
+    with locks.held(project.folders.cache / "users" / f"{0:016}.lock", "", print):
         assert "in use by another run" in project.nox("-s", "clear-cache").stdout
     assert size(project) > 0
     assert project.nox("-s", "clear-cache").returncode == 0
@@ -299,7 +296,7 @@ def test_a_program_that_lost_its_run_bit_is_built_again(project):
     project.write("t/a.c", CLEAN)
     project.programs()
     warm(project)
-    for path in cache.folder_of(project.root).glob("*/program"):
+    for path in project.folders.cache.glob("*/program"):
         path.chmod(0o644)
     assert project.run().status == "passed"
 

@@ -157,7 +157,7 @@ def test_it_answers_a_configure_script_as_clang_does(project, tools):
     project.write("wrong.c", "int main(void) { return missing; }\n")
     project.command("$CC t.c -o {dir}/t")
     assert project.run().status == "passed"
-    (wrapper,) = project.root.glob("build/work/*.cc/bin/clang")
+    (wrapper,) = project.folders.working.glob("work/*.cc/bin/clang")
     for words in [
         "--version",
         "-dumpversion",

@@ -49,7 +49,7 @@ def measure_coverage(run: AnyRun, runtime: Runtime | None, folders: Sequence[Pat
     def wanted(name: str) -> bool:
         if chosen is not None:
             return name in chosen
-        return not (os.path.isabs(name) or name.startswith("build/"))
+        return not (os.path.isabs(name) or files.output_around((root / name).parent, root))
 
     every = [*run.journal.inventory.objects, *([runtime.path] if runtime else [])]
     run.journal.cover(coverage.measure(run.target.tools.llvm, run.space, every, folders, wanted))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -62,6 +62,8 @@ class Kind(TaskKind):
     # The options of `Request` that it takes, besides those that every kind does.
     shared_options: ClassVar[Words] = ()
     emulated: ClassVar[bool] = False
+    # The form of each file that it writes into the output folder, besides its record.
+    outputs: ClassVar[Mapping[str, str]] = {}
 
     @property
     def options(self) -> dict[str, dict[str, Any]]:

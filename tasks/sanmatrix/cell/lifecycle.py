@@ -22,10 +22,12 @@ from sanmatrix.compile.target import Target
 from sanmatrix.errors import ConfigError, SanmatrixError, ToolError, UnsupportedError, UsageError
 from sanmatrix.events import CellDone, CellStarted, Listener, Remark
 from sanmatrix.evidence import requests
+from sanmatrix.folders import Folders
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.records import Record, serial
 from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
 from sanmatrix.sanitizers.table import SANITIZERS
+from sanmatrix.stored import ownership
 from sanmatrix.workspace import Workspace
 
 
@@ -57,6 +59,7 @@ def _opened(
     with contextlib.ExitStack() as stack:
         scratch = Path(tempfile.mkdtemp(prefix="sanmatrix-", dir=_temporary_folder())).resolve()
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        matrix.folders.enter()
         inherited = environment.inherit(os.environ)[0]
         yield CellRun(
             matrix=matrix,
@@ -67,7 +70,7 @@ def _opened(
                 cell, toolbox(matrix, cell, journal), coverage=cell.settings.measures_coverage
             ),
             space=Workspace(
-                root=matrix.root,
+                folders=matrix.folders,
                 results=folder or scratch,
                 scratch=scratch,
                 env=environment.for_platform(inherited, PLATFORMS.get(host_name())),
@@ -95,36 +98,63 @@ def aside(run: CellRun[Keys, Options]) -> CellRun[Keys, Options]:
     return replace(run, space=space, journal=journal, target=replace(run.target, coverage=False))
 
 
-def folder_of(matrix: Matrix, record: Record) -> Path:
-    if record.partial:
-        return matrix.root / "build" / "partial" / record.cell.name
-    return matrix.root / "build" / "results" / record.label
+def claim(matrix: Matrix, cell: Cell, kind: Kind, request: Request) -> Path:
+    """Return the path of the run's record. Raises if the run would write over another's file."""
+    output = matrix.folders.output
+    for name, form in kind.outputs.items():
+        ownership.claim(output / name, matrix.root, form)
+    label = records.folder_name(cell.name, request.shard)
+    folder = output / "partial" / cell.name if request.narrowed else matrix.folders.results / label
+    return ownership.claim(folder / records.FILE_NAME, matrix.root, "record")
+
+
+@contextlib.contextmanager
+def _outlasting_a_clean(folders: Folders, own: Path) -> Iterator[None]:
+    """Bring back the records that a project's `make clean` removes with the output folder."""
+
+    def spare(record: Path) -> Path:
+        return folders.working / "records" / files.slug(str(record))
+
+    others = list(folders.results.glob(f"*/{records.FILE_NAME}"))
+    spare(own).unlink(missing_ok=True)
+    try:
+        yield
+    finally:
+        lost = [(spare(path), path) for path in others if not path.exists()]
+        for source, target in [(own, spare(own)), *lost]:
+            with contextlib.suppress(OSError):
+                if source.exists():
+                    files.link_or_copy(source, files.marked(target.parent) / target.name)
 
 
 def run_cell(matrix: Matrix, cell: Cell, kind: Kind, request: Request, emit: Listener) -> Record:
     """Run a cell and record it. An interrupt is recorded too, and then raised again."""
     record = Record(cell=cell.id, shard=request.shard, partial=request.narrowed)
-    folder = folder_of(matrix, record)
-    path = folder / records.FILE_NAME
-    paths = [path]
+    path = claim(matrix, cell, kind, request)
+    folder, paths = path.parent, [path]
     for copy in map(Path, request.copies):
         try:
-            copy.unlink(missing_ok=True)
+            ownership.claim(copy, matrix.root, "record", "Name another path.").unlink(
+                missing_ok=True
+            )
             files.write_json(copy, serial.to_json(record))
             paths.append(copy)
         except OSError as error:
             request = replace(request, rejected=f"--output: {_unwritable(error, copy)}")
+        except ConfigError as error:
+            request = replace(request, rejected=f"--output: {error}")
     journal = Journal(record, cell.settings, paths, emit)
     emit(CellStarted(record))
     with contextlib.ExitStack() as stack:
         try:
-            lock = locks.in_project(matrix.root, f"{folder.parent.name}-{folder.name}")
+            lock = matrix.folders.lock(f"{folder.parent.name}-{folder.name}")
             stack.enter_context(locks.held(lock, f"the record of {record.label}", emit))
+            stack.enter_context(_outlasting_a_clean(matrix.folders, path))
             record.started = datetime.datetime.now(datetime.timezone.utc).isoformat("T", "seconds")
             # If the disk is full, an earlier pass must not stay behind as this run's result.
             path.unlink(missing_ok=True)
             journal.save()
-            _clear(folder)
+            ownership.clear_beside(files.marked(folder) / path.name)
             run = stack.enter_context(_opened(matrix, cell, request, journal, folder))
         except OSError as error:
             raise _unwritable(error, path) from error
@@ -147,15 +177,6 @@ def _unwritable(error: OSError, path: Path) -> ToolError:
     return ToolError(
         f"cannot write the record {error.filename or path}: {error.strerror or error}."
     )
-
-
-def _clear(folder: Path) -> None:
-    """The logs of an earlier run must not pass for this one's."""
-    for entry in folder.iterdir():
-        if entry.is_dir() and not entry.is_symlink():
-            shutil.rmtree(entry)
-        elif entry.name != records.FILE_NAME:
-            entry.unlink()
 
 
 def _run(run: AnyRun, kind: Kind, record: Record) -> None:

@@ -46,7 +46,7 @@ def select(run: AnyRun, ids: Sequence[str]) -> list[str]:
 
 def earlier(space: Workspace, cell: str) -> Iterator[Record]:
     """The cell's full and shard records, the newest last."""
-    results, name = space.root / "build" / "results", globs.escape(cell)
+    results, name = space.folders.results, globs.escape(cell)
     paths = [path for end in ("", ".shard-*") for path in results.glob(f"{name}{end}/results.json")]
     for path in sorted(paths, key=os.path.getmtime):
         try:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from sanmatrix import files, locks
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.compile import cache
 from sanmatrix.errors import ToolError
+from sanmatrix.folders import cache_folder
 from sanmatrix.reports.terminal import Terminal
-from sanmatrix.toolchain.store import cache_folder
 
 
 def main(call: Invocation) -> None:
     Parser("nox -s clear-cache --").read(call.words)
-    root = call.matrix.root
-    if not cache.clear(root):
-        raise ToolError(f"{cache.folder_of(root)} is in use by another run, or cannot be written.")
+    folders = call.matrix.folders
+    if any(map(locks.is_held, folders.working.glob("locks/*"))) or not cache.prune(
+        folders.cache, 0
+    ):
+        raise ToolError(f"{folders.cache} is in use by another run, or cannot be written.")
+    for room in ("work", "setup", "runtime"):
+        files.fresh_folder(folders.working / room)
     Terminal().say(f"No build or proof will be reused. The tools stay in {cache_folder()}.")

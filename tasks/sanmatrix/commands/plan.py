@@ -20,6 +20,7 @@ from sanmatrix.kinds import KINDS
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.settings import EVENTS
 from sanmatrix.reports.terminal import Terminal
+from sanmatrix.stored import ownership
 
 
 def _load(matrix: Matrix, cell: Cell, notes: list[str]) -> jobs.Load:
@@ -78,9 +79,9 @@ def main(call: Invocation) -> None:
         terminal.say(line := f"submodules={jobs.submodules(matrix)}")
         _tell_github(f"{line}\n")
         return
-    path = matrix.root / "build" / "plan.json"
+    path = matrix.folders.output / "plan.json"
     if options.stage:
-        results = call.path(options.after) if options.after else path.with_name("results")
+        results = call.path(options.after) if options.after else matrix.folders.results
         ready, blocked = stages.ready(matrix, path, options.stage, results)
         for line in blocked:
             terminal.say(line, "yellow")
@@ -103,9 +104,10 @@ def main(call: Invocation) -> None:
         notes.append(f"--profile is for manual runs; {event} always takes {profile}.")
     try:
         # After a refusal, the gate must not be held to an earlier plan.
-        path.unlink(missing_ok=True)
+        ownership.claim(path, matrix.root).unlink(missing_ok=True)
         planned = jobs.plan(matrix, event, profile, lambda cell: _load(matrix, cell, notes))
         _write(path, event, planned)
+        _tell_github(f"output={files.relative(path.parent, matrix.root)}\n")
     except OSError as error:
         raise ToolError(f"cannot write {error.filename or path}: {error.strerror}.") from error
     if planned:

@@ -10,10 +10,10 @@ from sanmatrix.commands.invocation import Invocation
 from sanmatrix.commands.run import cells_named
 from sanmatrix.errors import SanmatrixError, ToolError
 from sanmatrix.events import Event, Note
+from sanmatrix.folders import cache_folder
 from sanmatrix.kinds import KINDS
 from sanmatrix.reports import text
 from sanmatrix.reports.terminal import Terminal
-from sanmatrix.toolchain.store import cache_folder
 
 
 def main(call: Invocation) -> None:

@@ -26,6 +26,7 @@ from sanmatrix.reports import (
 from sanmatrix.reports.overview import Overview, clip
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import host_name
+from sanmatrix.stored import ownership
 
 _NAMES = ("junit.xml", "findings.sarif", "summary.md", "index.html")
 _LCOV = "coverage.lcov"
@@ -46,7 +47,7 @@ def _overview(call: Invocation, options: argparse.Namespace) -> Overview:
     matrix, plan = call.matrix, None
     if options.plan is not None:
         plan = expected.load(call.path(options.plan), matrix.cells, host_name())
-    folders = [call.path(name) for name in options.folders] or [matrix.root / "build" / "results"]
+    folders = [call.path(name) for name in options.folders] or [matrix.folders.results]
     found = reading.read(folders, call.cwd)
     verdict = gate.judge(found, plan, release=options.release, matrix=matrix.cells)
     if options.baseline is None:
@@ -93,11 +94,11 @@ def _say(overview: Overview, page: str) -> None:
 
 
 def main(call: Invocation) -> None:
-    options, folder = _options(call), call.matrix.root / "build" / "report"
+    options, folder = _options(call), call.matrix.folders.output / "report"
     try:
         # If this call breaks off, an earlier green report must not pass for its result.
-        for name in (*_NAMES, _LCOV):
-            (folder / name).unlink(missing_ok=True)
+        for path in [ownership.claim(folder / n, call.matrix.root) for n in (_LCOV, *_NAMES)]:
+            path.unlink(missing_ok=True)
         overview = _overview(call, options)
         reports = (
             junit.render(overview),
@@ -106,7 +107,7 @@ def main(call: Invocation) -> None:
             html.render(overview),
         )
         for name, content in zip(_NAMES, reports, strict=True):
-            files.write_atomic(folder / name, content)
+            files.write_atomic(files.marked(folder) / name, content)
         if overview.coverage:
             files.write_atomic(folder / _LCOV, lcov.render(overview.coverage))
         _say(overview, files.relative(folder / "index.html", call.cwd))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.cell.kind import Kind
-from sanmatrix.cell.lifecycle import folder_of, host_gap, run_cell
+from sanmatrix.cell.lifecycle import claim, host_gap, run_cell
 from sanmatrix.cell.request import Request
 from sanmatrix.commands import arguments
 from sanmatrix.commands.invocation import Invocation
@@ -76,9 +76,9 @@ def _annotate(record: Record, root: Path) -> None:
         print(command.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
-def _debug(matrix: Matrix, record: Record, terminal: Terminal) -> None:
+def _debug(folder: Path, record: Record, terminal: Terminal) -> None:
     for case in record.cases:
-        script = folder_of(matrix, record) / (case.files or "") / "replay.py"
+        script = folder / (case.files or "") / "replay.py"
         if case.is_red and script.is_file():
             terminal.say(f"debugging {case.id}", "bold")
             process.hand_over([sys.executable, script, "--debug"])
@@ -90,6 +90,7 @@ def main(call: Invocation, name: str) -> None:
     kind = KINDS[cells_named(call.matrix, name, "--emulate" in call.words)[0].kind]
     request = _request(call, kind)
     cells = cells_named(call.matrix, name, request.emulate)
+    paths = [claim(call.matrix, cell, kind, request) for cell in cells]
     terminal = Terminal(request.verbose)
     done: list[Record] = []
     with process.supervised(call.parent):
@@ -101,7 +102,7 @@ def main(call: Invocation, name: str) -> None:
             if (request.fail_fast or request.debug) and done[-1].status is CellStatus.FAILED:
                 break
     if request.debug:
-        _debug(call.matrix, done[-1], terminal)
+        _debug(paths[len(done) - 1].parent, done[-1], terminal)
     if red := [r for r in done if r.status in (CellStatus.FAILED, CellStatus.ERROR)]:
         raise EvidenceError(", ".join(f"{record.label} {record.status}" for record in red))
     if not any(r.status is CellStatus.PASSED or request.is_answered_by(r.reasons) for r in done):

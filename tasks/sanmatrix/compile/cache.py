@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import secrets
 import shutil
 import time
@@ -25,7 +26,6 @@ from sanmatrix.matrix.keys import Commands
 from sanmatrix.process import Forker
 from sanmatrix.records.inventory import Unit
 from sanmatrix.toolchain.llvm import Llvm
-from sanmatrix.toolchain.store import cache_folder
 from sanmatrix.workspace import Workspace
 
 Make = Callable[[Build], Path]
@@ -33,6 +33,8 @@ Make = Callable[[Build], Path]
 # A build is only as good as the code that made it, in whichever room that is.
 _CODE = files.digest([files.file_digest(path) for path in sorted(files.PACKAGE.rglob("*.py"))])
 _STAMP = "stamp.json"
+# An entry, its draft, or the folder of a build. The project may keep other files beside them.
+_OURS = re.compile(r"\.?[0-9a-f]{32}\.(json(\.[0-9a-f]{8}\.tmp)?|[0-9a-f]{8})")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,12 +59,6 @@ class Built:
         return files.digest(made.key, made.inputs, made.variables, made.digest)
 
 
-def folder_of(root: Path) -> Path:
-    folder = root / "build" / "cache"
-    # LLVM's tools take each % in an output's path for a place to put a random digit.
-    return cache_folder() / "work" / files.slug(str(folder)) if "%" in str(folder) else folder
-
-
 def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
     return Built(
         path=output,
@@ -81,7 +77,7 @@ class BuildCache:
         self, space: Workspace, llvm: Llvm, max_mib: int, forker: Forker | None = None
     ) -> None:
         self._space, self._forker = space, forker
-        self._folder = folder_of(space.root)
+        self._folder = space.folders.cache
         self.freshness = Freshness(space.root, llvm)
         # Every file that `build` is known to have read in this cell.
         self.inputs: set[str] = set()
@@ -95,7 +91,7 @@ class BuildCache:
 
     def _enter(self, limit: int) -> None:
         """Show other runs that this one uses the cache, so that they remove nothing from it."""
-        mine = self._folder / "users" / f"{secrets.token_hex(8)}.lock"
+        mine = files.marked(self._folder) / "users" / f"{secrets.token_hex(8)}.lock"
         with contextlib.ExitStack() as stack:
             stack.callback(prune, self._folder, limit)
             with locks.held(self._folder / "prune.lock", "the build cache", lambda event: None):
@@ -164,17 +160,17 @@ def _size(folder: Path) -> int:
 def prune(folder: Path, limit: int) -> bool:
     """Keep the most recently used builds that fit in `limit` bytes. False if a run is using it."""
     with contextlib.suppress(OSError), locks.held(folder / "prune.lock", "", lambda event: None):
-        for user in folder.glob("users/*.lock"):
+        for user in folder.glob(f"users/{'[0-9a-f]' * 16}.lock"):
             if locks.is_held(user):
                 return False
             user.unlink(missing_ok=True)
-        kept = {"users", "prune.lock"}
+        kept: set[str] = set()
         for entry in sorted(folder.glob("*.json"), key=os.path.getmtime, reverse=True):
             if made := manifest.read(entry):
                 limit -= made.size + entry.stat().st_size
                 kept |= {entry.name, os.path.basename(made.folder)} if limit >= 0 else set()
         for path in folder.iterdir():
-            if path.name in kept:
+            if path.name in kept or not _OURS.fullmatch(path.name):
                 continue
             if path.is_dir():
                 shutil.rmtree(path, ignore_errors=True)
@@ -182,13 +178,3 @@ def prune(folder: Path, limit: int) -> bool:
                 path.unlink()
         return True
     return False
-
-
-def clear(root: Path) -> bool:
-    """Forget every build of a project. False if a run is using the cache."""
-    if not prune(folder_of(root), 0):
-        return False
-    for room in ("runtime", "setup"):
-        for stamp in root.glob(f"build/{room}/*/{_STAMP}"):
-            stamp.unlink()
-    return True

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable
 
-from sanmatrix import locks
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.frontends.base import Modules
 from sanmatrix.matrix import placeholders
@@ -32,8 +31,7 @@ def modules(
         # Two sources or cells may share a path outside {dir}, and would read each other's IR.
         if not all(path.is_relative_to(build.folder) for path in paths):
             turn.enter_context(_TURN)
-            lock = locks.in_project(space.root, "capture")
-            turn.enter_context(locks.held(lock, "the capture's files", space.emit))
+            turn.enter_context(space.locked("capture", "the capture's files"))
         earlier = {path: path.stat().st_ctime_ns for path in paths if path.exists()}
         # Two writes within one tick of the file clock could not be told apart.
         time.sleep(0.02 if earlier else 0)

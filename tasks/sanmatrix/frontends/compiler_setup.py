@@ -7,7 +7,7 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, globs, locks
+from sanmatrix import files, globs
 from sanmatrix.compile import environment
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.compile.target import Target
@@ -41,7 +41,7 @@ def _place(compiler: Compiler, config: BuildConfig) -> tuple[Path, bool]:
     if _is_sanitized(compiler, target):
         varies += [target.sanitizer.name, target.opt, str(target.coverage)]
     name = compiler.name + (f"-{files.digest(varies)[:8]}" if varies else "")
-    return space.lasting("setup", name), bool(varies)
+    return space.folders.working / "setup" / name, bool(varies)
 
 
 def own_build(compiler: Compiler, config: BuildConfig) -> OwnBuild | None:
@@ -86,12 +86,12 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
         return folder
 
     with contextlib.ExitStack() as stack:
-        lock = locks.in_project(root, f"setup-{compiler.name}")
+        lock = f"setup-{compiler.name}"
         # A cell that compares two levels sets the compiler up for each.
         if lock not in space.held:
-            stack.enter_context(locks.held(lock, f"the set-up of {compiler.name}", space.emit))
+            stack.enter_context(space.locked(lock, f"the set-up of {compiler.name}"))
         # One stamp for all variants: they may write to the same place outside their folders.
-        stamps = root / "build" / "setup" / f"{compiler.name}.stamps"
+        stamps = folder.with_name(f"{compiler.name}.stamps")
         if own:
             own.wrapper.install(space)
         cache.build_in_place(stamps, key, Build(folder, root, env), make)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from sanmatrix.cases import known
+from sanmatrix.cases import discovery, known
 from sanmatrix.cases.expectations import Expectations
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile import variables
@@ -31,7 +31,7 @@ def front_ends(
         **(own_build or {}),
     }
     if own_build is None:
-        values["setup"] = str(run.space.lasting("work", run.cell.name))
+        values["setup"] = str(discovery.setup_folder(run.matrix, run.cell))
     config = BuildConfig(
         cell=run.cell,
         target=run.target,

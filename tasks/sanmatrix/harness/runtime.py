@@ -50,7 +50,7 @@ def build(run: AnyRun, cell: Cell) -> Runtime:
 
     runtime = install.build(cell, target, run.space, run.cache, audit)
     target.tools.used["runtime"] = {
-        "archive": files.relative(runtime.path, run.space.root),
+        "archive": files.relative(runtime.installed, run.space.root),
         "sha256": files.file_digest(runtime.path),
         **runtime.built.facts["audit"],
     }

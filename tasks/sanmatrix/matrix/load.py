@@ -17,6 +17,7 @@ from packaging.specifiers import InvalidSpecifier
 
 from sanmatrix import files, validation
 from sanmatrix.errors import ConfigError, unknown
+from sanmatrix.folders import Folders
 from sanmatrix.matrix import axes, ci, compilers, expand, own_axes, placeholders, schema, settings
 from sanmatrix.matrix.keys import TaskKind
 from sanmatrix.matrix.model import Exclude, Matrix, Override, Task
@@ -95,6 +96,7 @@ def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
         path=path,
         pins=_pins(data.get("tools", {})),
         cache_mib=int(data.get("cache", {}).get("max_mib", _CACHE_MIB)),
+        folders=_folders(path.parent, data.get("output", {}).get("dir", "build")),
         ci=ci.read(data.get("ci", {})),
         compilers=compilers.read(data.get("compilers", {})),
         tasks=tasks,
@@ -111,6 +113,16 @@ def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
     _check_references(matrix)
     own_axes.check(matrix, data)
     return matrix
+
+
+def _folders(root: Path, given: str) -> Folders:
+    name = os.path.expanduser(given.replace("\\", "/").removeprefix("{root}/"))
+    output = Path(os.path.normpath(root / name))
+    if root.is_relative_to(output) or not given.isprintable() or placeholders.names([name]):
+        raise ConfigError(
+            f'output.dir: expected a folder for sanmatrix, such as "sanmatrix-out", got "{given}".'
+        )
+    return Folders(root, output)
 
 
 def _axes(table: Mapping[str, Any], at: str) -> dict[str, tuple[axes.Value, ...]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TypeVar
 
+from sanmatrix.folders import Folders
 from sanmatrix.matrix.axes import Point, Selector
 from sanmatrix.matrix.keys import Commands, Words
 from sanmatrix.matrix.settings import Settings, calls_rust
@@ -141,6 +142,7 @@ class Matrix:
     path: Path
     pins: Pins
     cache_mib: int
+    folders: Folders
     ci: Ci
     compilers: Mapping[str, Compiler]
     tasks: Mapping[str, Task]

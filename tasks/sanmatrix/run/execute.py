@@ -74,7 +74,8 @@ class Executor:
             # Archer tells TSan how OpenMP's threads wait for each other.
             self._env["OMP_TOOL_LIBRARIES"] = str(archer)
             rules = {**rules, "tsan": rules.get("tsan", "") + _BESIDE_OPENMP}
-        self._suppressions = options.write_suppressions(rules, space.results)
+        folder = space.folders.working / "suppressions" / files.digest(rules)[:16]
+        self._suppressions = options.write_suppressions(rules, folder)
 
     def kinds(self, tools: Iterable[Tool]) -> set[str]:
         """The kinds of finding that these tools can report in this cell."""
@@ -253,7 +254,7 @@ class Executor:
         memory_mib = self._cell.settings.memory_mib
         start = last_text = time.monotonic()
         with contextlib.ExitStack() as stack:
-            sinks = [stack.enter_context(p.open("wb", buffering=0)) for p in launch.streams or ()]
+            sinks = [stack.enter_context(p.open("w+b", buffering=0)) for p in launch.streams or ()]
 
             def take(block: bytes) -> None:
                 nonlocal last_text
@@ -276,4 +277,9 @@ class Executor:
                 watch=launch.watch,
                 snapshots=launch.snapshots,
             )
+            # A `make clean` may have removed the files while it wrote to them.
+            for path, sink in zip(launch.streams or (), sinks, strict=True):
+                if not path.exists():
+                    sink.seek(0)
+                    (files.marked(path.parent) / path.name).write_bytes(sink.readall())
         return done, last_text - start

@@ -92,13 +92,14 @@ def _place(frame: Frame, root: Path) -> list[object]:
     """A place that an edit further up does not move: the nth line with this text."""
     lines = _lines_up_to(frame, root)
     line = [lines[-1], lines.count(lines[-1])] if lines else frame.line
-    return [_portable(frame.file), line, frame.column]
+    return [_portable(frame.file, root), line, frame.column]
 
 
-def _portable(file: str | None) -> str | None:
-    """A path outside the root differs between machines and builds; its last part does not."""
-    outside = file and re.match(r"/|[A-Za-z]:|build/", file)
-    return re.split(r"[/\\]", file)[-1] if file and outside else file
+def _portable(file: str | None, root: Path) -> str | None:
+    """A path outside the sources differs between machines and builds; its last part does not."""
+    if file and (re.match(r"/|[A-Za-z]:", file) or files.output_around((root / file).parent, root)):
+        return re.split(r"[/\\]", file)[-1]
+    return file
 
 
 def _identity(frames: list[Frame], root: Path, depth: int) -> list[object]:
@@ -111,10 +112,10 @@ def _identity(frames: list[Frame], root: Path, depth: int) -> list[object]:
         return []
     top = frames[0]
     if top.file is None:
-        return [top.function or f"{_portable(top.module)}+{top.offset}"]
+        return [top.function or f"{_portable(top.module, root)}+{top.offset}"]
     same_file = itertools.takewhile(lambda frame: frame.file == top.file, frames)
     names = [name for name, _ in itertools.groupby(frame.function for frame in same_file)]
-    return [_portable(top.file), _source_line(top, root), *names[:depth]]
+    return [_portable(top.file, root), _source_line(top, root), *names[:depth]]
 
 
 def _without_ir_lines(stack: Iterable[Frame]) -> list[Frame]:

@@ -9,18 +9,12 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
-
 from sanmatrix import files, locks
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Listener, Note
+from sanmatrix.folders import cache_folder
 
 _MANIFEST = ".sanmatrix-installed.json"
-
-
-def cache_folder() -> Path:
-    chosen = os.environ.get("SANMATRIX_CACHE") or platformdirs.user_cache_dir("sanmatrix", False)
-    return Path(chosen).expanduser().absolute()
 
 
 def folder_name(name: str) -> str:
@@ -69,8 +63,15 @@ class Store:
                 f'the cache folder {self.folder} has a "{bad.pop()}" in its path, which linkers '
                 "cannot take. Set SANMATRIX_CACHE to another folder."
             )
+        lock = folder.with_name(f"{folder.name}.lock")
+        # The lock is made first, so even an install that was killed has one beside it.
+        if any(folder.glob("*")) and not (lock.exists() or (folder / _MANIFEST).exists()):
+            raise ToolError(
+                f"{folder} is not sanmatrix's, and is left as it is. Set SANMATRIX_CACHE to a "
+                "folder of its own."
+            )
         try:
-            with locks.held(folder.with_name(f"{folder.name}.lock"), title, self.emit):
+            with locks.held(lock, title, self.emit):
                 if found := self.find(name):
                     return found
                 again = " again: the cached copy is incomplete" if folder.exists() else ""
@@ -80,7 +81,7 @@ class Store:
                     install(files.fresh_folder(folder))
                     manifest = {"folder": str(folder), "sizes": _sizes(folder)}
                     files.write_json(folder / _MANIFEST, manifest, indent=None)
-                except Exception:
+                except BaseException:
                     shutil.rmtree(folder, ignore_errors=True)
                     raise
         except OSError as error:

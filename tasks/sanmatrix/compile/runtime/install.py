@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sanmatrix import files, globs, locks
+from sanmatrix import files, globs
 from sanmatrix.compile import contents, environment, rustflags, stamps, variables
 from sanmatrix.compile.build import Build, BuildError, files_named
 from sanmatrix.compile.cache import BuildCache, Built
@@ -21,6 +21,7 @@ from sanmatrix.events import Note
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.matrix.settings import RuntimeSettings
 from sanmatrix.sanitizers import audit
+from sanmatrix.stored import ownership
 from sanmatrix.workspace import Workspace
 
 _CXX_SYMBOLS = ("Znw", "Zna", "Zdl", "ZSt", "ZNSt", "ZNKSt", "ZTV", "gxx_personality")
@@ -33,6 +34,8 @@ Audit = Callable[[Path, Sequence[audit.Member], Build, wrapper_setup.Wrapper], N
 @dataclass(frozen=True)
 class Runtime:
     built: Built
+    # Its copy in the output folder. Programs link the original, which no `make clean` removes.
+    installed: Path
     # Whether the archive, and all that it is known to be made from, is still as it was built.
     is_fresh: Callable[[], bool]
     uninstrumented: Sequence[str]
@@ -60,7 +63,12 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
     default = target.platform.archive.format(f"{cell.task}_{target.sanitizer.name}")
     asked = placeholders.fill(settings.install_as or default, {**values, "opt": cell.opt})
     name = cell.name + ("+coverage" if target.coverage else "")
-    path, work = root / "build" / "runtime" / name / Path(asked).name, space.lasting("work", name)
+    path = space.folders.working / "runtime" / name / Path(asked).name
+    work = space.folders.working / "work" / name
+    copies = [ownership.claim(space.folders.output / "runtime" / name / path.name, root, "archive")]
+    if path.name != asked:
+        cure = f"Name another file in {cell.key('install_as')}."
+        copies.append(ownership.claim(root / asked, root, "archive", cure))
     values = {**values, "dir": str(work), "out": str(work / path.name)}
     values = variables.with_flags(cell, target, values)
     manifest = settings.manifest and cargo.manifest_at(
@@ -116,12 +124,13 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
         return bool(same_files and built.manifest and cache.freshness.holds(built.manifest, env))
 
     # Commands may build in the source tree, where two cells would mix their objects.
-    lock = locks.in_project(root, f"build-{cell.name if manifest else cell.task}")
-    with locks.held(lock, f"the build of {cell.task}", space.emit):
+    lock = f"build-{cell.name if manifest else cell.task}"
+    with space.locked(lock, f"the build of {cell.task}"):
         built = cache.build_in_place(path.parent, key, Build(work, cwd, env), make)
-        if path.name != asked and files.file_digest(root / asked) != files.file_digest(path):
-            _copy(path, root / asked)
-    return Runtime(built, is_fresh, settings.uninstrumented)
+        files.marked(copies[0].parent)
+        for copy in (each for each in copies if files.file_digest(each) != files.file_digest(path)):
+            _copy(path, copy)
+    return Runtime(built, copies[0], is_fresh, settings.uninstrumented)
 
 
 def _copy(source: Path, target: Path) -> Path:

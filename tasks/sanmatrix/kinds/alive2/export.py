@@ -9,7 +9,7 @@ from typing import Any
 
 import jsonschema
 
-from sanmatrix import files, locks
+from sanmatrix import files
 from sanmatrix.records import Case, Record, Status
 from sanmatrix.records.facts import Proof
 from sanmatrix.workspace import Workspace
@@ -69,15 +69,15 @@ def publish(record: Record, mode: str, space: Workspace) -> None:
     """Also after an error: an earlier run's proofs must not stay up as the latest."""
     data = of(record, mode)
     jsonschema.validate(data, files.schema("alive2-results"))
-    own, latest = space.results / FOLDER, space.root / "build" / "alive2-results"
+    own, latest = space.results / FOLDER, space.folders.output / "alive2-results"
     files.write_json(own / "results.json", data)
-    with locks.held(locks.in_project(space.root, "alive2-results"), "the export", space.emit):
-        latest.mkdir(exist_ok=True)
+    with space.locked("alive2-results", "the export"):
+        files.marked(latest)
         pairs = {path.name for path in own.glob("*.ll")}
         for name in pairs:
             shutil.copyfile(own / name, latest / name)
         files.write_json(latest / "results.json", data)
-        for path in latest.glob("*opt.ll"):
+        for path in latest.glob(f"*-{'[0-9a-f]' * 10}.p*opt.ll"):
             if path.name not in pairs:
                 with contextlib.suppress(OSError):
                     path.unlink()

@@ -80,6 +80,7 @@ class Alive2(Kind):
     axes = ("opt", "platform")
     default_axes: ClassVar = {"opt": ("O2",)}
     request = Alive2Request
+    outputs: ClassVar = {"alive2-results/results.json": "export"}
     shared_options = ("shard", "reduce", "reduce_seconds")
 
     def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, locks
+from sanmatrix import files
 from sanmatrix.cell import lifecycle
 from sanmatrix.cell.running import CellRun
 from sanmatrix.compile import environment
@@ -35,10 +35,9 @@ class Project:
         """`work` is a `{dir}` in place of the cell's lasting one."""
         self.run, space = run, run.space
         shard = run.request.shard or Shard(1, 1)
-        self.work = work or space.lasting("work", space.results.name)
+        self.work = work or space.folders.working / "work" / space.results.name
         if work is None:
-            lock = locks.in_project(space.root, f"work-{space.results.name}")
-            space.cleanup.enter_context(locks.held(lock, "the build folder", space.emit))
+            space.cleanup.enter_context(space.locked(f"work-{self.work.name}", "the build folder"))
         self._options: Mapping[str, str] = {}
         self.rust = run.settings.uses_rust(space.root)
         linked = runtime.named_by(run)

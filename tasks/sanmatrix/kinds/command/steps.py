@@ -81,7 +81,7 @@ class Steps:
         space.emit(Note(f"{name}: {shlex.join(launch.argv)}"))
         kept = CaseFiles(space.results, f"{name}-run-{repeat + 1}" if repeat else name)
         began = call.reports.stat().st_mtime_ns
-        replay = kept.replay(self._executor, launch)
+        plain = launch
         facts = StepRun(command=tuple(launch.argv), tests=None)
         whole, listed = self._of_all_shards(command), runners.listing(call)
         for runner in runners.RUNNERS.values():
@@ -100,6 +100,7 @@ class Steps:
             echo=echo,
         )
         seen = self._executor.execute(launch)
+        replay = kept.replay(self._executor, plain)
         self.samples.append(sample := project_binaries.sample(project.build, launch, seen))
         self._run.journal.take(Inventory.of_run(name, sample.seen))
         own = sample.processes

@@ -78,7 +78,7 @@ class Generated:
         """Without a seed, one that shows which front end is needed."""
         space, seed = self._run.space, seed or self._first
         path = space.results / "generated" / f"{seed}{self._how.suffix}"
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         values = {**self._harness.front_ends.config.values, "seed": str(seed), "out": str(path)}
         build = Build(space.scratch, space.root, self._harness.front_ends.config.env)
         try:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, globs, locks
+from sanmatrix import files, globs
 from sanmatrix.cases import known
 from sanmatrix.cell import accounts, schedule, selection
 from sanmatrix.cell.running import AnyRun, CellRun
@@ -33,6 +33,7 @@ def _set_up(run: AnyRun, harness: Harness) -> Case | None:
     """It makes tools and data, so its compilers have no sanitizer unless it passes `{cflags}`."""
     config = harness.front_ends.config
     folder = files.fresh_folder(Path(str(config.values["setup"])))
+    files.marked(folder.parent)
     rust = calls_rust(None, run.settings.setup)
     env = run.target.tool_variables(run.space.env, rust=rust) | config.own_env
     return task_setup.run(run, {**config.values, "dir": str(folder)}, env, _SETUP_TIMEOUT)
@@ -81,8 +82,8 @@ def run(run: Run) -> None:
     harness = harness_of(run)
     if settings.setup:
         # Cells of the task may write to the same place outside their folders, and read from there.
-        lock = locks.in_project(space.root, f"setup-task-{run.cell.task}")
-        space.cleanup.enter_context(locks.held(lock, f"the set-up of {run.cell.task}", space.emit))
+        lock = space.locked(f"setup-task-{run.cell.task}", f"the set-up of {run.cell.task}")
+        space.cleanup.enter_context(lock)
     reference = _reference(run, harness)
     if settings.setup and (failed := _set_up(run, harness)):
         journal.add(failed)
@@ -99,6 +100,11 @@ def run(run: Run) -> None:
     if settings.generate and not (request.only or request.changed):
         generated = Generated(run, settings.generate, harness, reference)
         samples.append(generated.program())
+    for side in (*([reference.harness] if reference else []), harness):
+        # A compiler's set-up may remove the output folder, so it runs before anything is built.
+        for front_end in {side.front_ends.of(p.source.path): None for p in (*programs, *samples)}:
+            if not front_end.unsupported:
+                front_end.set_up()
     work = suite.prepare(run, harness, [*programs, *samples])
     if work is None:
         return

@@ -51,7 +51,13 @@ class Provenance:
     def add(self, paths: Iterable[str | Path]) -> None:
         """Take in source files. Build output and the tools' own files are none."""
         space, tools = self._space, self._tools
-        ours = [space.root / "build", space.scratch, tools.store.folder, files.PACKAGE]
+        ours = [
+            space.root / "build",
+            space.folders.output,
+            space.scratch,
+            tools.store.folder,
+            files.PACKAGE,
+        ]
         ours += [Path(tool["prefix"]) for tool in tools.used.values() if "prefix" in tool]
         for path in (Path(os.path.normpath(path)) for path in paths):
             inside = path.is_relative_to(space.root)

@@ -38,7 +38,7 @@ class Subject:
         self.samples: list[project_binaries.Sample] = []
         self.command: Sequence[str] = ()
         if program is None:
-            work = files.fresh_folder(space.lasting("work", cell.name))
+            work = files.fresh_folder(space.folders.working / "work" / cell.name)
             config = harness.front_ends.config
             values = {**config.values, "dir": str(work)}
             own_build = OwnBuild(replace(config, values=values), rust=settings.uses_rust)

@@ -1,0 +1,1 @@
+"""The formats on disk, their readers for every release, and which files are ours."""
