@@ -19,6 +19,7 @@ ROOMS = [
         "compile",
         "reports",
         "llvm",
+        "native",
         "workspace",
         "matrix",
         "toolchain",

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from sanmatrix.llvm.union import of as union_of
+from sanmatrix.native import plugins
 from sanmatrix.pins import Pins
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.toolchain.toolbox import Toolbox
@@ -26,7 +26,7 @@ def timed(argv):
 def main():
     tools = Toolbox(Pins(), Terminal())
     source = Path(__file__).with_name("interpreter.cpp")
-    builds = {"plain": [], "union": [*union_of(tools).compile_flags, *union_of(tools).link_flags]}
+    builds = {"plain": [], "union": [*plugins.union_flags(tools), *plugins.union_link_flags(tools)]}
     with tempfile.TemporaryDirectory() as folder:
         for level, rounds in ROUNDS.items():
             for name, flags in builds.items():

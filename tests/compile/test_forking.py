@@ -10,6 +10,7 @@ import pytest
 
 from sanmatrix import process
 from sanmatrix.harness import assembly
+from sanmatrix.native import plugins
 from sanmatrix.process import Ending, forking
 from support import CLEAN, USE_AFTER_FREE, processes_naming, statuses, wait_for
 
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux fork
 
 @pytest.fixture
 def forker(tools):
-    made = process.Forker(tools.fork_server, [tools.llvm.tool("clang")])
+    made = process.Forker(lambda: plugins.fork_server(tools), [tools.llvm.tool("clang")])
     with process.supervised():
         yield made
         made.close()
@@ -72,7 +73,7 @@ def test_a_hang_is_a_timeout_and_leaves_no_process(forker, tools, project):
 
 def test_a_script_in_a_tools_place_is_left_to_the_plain_way(tools, project):
     script = project.write("clang", '#!/bin/sh\necho "$@" >> calls\n')
-    forker = process.Forker(tools.fork_server, [script])
+    forker = process.Forker(lambda: plugins.fork_server(tools), [script])
     assert forker.run([script, "-c", "echo >> calls"], project.root, os.environ, 60) is None
     assert not (project.root / "calls").exists()
 

@@ -3,12 +3,12 @@
 import random
 import re
 
+import msgspec
 import pytest
 
 from llvm.checks import CHECKS, DECLARATIONS, FLOWS, MAX, OVERFLOW, SIGNED
 from sanmatrix.errors import ToolError
-from sanmatrix.llvm import building
-from sanmatrix.toolchain import native
+from sanmatrix.native import parts
 from support import USE_AFTER_FREE, case, gaps, statuses, why
 
 
@@ -284,11 +284,9 @@ def test_without_the_plugin_there_is_a_gap_and_the_same_fingerprint(project, mon
     def lacks(*_):
         raise ToolError("no headers")
 
-    name_for = native.name_for
-    monkeypatch.setattr(building, "plugin", lacks)
-    monkeypatch.setattr(
-        native, "name_for", lambda n, *more: name_for(n.replace("plugin", "no"), *more)
-    )
+    unbuilt = msgspec.structs.replace(parts.PARTS["ir-plugin"], output="unbuilt.so")
+    monkeypatch.setitem(parts.PARTS, "ir-plugin", unbuilt)
+    monkeypatch.setattr(parts, "_headers", lacks)
     record = project.run()
     assert [(f.line, f.fingerprint) for f in record.cases[0].findings] == [
         (None, placed.fingerprint)

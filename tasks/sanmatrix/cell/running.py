@@ -16,9 +16,9 @@ from sanmatrix.compile.cache import BuildCache
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper import install as wrapper
 from sanmatrix.events import Listener, Remark
-from sanmatrix.llvm import plugins, union
 from sanmatrix.matrix import Cell, Matrix, Settings, expand, placeholders
 from sanmatrix.matrix.axes import Point
+from sanmatrix.native import plugins
 from sanmatrix.toolchain import alive2
 from sanmatrix.toolchain.toolbox import Toolbox
 from sanmatrix.workspace import Workspace
@@ -49,8 +49,8 @@ class CellRun(Generic[Keys, Options]):
     @functools.cached_property
     def cache(self) -> BuildCache:
         tools = self.target.tools
-        started_often = map(tools.llvm.find, ("clang", "clang++", "opt", "ld.lld"))
-        forker = process.Forker(tools.fork_server, list(filter(None, started_often)))
+        started_often = filter(None, map(tools.llvm.find, ("clang", "clang++", "opt", "ld.lld")))
+        forker = process.Forker(lambda: plugins.fork_server(tools), list(started_often))
         self.space.cleanup.callback(forker.close)
         return BuildCache(self.space, tools.llvm, self.matrix.cache_mib, forker)
 
@@ -83,13 +83,13 @@ class CellRun(Generic[Keys, Options]):
         tools.llvm.require_runtimes(target.sanitizer)
         return [
             target.witness if target.sanitizer.tools or needed.wrapper else None,
-            tools.fork_server(),
+            plugins.fork_server(tools),
             wrapper.program(target, self.space) if needed.wrapper else None,
             target.plugin if needed.ir else None,
             target.stamper if needed.wrapper else None,
             target.link_flags,
             tools.emulator if target.emulated else None,
-            union.of(tools) if target.sanitizer.has("union") else None,
+            plugins.union_flags(tools) if target.sanitizer.has("union") else None,
             *(tools.wrapper(tool.name) for tool in target.sanitizer.tools if tool.wraps),
             tools.rust if needed.rust else None,
             rustflags.sysroot(target, self.space.env) if needed.rust_std else None,

@@ -62,7 +62,7 @@ def entries(matrix: Matrix, cell: Cell, needed: Tools) -> list[Entry]:
     ]
     rest = [
         large,
-        _digest("**/*.[ch]", "llvm/*/*.cpp", "sanitizers/union/*"),
+        _digest("native/*.py", "native/*.toml", "native/*/*.[ch]", "native/*/*.cpp"),
         [tool.name for tool in sanitizer.tools if not tool.clang],
         # Whether the plugins for IR and for proofs are among them.
         needed.wrapper or (bool(sanitizer.tools) and needed.ir),

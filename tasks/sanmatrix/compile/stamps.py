@@ -1,7 +1,7 @@
 """The stamp in each object of a project's own build, which says what that was made from.
 
 An object keeps its strings through a compiler cache, an archive and the link, so they are evidence
-of the program that ran. `llvm/plugin/stamp.cpp` writes these two, with \\x1f between the fields:
+of the program that ran. `native/plugin/stamp.cpp` writes these two, with \\x1f between the fields:
 
     sanmatrix-stamp  TAG  FILE  SOURCE  FOLDER  INPUTS  SUSPECT  FACTS  FLAG...
     sanmatrix-input  SHA-256  PATH

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sanmatrix.compile import flags
-from sanmatrix.llvm import plugins, union
 from sanmatrix.llvm.preparing import Recipe
 from sanmatrix.matrix import Cell, placeholders
+from sanmatrix.native import parts, plugins
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.platforms import PLATFORMS, Platform, host_name
 from sanmatrix.sanitizers.table import SANITIZERS, Sanitizer
@@ -64,7 +64,7 @@ class Target:
 
     @property
     def witness(self) -> Path | None:
-        return self.tools.witness if self.watched else None
+        return parts.provision("witness", self.tools) if self.watched else None
 
     def placeholders(self, space: Workspace, threads: int | None = None) -> placeholders.Values:
         """A tool is provisioned only if its placeholder is used."""
@@ -115,7 +115,7 @@ class Target:
 
     @property
     def first_flags(self) -> list[str]:
-        plugin = union.of(self.tools).compile_flags if self.sanitizer.has("union") else ()
+        plugin = plugins.union_flags(self.tools) if self.sanitizer.has("union") else ()
         seeing = plugins.irsan_flags(self.tools) if self.sanitizer.has("irsan") else ()
         # libc++ and MSVC's library mark a vector's spare capacity without being asked.
         marks = ["-D_GLIBCXX_SANITIZE_VECTOR"] if self.sanitizer.has("asan") else []
@@ -169,12 +169,12 @@ class Target:
 
     @property
     def link_flags(self) -> list[str]:
-        ours = union.of(self.tools).link_flags if self.sanitizer.has("union") else []
+        ours = plugins.union_link_flags(self.tools) if self.sanitizer.has("union") else []
         if self.sanitizer.has("irsan"):
             ours = [f"-Wl,{plugins.irsan_runtime(self.tools)}"]
         if self.sanitizer.has("ubsan"):
             machine = self.tools.emulator.flags if self.emulated else []
-            ours.append(f"-Wl,{plugins.ir_runtime(self.tools, machine)}")
+            ours.append(f"-Wl,{parts.provision('ir-runtime', self.tools, machine)}")
         ours += [] if self.emulated else self.tools.llvm.library_flags
         counts = ["-fprofile-instr-generate"] if self.coverage else []
         lld = ["-fuse-ld=lld"] if self.uses_lld else []

@@ -10,8 +10,8 @@ from sanmatrix.diagnose.variants import Variants
 from sanmatrix.errors import EvidenceError
 from sanmatrix.harness.comparison import behaviour
 from sanmatrix.harness.trial import Trial
-from sanmatrix.llvm import plugins
 from sanmatrix.matrix import axes
+from sanmatrix.native import plugins
 from sanmatrix.process import Ending
 from sanmatrix.records import Blame, Case, Status
 from sanmatrix.reports import causes, problems

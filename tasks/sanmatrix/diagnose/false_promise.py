@@ -12,7 +12,7 @@ from sanmatrix.diagnose import bisection
 from sanmatrix.diagnose.own_passes import generated
 from sanmatrix.diagnose.variants import Variant
 from sanmatrix.harness.trial import Trial
-from sanmatrix.llvm import plugins
+from sanmatrix.native import plugins
 from sanmatrix.records import Blame
 from sanmatrix.run.case_files import CaseFiles
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from sanmatrix import process
-from sanmatrix.llvm import plugins
+from sanmatrix.native import plugins
 from sanmatrix.toolchain.toolbox import Toolbox
 
 

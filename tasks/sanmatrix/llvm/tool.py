@@ -14,8 +14,8 @@ import msgspec
 
 from sanmatrix import process
 from sanmatrix.errors import SanmatrixError
-from sanmatrix.llvm import plugins
 from sanmatrix.llvm.module import Module
+from sanmatrix.native import plugins
 from sanmatrix.toolchain.toolbox import Toolbox
 
 Answer = TypeVar("Answer")

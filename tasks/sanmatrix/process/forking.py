@@ -1,7 +1,7 @@
 """Runs a tool by forking a copy that is loaded already. Loading is 40% of a small job of clang's.
 
 Only a success or a timeout is taken from a fork. Anything else is left to the plain way, so this
-can change how long a build takes and nothing more. The other side is `forkserver/server.c`.
+can change how long a build takes and nothing more. The other side is `native/forkserver`.
 """
 
 from __future__ import annotations

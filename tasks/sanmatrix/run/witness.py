@@ -1,4 +1,4 @@
-"""Reads what the witness noted inside each process. Its source is in `sanitizers/witness`."""
+"""Reads what the witness noted inside each process. Its source is in `native/witness`."""
 
 from __future__ import annotations
 

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from sanmatrix.errors import ToolError
 from sanmatrix.events import Listener, Note
 from sanmatrix.pins import Pins
-from sanmatrix.toolchain import llvm, native, runners, rust, rust_std, system
+from sanmatrix.toolchain import llvm, runners, rust, rust_std, system
 from sanmatrix.toolchain.store import Store
 
 Made = TypeVar("Made")
@@ -61,22 +58,6 @@ class Toolbox:
         found = system.flags(self.llvm, self.store)
         self.used["llvm"]["sysroot"] = "system" if found else "private"
         return found
-
-    @functools.cached_property
-    def witness(self) -> Path:
-        return native.provision(native.WITNESS, self.llvm, self.store)
-
-    def fork_server(self) -> Path | None:
-        """None where a tool cannot be forked. It is then started in the plain way."""
-
-        def provision() -> Path | None:
-            if sys.platform != "linux" or " " in str(self.store.folder):
-                return None
-            with contextlib.suppress(ToolError):
-                return native.provision(native.FORK_SERVER, self.llvm, self.store)
-            return None
-
-        return self.once("fork-server", provision)
 
     def wrapper(self, name: str) -> Path:
         path, version = self.once(("wrapper", name), lambda: runners.wrapper(name, self.store))

@@ -5,11 +5,13 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from concurrent import futures
 from pathlib import Path
 
 import jsonschema
+import msgspec
 import pytest
 
 from sanmatrix import files
@@ -18,8 +20,8 @@ from sanmatrix.kinds import KINDS, load
 from sanmatrix.kinds.alive2 import cases as function_cases
 from sanmatrix.kinds.alive2 import export, summary, suppressions, targets
 from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.llvm import building, plugins
 from sanmatrix.llvm.tool import IrTool
+from sanmatrix.native import parts
 from sanmatrix.records import Case, CellId, Record, Status
 from sanmatrix.records.facts import Proof
 from support import DATA, HOST, REPOSITORY, case, documented, sources_of, statuses, why
@@ -433,10 +435,12 @@ extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
 @pytest.mark.slow
 @with_alive_tv
 def test_a_pass_that_says_it_changed_nothing_is_blamed(project, tools):
-    source, built = project.write("silent.cpp", SILENT_PASS), project.root / "silent.so"
-    building.plugin(
-        "it", [[f"-I{plugins.SOURCES}", source]], built, ["llvm"], tools.llvm, tools.store
-    )
+    folder = project.write("silent/silent.cpp", SILENT_PASS).parent
+    row = msgspec.structs.replace(parts.PARTS["proof-plugin"], folder=str(folder))
+    (compiling,) = parts.units(row, tools).values()
+    made, built = folder / "silent.o", folder / "silent.so"
+    subprocess.run([*compiling, f"-I{parts.SOURCES / 'plugin'}", "-o", made], check=True)
+    subprocess.run(parts.joining(row, tools.llvm, [made], built), check=True)
     project.write("a.ll", "define i8 @f(i8 noundef %x) {\n  %r = add i8 %x, %x\n  ret i8 %r\n}\n")
     keys = 'passes = "function(instcombine,silent)"\nrun_both = false'
     task(project, f'include = "a.ll"\nflags = ["-mllvm", "-load-pass-plugin={built}"]\n{keys}')

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from sanitizers.union import cases
-from sanmatrix.llvm.union import of as union_of
+from sanmatrix.native import plugins
 from support import statuses, why
 
 EXAMPLE = """\
@@ -107,7 +107,7 @@ def build(project, tools):
 
     def compile_c(name, text, *flags):
         source, output = project.write(f"{name}.c", text), project.root / name
-        union = [*union_of(tools).compile_flags, *union_of(tools).link_flags]
+        union = [*plugins.union_flags(tools), *plugins.union_link_flags(tools)]
         argv = [tools.llvm.tool("clang"), "-g", "-fPIC", *union, source, *flags, "-o", output]
         subprocess.run(argv, check=True)
         return output

@@ -17,8 +17,8 @@ from sanmatrix import files
 from sanmatrix.compile import flags, stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import UnsupportedError
+from sanmatrix.native import parts
 from sanmatrix.sanitizers.table import TOOLS
-from sanmatrix.toolchain import native
 from sanmatrix.workspace import Workspace
 
 _CXX_NAMES = {"gcc": "g++", "cc": "c++", "clang": "clang++"}
@@ -29,9 +29,7 @@ _YEAR_2001 = 10**9
 
 def program(target: Target, space: Workspace) -> Path | None:
     tools, possible = target.tools, target.platform.wraps_compiler
-    return (
-        native.provision(native.WRAPPER, tools.llvm, tools.store, space.env) if possible else None
-    )
+    return parts.provision("wrapper", tools, env=space.env) if possible else None
 
 
 def _last_flags(target: Target, tag: str) -> list[str]:

@@ -17,7 +17,7 @@ _SUMMARY = re.compile(
     re.MULTILINE,
 )
 _ERROR = re.compile(r"^ERROR: (.*)", re.MULTILINE)
-# The name is from llvm/proofs/results.cpp, which says why such a counterexample is no evidence.
+# The name is from native/proofs/results.cpp, which says why such a counterexample is no evidence.
 LOCAL_RESULT = re.compile(r"\.from\.callee\S* = .*pointer\(local")
 _OUTPUT_KEPT = 20_000
 

@@ -13,9 +13,9 @@ from sanmatrix import files, process
 from sanmatrix.compile.target import Target
 from sanmatrix.diagnose import bisection
 from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.llvm import plugins
 from sanmatrix.llvm.preparing import Recipe, prepare
 from sanmatrix.llvm.tool import IrError, IrTool, Sides
+from sanmatrix.native import plugins
 from sanmatrix.records.facts import THOROUGH
 
 BACK_END = "the back end"

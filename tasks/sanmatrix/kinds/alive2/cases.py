@@ -27,9 +27,9 @@ from sanmatrix.kinds.alive2.function_proof import Conclusion, FunctionProver, wi
 from sanmatrix.kinds.alive2.optimiser import Optimiser, for_the_back_end, options_in
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.kinds.alive2.spec import Alive2Request, Alive2Settings
-from sanmatrix.llvm import plugins
 from sanmatrix.llvm.tool import IrError, IrTool
 from sanmatrix.matrix import placeholders
+from sanmatrix.native import plugins
 from sanmatrix.records import Case, Status
 from sanmatrix.records.facts import Proof
 from sanmatrix.run.case_files import CaseFiles

@@ -19,7 +19,7 @@ from sanmatrix.harness import assembly, runtime, task_setup
 from sanmatrix.kinds.command.jit import Jit
 from sanmatrix.kinds.command.kept_folder import KeptFolder
 from sanmatrix.kinds.command.spec import CommandRequest, CommandSettings
-from sanmatrix.llvm import plugins
+from sanmatrix.native import parts
 from sanmatrix.records import Case, Shard
 from sanmatrix.run.launch import Launch
 from sanmatrix.sanitizers import options
@@ -109,7 +109,7 @@ class Project:
                 f"`preload` needs Linux and a shared runtime, and {target.sanitizer.name} on "
                 f"{target.platform.name} has none."
             )
-        for_ir = [plugins.shared_ir_runtime(target.tools)] if target.sanitizer.has("ubsan") else []
+        for_ir = [parts.provision("ir-jit", target.tools)] if target.sanitizer.has("ubsan") else []
         return " ".join(map(str, [library, *for_ir]))
 
     def aside(self, options: Mapping[str, str]) -> Project:

@@ -1,4 +1,4 @@
-"""The outer side of the meter, whose source and layout are in `sanitizers/meter`."""
+"""The outer side of the meter, whose source and layout are in `native/meter`."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from enum import IntEnum
 from pathlib import Path
 
 from sanmatrix.compile.target import Target
+from sanmatrix.native import parts
 from sanmatrix.records import Frame
 from sanmatrix.run.launch import Launch
-from sanmatrix.toolchain import native
 
 _SLOTS, _SITES, _STACK_TEXT = 1 << 16, 1 << 14, 2048
 # Places in the file, in words of eight bytes.
@@ -36,8 +36,8 @@ def library(target: Target) -> Path | None:
     """None where nothing can be preloaded, and where a tool runs the program."""
     if not target.watched or any(tool.wraps for tool in target.sanitizer.tools):
         return None
-    helper, tools = native.METERS[has_a_sanitizers_heap(target)], target.tools
-    return native.provision(helper, tools.llvm, tools.store)
+    name = "meter" if has_a_sanitizers_heap(target) else "plain-meter"
+    return parts.provision(name, target.tools)
 
 
 class Meter:

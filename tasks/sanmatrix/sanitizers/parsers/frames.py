@@ -12,7 +12,7 @@ _MODULE = re.compile(r"(?:^|\s)\((?:<unknown module>|(.+?)(?::(?:arm64e?|x86_64h
 _POSITION = re.compile(r"(?::(\d{1,9})(?::(\d{1,9}))?|\((\d{1,9})(?:,(\d{1,9}))?\))$")
 # A function's name and a path may both hold spaces, so an absolute path is found by its start.
 _ABSOLUTE = re.compile(r"(?:^|\s)(/|[A-Za-z]:[\\/]|\\\\)")
-# llvm/plugin/places.cpp puts this into the path of each line that it adds.
+# native/plugin/places.cpp puts this into the path of each line that it adds.
 OF_IR = "/./././"
 _RUST_SUFFIX = re.compile(r"(::h[0-9a-f]{16})?( ?\(?\.llvm\.\d+\)?)?$")
 

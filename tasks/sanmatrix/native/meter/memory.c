@@ -49,8 +49,8 @@ static void find_heap(void) {
   totals = (struct totals (*)(void))dlsym(RTLD_NEXT, "mallinfo2");
   int called = dladdr(dlsym(RTLD_DEFAULT, "malloc"), &first) && dladdr((void *)&nowhere, &ours) &&
                first.dli_fbase == ours.dli_fbase;
-  if (totals && called && (void *)NEXT(malloc) == dlsym(RTLD_NEXT, "__libc_malloc"))
-    live_heap = of_the_c_library;
+  void *next = (void *)NEXT(malloc);
+  if (totals && called && next == dlsym(RTLD_NEXT, "__libc_malloc")) live_heap = of_the_c_library;
 }
 
 static void *held(void *block, size_t size) {

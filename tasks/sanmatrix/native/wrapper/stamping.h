@@ -1,4 +1,4 @@
-/* What the wrapper does for the stamp that llvm/plugin/stamp.cpp gives each object. */
+/* What the wrapper does for the stamp that native/plugin/stamp.cpp gives each object. */
 #pragma once
 #include "words.h"
 

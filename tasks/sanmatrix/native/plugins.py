@@ -1,0 +1,81 @@
+"""The flags that load our plugins, and what happens where a part cannot be had."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from sanmatrix.errors import ToolError
+from sanmatrix.events import Remark
+from sanmatrix.native import parts
+from sanmatrix.toolchain.toolbox import Toolbox
+
+
+@dataclass(frozen=True)
+class Plugin:
+    # None if it cannot be had, for the reason in `lack`.
+    path: Path | None
+    lack: str = ""
+
+
+def for_ir(tools: Toolbox) -> Plugin:
+    def attempt() -> Plugin:
+        try:
+            return Plugin(parts.provision("ir-plugin", tools))
+        except ToolError as error:
+            tools.store.emit(Remark(f"{parts.PARTS['ir-plugin'].title} is not used: {error}"))
+            return Plugin(None, str(error).partition("\n")[0].rstrip(".:"))
+
+    if "windows" in tools.llvm.triple:
+        return Plugin(None, "LLVM loads no plugins on Windows")
+    return tools.once("plugin-or-lack", attempt)
+
+
+def fork_server(tools: Toolbox) -> Path | None:
+    """None where a tool cannot be forked. It is then started in the plain way."""
+
+    def attempt() -> Path | None:
+        if sys.platform == "linux" and " " not in str(tools.store.folder):
+            with contextlib.suppress(ToolError):
+                return parts.provision("forkserver", tools)
+        return None
+
+    return tools.once("fork-server", attempt)
+
+
+def for_proofs(tools: Toolbox) -> Path:
+    if lack := for_ir(tools).lack:
+        raise ToolError(f"proofs need our plugins for opt: {lack}.")
+    return parts.provision("proof-plugin", tools)
+
+
+def driver(tools: Toolbox) -> Path:
+    return parts.provision("ir-driver", tools)
+
+
+def irsan_flags(tools: Toolbox) -> list[str]:
+    """They let irsan see what C and C++ do, and how their functions expect to be called."""
+    if (plugin := for_ir(tools)).path is None:
+        raise ToolError(f"irsan needs our plugin for LLVM: {plugin.lack}.")
+    marking = ["-Xclang", "-default-function-attr", "-Xclang", "sanmatrix-observed"]
+    return [f"-fpass-plugin={plugin.path}", *marking]
+
+
+def irsan_runtime(tools: Toolbox) -> Path:
+    return parts.provision("ir-irsan", tools, irsan_flags(tools)[:1])
+
+
+def union_flags(tools: Toolbox) -> list[str]:
+    plugin = parts.provision("unionsan-plugin", tools)
+    # This makes clang emit lifetime markers at O0 too.
+    markers = ["-Xclang", "-fsanitize-address-use-after-scope"]
+    return [f"-fplugin={plugin}", f"-fpass-plugin={plugin}", *markers]
+
+
+def union_link_flags(tools: Toolbox) -> list[str]:
+    library = parts.provision("unionsan", tools)
+    tools.used["union"] = {"build": library.parent.name}
+    needed = f"-Wl,--push-state,--no-as-needed,{library},--pop-state"
+    return [needed, f"-Wl,-rpath,{library.parent}"]
