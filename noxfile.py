@@ -35,6 +35,9 @@ import sanmatrix
 
 sanmatrix.register("matrix.toml")
 
+# clangd looks for it there.
+DATABASE = Path("build/compile_commands.json")
+
 
 def _install(session: nox.Session, group: str, *, package: bool = True) -> None:
     project = nox.project.load_toml("pyproject.toml")
@@ -70,15 +73,48 @@ def hunt(session: nox.Session) -> None:
     session.run("pytest", "tests/hunt", *words, env={"HUNT_SECONDS": seconds})
 
 
+def _c_and_cpp() -> list[Path]:
+    found = (path for top in ("corpus", "tasks", "tests") for path in Path(top).rglob("*"))
+    return sorted(path for path in found if path.suffix in (".c", ".cpp", ".h"))
+
+
+def _write_database() -> set[Path]:
+    """Write the command of each unit of C and C++, and return the sources that have one."""
+    from sanmatrix import files
+    from sanmatrix.native import parts
+    from sanmatrix.pins import Pins
+    from sanmatrix.reports.terminal import Terminal
+    from sanmatrix.toolchain.toolbox import Toolbox
+
+    tools = Toolbox(Pins(), Terminal())
+    units = [unit for part in parts.PARTS.values() for unit in parts.units(part, tools).items()]
+    # The corpus, the controls and the tests are programs of one file.
+    for source in map(Path.absolute, _c_and_cpp()):
+        if source.suffix != ".h" and parts.SOURCES not in source.parents:
+            clang = tools.llvm.tool("clang" if source.suffix == ".c" else "clang++")
+            units.append((source, [str(clang), "-Icorpus/runtime/include", "-c", str(source)]))
+    # Another build of clang reads these commands, and needs the sanitizers' headers of this one.
+    own = f"-idirafter{tools.llvm.resource_folder / 'include'}"
+    entries = [
+        {"directory": os.getcwd(), "file": str(source), "arguments": [*argv, own]}
+        for source, argv in units
+    ]
+    files.write_json(DATABASE, entries)
+    return {source for source, _ in units}
+
+
+@nox.session(name="compile-commands", default=False, venv_backend="none")
+def compile_commands(session: nox.Session) -> None:
+    """Write build/compile_commands.json, for an editor and for clang-tidy."""
+    session.log(f"{DATABASE} has commands for {len(_write_database())} files")
+
+
 @nox.session(default=False, reuse_venv=True)
 def lint(session: nox.Session) -> None:
     """Check all Python, the workflows, and C and C++."""
-    from sanmatrix.llvm import building
-    from sanmatrix.pins import Pins
     from sanmatrix.reports.terminal import Terminal
     from sanmatrix.toolchain import conda
     from sanmatrix.toolchain.store import Store
-    from sanmatrix.toolchain.toolbox import Toolbox
 
     _install(session, "lint", package=False)
     session.run("ruff", "check", ".")
@@ -93,20 +129,13 @@ def lint(session: nox.Session) -> None:
     specs = [f"{name} ==21.1.8" for name in ("clang", "clangxx", "clang-format", "clang-tools")]
     tools = conda.bin_folder(conda.environment(Store(Terminal()), "tidy", "clang-tidy", specs))
     older = Path(".ci/unchecked-c").read_text().splitlines()
-    found = (path for top in ("corpus", "tasks", "tests") for path in Path(top).rglob("*"))
-    code = [p for p in found if p.suffix in (".c", ".cpp", ".h") and p.as_posix() not in older]
+    code = [path for path in _c_and_cpp() if path.as_posix() not in older]
     session.run(tools / "clang-format", "--dry-run", "--Werror", *code, external=True)
-    box = Toolbox(Pins(), Terminal())
-    flags = ["-w", "-Icorpus/runtime/include", "-DNDEBUG"]
-    flags += [f"-isystem{building.headers('llvm', box.llvm, box.store)}"]
-    flags += [f"-idirafter{box.llvm.resource_folder / 'include'}"]
+    listed = _write_database()
+    units = [source for source in code if source.absolute() in listed]
 
-    plugins = {path.parent for path in code if path.suffix == ".cpp" and "llvm" in path.parts}
-    units = [building.as_one_unit(folder.absolute()) for folder in sorted(plugins)]
-    units += [[path] for path in code if path.suffix != ".h" and path.parent not in plugins]
-
-    def tidy(unit: list[str | Path]) -> None:
-        words = ["--quiet", unit[-1], "--", *unit[:-1], *flags]
+    def tidy(source: Path) -> None:
+        words = ["--quiet", "--extra-arg=-w", "-p", DATABASE.parent, source]
         session.run(tools / "clang-tidy", *words, external=True, silent=True)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
