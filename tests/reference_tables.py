@@ -12,21 +12,23 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+from sanmatrix.facts.extras import PROFILES
+from sanmatrix.judge import constructs
+from sanmatrix.sanitizers.table import TOOLS
+
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY / "tasks"))
 
 from sanmatrix import files  # noqa: E402
 from sanmatrix.commands.arguments import Parser, parser_for  # noqa: E402
 from sanmatrix.diagnose import conflicts  # noqa: E402
-from sanmatrix.evidence import constructs  # noqa: E402
+from sanmatrix.facts.gaps import MEANINGS, GapKind  # noqa: E402
 from sanmatrix.kinds import KINDS  # noqa: E402
 from sanmatrix.kinds.alive2 import caveats  # noqa: E402
 from sanmatrix.kinds.reliability.sampling import RESOURCES  # noqa: E402
-from sanmatrix.kinds.reliability.spec import PROFILES  # noqa: E402
 from sanmatrix.matrix.expand import COMMANDS  # noqa: E402
 from sanmatrix.matrix.schema import AXES  # noqa: E402
 from sanmatrix.matrix.settings import EVENTS  # noqa: E402
-from sanmatrix.records.gaps import MEANINGS, GapKind  # noqa: E402
 from sanmatrix.sanitizers import table as sanitizers  # noqa: E402
 
 LETTERS = {"programs": "P", "command": "C", "runtime": "R", "reliability": "L", "alive2": "A"}
@@ -172,7 +174,11 @@ def proved_constructs():
 def conflict_options():
     yield "Option", "Under", "If it changes the result"
     for each in conflicts.OPTIONS:
-        yield f"`{each.name} = {each.value}`", _code(each.tools), _sentence(each.meaning)
+        yield (
+            f"`{each.name} = {each.value}`",
+            _code(t.name for t in TOOLS.values() if each.name in t.conflicts),
+            _sentence(each.meaning),
+        )
 
 
 def resources():

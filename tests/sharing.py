@@ -1,14 +1,13 @@
-"""Work that most tests' cells would only repeat. A test that is about it still does it itself."""
+"""Work that most tests' cells would only repeat. A test that is about it says so by a mark."""
 
 import functools
-import inspect
 import os
 
 import pytest
 
+from sanmatrix.cell import controls
 from sanmatrix.diagnose import conflicts
 from sanmatrix.frontends.described import Described
-from sanmatrix.harness import controls
 from sanmatrix.kinds.alive2 import controls as pairs
 from sanmatrix.toolchain import llvm
 
@@ -34,7 +33,7 @@ def _shared_control(harness, planted):
     cell = [harness.cell.point, harness.executor.options, harness.target.coverage]
     key = repr([planted.id, planted.source, type(front_end), cell, plain, sorted(env.items())])
     done = _behaved.get(key) or _check_planted(harness, planted)
-    if getattr(done, "status", None) == "passed":
+    if harness.judged(done).status == "passed":
         _behaved[key] = done
     return done
 
@@ -44,7 +43,7 @@ def _shared_run(runner, name, folder):
         [name, runner.flags, runner.seed, runner.target.opt, runner.target.tools.llvm.prefix]
     )
     done = _behaved.get(key) or _run_control(runner, name, folder)
-    if done.status == "passed":
+    if done.ran.agreed or done.ran.difference:
         _behaved[key] = done
     return done
 
@@ -56,10 +55,9 @@ def _identify_conda_once(prefix, pin, source):
 @pytest.fixture(autouse=True)
 def _share(request, monkeypatch):
     """Hints run a failing case again five times or more, so only tests of hints ask for them."""
-    text = inspect.getsource(request.function)
     if not request.node.get_closest_marker("hints"):
         monkeypatch.setattr(conflicts, "explain", lambda *_: None)
-    if "control" not in text and "monkeypatch" not in text:
+    if not request.node.get_closest_marker("own_controls"):
         monkeypatch.setattr(controls, "_check_planted", _shared_control)
         monkeypatch.setattr(pairs, "_run_control", _shared_run)
         monkeypatch.setattr(llvm, "identify", _identify_conda_once)

@@ -2,28 +2,30 @@
 
 import json
 import os
+import secrets
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
 import psutil
 
 from sanmatrix import files, process
-from sanmatrix.cell import lifecycle
+from sanmatrix.cell.harness import front_ends
+from sanmatrix.commands import lifecycle
 from sanmatrix.commands.arguments import request_for
 from sanmatrix.commands.run import cells_named
 from sanmatrix.folders import Folders
-from sanmatrix.harness import assembly
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.pairs import Sources
-from sanmatrix.records import serial
 from sanmatrix.sanitizers.platforms import host_name
+from sanmatrix.stored.record import decode
 
 REPOSITORY = Path(__file__).parents[1]
 DATA = REPOSITORY / "tests" / "data"
@@ -50,7 +52,7 @@ def read_record(path):
     """A record from disk, after checking it against the shipped schema."""
     data = json.loads(Path(path).read_text())
     _RESULTS.validate(data)
-    return serial.from_json(data)
+    return decode(data)
 
 
 def statuses(record):
@@ -66,7 +68,7 @@ def why(record):
 
 
 def sources_of(run):
-    return Sources(assembly.front_ends(run), optimiser_of(run))
+    return Sources(front_ends(run), optimiser_of(run))
 
 
 def processes_naming(text):
@@ -98,6 +100,7 @@ class Project:
         self.root = root
         self.folders = Folders(root, root / "build")
         self.events = []
+        self._shared = {}
         self.write("noxfile.py", 'import sanmatrix\nsanmatrix.register("matrix.toml")\n')
 
     def write(self, name, content):
@@ -142,14 +145,20 @@ class Project:
         lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
         self.matrix("\n".join(['[tasks.t]\nkind = "command"', *lines, textwrap.dedent(settings)]))
 
+    def in_one_nox_run(self):
+        """From here on, the cells run as the sessions of one call of Nox do."""
+        self._shared = {"run": secrets.token_hex()}
+        return self
+
     def run(self, session="t", *words):
         """Run the one cell behind a session name, and return its record as it is on disk."""
         matrix = load(self.root / "matrix.toml")
         (cell,) = cells_named(matrix, session, "--emulate" in words)
         kind = KINDS[cell.kind]
         self.events.clear()
+        request = replace(request_for(kind, words), **self._shared)
         with process.supervised():
-            lifecycle.run_cell(matrix, cell, kind, request_for(kind, words), self.events.append)
+            lifecycle.run_cell(matrix, cell, kind, request, self.events.append)
         return read_record(self.events[-1].path)
 
     def opened(self):

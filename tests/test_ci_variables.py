@@ -54,6 +54,7 @@ def test_programs_link_a_rust_runtime(project, monkeypatch, voice):
     assert '"-lresolv"' in stamp.read_text()
 
 
+@pytest.mark.own_controls
 def test_a_runtime_that_nothing_can_link_does_not_pass(project):
     project.write("rt.c", "int peek(int *p) { return *p; }")
     build = '[["sh", "-c", "$CC -c rt.c && $AR rc $0 rt.o", "{out}"]]'

@@ -92,6 +92,7 @@ def test_two_runs_in_one_checkout_and_parallel_workers_share_a_runtime(project):
     assert "4 cells: 4 passed" in project.cli("run", "report").stdout
 
 
+@pytest.mark.own_controls
 def test_a_disk_too_full_for_the_record_leaves_no_earlier_pass(project, monkeypatch):
     project.write("t/a.c", CLEAN)
     project.programs()

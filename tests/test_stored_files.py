@@ -1,7 +1,7 @@
 """What users stored with an earlier release must open whole. Never rewrite tests/data/stored.
 
 The first release wrote `records` and `plan.json` from the project `every-kind`. The second wrote
-all of `second-release`, from the project in there.
+all of `second-release`, and the third all of `third-release`, each from the project in there.
 """
 
 import json
@@ -16,19 +16,38 @@ import yaml
 
 from sanmatrix import files
 from sanmatrix.commands.arguments import parser_for
+from sanmatrix.facts import Blame, CellId, Excerpt, Finding, Frame, Stack
+from sanmatrix.facts.coverage import FileCoverage, Function
+from sanmatrix.facts.gaps import Gap
+from sanmatrix.judge.verdict import Case, Record
 from sanmatrix.kinds import KINDS, load
-from sanmatrix.kinds.alive2 import suppressions
-from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.llvm.tool import IrTool
-from sanmatrix.records import serial
 from sanmatrix.sanitizers.findings import to_finding
 from sanmatrix.sanitizers.parsers import drmemory, llvm
+from sanmatrix.stored import suppressions
+from sanmatrix.stored.record import _TYPES, encode
+from sanmatrix.stored.record_format import (
+    EXTRAS,
+    StoredBlame,
+    StoredCase,
+    StoredCell,
+    StoredExcerpt,
+    StoredFinding,
+    StoredFrame,
+    StoredFunction,
+    StoredGap,
+    StoredLines,
+    StoredRecord,
+    StoredStack,
+)
 from support import DATA, HOST, child_environment, read_record, sources_of
 
 STORED = DATA / "stored"
 RECORDS = sorted(STORED.glob("records/*/results.json"))
 SECOND = STORED / "second-release"
 SECOND_RECORDS = sorted(SECOND.glob("records/*/results.json"))
+THIRD = STORED / "third-release"
+THIRD_RECORDS = sorted(THIRD.glob("records/*/results.json"))
 
 
 def stored(name):
@@ -61,11 +80,21 @@ def second(project):
     return project
 
 
+@pytest.fixture
+def third(project):
+    project.copy("stored/third-release/project")
+    project.copy("probe.c")
+    project.copy("tiny", "tiny")
+    return project
+
+
 @pytest.mark.parametrize(
-    "path", [STORED / "results.json", *RECORDS, *SECOND_RECORDS], ids=lambda p: p.parent.name
+    "path",
+    [STORED / "results.json", *RECORDS, *SECOND_RECORDS, *THIRD_RECORDS],
+    ids=lambda p: p.parent.name,
 )
 def test_a_record_loses_nothing(path):
-    assert holds(serial.to_json(read_record(path)), json.loads(path.read_text()))
+    assert holds(encode(read_record(path)), json.loads(path.read_text()))
 
 
 def test_stored_records_are_reported_against_their_plan(every_kind):
@@ -76,7 +105,7 @@ def test_stored_records_are_reported_against_their_plan(every_kind):
 
 
 def lasting(plan):
-    return [{**job, "cache_key": ""} for job in plan["include"]]
+    return [{key: job[key] for key in job if key != "cache_key"} for job in plan["include"]]
 
 
 def test_a_plan_keeps_its_fields(every_kind):
@@ -154,8 +183,7 @@ def test_a_suppressions_hash_still_matches(tools, tmp_path):
         tool.read((DATA / f"alive2/one_right_one_wrong.{side}opt.ll").read_text())
         for side in ("pre", "post")
     )
-    pair = Pair(before, after, tool)
-    assert suppressions.output_hash("Value mismatch", pair, "g") == entry["alive2_output_hash"]
+    assert suppressions.subject((before, after), "g", "Value mismatch") == entry.subject
 
 
 def hashes(project, names):
@@ -167,7 +195,8 @@ def hashes(project, names):
         pairs = {name: sources.pair(name) for name in names}
     return {
         name: {
-            f: suppressions.output_hash("Value mismatch", pair, f) for f in pair.before.functions
+            f: suppressions.subject((pair.before, pair.after), f, "Value mismatch")
+            for f in pair.before.functions
         }
         for name, pair in pairs.items()
     }
@@ -225,8 +254,9 @@ def test_the_second_releases_keys_options_and_placeholders_remain(second):
         assert set(options) <= set(re.findall(r"--[\w-]+", second.cli(command, "--help").stdout))
 
 
-def test_the_second_releases_workflow_gets_all_that_it_reads(second, tmp_path):
-    texts = [(SECOND / f"verification{end}.yml").read_text() for end in ("", "-stage")]
+@pytest.mark.parametrize("release", [SECOND, THIRD], ids=lambda p: p.name)
+def test_a_released_workflow_gets_all_that_it_reads(second, tmp_path, release):
+    texts = [(release / f"verification{end}.yml").read_text() for end in ("", "-stage")]
     jobs = {name: job for text in texts for name, job in yaml.safe_load(text)["jobs"].items()}
     env = child_environment(
         PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -244,3 +274,43 @@ def test_the_second_releases_workflow_gets_all_that_it_reads(second, tmp_path):
     assert [fields <= job.keys() for job in json.loads(written["jobs"])] == [True] * 3
     now = json.loads((second.root / "build" / "plan.json").read_text())
     assert holds(lasting(now), lasting(stored("second-release/plan.json")))
+
+
+@pytest.mark.skipif(HOST != "linux-x86_64", reason="the records are from another platform")
+@pytest.mark.parametrize("path", THIRD_RECORDS, ids=lambda p: p.parent.name)
+def test_a_cell_of_the_third_release_gives_what_it_gave(third, path):
+    then = json.loads(path.read_text())
+    shard = ["--shard={index}/{total}".format(**then["shard"])] if then["shard"] else []
+    third.run(then["cell"]["name"], *shard)
+    now = json.loads(third.events[-1].path.read_text())
+    assert holds(outline(now), outline(then)), (outline(now), outline(then))
+    assert (now["coverage"], now["dealt"]) == (then["coverage"], then["dealt"])
+
+
+def test_the_third_releases_shards_are_merged_over_the_report_that_it_left(third):
+    third.copy("stored/third-release/report", "build/report")
+    done = third.cli("report", str(THIRD / "records"), "--plan", str(THIRD / "plan.json"))
+    assert "2 cells: 1 failed, 1 passed; 4 distinct bugs" in done.stdout, done.stdout
+    assert (third.root / "build/report/junit.xml").read_text().count("<failure") == 5
+
+
+def test_every_field_of_a_result_has_its_place_in_the_stored_format():
+    """A live field that is renamed would otherwise vanish from the file in silence."""
+    pairs = {
+        CellId: StoredCell,
+        Frame: StoredFrame,
+        Stack: StoredStack,
+        Excerpt: StoredExcerpt,
+        Finding: StoredFinding,
+        Blame: StoredBlame,
+        Case: StoredCase,
+        Gap: StoredGap,
+        Function: StoredFunction,
+        FileCoverage: StoredLines,
+        Record: StoredRecord,
+    }
+    apart = {"facts", "extra", "emulated", "briefs", "idle", "version", "not_checked"}
+    for live, kept in pairs.items():
+        assert live.__dataclass_fields__.keys() - apart == {*kept.__struct_fields__} - apart
+    for tag, live in _TYPES.items():
+        assert [*live.__dataclass_fields__] == EXTRAS[tag].split()

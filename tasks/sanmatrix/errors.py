@@ -32,6 +32,10 @@ class UnsupportedError(SanmatrixError):
     """This host or compiler cannot run the cell."""
 
 
+class NothingToRunError(UnsupportedError):
+    """A narrowed run has no case left, which answers what was asked."""
+
+
 class StoppedError(SanmatrixError):
     """The run was interrupted, so no more children start."""
 
@@ -60,3 +64,12 @@ def unknown(what: str, word: str, choices: Iterable[str]) -> str:
     if 0 < len(names) <= 40:
         return f"{message} Choose from: {', '.join(names)}."
     return message
+
+
+def listed(names: Iterable[str], sigil: str = "") -> str:
+    shown = list(names)
+    return ", ".join(sigil + name for name in shown[:6]) + (", ..." if len(shown) > 6 else "")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
-from sanmatrix.records import Case, Record
-from sanmatrix.records.gaps import Unchecked
+from sanmatrix.facts.gaps import Unchecked
 
 
 @dataclass(frozen=True)
@@ -31,28 +29,9 @@ class Progress:
     amount: str = ""
 
 
-@dataclass(frozen=True)
-class CellStarted:
-    record: Record
+class Milestone:
+    """A cell or a case has begun or ended. The journal has the kinds."""
 
 
-@dataclass(frozen=True)
-class ControlDone:
-    case: Case
-
-
-@dataclass(frozen=True)
-class CaseDone:
-    case: Case
-    done: int
-    total: int
-
-
-@dataclass(frozen=True)
-class CellDone:
-    record: Record
-    path: Path
-
-
-Event = Note | Unchecked | Progress | CellStarted | ControlDone | CaseDone | CellDone
+Event = Note | Unchecked | Progress | Milestone
 Listener = Callable[[Event], None]

@@ -178,3 +178,10 @@ def relative(path: str | Path, root: Path) -> str:
     if os.path.normcase(os.path.join(normal, "")).startswith(os.path.normcase(top)):
         normal = normal[len(top) :] or "."
     return normal.replace(os.sep, "/")
+
+
+def copy_atomic(source: Path, target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    shutil.copyfile(source, draft)
+    return draft.replace(target)

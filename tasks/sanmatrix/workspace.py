@@ -9,8 +9,8 @@ from pathlib import Path
 
 from sanmatrix import locks
 from sanmatrix.events import Listener
+from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.folders import Folders
-from sanmatrix.records.gaps import GapKind, Unchecked
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from speed import row
 
-from sanmatrix.cell import lifecycle
-from sanmatrix.harness import assembly
+from sanmatrix.cell.harness import Harness
+from sanmatrix.commands import lifecycle
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.reports.terminal import Terminal
 
@@ -35,7 +35,7 @@ def main():
                 front_end = [run.target.tools.llvm.tool("clang++"), "-O2", "-S", "-emit-llvm"]
                 front_end += ["-Xclang", "-disable-llvm-passes", SOURCE, "-o", root / "a.ll"]
                 subprocess.run(front_end, check=True)
-                harness = assembly.harness(run)
+                harness = Harness.of(run)
                 program = harness.build(harness.program("a.ll")).argv[0]
                 times = []
                 for _ in range(7):

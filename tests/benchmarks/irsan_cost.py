@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from sanmatrix.cell import lifecycle
-from sanmatrix.harness import assembly
+from sanmatrix.cell.harness import Harness
+from sanmatrix.commands import lifecycle
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.pins import Pins
 from sanmatrix.reports.terminal import Terminal
@@ -50,7 +50,7 @@ def main():
         matrix = load(root / "matrix.toml")
         for cell in matrix.cells:
             with lifecycle.unrecorded(matrix, cell, KINDS["programs"].request(), terminal) as run:
-                harness = assembly.harness(run)
+                harness = Harness.of(run)
                 program = harness.build(harness.program("collections.ll")).argv[0]
                 runs = [measured([program, ROUNDS[cell.opt]]) for _ in range(5)]
                 found[cell.sanitizer, cell.opt] = [*map(statistics.median, zip(*runs, strict=True))]

@@ -17,9 +17,9 @@ from pathlib import Path
 
 from speed import ENV, REPOSITORY
 
-from sanmatrix.cell import lifecycle
+from sanmatrix.cell.harness import front_ends
+from sanmatrix.commands import lifecycle
 from sanmatrix.errors import SanmatrixError
-from sanmatrix.harness import assembly
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.pairs import Sources
@@ -64,7 +64,7 @@ def write_pairs(matrix, task, folder, seed):
     record = json.loads((matrix.root / "build/results" / cell.name / "results.json").read_text())
     changes, pairs, chance = {}, {}, random.Random(seed)
     with lifecycle.unrecorded(matrix, cell, KINDS["alive2"].request(), lambda event: None) as run:
-        sources = Sources(assembly.front_ends(run), optimiser := optimiser_of(run))
+        sources = Sources(front_ends(run), optimiser := optimiser_of(run))
         for number, case in enumerate(record["cases"]):
             file, name = case["extra"]["file"], case["extra"]["function"]
             if case["status"] in ("inlined", "failed", "suppressed"):

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from speed import JOBS, program, row
 
-from sanmatrix.cell import lifecycle
+from sanmatrix.cell.harness import Harness
+from sanmatrix.commands import lifecycle
 from sanmatrix.frontends.project import OwnBuild
-from sanmatrix.harness import assembly
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.reports.terminal import Terminal
 
@@ -36,7 +36,7 @@ def environments(root, terminal):
     (root / "matrix.toml").write_text(MATRIX)
     matrix = load(root / "matrix.toml")
     with lifecycle.unrecorded(matrix, matrix.cells[0], KINDS["command"].request(), terminal) as run:
-        harness = assembly.harness(run, None, {"dir": str(root / "work")})
+        harness = Harness.of(run, None, {"dir": str(root / "work")})
         own = OwnBuild(harness.front_ends.config, rust=False)
         own.wrapper.install(run.space)
     wrapped = os.environ | own.env

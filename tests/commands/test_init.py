@@ -150,6 +150,7 @@ def test_help_and_version_exit_0(bare, capsys, words, text):
     assert text in capsys.readouterr().out
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(("fault", "code"), [(KeyboardInterrupt(), 130), (ToolError("gone"), 1)])
 def test_fault_in_a_command_becomes_an_exit_code(bare, monkeypatch, fault, code):
     def fail(call):

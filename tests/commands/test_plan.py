@@ -151,8 +151,8 @@ def test_github_output_is_appended_to_and_lists_every_stage(planner, monkeypatch
     jobs = planner.jobs(task("a") + task("b", needs=["a"]))
     values = dict(line.split("=", 1) for line in output.read_text().splitlines())
     assert (values["earlier"], values["event"], values["stage3"]) == ("1", "nightly", "[]")
-    lists = [json.loads(values[name]) for name in ("include", "stage1", "stage2")]
-    assert lists == [jobs, jobs[:1], jobs[1:]]
+    lists = [json.loads(values[name]) for name in ("stage1", "stage2")]
+    assert lists == [jobs[:1], jobs[1:]]
 
 
 def test_an_event_with_no_task_gets_an_empty_plan_and_advice(planner):
@@ -200,7 +200,7 @@ def test_cells_share_a_cache_key_only_if_they_need_the_same_tools(planner):
     matrix += task("far", platform=list(PLATFORMS))
 
     def keys(pins=""):
-        return [job["cache_key"] for job in planner.jobs(pins + matrix)]
+        return [job["caches"][-1]["key"] for job in planner.jobs(pins + matrix)]
 
     before = keys()
     assert [before.index(key) for key in before[:10]] == [0, 0, 0, 0, 4, 4, 6, 7, 8, 9]

@@ -167,7 +167,7 @@ def test_a_described_compilers_inputs(project, inputs):
     build = 'build = [["./xc", "{src}", "{out}"]]'
     project.programs(f'[compilers.x]\nsuffixes = ".x"\nemits = "llvm-ir"\n{build}\n{inputs}')
     time.sleep(0.02)
-    project.run()
+    project.in_one_nox_run().run()
     assert case(project.run(), "t/a.x").facts.reused == bool(inputs)
     rewrite(library, "i32 0", "i32 1")
     assert noticed(project, "t/a.x")

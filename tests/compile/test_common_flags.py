@@ -28,6 +28,7 @@ def kinds(record):
     return [each.kind for c in record.cases for each in c.findings]
 
 
+@pytest.mark.own_controls
 def test_a_read_after_pop_back_is_found_in_a_program_and_in_a_projects_build(project):
     project.write("t/a.cpp", AFTER_POP)
     project.programs()

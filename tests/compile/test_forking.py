@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from sanmatrix import process
-from sanmatrix.harness import assembly
+from sanmatrix.cell.harness import Harness
 from sanmatrix.native import plugins
 from sanmatrix.process import Ending, forking
 from support import CLEAN, USE_AFTER_FREE, processes_naming, statuses, wait_for
@@ -37,7 +37,7 @@ def test_both_ways_build_the_same_bytes(project, monkeypatch, name):
     (project.root / "ir_use_after_free.ll").rename(project.root / "a.ll")
     project.programs("[cache]\nmax_mib = 0", name, sanitizer="asan+ubsan", opt="O2")
     with project.opened() as run:
-        harness = assembly.harness(run)
+        harness = Harness.of(run)
         forked = harness.build(harness.program(name))
         commands, program = [*forked.compiles, *forked.links], Path(forked.argv[0])
         # IR goes through `opt` first.
@@ -78,6 +78,7 @@ def test_a_script_in_a_tools_place_is_left_to_the_plain_way(tools, project):
     assert not (project.root / "calls").exists()
 
 
+@pytest.mark.own_controls
 def test_a_server_that_is_killed_changes_no_verdict(project, monkeypatch):
     project.write("t/a.c", CLEAN)
     project.write("t/b.c", USE_AFTER_FREE)

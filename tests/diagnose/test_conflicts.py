@@ -47,6 +47,7 @@ def test_each_cause_is_tried_once_and_keeps_its_status(project):
     assert said["t/wrong.c"] == "it fails without the sanitizer too"
 
 
+@pytest.mark.own_controls
 def test_the_tries_have_a_time_limit(project, monkeypatch):
     monkeypatch.setattr(conflicts, "SECONDS", 1)
     # Only its first run is quick.
@@ -54,16 +55,23 @@ def test_the_tries_have_a_time_limit(project, monkeypatch):
     project.write("t.c", NEEDS_ITS_REAL_STACK)
     project.command("$CC t.c -o {dir}/t", steps=[["sh", "-c", script]])
     monkeypatch.setattr(conflicts, "_is_unexplained", lambda case: case.is_red)
-    record = project.run()
+    record = project.run("t", "--blame")
     assert (record.status, hints(record)) == ("failed", {"step-1": ""})
     assert "stopped trying other options after 1 s" in project.notes
+
+
+def test_a_failing_step_runs_once_and_says_how_to_have_it_explained(project):
+    project.write("t.c", FAILS_UNDER_ASAN)
+    project.command("$CC t.c -o {dir}/t", steps=[["sh", "-c", "echo run >>runs; {dir}/t"]])
+    assert "--blame runs it again" in hints(project.run())["step-1"]
+    assert (project.root / "runs").read_text() == "run\n"
 
 
 def test_a_step_is_tried_with_options_and_in_a_build_of_its_own(project):
     project.write("a.c", NEEDS_ITS_REAL_STACK)
     project.write("b.c", FAILS_UNDER_ASAN)
     project.command("$CC a.c -o {dir}/a; $CC b.c -o {dir}/b", steps=[["{dir}/a"], ["{dir}/b"]])
-    said = hints(project.run())
+    said = hints(project.run("t", "--blame"))
     assert "detect_stack_use_after_return" in said["step-1"]
     assert said["step-2"].startswith("it passes without the sanitizer")
 
@@ -84,7 +92,9 @@ def test_a_suppression_that_a_short_stack_defeats_is_told(project):
     project.write("leaks.supp", "leak:^start$\n")
     build = "{clang} -O2 -fomit-frame-pointer -shared -s lib.c -o {dir}/l.so; $CC t.c start.c {dir}/l.so"
     project.command(f"{build} -o {{dir}}/t", suppressions="leaks.supp")
-    assert "fast_unwind_on_malloc = 0 } makes it pass" in hints(project.run())["step-1"]
+    assert (
+        "fast_unwind_on_malloc = 0 } makes it pass" in hints(project.run("t", "--blame"))["step-1"]
+    )
 
 
 def test_a_static_link_is_named(project):

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
+from sanmatrix.cell.harness import Harness
 from sanmatrix.diagnose import reduction, same_bug
 from sanmatrix.diagnose.variants import Variants
 from sanmatrix.errors import EvidenceError
-from sanmatrix.harness import assembly
 from sanmatrix.llvm import functions
 from sanmatrix.toolchain import reducers
 from support import USE_AFTER_FREE, case, child_environment, wait_for
@@ -65,6 +65,7 @@ def test_blame_reaches_the_back_end_and_spares_llvm_what_fails_unoptimised_too(p
     assert "fails at O0 too" in wrong.message
 
 
+@pytest.mark.own_controls
 def test_reduce_keeps_the_bug_and_leaves_its_predicate_as_a_script(project):
     source = project.write("t/a.ll", OVERFLOW)
     project.programs()
@@ -96,7 +97,7 @@ def test_the_same_difference_with_undefined_behaviour_added_is_another_bug(proje
     text = (project.root / "t/main.c").read_text()
     added = "volatile int big = 2147483647; big += 1; printf("
     with project.opened() as run:
-        variants = Variants(run, assembly.harness(run), failed.id)
+        variants = Variants(run, Harness.of(run), failed.id)
         holds = same_bug.SameBug(variants, same_bug.of(variants, failed, {"opt": "O0"}))
         assert holds(project.write("same.c", text))
         assert not holds(project.write("undefined.c", text.replace("printf(", added)))

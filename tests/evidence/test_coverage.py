@@ -41,6 +41,7 @@ def reached(record):
     return {path: (file.reached, file.total) for path, file in record.coverage.files.items()}
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("sanitizer", ["asan+ubsan", "msan", "lsan", "valgrind"])
 def test_sources_are_measured_and_controls_do_not_count(library, sanitizer):
     control = "// sanmatrix: finding memory-leak\n#include <stdlib.h>\nint large(const int *);\n"

@@ -106,6 +106,7 @@ def test_a_process_is_seen_through_a_harness_that_clears_the_environment(project
     assert process["argv"][1:] == ["two words"]
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("annotation", "controls", "status"),
     [
@@ -133,6 +134,7 @@ def test_a_replaced_malloc_is_denied_until_a_control_is_caught_in_it(
     assert ("own-allocator" in gaps(record)) == (status == "error")
 
 
+@pytest.mark.own_controls
 def test_rusts_global_allocator_is_said_until_a_control_is_caught_in_it(project):
     project.write("Cargo.toml", '[package]\nname = "p"\nversion = "0.1.0"\nedition = "2021"\n')
     project.write("src/main.rs", RUST_ALLOCATOR)
@@ -145,6 +147,7 @@ def test_rusts_global_allocator_is_said_until_a_control_is_caught_in_it(project)
     assert (record.status, record.gaps) == ("passed", [])
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("example", ["pool-programs", "pool-command"])
 def test_the_documented_pool_is_proved_and_its_control_is_silent_without_annotations(
     project, example
@@ -192,6 +195,7 @@ def test_each_steps_tests_are_counted_by_themselves(project):
     assert project.run().status == "passed"
 
 
+@pytest.mark.own_controls
 def test_a_runtime_with_its_programs_stem_is_still_a_runtime(project):
     project.copy("tiny")
     project.matrix(documented("faulty").replace("tiny_runtime.c", "heap.c"))

@@ -4,8 +4,8 @@ import tempfile
 
 import pytest
 
-from sanmatrix.evidence import processes
-from sanmatrix.records.inventory import Process
+from sanmatrix.facts.units import Process
+from sanmatrix.judge import processes
 from sanmatrix.sanitizers.table import SANITIZERS
 from support import case, gaps, statuses, why
 
@@ -85,6 +85,7 @@ def test_a_program_may_limit_itself(project, sanitizer):
     assert "unwatched" in gaps(record)
 
 
+@pytest.mark.own_controls
 def test_a_temporary_folder_with_a_space_changes_nothing(project, tmp_path, monkeypatch):
     (tmp_path / "a b").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "a b"))

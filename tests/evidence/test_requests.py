@@ -7,6 +7,7 @@ from support import CLEAN, gaps, statuses, why
 PRINTS = '#include <stdio.h>\nint main(void) { puts("a"); }\n'
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("settings", "said"),
     [

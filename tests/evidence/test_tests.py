@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from sanmatrix.reports.merge import merge
+from sanmatrix.judge.shards import merge
 from support import case, gaps, statuses, why
 
 SUBJECT = """\

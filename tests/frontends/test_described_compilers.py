@@ -86,6 +86,7 @@ def test_the_faulty_compiler_is_an_error_that_names_cause_and_cure(tiny, evidenc
     assert record.returncode == 0, record.stdout
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("debug", ['"-g", ', "", '"-g", "-fdebug-compilation-dir=/gone", '])
 def test_a_control_that_the_instrumented_runtime_catches_does_not_vouch_for_the_compiler(
     tiny, debug
@@ -101,6 +102,7 @@ def test_a_control_that_the_instrumented_runtime_catches_does_not_vouch_for_the_
     assert tiny.nox("-s", "spec").returncode == 0
 
 
+@pytest.mark.own_controls
 def test_a_double_free_is_useless_as_a_control(tiny):
     tiny.write(
         "controls/use_after_free.tiny", "# sanmatrix: finding double-free\nnew 1\nfree\nfree\n"
@@ -109,6 +111,7 @@ def test_a_double_free_is_useless_as_a_control(tiny):
     assert "reported even without checks" in why(tiny.run("spec"))
 
 
+@pytest.mark.own_controls
 def test_no_control_and_no_audit_is_an_error_only_if_the_cell_is_sanitized(tiny):
     tiny.matrix(
         'matrix.sanitizer = ["none", "asan"]\n' + documented("faulty").replace(CONTROLS, "")
@@ -155,6 +158,7 @@ D_USE_AFTER_FREE = D_PROGRAM % "free(cell);\n    return peek(cell);" + (
 )
 
 
+@pytest.mark.own_controls
 @pytest.mark.slow
 def test_ldc(project, tools, monkeypatch):
     prefix = conda.environment(tools.store, "ldc", "LDC", ["ldc ==1.42.0"])
@@ -219,6 +223,7 @@ def with_control(project, command, more=""):
     )
 
 
+@pytest.mark.own_controls
 def test_a_compiler_that_goes_through_c_gets_our_clang_and_its_file_is_kept(project):
     project.write("t/a.x", USE_AFTER_FREE)
     project.write("control.x", "// sanmatrix: finding heap-use-after-free\n" + USE_AFTER_FREE)
@@ -229,6 +234,7 @@ def test_a_compiler_that_goes_through_c_gets_our_clang_and_its_file_is_kept(proj
     assert (project.root / record.cases[0].findings[0].file).read_text() == USE_AFTER_FREE
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("attribute", "audit", "status"),
     [
@@ -258,6 +264,7 @@ def test_programs_whose_functions_share_no_name_but_main(project, attribute, aud
     assert record.status == status, why(record)
 
 
+@pytest.mark.own_controls
 def test_a_runtime_function_that_only_the_control_links_is_no_evidence(project):
     main = "declare void @{0}()\ndefine i32 @main() {{\ncall void @{0}()\nret i32 0\n}}\n".format
     project.write("t/a.x", main("sound"))
@@ -271,6 +278,7 @@ def test_a_runtime_function_that_only_the_control_links_is_no_evidence(project):
     assert "sanitize_address attribute" in why(record)
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("flag", "access", "audit", "status"),
     [
@@ -297,6 +305,7 @@ def test_a_control_outside_main_is_placed_by_debug_information_or_by_audit(
     assert ("name them in its `audit`" in why(record)) == (status == "error")
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("more", ["", "void start(void);\nint main(void) { start(); }\n"])
 @pytest.mark.parametrize("key", ["link", "sources"])
 def test_linked_code_that_hides_reports_hides_the_controls_too(project, key, more):
@@ -312,6 +321,7 @@ def test_linked_code_that_hides_reports_hides_the_controls_too(project, key, mor
     assert case(record, "control/ir/heap-use-after-free").status == "missed"
 
 
+@pytest.mark.own_controls
 def test_the_flags_of_link_reach_the_controls(project):
     project.use("link-hides-reports")
     project.write("rt.c", "void __wrap_free(void *block) {}")
@@ -320,6 +330,7 @@ def test_the_flags_of_link_reach_the_controls(project):
     assert case(project.run(), "control/ir/heap-use-after-free").status != "passed"
 
 
+@pytest.mark.own_controls
 def test_controls_that_cannot_start_with_the_linked_code_go_without_it_and_say_so(project):
     project.use("link-hides-reports")
     project.write(
@@ -331,6 +342,7 @@ def test_controls_that_cannot_start_with_the_linked_code_go_without_it_and_say_s
     assert "the controls of toy: they do not link with" in gaps(record)["not-measured"]
 
 
+@pytest.mark.own_controls
 def test_a_compiler_that_accepts_nothing_and_matches_no_message_is_no_evidence(project):
     record = project.use("no-compiler").run()
     assert (record.status, set(statuses(record).values())) == ("error", {"passed"})

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from hunt.subjects import SYSTEMS, State, tree_of
-from sanmatrix.reports.merge import merge
+from sanmatrix.judge.shards import merge
 from support import Project, wait_for
 
 SWITCHES = [each.name for each in fields(State)]

@@ -23,7 +23,7 @@ LINES = st.one_of(NAMES, st.text(max_size=30), st.sampled_from(["  ---", "  ..."
 
 
 def is_red(tests):
-    return any(test.status.is_failure for test in tests)
+    return any(test.result.is_failure for test in tests)
 
 
 @st.composite
@@ -47,7 +47,7 @@ def test_tap(hunt):
         ]
         text = "\n".join([f"1..{len(results)}", *lines, ""])
         tests = list(tap.read(text, "r", "f"))
-        assert [test.status.is_failure for test in tests] == [failed for failed, _ in results]
+        assert [test.result.is_failure for test in tests] == [failed for failed, _ in results]
         list(tap.read(data.draw(damaged(text)), "r", "f"))
         spoilt = data.draw(damaged(text, keep=lambda line: line.startswith("not ok")))
         assert is_red(tap.read(spoilt, "r", "f")) or not is_red(tests)

@@ -12,7 +12,7 @@ ALL = ["t/first.cell", "t/one.cell", "t/three.cell", "t/word.cell"]
 
 @pytest.fixture
 def cells(project):
-    record = project.use("cells").run(ASAN)
+    record = project.use("cells").in_one_nox_run().run(ASAN)
     assert statuses(record) == dict.fromkeys(ALL, "passed"), why(record)
     return project
 

@@ -7,8 +7,8 @@ import re
 import pytest
 
 from sanmatrix.errors import ConfigError
+from sanmatrix.judge import trend
 from sanmatrix.kinds import load
-from sanmatrix.kinds.reliability import trend, watching
 from sanmatrix.reports import plots
 from support import case, documented, gaps, statuses, why
 
@@ -24,6 +24,7 @@ def watched(project, forgets="", sanitizer="none", watch='"serving.c"'):
     return project.run("t", "--seconds", "4.2")
 
 
+@pytest.mark.own_controls
 def test_a_sawtooth_passes_with_a_control_and_a_plot_for_each_resource(project):
     project.copy("serving.c", "tests")
     project.matrix(documented("watch") + 'env = { FORGETS = "" }')
@@ -36,6 +37,7 @@ def test_a_sawtooth_passes_with_a_control_and_a_plot_for_each_resource(project):
     assert [plot.caption.partition(":")[0] for plot in plots.of(record)] == ["memory", *RESOURCES]
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("sanitizer", "forgets", "expected"),
     [
@@ -46,7 +48,7 @@ def test_a_sawtooth_passes_with_a_control_and_a_plot_for_each_resource(project):
     ],
 )  # fmt: skip
 def test_each_leak_is_a_finding_with_its_stack(project, monkeypatch, sanitizer, forgets, expected):
-    monkeypatch.setattr(watching, "_MOST_OVERTIME", 0)
+    monkeypatch.setattr("sanmatrix.kinds.reliability.subject._MOST_OVERTIME", 0)
     record = watched(project, forgets, sanitizer)
     found = {each.kind: each for c in record.cases for each in c.findings}
     assert {kind: each.function for kind, each in found.items()} == expected
@@ -68,6 +70,7 @@ def test_a_program_that_ends_or_stops_working_is_no_evidence(project, command, t
     assert (record.status, text in why(record)) == ("error", True)
 
 
+@pytest.mark.own_controls
 def test_a_static_program_has_gaps_for_its_heap_and_its_controls(project):
     build = '["sh", "-c", "$CC -static serving.c -o {dir}/s && exec {dir}/s"]'
     record = watched(project, watch=build)

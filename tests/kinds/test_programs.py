@@ -7,6 +7,7 @@ import pytest
 from support import CLEAN, HOST, USE_AFTER_FREE, case, processes_naming, statuses, why
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("name", "sanitizer", "status", "kind", "line"),
     [
@@ -48,6 +49,7 @@ def test_wrong_output_has_a_diff_and_a_flood_names_the_limit(project):
     assert "output limit of 8 MiB" in case(record, "t/floods_output.c").message
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("opt", ["O0", "O2"])
 @pytest.mark.parametrize(
     "sanitizer",

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from sanmatrix.facts import CellId
+from sanmatrix.facts.extras import Endurance, Measured, Sampled
+from sanmatrix.judge import probe_lines, trend
+from sanmatrix.judge.verdict import Case, CellStatus, Record, Status
 from sanmatrix.kinds import load
-from sanmatrix.kinds.reliability import ledger, spec, trend
-from sanmatrix.records import Case, CellId, CellStatus, Record, Status
-from sanmatrix.records.facts import Endurance, Measured, Sampled
+from sanmatrix.kinds.reliability import spec
 from support import case, read_record, statuses, why
 
 PRINTS = '#include <stdio.h>\nint main(void) { puts("%s"); }\n'
@@ -27,6 +29,7 @@ def setup(project, fault="", more="", sanitizer="none", probe='"probe.c"'):
     )
 
 
+@pytest.mark.own_controls
 def test_a_sound_probe_passes_and_its_record_holds_the_evidence(project):
     setup(project, more=WORKLOADS)
     record = project.run("t", "--seconds", "4.5", "--rounds", "4", "--profile", "smoke")
@@ -80,6 +83,7 @@ def test_a_sanitized_cell_finds_the_probes_bug(project):
     assert case(project.run("t", *QUICK), "probe.c").findings[0].kind == "heap-use-after-free"
 
 
+@pytest.mark.own_controls
 def test_a_control_that_slips_through_is_an_error(project):
     setup(project, "deaf")
     assert "although SANMATRIX_CONTROL=leak" in why(project.run("t", *QUICK))
@@ -219,14 +223,14 @@ def line(**changes):
     ],
 )
 def test_ledger(lines, reason):
-    book = ledger.read(lines, {})
-    fault = book.fault or ledger.at_the_end(book, 4, ["a"])
+    book = probe_lines.read(lines, {})
+    fault = book.fault or probe_lines.at_the_end(book, 4, ["a"])
     assert (fault and fault.reason) == reason
 
 
 def test_fields_map_other_names():
     renamed = line(live_blocks=2).replace("live_blocks", "liveBlocks")
-    assert ledger.read([renamed], {"live_blocks": "liveBlocks"}).fault.reason == "leak"
+    assert probe_lines.read([renamed], {"live_blocks": "liveBlocks"}).fault.reason == "leak"
 
 
 def test_growth_ignores_warming_up_and_spikes():

@@ -145,6 +145,7 @@ def test_an_excluded_runtime_is_missing(archive):
     assert "which is excluded: too slow" in why(archive.run())
 
 
+@pytest.mark.own_controls
 def test_a_double_release_is_silent_with_the_plain_reference_runtime(project):
     corpus = (REPOSITORY / "corpus").as_posix()
     runtime = f'[tasks.rt]\nkind = "runtime"\nmanifest = "{corpus}/runtime"\nsanitizer = "none"\n'

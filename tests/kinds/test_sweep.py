@@ -7,8 +7,8 @@ import pytest
 from sanmatrix.cell.selection import shard_of
 from sanmatrix.commands.arguments import request_for
 from sanmatrix.errors import UsageError
+from sanmatrix.facts import Shard
 from sanmatrix.kinds import KINDS
-from sanmatrix.records import Shard
 from sanmatrix.reports import problems
 from support import CLEAN, USE_AFTER_FREE, case, statuses, why
 
@@ -178,6 +178,7 @@ def test_a_known_entry_is_not_stale_in_a_shard_without_its_case(project):
     assert [project.run("t", "--shard", f"{k}/2").status for k in (1, 2)] == ["failed", "passed"]
 
 
+@pytest.mark.own_controls
 def test_one_suppression_file_serves_several_sanitizers(project):
     project.copy("programs/overflow_exits_zero.c", "t")
     leak = "#include <stdlib.h>\nvoid *lose(void) { return malloc(9); }\n"

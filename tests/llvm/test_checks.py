@@ -50,6 +50,7 @@ def kinds(record, name):
     return [finding.kind for finding in case(record, name).findings if finding.kind != "segv"]
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(("sanitizer", "opt"), [("ubsan", "O0"), ("asan+ubsan", "O2")])
 def test_each_check_reports_and_its_twin_is_silent(project, sanitizer, opt):
     wanted = {}
@@ -215,6 +216,7 @@ def test_a_report_names_both_places_and_its_fingerprint_holds_no_line(project):
     assert [(f.line, f.known) for f in project.run().cases[0].findings] == [(5, "r"), (10, None)]
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
@@ -234,6 +236,7 @@ def test_options_flags_and_suppressions_work_as_for_c(project, settings, count):
     assert not any(control.is_red for control in record.controls)
 
 
+@pytest.mark.own_controls
 def test_a_check_that_is_switched_off_fails_the_control(project):
     project.write("t/a.ll", TWICE)
     project.programs(f'flags = ["-fno-sanitize={SIGNED}"]', sanitizer="ubsan")
@@ -274,6 +277,7 @@ define i32 @main() { %%p = call ptr @malloc(i64 4)  call void @%s(ptr %%p)  ret 
 """
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("opt", ["O0", "O2"])
 def test_without_the_plugin_there_is_a_gap_and_the_same_fingerprint(project, monkeypatch, opt):
     project.write("t/a.ll", OVERFLOWS % ("internal", "put", "put"))
@@ -322,6 +326,7 @@ pub fn read(at: usize) -> u32 {
 """
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("opt", ["O0", "O2"])
 def test_rusts_own_checks_are_findings_with_their_lines(project, opt):
     project.write("t/aligned.rs", RUST + "fn main() { black_box(read(4)); }")

@@ -5,7 +5,7 @@ import pytest
 from llvm.promises import INNOCENT, OF_UBSAN, PROMISES, RUNTIME, program
 from sanmatrix.diagnose import false_promise, guilty_pass
 from sanmatrix.errors import ToolError
-from sanmatrix.evidence.constructs import ROWS
+from sanmatrix.judge.constructs import ROWS
 from support import REPOSITORY, case, documented, gaps, why
 
 NO_LEAKS = "options = { detect_leaks = 0 }\n"
@@ -23,6 +23,7 @@ def wrong(name):
     return program(*PROMISES[name][1:3])
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("opt", ["O0", "O2"])
 def test_each_false_promise_is_a_finding_and_its_twin_passes(project, opt):
     wanted = dict.fromkeys(INNOCENT, "passed")
@@ -79,6 +80,7 @@ def test_the_documented_task_and_a_familys_suppression(project):
     assert found == ["false-bound"]
 
 
+@pytest.mark.own_controls
 def test_ir_that_reaches_the_wrapper_is_held_to_the_projects_c(project):
     project.write("a.ll", wrong("readonly"))
     project.write("rt.c", "void poke(long *p) { *p = 1; }")
@@ -143,6 +145,7 @@ def test_blame_names_the_promise_before_llvm(project):
     assert "it works without noalias on argument 1 of twice." in unseen.message
 
 
+@pytest.mark.own_controls
 def test_blame_goes_on_without_debug_information_that_crashes_the_back_end(project, monkeypatch):
     again = guilty_pass._again
 

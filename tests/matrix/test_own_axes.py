@@ -50,7 +50,10 @@ def test_tags_the_grid_and_the_plan_have_them(project):
     assert "t-asan-O0-t1-llvm20-wide " in project.cli("cells").stdout
     assert project.cli("plan", "--event", "nightly").returncode == 0
     jobs = json.loads((project.root / "build/plan.json").read_text())["include"]
-    assert (len({j["artifact"] for j in jobs}), len({j["cache_key"] for j in jobs})) == (4, 2)
+    assert (len({j["artifact"] for j in jobs}), len({j["caches"][-1]["key"] for j in jobs})) == (
+        4,
+        2,
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,11 @@ import subprocess
 
 import pytest
 
-from sanmatrix.compile import flags, objects, rustflags, target
-from sanmatrix.evidence import rules
-from sanmatrix.harness import assembly, runtime
-from sanmatrix.records.inventory import Origin
+from sanmatrix.cell import runtime
+from sanmatrix.cell.harness import front_ends
+from sanmatrix.compile import flags, instrumented, rustflags, target
+from sanmatrix.facts.units import Origin
+from sanmatrix.judge import code
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from support import HOST, REPOSITORY
 
@@ -46,7 +47,7 @@ def test_the_audit_takes_the_real_archive_and_refuses_a_plain_member_in_it(run, 
     assert {"refrt (Rust)"} < with_checks
     assert "-lSystem" in built.linkage.libraries or "-lkernel32" in built.linkage.libraries
 
-    probe = assembly.front_ends(run, built).heap_of_runtime()
+    probe = front_ends(run, built).heap_of_runtime()
     assert bool(probe) == (run.target.platform.system == "windows")
     if probe:
         assert [flag.partition("=")[0] for flag in sorted(probe.source.flags)] == [
@@ -60,8 +61,8 @@ def test_the_audit_takes_the_real_archive_and_refuses_a_plain_member_in_it(run, 
         [tool("clang"), f"--target={triple}", "-c", plain, "-o", f"{plain}.o"], check=True
     )
     subprocess.run([tool("llvm-ar"), "q", built.path, f"{plain}.o"], check=True)
-    members = list(objects.units(run.target, built.path, Origin.RUNTIME))
-    assert rules.refusal(members, run.target.sanitizer, ()).startswith(
+    members = list(instrumented.units(run.target, built.path, Origin.RUNTIME))
+    assert code.refusal(members, run.target.sanitizer, ()).startswith(
         "plain.c.o was compiled without"
     )
 

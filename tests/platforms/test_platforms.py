@@ -11,17 +11,16 @@ from types import SimpleNamespace
 import pytest
 
 from sanmatrix import process
-from sanmatrix.cell.schedule import Checked
+from sanmatrix.cell.harness import Harness
 from sanmatrix.commands import doctor
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.compile import environment, target
 from sanmatrix.compile.build import Build
 from sanmatrix.errors import ToolError
-from sanmatrix.harness import assembly
-from sanmatrix.harness.programs import Harness
+from sanmatrix.judge.attempts import ProgramAttempt
 from sanmatrix.kinds import load
-from sanmatrix.process import windows
-from sanmatrix.records import Case, Status
+from sanmatrix.process import Ending, Finished, windows
+from sanmatrix.run.launch import Observation
 from sanmatrix.sanitizers.findings import to_finding
 from sanmatrix.sanitizers.parsers import drmemory, llvm, valgrind
 from sanmatrix.sanitizers.platforms import PLATFORMS, Platform
@@ -34,6 +33,7 @@ POOL = "C:\\my work\\pool"
 on_x86 = pytest.mark.skipif(HOST != "linux-x86_64", reason="emulation needs an x86-64 Linux host")
 
 
+@pytest.mark.own_controls
 @pytest.mark.slow
 def test_valgrind_catches_its_controls_and_a_bug_in_a_program_that_exits_zero(project):
     project.write("t/good.c", CLEAN)
@@ -74,6 +74,7 @@ def test_a_suite_under_valgrind_must_run_a_program_of_its_own(project, step, sta
     assert record.status == status, why(record)
 
 
+@pytest.mark.own_controls
 @pytest.mark.slow
 @on_x86
 def test_aarch64_under_emulation(project):
@@ -184,8 +185,8 @@ def pretend(project, monkeypatch, tmp_path):
                 prefix=prefix, version="21.1.8", triple="t", source="", banner=""
             )
             cell.target.tools.wrapper = Path
-            harness = assembly.harness(cell)
-            return harness.check(harness.program("t/a.c")).case, commands
+            harness = Harness.of(cell)
+            return harness.judged(harness.check(harness.program("t/a.c"))), commands
 
     return run
 
@@ -250,6 +251,7 @@ def test_dr_memory_must_leave_its_results(pretend):
     assert pretend("windows-x86_64", "drmemory")[0].status == "error"
 
 
+@pytest.mark.own_controls
 def test_a_windows_child_joins_its_job_before_it_runs(monkeypatch):
     calls = []
 
@@ -273,6 +275,7 @@ def test_a_windows_child_joins_its_job_before_it_runs(monkeypatch):
     assert (ctypes.sizeof(windows.Accounting), windows.Accounting.active.offset) == (48, 40)
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("macos", "llvm_major", "sanitizer", "hangs"),
     [
@@ -288,14 +291,16 @@ def test_which_asan_hangs_on_which_macos(monkeypatch, macos, llvm_major, sanitiz
     assert bool(PLATFORMS["macos-arm64"].known_hang(SANITIZERS[sanitizer], llvm_major)) == hangs
 
 
+@pytest.mark.own_controls
 def test_doctor_names_that_hang_with_its_cure(project, monkeypatch, capsys):
     monkeypatch.setattr(platform, "mac_ver", lambda: ("26.4", "", ""))
     monkeypatch.setattr(
         Platform, "known_hang", partial(Platform.known_hang, PLATFORMS["macos-arm64"])
     )
+    hung = Observation(finished=Finished(code=-9, ending=Ending.TIMEOUT), timeout=60)
     monkeypatch.setattr(doctor, "SANITIZERS", {"asan": SANITIZERS["asan"]})
     monkeypatch.setattr(
-        Harness, "check", lambda self, p: Checked(Case(id=p.id, status=Status.TIMEOUT))
+        Harness, "check", lambda self, p: ProgramAttempt(id=p.id, role=p.role, runs=((hung, 1),))
     )
     project.programs()
     with pytest.raises(ToolError, match="needs asan"):

@@ -31,6 +31,7 @@ def _as_on_windows(monkeypatch):
     monkeypatch.setitem(PLATFORMS, HOST, replace(PLATFORMS[HOST], rust_uses_malloc=False))
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(("hidden", "status"), [("false", "passed"), ("true", "error")])
 def test_a_control_shows_whether_asan_sees_a_runtimes_heap(project, hidden, status):
     project.write("rt/Cargo.toml", '[package]\nname = "rt"\nversion = "0.1.0"\nedition = "2021"\n')
@@ -44,6 +45,7 @@ def test_a_control_shows_whether_asan_sees_a_runtimes_heap(project, hidden, stat
     assert (seen, unseen) == (status == "passed", status == "error")
 
 
+@pytest.mark.own_controls
 def test_rust_programs_have_a_control_on_the_stack_beside_that_of_the_heap(project):
     project.write("t/a.rs", "fn main() {}")
     project.programs(opt="O2")

@@ -10,9 +10,11 @@ from sanmatrix import files
 from sanmatrix.commands import report
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import EvidenceError
+from sanmatrix.facts import CellId, Finding, Shard
+from sanmatrix.facts.extras import Proof
+from sanmatrix.judge.verdict import Case, CellStatus, Record, Status
 from sanmatrix.kinds import load
-from sanmatrix.records import Case, CellId, CellStatus, Finding, Record, Shard, Status, serial
-from sanmatrix.records.facts import Proof
+from sanmatrix.stored.record import encode
 
 
 class Desk:
@@ -44,7 +46,7 @@ class Desk:
         )
         record = replace(record, **more)
         folder = self.results / (into or record.label)
-        files.write_json(folder / "results.json", serial.to_json(record))
+        files.write_json(folder / "results.json", encode(record))
         return record
 
     def plan(self, *jobs, **more):

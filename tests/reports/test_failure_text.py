@@ -20,6 +20,7 @@ def sides(finding):
     return {stack.title: [frame.function for frame in stack.frames] for stack in finding.stacks}
 
 
+@pytest.mark.own_controls
 def test_findings_are_told_whole_and_grouped_by_cause_with_the_gravest_first(project, capsys):
     record = project.use("story").run()
     said = shown(project, capsys)
@@ -89,6 +90,7 @@ def test_frames_that_are_passed_over_move_the_place_and_not_the_fingerprint(proj
     assert after.fingerprint == before.fingerprint
 
 
+@pytest.mark.own_controls
 def test_a_race_shows_both_threads(project):
     project.write("t/a.c", CLEAN)
     project.programs(sanitizer="tsan")
@@ -129,6 +131,7 @@ def test_sources_that_do_not_build_are_the_only_news(project):
     assert (project.root / record.cases[0].detail.rpartition("log: ")[2]).is_file()
 
 
+@pytest.mark.own_controls
 def test_a_control_that_misbehaves_is_explained_once(project, capsys):
     project.write("t/a.c", CLEAN)
     project.write("planted.c", f"// sanmatrix: finding heap-use-after-free\n{CLEAN}")

@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from sanmatrix.records.facts import Endurance, Memory, Proof
+from sanmatrix.facts.extras import Endurance, Memory, Proof
+from sanmatrix.facts.gaps import Gap, Level
 from sanmatrix.reports import annotations, text
 
 pytestmark = pytest.mark.quick
@@ -43,7 +44,7 @@ def hostile(desk):
         cell={"task": HOSTILE},
         into="x",
         reasons=[HOSTILE],
-        not_checked=[HOSTILE],
+        gaps=[Gap(kind="not-run", message=HOSTILE, level=Level.SAID)],
     )
     assert not desk.passes()
     return record

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from sanmatrix.errors import UsageError
+from sanmatrix.facts.extras import AskedProfile, Endurance
+from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.kinds import load
-from sanmatrix.records import Case, Status
-from sanmatrix.records.facts import AskedProfile, Endurance
 
 pytestmark = pytest.mark.quick
 
@@ -159,7 +159,7 @@ def test_an_unreadable_plan_is_an_error_and_leaves_no_earlier_report(desk, conte
     desk.project.write("plan.json", content)
     with pytest.raises(UsageError, match="cannot read the plan"):
         desk.passes("--plan", "plan.json")
-    assert not list((desk.project.root / "build" / "report").iterdir())
+    assert not list((desk.project.root / "build" / "report").glob("[!.]*"))
 
 
 @pytest.mark.parametrize("planned", [True, False])

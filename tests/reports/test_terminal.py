@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sanmatrix import events
-from sanmatrix.records import CellStatus
+from sanmatrix.cell.journal import CaseDone, CellDone, CellStarted, ControlDone
+from sanmatrix.judge.verdict import CellStatus
 from sanmatrix.reports.terminal import Terminal
 from support import DATA, read_record
 
@@ -17,12 +17,12 @@ RECORDS = {path.parent.name: path for path in sorted(DATA.glob("stored/records/*
 
 def shown(record, capsys):
     terminal = Terminal()
-    terminal(events.CellStarted(record))
+    terminal(CellStarted(record))
     for control in record.controls:
-        terminal(events.ControlDone(control))
+        terminal(ControlDone(control))
     for done, case in enumerate(record.cases, 1):
-        terminal(events.CaseDone(case, done, len(record.cases)))
-    terminal(events.CellDone(record, Path("build", "results", record.label, "results.json")))
+        terminal(CaseDone(case, done, len(record.cases)))
+    terminal(CellDone(record, Path("build", "results", record.label, "results.json")))
     return capsys.readouterr().out
 
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from sanmatrix.records import Frame
+from sanmatrix.facts import Frame
 from sanmatrix.sanitizers.findings import to_finding
 from sanmatrix.sanitizers.parsers import llvm
 from sanmatrix.sanitizers.parsers.base import Report

@@ -29,6 +29,7 @@ def test_a_build_sees_the_system_unless_it_opts_out(project):
     assert built_against(project, 'sysroot = "private"')[1] == [False, False]
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("header", ["usr/include/pthread.h", "none"])
 def test_a_host_with_no_or_broken_headers_still_works(project, monkeypatch, header):
     project.write(f"host/{header}", "#error\n")

@@ -20,6 +20,7 @@ def test_a_pin_is_written_as_conda_reads_it(pin, spec):
     assert conda.spec("clang", version_range(pin)) == f"clang {spec}"
 
 
+@pytest.mark.own_controls
 @pytest.mark.slow
 @pytest.mark.parametrize("major", MAJORS)
 def test_every_sanitizer_catches_its_controls_or_says_why_it_cannot(project, major):

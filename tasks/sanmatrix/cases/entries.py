@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from sanmatrix.cases.names import Exists, Patterns
+from sanmatrix.facts.uses import Use, Uses
 from sanmatrix.matrix import Cell, axes
 from sanmatrix.matrix.entries import Entry
-from sanmatrix.records.uses import Use, Uses
 
 
 def of(cell: Cell) -> list[Entry]:

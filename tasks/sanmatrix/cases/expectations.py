@@ -12,10 +12,10 @@ from sanmatrix import globs
 from sanmatrix.cases import directives, entries, strays
 from sanmatrix.cases.discovery import SIBLINGS
 from sanmatrix.errors import ConfigError, EvidenceError
+from sanmatrix.facts import uses
+from sanmatrix.facts.gaps import Unchecked
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.matrix.entries import Expect, compiled
-from sanmatrix.records import uses
-from sanmatrix.records.gaps import Unchecked
 from sanmatrix.run.launch import Expectation
 
 _PATTERN_SECONDS = 2

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from sanmatrix import files
-from sanmatrix.records.gaps import GapKind, Unchecked
+from sanmatrix.facts.gaps import GapKind, Unchecked
 
 # A *shape* is the path of a program's expectation from its folder. These stand for its stem, its
 # name, and its path from the root.

@@ -1,144 +1,183 @@
-"""The only writer of a running cell's record. Other rooms return results or emit events."""
+"""Takes a running cell's attempts to the judge, and is the only writer of its record."""
 
 from __future__ import annotations
 
-import contextlib
+import itertools
+import math
+import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from sanmatrix import files
-from sanmatrix.cases.known import Review
-from sanmatrix.cell import gaps, verdict
-from sanmatrix.events import CaseDone, ControlDone, Event, Listener, Remark
-from sanmatrix.evidence.inventory import Inventory, total
-from sanmatrix.matrix import Settings
-from sanmatrix.records import Case, CellStatus, Record, serial
-from sanmatrix.records.coverage import Coverage, FileCoverage
-from sanmatrix.records.facts import Facts
-from sanmatrix.records.gaps import Unchecked
-from sanmatrix.records.uses import Uses
+from sanmatrix.cell.request import Request
+from sanmatrix.events import Event, Listener, Milestone, Remark
+from sanmatrix.facts import Blame
+from sanmatrix.facts.gaps import Unchecked
+from sanmatrix.judge import cell as judging
+from sanmatrix.judge import known
+from sanmatrix.judge.attempts import Attempt, Measurement
+from sanmatrix.judge.cell import Weighed
+from sanmatrix.judge.expected import Excuses, Expected
+from sanmatrix.judge.inventory import Inventory, total
+from sanmatrix.judge.verdict import Case, Record
+from sanmatrix.matrix import Cell
+from sanmatrix.process import schedule
+from sanmatrix.stored.record import encode
+
+
+@dataclass(frozen=True)
+class CellStarted(Milestone):
+    record: Record
+
+
+@dataclass(frozen=True)
+class ControlDone(Milestone):
+    case: Case
+
+
+@dataclass(frozen=True)
+class CaseDone(Milestone):
+    case: Case
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class CellDone(Milestone):
+    record: Record
+    path: Path
+
+
+@dataclass(frozen=True)
+class Work:
+    id: str
+    run: Callable[[], Attempt]
+    control: bool = False
+    # Nothing else runs beside it.
+    serial: bool = False
+
+
+def excuses_of(cell: Cell, root: Path) -> Excuses:
+    settings = cell.settings
+    return Excuses(
+        known=known.resolved(cell.known, lambda name: os.path.isfile(root / name)),
+        tolerate=settings.tolerate,
+        uninstrumented=settings.uninstrumented,
+        allow=settings.allow,
+        deny=settings.deny,
+    )
 
 
 class Journal:
     """Rewrites the record at `paths` as cases finish, but never spends much of the run on that."""
 
     def __init__(
-        self, record: Record, settings: Settings, paths: Sequence[Path], emit: Listener
+        self, cell: Cell, root: Path, request: Request, paths: Sequence[Path], emit: Listener
     ) -> None:
-        self._record, self._paths, self._emit = record, paths, emit
+        self._request, self._paths, self._emit = request, paths, emit
         self._start = self._due = time.monotonic()
-        self._settings = settings
-        self._failures: list[str] = []
-        self._unchecked: list[Unchecked] = []
-        self._inventories: list[Inventory] = []
+        self.excuses = excuses_of(cell, root)
+        self.expected = Expected(
+            cell=cell.id,
+            shard=request.shard,
+            narrowed=request.narrowed,
+            min_coverage=cell.settings.min_coverage,
+        )
+        self._weighed: list[Weighed] = []
+        self._waiting: set[str] = set()
+        self.cases: list[Case] = []
+        self.controls: list[Case] = []
+        # The fields of the record, and of each case, that no verdict depends on.
+        self.about: dict[str, Any] = {"notes": []}
+        self._explanations: dict[str, dict[str, Any]] = {}
+        self._verdict: Record | None = None
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Unchecked):
-            self._unchecked.append(event)
+            self._weighed.append(self.weigh(Attempt(gaps=(event,))))
         elif not isinstance(event, Remark):
             self._emit(event)
-        elif event.text not in self._record.notes:
-            self._record.notes.append(event.text)
+        elif event.text not in self.about["notes"]:
+            self.about["notes"].append(event.text)
             self._emit(event)
 
-    @property
-    def cases(self) -> Sequence[Case]:
-        return self._record.cases
+    def expect(self, **fields: Any) -> None:
+        self.expected = replace(self.expected, **fields)
+        self._waiting = {*self.expected.cases} - {each.id for each in self._weighed}
 
-    @property
-    def controls(self) -> Sequence[Case]:
-        return self._record.controls
-
-    @property
-    def not_checked(self) -> Sequence[str]:
-        return [gap.message for gap in gaps.settle(self._unchecked, self._settings)]
-
-    @property
-    def passed(self) -> bool:
-        return self._record.status is CellStatus.PASSED
-
-    @property
-    def revision(self) -> str | None:
-        return self._record.revision
+    def weigh(self, attempt: Attempt) -> Weighed:
+        """Return what the judge makes of an attempt, without recording it."""
+        return judging.weigh(attempt, self.expected, self.excuses)
 
     @property
     def inventory(self) -> Inventory:
-        self._inventories = [total(self._inventories)]
-        return self._inventories[0]
+        return total(each.inventory for each in self._weighed)
 
-    def take(self, inventory: Inventory) -> None:
-        self._inventories.append(inventory)
+    def add(self, attempt: Attempt) -> None:
+        self._weighed.append(weighed := self.weigh(attempt))
+        self._waiting.discard(attempt.id)
+        if (weighed.cases or weighed.controls) and time.monotonic() >= self._due:
+            self.save(indent=None)
+        for control in weighed.controls:
+            self.controls.append(control)
+            self._emit(ControlDone(control))
+        count = len(self.cases) + len(weighed.cases) + len(self._waiting)
+        for case in weighed.cases:
+            self.cases.append(case)
+            self._emit(CaseDone(case, len(self.cases), count))
 
-    def expect(self, ids: Iterable[str]) -> None:
-        """These cases are unfinished until they are added."""
-        self._record.unfinished = list(ids)
+    def run(self, work: Sequence[Work], budget: float | None = None) -> None:
+        """Run `work` in order, serial pieces last. What did not finish stays unfinished."""
+        start, expected, request = time.monotonic(), self.expected, self._request
+        self.expect(
+            cases=(*dict.fromkeys((*expected.cases, *(w.id for w in work if not w.control))),),
+            controls=(*expected.controls, *(w.id for w in work if w.control)),
+            budget=budget or expected.budget,
+        )
 
-    def add(self, case: Case) -> None:
-        record = self._record
-        record.cases.append(case)
-        with contextlib.suppress(ValueError):
-            record.unfinished.remove(case.id)
-        self._save_if_due()
-        self._emit(CaseDone(case, len(record.cases), len(record.cases) + len(record.unfinished)))
+        def may_start(_: object) -> bool:
+            failed = request.fail_fast and any(case.is_red for case in self.cases)
+            return not failed and time.monotonic() - start <= (budget or math.inf)
 
-    def amend(self, case: Case) -> None:
-        """Add to a finished case what was found out about it afterwards."""
-        cases = self._record.cases
-        cases[:] = [case if each.id == case.id else each for each in cases]
+        for jobs, serial in ((request.jobs, False), (1, True)):
+            pieces = (piece.run for piece in work if piece.serial is serial)
+            schedule.run_all(itertools.takewhile(may_start, pieces), jobs, self.add)
+        if budget:
+            self.add(Measurement(seconds=time.monotonic() - start))
+
+    def explain(
+        self,
+        case: str,
+        *,
+        hints: tuple[str, ...] = (),
+        blame: Blame | None = None,
+        reduced: str | None = None,
+        folder: str | None = None,
+    ) -> None:
+        """Add to a finished case what running it again has shown."""
+        words = {"hints": hints, "blame": blame, "reduced": reduced, "files": folder}
+        self._explanations.setdefault(case, {}).update({k: v for k, v in words.items() if v})
         self.save()
 
-    def add_control(self, control: Case) -> None:
-        self._record.controls.append(control)
-        self._save_if_due()
-        self._emit(ControlDone(control))
+    def close(self) -> None:
+        self._verdict = judging.conclude(self.expected, self._weighed, self.excuses)
 
-    def demand(self, minimum: int | None) -> None:
-        self._record.minimum = minimum
-
-    def deal(self, ids: Iterable[str]) -> None:
-        """The cases that the shards share among them."""
-        self._record.dealt = files.digest(sorted(ids))[:16]
-
-    def leave(self, uses: Uses, tests: Iterable[str]) -> None:
-        """What only all shards together can account for."""
-        self._record.uses, self._record.left = uses, sorted(tests)
-
-    def fail(self, reasons: Iterable[str]) -> None:
-        """Evidence against the code that no case holds."""
-        self._failures += reasons
-
-    def settle(self, review: Review) -> None:
-        self._failures += review.stale
-        self._record.known_matched |= review.matched
-
-    def cover(self, measured: dict[str, FileCoverage]) -> None:
-        self._record.coverage = Coverage(files=measured, minimum=self._settings.min_coverage)
-
-    def state(self, facts: Facts | None) -> None:
-        self._record.facts = facts
-
-    def close(self, errors: Sequence[str], *, may_skip: bool) -> None:
-        """Give the record its status. `errors` are what broke the run off."""
-        record = self._record
-        record.gaps = gaps.settle(self._unchecked, self._settings)
-        record.not_checked = [gap.message for gap in record.gaps]
-        record.status, record.reasons = verdict.decide(record, self._failures, errors)
-        if may_skip and record.status is CellStatus.ERROR:
-            record.status = CellStatus.SKIPPED
-        for cases in (record.cases, record.controls):
-            cases.sort(key=lambda case: case.id)
+    @property
+    def record(self) -> Record:
+        record = self._verdict or judging.so_far(self.expected, self._weighed)
+        more = self._explanations
+        cases = [replace(c, **more[c.id]) if c.id in more else c for c in record.cases]
+        seconds = round(time.monotonic() - self._start, 3)
+        return replace(record, cases=cases, seconds=seconds, **self.about)
 
     def save(self, indent: int | None = 1) -> None:
         began = time.monotonic()
-        self._record.seconds = round(began - self._start, 3)
-        data = serial.to_json(self._record)
+        data = encode(self.record) if self._paths else None
         for path in self._paths:
             files.write_json(path, data, indent)
         # A short record is cheap, and is rewritten after every case.
-        pause = 100 * (time.monotonic() - began) if len(self._record.cases) > 20 else 0
+        pause = 100 * (time.monotonic() - began) if len(self.cases) > 20 else 0
         self._due = time.monotonic() + pause
-
-    def _save_if_due(self) -> None:
-        if time.monotonic() >= self._due:
-            self.save(indent=None)

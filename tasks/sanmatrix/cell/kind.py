@@ -13,11 +13,10 @@ from sanmatrix.cases import discovery
 from sanmatrix.cell.request import Request
 from sanmatrix.errors import UnsupportedError
 from sanmatrix.frontends import choice
+from sanmatrix.judge.verdict import Record
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.keys import TaskKind, Words
 from sanmatrix.matrix.settings import RuntimeSettings
-from sanmatrix.records import Record
-from sanmatrix.records.facts import Facts
 from sanmatrix.sanitizers.table import SANITIZERS
 
 if TYPE_CHECKING:
@@ -90,9 +89,8 @@ class Kind(TaskKind):
     def run(self, run: CellRun[Any, Any]) -> None:
         importlib.import_module("..run", type(self).__module__).run(run)
 
-    def conclude(self, run: CellRun[Any, Any], record: Record) -> Facts | None:
-        """The facts of a record that has its status, also if the run broke off."""
-        return record.facts
+    def conclude(self, run: CellRun[Any, Any], record: Record) -> None:
+        """Act on a record that has its status, also if the run broke off."""
 
     def has_the_bug(self, run: CellRun[Any, Any], about: object, candidate: Path) -> bool:
         """For the script that `--reduce` leaves. `about` is what the kind stored beside that."""

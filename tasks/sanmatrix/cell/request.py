@@ -6,11 +6,11 @@ import argparse
 import math
 import os
 import re
-from collections.abc import Sequence
+import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
-from sanmatrix.records import Shard
+from sanmatrix.facts import Shard
 
 
 def option(default: Any, help: str, **how: Any) -> Any:
@@ -65,14 +65,12 @@ class Request:
 
     # The cell was asked for by its full name, so it may not be skipped.
     outright: bool = False
+    # The cells of one Nox run share this, and with it what their compilers have made.
+    run: str = field(default_factory=secrets.token_hex)
     # Why the command line was refused. The cell then only replaces its record with an error.
     rejected: str | None = None
     # The files that are kept equal to the record: `output`, or all that a rejected call named.
     copies: tuple[str, ...] = ()
-
-    def is_answered_by(self, reasons: Sequence[str]) -> bool:
-        """Whether a cell that was skipped for these has still told what was asked."""
-        return False
 
     @property
     def narrowed(self) -> bool:

@@ -13,12 +13,15 @@ from sanmatrix.cell.kind import Tools
 from sanmatrix.cell.request import Request
 from sanmatrix.compile import rustflags
 from sanmatrix.compile.cache import BuildCache
+from sanmatrix.compile.manifest import Freshness
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper import install as wrapper
-from sanmatrix.events import Listener, Remark
+from sanmatrix.events import Event, Listener, Remark
+from sanmatrix.facts.gaps import Unchecked
 from sanmatrix.matrix import Cell, Matrix, Settings, expand, placeholders
 from sanmatrix.matrix.axes import Point
 from sanmatrix.native import plugins
+from sanmatrix.sanitizers.table import Trait
 from sanmatrix.toolchain import alive2
 from sanmatrix.toolchain.toolbox import Toolbox
 from sanmatrix.workspace import Workspace
@@ -52,7 +55,10 @@ class CellRun(Generic[Keys, Options]):
         started_often = filter(None, map(tools.llvm.find, ("clang", "clang++", "opt", "ld.lld")))
         forker = process.Forker(lambda: plugins.fork_server(tools), list(started_often))
         self.space.cleanup.callback(forker.close)
-        return BuildCache(self.space, tools.llvm, self.matrix.cache_mib, forker)
+        fresh = Freshness(
+            self.space.root, tools.llvm, self.request.run, trusting=self.request.narrowed
+        )
+        return BuildCache(self.space, fresh, self.matrix.cache_mib, forker)
 
     @functools.cached_property
     def alive2(self) -> alive2.Alive2:
@@ -89,7 +95,7 @@ class CellRun(Generic[Keys, Options]):
             target.stamper if needed.wrapper else None,
             target.link_flags,
             tools.emulator if target.emulated else None,
-            plugins.union_flags(tools) if target.sanitizer.has("union") else None,
+            plugins.union_flags(tools) if target.sanitizer.having(Trait.CLANG_PLUGIN) else None,
             *(tools.wrapper(tool.name) for tool in target.sanitizer.tools if tool.wraps),
             tools.rust if needed.rust else None,
             rustflags.sysroot(target, self.space.env) if needed.rust_std else None,
@@ -115,6 +121,23 @@ class CellRun(Generic[Keys, Options]):
             own.used[f"llvm{cell.llvm}"] = tools.llvm.describe()
         target = Target.of(cell, tools, coverage=self.target.coverage)
         return replace(self, cell=cell, settings=cast(Keys, cell.settings), target=target)
+
+    def aside(self) -> CellRun[Keys, Options]:
+        """The run, saying nothing and with a record and logs that are thrown away."""
+        journal = Journal(self.cell, self.space.root, self.request, (), lambda event: None)
+        space = replace(self.space, results=self.space.new_scratch(), emit=journal)
+        return replace(
+            self, space=space, journal=journal, target=replace(self.target, coverage=False)
+        )
+
+    def without_gaps(self) -> CellRun[Keys, Options]:
+        """The run, with its logs and its gaps kept out of the record."""
+
+        def emit(event: Event) -> None:
+            if not isinstance(event, Unchecked):
+                self.space.emit(event)
+
+        return replace(self, space=replace(self.space, results=self.space.new_scratch(), emit=emit))
 
     def rerun(self, *words: str) -> str:
         """The command that runs this cell again, on any checkout."""

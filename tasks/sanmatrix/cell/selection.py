@@ -11,7 +11,9 @@ from sanmatrix.cases.names import asked_for
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.errors import EvidenceError, UnsupportedError, UsageError
 from sanmatrix.events import Remark
-from sanmatrix.records import Case, Record, Shard, serial
+from sanmatrix.facts import Shard
+from sanmatrix.judge.verdict import Case, Record
+from sanmatrix.stored.record import decode
 from sanmatrix.workspace import Workspace
 
 NOTHING_FAILED = "--failed: no case failed, is unfinished or is new."
@@ -25,8 +27,6 @@ def shard_of(ids: Iterable[str], shard: Shard | None) -> list[str]:
 def select(run: AnyRun, ids: Sequence[str]) -> list[str]:
     request = run.request
     chosen = shard_of(ids, request.shard)
-    if request.shard:
-        run.journal.deal(ids)
     if ids and not chosen:
         raise EvidenceError(
             f"shard {request.shard} is empty: the task has {len(ids)} cases. Use fewer shards."
@@ -41,6 +41,7 @@ def select(run: AnyRun, ids: Sequence[str]) -> list[str]:
         chosen = [case for case in chosen if case not in done]
         if not chosen:
             raise UnsupportedError(NOTHING_FAILED)
+    run.journal.expect(cases=tuple(chosen), every=tuple(ids))
     return chosen
 
 
@@ -50,7 +51,7 @@ def earlier(space: Workspace, cell: str) -> Iterator[Record]:
     paths = [path for end in ("", ".shard-*") for path in results.glob(f"{name}{end}/results.json")]
     for path in sorted(paths, key=os.path.getmtime):
         try:
-            yield serial.from_json(json.loads(path.read_bytes()))
+            yield decode(json.loads(path.read_bytes()))
         except (ValueError, LookupError, TypeError):
             space.emit(Remark(f"the record {files.relative(path, space.root)} is unreadable"))
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from sanmatrix.cell.kind import Kind
 from sanmatrix.cell.request import Request, shard
 from sanmatrix.errors import UsageError, unknown
-from sanmatrix.records import Shard
+from sanmatrix.facts import Shard
 
 
 class Parser(argparse.ArgumentParser):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
-from sanmatrix.errors import UsageError, unknown
+from sanmatrix.errors import UsageError, plural, unknown
 from sanmatrix.matrix import Cell
-from sanmatrix.reports import text
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import host_name
 
@@ -41,7 +40,7 @@ def main(call: Invocation) -> None:
     cells = [cell for cell in matrix.cells if cell.task in chosen]
     here = sum(cell.platform == host for cell in cells)
     terminal.say(
-        f"{text.plural(len(cells), 'cell')}, {here} for this host ({host}). "
+        f"{plural(len(cells), 'cell')}, {here} for this host ({host}). "
         f"A session is a row with its platform{f', as in {cells[0].name}' if cells else ''}; "
         "a task's name runs all of its cells for this host."
     )

@@ -7,14 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from sanmatrix import process
-from sanmatrix.cell import lifecycle, schedule
+from sanmatrix.cell import controls
+from sanmatrix.cell.harness import Harness
 from sanmatrix.cell.kind import Tools
 from sanmatrix.cell.running import AnyRun, CellRun
+from sanmatrix.commands import lifecycle
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import SanmatrixError, ToolError, UnsupportedError
 from sanmatrix.events import Event, Listener, Note, Progress
-from sanmatrix.harness import assembly, controls
+from sanmatrix.judge.verdict import Status
 from sanmatrix.kinds import KINDS
 from sanmatrix.kinds.alive2 import cases
 from sanmatrix.matrix import Cell, Matrix
@@ -40,12 +42,13 @@ Row = tuple[str, str]
 def _verdict(run: AnyRun) -> Row:
     if bad := [control for control in run.journal.controls if control.is_red]:
         said = f"{bad[0].message} {bad[0].detail}"
-        if bad[0].message == run.target.known_hang:
+        if bad[0].status is Status.TIMEOUT and run.target.known_hang:
             return "BROKEN", bad[0].message
         cure = next((cure for sign, cure in _CURES.items() if re.search(sign, said)), _OTHERWISE)
         return "BROKEN", f"{bad[0].id}: {bad[0].message.rstrip('.')}. {cure}"
+    run.journal.close()
     behaved = f"{len(run.journal.controls)} controls behaved"
-    return "works", "; ".join([behaved, *run.journal.not_checked])
+    return "works", "; ".join([behaved, *run.journal.record.not_checked])
 
 
 def _sanitizer(run: AnyRun) -> Row:
@@ -53,13 +56,13 @@ def _sanitizer(run: AnyRun) -> Row:
     if gap := gap or lifecycle.host_gap(run.cell, KINDS[run.cell.kind], emulate=True):
         return "absent", f"{gap.rstrip('.')}. Check it on another platform."
     run.provision(Tools())
-    harness = assembly.harness(run)
+    harness = Harness.of(run)
     # Each control that hangs takes a minute.
     names, front_ends = ("c",) if run.target.known_hang else ("c", "c++", "ir"), harness.front_ends
     supplied = controls.supplied_by(
         harness, front_ends.in_use(map(front_ends.built_in.__getitem__, names))
     )
-    schedule.run_all(run.journal, run.request, controls.shipped(harness, supplied))
+    run.journal.run(controls.shipped(harness, supplied))
     return _verdict(run)
 
 
@@ -74,9 +77,7 @@ def _alive2(run: CellRun[Any, Any]) -> Row:
         tool = run.alive2
     except ToolError as error:
         return "missing", str(error)
-    schedule.run_all(
-        run.journal,
-        run.request,
+    run.journal.run(
         cases.FunctionCases(run, cases.optimiser_of(run).tool).control_work(),
     )
     state, said = _verdict(run)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from sanmatrix.cell.kind import Workload
 from sanmatrix.commands.caches import Entry
 from sanmatrix.errors import ConfigError
+from sanmatrix.facts import Shard, folder_name
 from sanmatrix.kinds import KINDS
 from sanmatrix.matrix import Cell, Matrix
-from sanmatrix.records import Shard, folder_name
 from sanmatrix.sanitizers.platforms import PLATFORMS
 
 # GitHub's limits.
@@ -42,8 +42,6 @@ class Job:
     args: str
     runner: str
     timeout: int
-    # For a workflow that keeps all of a job's tools in one entry.
-    cache_key: str
     caches: list[Entry]
     artifact: str
     stage: int
@@ -136,7 +134,6 @@ def _jobs_of(
             args=" ".join([*options, *(["--shard", str(shard)] if shard else [])]),
             runner=PLATFORMS[cell.platform].runner,
             timeout=_minutes(cell, workload),
-            cache_key=f"{load.caches[-1].key}-all",
             caches=load.caches,
             artifact=f"results-{folder_name(cell.name, shard)}",
             stage=stage,

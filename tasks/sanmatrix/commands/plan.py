@@ -38,9 +38,9 @@ def _load(matrix: Matrix, cell: Cell, notes: list[str]) -> jobs.Load:
 
 def _outputs(event: str, planned: Sequence[jobs.Job]) -> str:
     """The lines for `$GITHUB_OUTPUT`. The workflow skips a stage whose list is `[]`."""
-    lists = {"include": planned}
-    for stage in range(1, jobs.STAGES + 1):
-        lists[f"stage{stage}"] = [job for job in planned if job.stage == stage]
+    lists = {
+        f"stage{n}": [job for job in planned if job.stage == n] for n in range(1, jobs.STAGES + 1)
+    }
     lines = [f"{name}={json.dumps([asdict(job) for job in some])}" for name, some in lists.items()]
     return "\n".join([f"event={event}", *lines, ""])
 

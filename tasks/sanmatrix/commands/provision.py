@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from sanmatrix import process
-from sanmatrix.cell import lifecycle
 from sanmatrix.cell.kind import Tools
+from sanmatrix.commands import lifecycle
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.commands.run import cells_named
-from sanmatrix.errors import SanmatrixError, ToolError
+from sanmatrix.errors import SanmatrixError, ToolError, plural
 from sanmatrix.events import Event, Note
 from sanmatrix.folders import cache_folder
 from sanmatrix.kinds import KINDS
-from sanmatrix.reports import text
 from sanmatrix.reports.terminal import Terminal
 
 
@@ -53,4 +52,4 @@ def main(call: Invocation) -> None:
             f"{', '.join(dict.fromkeys(tasks))}: {problem}" for problem, tasks in problems.items()
         ]
         raise ToolError("\n".join(lines))
-    terminal.say(f"The tools for {text.plural(len(cells), 'cell')} are in {cache_folder()}.")
+    terminal.say(f"The tools for {plural(len(cells), 'cell')} are in {cache_folder()}.")

@@ -10,23 +10,14 @@ from pathlib import Path
 from sanmatrix import files
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
-from sanmatrix.errors import EvidenceError, ToolError, UsageError, some
-from sanmatrix.reports import (
-    baseline,
-    expected,
-    gate,
-    html,
-    junit,
-    lcov,
-    markdown,
-    reading,
-    sarif,
-    text,
-)
+from sanmatrix.errors import EvidenceError, ToolError, UsageError, plural, some
+from sanmatrix.judge import gate
+from sanmatrix.reports import baseline, html, junit, lcov, markdown, sarif, text
 from sanmatrix.reports.overview import Overview, clip
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import host_name
-from sanmatrix.stored import ownership
+from sanmatrix.stored import ownership, reading
+from sanmatrix.stored.plan import load_plan
 
 _NAMES = ("junit.xml", "findings.sarif", "summary.md", "index.html")
 _LCOV = "coverage.lcov"
@@ -46,7 +37,7 @@ def _options(call: Invocation) -> argparse.Namespace:
 def _overview(call: Invocation, options: argparse.Namespace) -> Overview:
     matrix, plan = call.matrix, None
     if options.plan is not None:
-        plan = expected.load(call.path(options.plan), matrix.cells, host_name())
+        plan = load_plan(call.path(options.plan), matrix.cells, host_name())
     folders = [call.path(name) for name in options.folders] or [matrix.folders.results]
     found = reading.read(folders, call.cwd)
     verdict = gate.judge(found, plan, release=options.release, matrix=matrix.cells)
@@ -118,5 +109,5 @@ def main(call: Invocation) -> None:
         raise ToolError(f"cannot write the report: {where}: {error.strerror or error}.") from error
     if overview.verdict.is_red:
         counts = {"red cell": overview.verdict.red_cells, "other fault": overview.verdict.faults}
-        said = [text.plural(len(found), noun) for noun, found in counts.items() if found]
+        said = [plural(len(found), noun) for noun, found in counts.items() if found]
         raise EvidenceError(f"the gate is red: {', '.join(said)}")

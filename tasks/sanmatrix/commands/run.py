@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import itertools
 import os
+import secrets
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
+
 from sanmatrix import files, process
 from sanmatrix.cell.kind import Kind
-from sanmatrix.cell.lifecycle import claim, host_gap, run_cell
 from sanmatrix.cell.request import Request
 from sanmatrix.commands import arguments
 from sanmatrix.commands.invocation import Invocation
+from sanmatrix.commands.lifecycle import claim, host_gap, run_cell
 from sanmatrix.errors import EvidenceError, UsageError, unknown
+from sanmatrix.judge.verdict import CellStatus, Record
 from sanmatrix.kinds import KINDS
 from sanmatrix.matrix import Cell, Matrix
-from sanmatrix.records import FILE_NAME, CellStatus, Record
 from sanmatrix.reports import annotations as workflow_commands
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import host_name
+from sanmatrix.stored.record import FILE_NAME
+
+# The workers of `nox -j` know their run by their parent.
+_RUN = secrets.token_hex()
 
 
 def cells_named(matrix: Matrix, name: str, emulate: bool) -> list[Cell]:
@@ -53,6 +60,7 @@ def _request(call: Invocation, kind: Kind) -> Request:
         request = kind.request(rejected=str(error))
     return replace(
         request,
+        run=f"{call.parent}-{psutil.Process(call.parent).create_time()}" if call.parent else _RUN,
         copies=tuple(str(call.path(output)) for output in outputs if output),
     )
 
@@ -105,6 +113,6 @@ def main(call: Invocation, name: str) -> None:
         _debug(paths[len(done) - 1].parent, done[-1], terminal)
     if red := [r for r in done if r.status in (CellStatus.FAILED, CellStatus.ERROR)]:
         raise EvidenceError(", ".join(f"{record.label} {record.status}" for record in red))
-    if not any(r.status is CellStatus.PASSED or request.is_answered_by(r.reasons) for r in done):
+    if not any(r.status is CellStatus.PASSED or r.idle for r in done):
         raise EvidenceError("every cell was skipped, so nothing was checked")
     kind.check_session(request, done)

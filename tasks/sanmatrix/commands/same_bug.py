@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from sanmatrix import process
-from sanmatrix.cell import lifecycle
+from sanmatrix.commands import lifecycle
 from sanmatrix.commands.run import cells_named
 from sanmatrix.diagnose.script import Question
 from sanmatrix.errors import SanmatrixError

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from sanmatrix import files
+from sanmatrix.judge import gate
+from sanmatrix.judge.verdict import CellStatus
 from sanmatrix.matrix import Matrix
-from sanmatrix.reports import expected, gate, reading
-from sanmatrix.reports.merge import State
 from sanmatrix.sanitizers.platforms import host_name
+from sanmatrix.stored import reading
+from sanmatrix.stored.plan import load_plan
 
 
 def _needed_by(matrix: Matrix, task: str) -> Iterator[str]:
@@ -27,10 +29,10 @@ def ready(
 
     A needed task has passed only if each of its planned cells has a whole record that says so.
     """
-    owed = expected.load(plan, matrix.cells, host_name())
+    owed = load_plan(plan, matrix.cells, host_name())
     cells = gate.judge(reading.read([results], matrix.root), owed).cells
     not_passed = {
-        each.cell.task for each in cells if each.planned and each.state is not State.PASSED
+        each.cell.task for each in cells if each.planned and each.state is not CellStatus.PASSED
     }
     tasks = {cell.name: cell.task for cell in matrix.cells}
     jobs, blocked = [], {}

@@ -12,7 +12,7 @@ from typing import Any
 from sanmatrix import files, process
 from sanmatrix.compile import breakdowns
 from sanmatrix.errors import SanmatrixError, abridged
-from sanmatrix.records.inventory import Unit
+from sanmatrix.facts.units import Unit
 
 BUILD_TIMEOUT = 600
 BUILD_OUTPUT_LIMIT = 256 << 20
@@ -108,6 +108,8 @@ class Build:
         # The variables that it turned out to read.
         self.variables: set[str] = set()
         self.reusable = True
+        # Whether it may have read files that only a list of the user's would name.
+        self.by_lists = False
         # Whether the folder holds an earlier build with the same key.
         self.repeated = False
         # What its maker wants to know again when the build is reused.

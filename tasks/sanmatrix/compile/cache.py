@@ -22,10 +22,9 @@ from sanmatrix.compile import manifest
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.compile.manifest import Freshness, Manifest
 from sanmatrix.events import Remark
+from sanmatrix.facts.units import Unit
 from sanmatrix.matrix.keys import Commands
 from sanmatrix.process import Forker
-from sanmatrix.records.inventory import Unit
-from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.workspace import Workspace
 
 Make = Callable[[Build], Path]
@@ -74,11 +73,11 @@ def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
 
 class BuildCache:
     def __init__(
-        self, space: Workspace, llvm: Llvm, max_mib: int, forker: Forker | None = None
+        self, space: Workspace, freshness: Freshness, max_mib: int, forker: Forker | None = None
     ) -> None:
         self._space, self._forker = space, forker
         self._folder = space.folders.cache
-        self.freshness = Freshness(space.root, llvm)
+        self.freshness = freshness
         # Every file that `build` is known to have read in this cell.
         self.inputs: set[str] = set()
         self.usable = max_mib > 0

@@ -16,8 +16,8 @@ from sanmatrix.compile import flags, modules, opt_outs, stamps
 from sanmatrix.compile.stamps import Stamp, Stamps
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.target import Target
+from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.llvm.preparing import Prepared
-from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.workspace import Workspace
 
 # An absolute symbol with no address: the name of an object's file, or one of the wrapper's.
@@ -62,7 +62,7 @@ def _toolchain_files(target: Target, space: Workspace) -> collections.Counter[st
     return collections.Counter(json.loads((folder / "files.json").read_bytes()))
 
 
-class Reader:
+class ContentsReader:
     def __init__(self, target: Target, space: Workspace, beside: Path | None = None) -> None:
         """`beside` is an archive that has been accounted for, and whose objects are left out."""
         self._target, self._space, self._beside = target, space, beside

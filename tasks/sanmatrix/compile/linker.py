@@ -13,8 +13,9 @@ from sanmatrix.compile import flags
 from sanmatrix.compile.build import Build, files_named
 from sanmatrix.compile.manifest import thin_members
 from sanmatrix.compile.target import Target
+from sanmatrix.facts.units import Unit
 from sanmatrix.matrix.keys import Commands
-from sanmatrix.records.inventory import Unit
+from sanmatrix.sanitizers.table import Trait
 from sanmatrix.workspace import Workspace
 
 
@@ -79,7 +80,7 @@ class Linker:
     def _shared_asan(self) -> list[str]:
         """Linking is three quarters of a small case, and most of that is the static runtime."""
         target = self._target
-        if not (self._elf_lld and target.sanitizer.has("asan")) or target.emulated:
+        if not (self._elf_lld and target.sanitizer.having(Trait.SHARED_RUNTIME)) or target.emulated:
             return []
         if library := target.shared_runtime:
             return ["-shared-libasan", "-Xlinker", "-rpath", "-Xlinker", str(library.parent)]

@@ -11,16 +11,14 @@ from typing import Any
 
 import msgspec
 
-from sanmatrix import files, process
+from sanmatrix import files, freshness, process
 from sanmatrix.compile.build import Build
 from sanmatrix.errors import ToolError
-from sanmatrix.records.inventory import Unit
+from sanmatrix.facts.units import Unit
 from sanmatrix.toolchain.llvm import Llvm
 
 # An #include names a header by at most this many of the last parts of its path.
 _SPELLED_PARTS = 6
-# File times come from a coarser clock than ours.
-_CLOCK_SLACK_NS = 10_000_000
 _THIN = b"!<thin>\n"
 
 
@@ -41,6 +39,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     log: str
     units: tuple[Unit, ...]
     facts: dict[str, Any]
+    # If only the task's lists say what it read, the run that made it.
+    run: str | None = None
     size: int = 0
 
 
@@ -71,18 +71,20 @@ def thin_members(llvm: Llvm, path: str | Path) -> list[str]:
 class Freshness:
     """Writes and checks the manifests of one cell. It lists each searched folder once."""
 
-    def __init__(self, root: Path, llvm: Llvm) -> None:
-        self._root, self._llvm = root, llvm
+    def __init__(self, root: Path, llvm: Llvm, run: str, *, trusting: bool) -> None:
+        """A list of inputs may be incomplete. Unless `trusting`, it holds only within one `run`."""
+        self._root, self._llvm, self.run, self._trusting = root, llvm, run, trusting
         self._listings: dict[str, frozenset[str]] = {}
         self._found: dict[frozenset[str], dict[str, list[str]]] = {}
 
     def describe(self, key: str, build: Build, output: Path, began_ns: int) -> Manifest | None:
         """None if an input is unreadable, or changed while the build ran."""
+        began = began_ns - int(freshness.TICK * 1e9)
         inputs = dict(build.hashed)
         for given in (build.inputs | self._files_in(build.watched)) - inputs.keys():
             for path in (given, *thin_members(self._llvm, given)):
                 inputs[path] = files.file_digest(path)
-                if not inputs[path] or os.stat(path).st_ctime_ns >= began_ns - _CLOCK_SLACK_NS:
+                if not inputs[path] or freshness.written_since(path, began):
                     return None
         return Manifest(
             key=key,
@@ -98,15 +100,17 @@ class Freshness:
             log=build.log,
             units=tuple(build.units),
             facts=build.facts,
+            run=self.run if build.by_lists else None,
         )
 
     def holds(self, manifest: Manifest, env: Mapping[str, str]) -> bool:
         digests = {**manifest.inputs, manifest.output: manifest.digest}
         return (
-            os.path.exists(manifest.output)
+            (self._trusting or manifest.run in (None, self.run))
+            and os.path.exists(manifest.output)
             and os.access(manifest.output, os.X_OK) == manifest.runnable
             and all(files.digest(env.get(name)) == was for name, was in manifest.variables.items())
-            and all(files.file_digest(path) == digest for path, digest in digests.items())
+            and not freshness.changed(digests)
             and self._files_in(manifest.watched) <= manifest.inputs.keys()
             and self._rivals(manifest.inputs, manifest.searched) == manifest.rivals
         )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sanmatrix.compile.target import Target
+from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.llvm.preparing import Prepared
-from sanmatrix.records.inventory import Origin, Unit
 
 _OFF = "disable_sanitizer_instrumentation"
 

@@ -10,8 +10,9 @@ from sanmatrix import files, process
 from sanmatrix.compile import flags
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError
+from sanmatrix.facts.gaps import GapKind
 from sanmatrix.matrix import Settings, placeholders
-from sanmatrix.records.gaps import GapKind
+from sanmatrix.sanitizers.table import Trait
 from sanmatrix.workspace import Workspace
 
 SEPARATOR = "\x1f"
@@ -45,8 +46,8 @@ def of_cell(target: Target, space: Workspace) -> list[str]:
     tools, sanitizer = target.tools, target.sanitizer.rust
     words = [f"-Copt-level={target.opt[1:]}", "-Cdebuginfo=1", "-Cstrip=none"]
     words += ["-Cforce-frame-pointers=yes", *([f"-Zsanitizer={sanitizer}"] if sanitizer else [])]
-    words += ["-Zub-checks=yes"] if target.sanitizer.has("ubsan") else []
-    if target.sanitizer.has("irsan"):
+    words += ["-Zub-checks=yes"] if target.sanitizer.having(Trait.FRONT_END_CHECKS) else []
+    if target.sanitizer.having(Trait.PROMISES):
         words += _observed(target, space)
     if folder := sysroot(target, space.env):
         words += ["--sysroot", str(folder)]
@@ -81,7 +82,7 @@ def _observed(target: Target, space: Workspace) -> list[str]:
 
 def _clangs_asan(target: Target, space: Workspace) -> list[str]:
     """What clang would tell Windows' linker of ASan. By itself, rustc asks that for MSVC's."""
-    if not target.sanitizer.has("asan"):
+    if not target.sanitizer.having(Trait.SHARED_RUNTIME):
         return []
     clang = [str(target.tools.llvm.tool("clang")), f"--target={target.platform.rust_target}"]
     done = process.run([*clang, *target.link_flags, "-###"], env=space.env, timeout=60)

@@ -14,7 +14,7 @@ from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.native import parts, plugins
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.platforms import PLATFORMS, Platform, host_name
-from sanmatrix.sanitizers.table import SANITIZERS, Sanitizer
+from sanmatrix.sanitizers.table import SANITIZERS, Sanitizer, Trait
 from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.toolchain.toolbox import Toolbox
 from sanmatrix.workspace import Workspace
@@ -115,10 +115,12 @@ class Target:
 
     @property
     def first_flags(self) -> list[str]:
-        plugin = plugins.union_flags(self.tools) if self.sanitizer.has("union") else ()
-        seeing = plugins.irsan_flags(self.tools) if self.sanitizer.has("irsan") else ()
+        plugin = (
+            plugins.union_flags(self.tools) if self.sanitizer.having(Trait.CLANG_PLUGIN) else ()
+        )
+        seeing = plugins.irsan_flags(self.tools) if self.sanitizer.having(Trait.PROMISES) else ()
         # libc++ and MSVC's library mark a vector's spare capacity without being asked.
-        marks = ["-D_GLIBCXX_SANITIZE_VECTOR"] if self.sanitizer.has("asan") else []
+        marks = ["-D_GLIBCXX_SANITIZE_VECTOR"] if self.sanitizer.having(Trait.CONTAINERS) else []
         return [*self._shared_flags(), *self.platform.compile_flags, *marks, *plugin, *seeing]
 
     @property
@@ -150,9 +152,9 @@ class Target:
             triple=[self.triple, *flags.folders(own, "--target")][-1],
             plugin=str(self.plugin.path or ""),
             attribute=(tool and tool.attribute) or "",
-            checks=self.sanitizer.has("ubsan"),
+            checks=bool(self.sanitizer.having(Trait.FRONT_END_CHECKS)),
             halting=sorted(options.halting({}, own)),
-            irsan=self.sanitizer.has("irsan"),
+            irsan=bool(self.sanitizer.having(Trait.PROMISES)),
             optimised=self.opt != "O0",
         )
 
@@ -169,10 +171,14 @@ class Target:
 
     @property
     def link_flags(self) -> list[str]:
-        ours = plugins.union_link_flags(self.tools) if self.sanitizer.has("union") else []
-        if self.sanitizer.has("irsan"):
+        ours = (
+            plugins.union_link_flags(self.tools)
+            if self.sanitizer.having(Trait.CLANG_PLUGIN)
+            else []
+        )
+        if self.sanitizer.having(Trait.PROMISES):
             ours = [f"-Wl,{plugins.irsan_runtime(self.tools)}"]
-        if self.sanitizer.has("ubsan"):
+        if self.sanitizer.having(Trait.FRONT_END_CHECKS):
             machine = self.tools.emulator.flags if self.emulated else []
             ours.append(f"-Wl,{parts.provision('ir-runtime', self.tools, machine)}")
         ours += [] if self.emulated else self.tools.llvm.library_flags

@@ -8,15 +8,16 @@ from dataclasses import replace
 from sanmatrix.diagnose import false_promise, guilty_pass, own_passes
 from sanmatrix.diagnose.variants import Variants
 from sanmatrix.errors import EvidenceError
-from sanmatrix.harness.comparison import behaviour
-from sanmatrix.harness.trial import Trial
+from sanmatrix.facts import Blame
+from sanmatrix.judge.programs import behaviour
+from sanmatrix.judge.verdict import Case
 from sanmatrix.matrix import axes
 from sanmatrix.native import plugins
 from sanmatrix.process import Ending
-from sanmatrix.records import Blame, Case, Status
-from sanmatrix.reports import causes, problems
 from sanmatrix.run.case_files import CaseFiles
-from sanmatrix.sanitizers.table import SANITIZERS
+from sanmatrix.run.launch import Observation
+from sanmatrix.sanitizers import findings
+from sanmatrix.sanitizers.table import FOR_BUGS, FOR_PROMISES
 
 _PLAIN = {"opt": "O0"}
 _NOT_EVERY_TIME = "it does not fail in every run, so it cannot be bisected"
@@ -25,14 +26,14 @@ _NOT_EVERY_TIME = "it does not fail in every run, so it cannot be bisected"
 def _undefined(variants: Variants, kept: CaseFiles) -> Blame | None:
     target = variants.run.target
     in_ir = variants.program.front_end.language == "ir" and plugins.for_ir(target.tools).path
-    usable = in_ir and not (target.emulated or target.platform.gap(SANITIZERS["irsan"]))
-    variant = variants.checked_by("irsan" if usable else "asan+ubsan")
-    seen = variant.run(product := variant.build()).seen
+    usable = in_ir and not (target.emulated or target.platform.gap(FOR_PROMISES))
+    variant = variants.checked_by(FOR_PROMISES if usable else FOR_BUGS)
+    seen = variant.run(product := variant.build())
     if found := [f for f in seen.findings if f.kind != variants.program.expected.finding]:
-        case = Case(id="", status=Status.FINDING, findings=(min(found, key=causes.gravity_of),))
+        gravest = [min(found, key=findings.gravity_of)]
         if product.folder:
             kept.keep(product.folder, "checked")
-        (first,) = kept.renamed_in(case, product, variants.run.space.root, "checked").findings
+        (first,) = kept.renamed(gravest, product, variants.run.space.root, "checked")
         return Blame(
             side="front-end",
             message="the front end or the program, not LLVM: unoptimised, it has undefined "
@@ -45,7 +46,7 @@ def _undefined(variants: Variants, kept: CaseFiles) -> Blame | None:
 
 
 def _bisected(
-    variants: Variants, point: axes.Point, fails: Callable[[Trial], bool], kept: CaseFiles
+    variants: Variants, point: axes.Point, fails: Callable[[Observation], bool], kept: CaseFiles
 ) -> Blame | None:
     """None if it does not fail at that point."""
     variant, plain = variants.at(point), variants.at({**point, **_PLAIN})
@@ -56,8 +57,8 @@ def _bisected(
     return found or guilty_pass.find(variant, product, fails, kept)
 
 
-def _unlike(plain: Trial) -> Callable[[Trial], bool]:
-    return lambda trial: behaviour(trial.seen.finished) != behaviour(plain.seen.finished)
+def _unlike(plain: Observation) -> Callable[[Observation], bool]:
+    return lambda seen: behaviour(seen.finished) != behaviour(plain.finished)
 
 
 def _of_a_difference(variants: Variants, other: axes.Point, kept: CaseFiles) -> Blame:
@@ -87,16 +88,17 @@ def find(variants: Variants, case: Case, other: axes.Point, kept: CaseFiles) -> 
         raise EvidenceError("this cell is not optimised. Use --blame in one that is")
     if undefined := _undefined(variants, kept):
         return undefined
-    if (plain := variants.at(_PLAIN).run().outcome).status.is_failure:
+    unoptimised = variants.at(_PLAIN)
+    if (plain := unoptimised.judged(unoptimised.run())).status.is_failure:
         return Blame(
             side="front-end", message=f"not the optimiser: it fails at O0 too ({plain.message})"
         )
-    kinds = {finding.kind for finding in problems.unexpected(case)}
+    kinds = {finding.kind for finding in case.unexpected}
 
-    def fails(trial: Trial) -> bool:
+    def fails(seen: Observation) -> bool:
         if kinds:
-            return any(finding.kind in kinds for finding in trial.seen.findings)
-        return trial.outcome.status.is_failure
+            return any(finding.kind in kinds for finding in seen.findings)
+        return unoptimised.judged(seen).status.is_failure
 
     if found := _bisected(variants, {}, fails, kept):
         return found

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
@@ -12,8 +11,8 @@ from sanmatrix.cell.running import AnyRun
 from sanmatrix.diagnose import reduction, script
 from sanmatrix.errors import SanmatrixError, StoppedError
 from sanmatrix.events import Note, Remark
+from sanmatrix.judge.verdict import Case
 from sanmatrix.llvm import functions
-from sanmatrix.records import Case
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.toolchain.reducers import Reducer
 
@@ -24,6 +23,7 @@ class CaseReduction:
     def __init__(self, run: AnyRun, case: Case) -> None:
         self.run, self.case = run, case
         self._kept = CaseFiles(run.space.results, case.id)
+        self._first: str | None = None
 
     def shrink(
         self,
@@ -56,9 +56,8 @@ class CaseReduction:
         finally:
             if result.is_file():
                 script.write(run, about, result, stem)
-                first = self.case.reduced or files.relative(result, space.root)
-                self.case = replace(self.case, reduced=first, files=self._kept.name)
-                run.journal.amend(self.case)
+                self._first = self._first or files.relative(result, space.root)
+                run.journal.explain(self.case.id, reduced=self._first, folder=self._kept.name)
         space.emit(Remark(f"{files.relative(result, space.root)}: {done}"))
         return result
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sanmatrix import process
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.errors import SanmatrixError, StoppedError
 from sanmatrix.events import Note
-from sanmatrix.records import Case, Finding, Status
-from sanmatrix.records.facts import Execution
+from sanmatrix.facts import Finding
+from sanmatrix.facts.extras import Execution
+from sanmatrix.judge.verdict import Case, Status
 
 SECONDS = 30
 
@@ -19,7 +20,6 @@ SECONDS = 30
 class Option:
     name: str
     value: str
-    tools: tuple[str, ...]
     # What it means if the option changes the result.
     meaning: str
 
@@ -28,35 +28,33 @@ OPTIONS = (
     Option(
         "detect_stack_use_after_return",
         "0",
-        ("asan",),
         "ASan moves locals off the stack, which misleads a conservative collector or a library "
         "that copies stacks",
     ),
-    Option("handle_segv", "2", ("asan", "tsan", "msan"), "the program's own handler hid the fault"),
+    Option("handle_segv", "2", "the program's own handler hid the fault"),
     Option(
         "fast_unwind_on_malloc",
         "0",
-        ("asan", "lsan"),
         "code without frame pointers cut the stack short, so that no suppression could match it",
     ),
     Option(
         "allocator_may_return_null",
         "1",
-        ("asan", "tsan", "msan"),
         "the program expects an allocation to fail",
     ),
-    Option("die_after_fork", "0", ("tsan",), "a child starts threads after a threaded fork"),
+    Option("die_after_fork", "0", "a child starts threads after a threaded fork"),
 )
+_ONLY_ONCE = "it ran once. --blame runs it again, to see whether the sanitizer is the cause"
 _STATIC = "-static cannot go with a sanitizer, whose runtime needs the loader. Leave it out here"
 
 
 @dataclass(frozen=True)
 class Again:
-    """How a kind runs a case again. Each gives the case as it then was."""
+    """How a kind runs a case again. Each gives the new case, or None if it did not run."""
 
-    with_options: Callable[[Case, Mapping[str, str]], Case]
+    with_options: Callable[[Case, Mapping[str, str]], Case | None]
     # None if it cannot be built beside the cell's own build.
-    unsanitized: Callable[[Case], Case] | None
+    unsanitized: Callable[[Case], Case | None] | None
 
 
 def _new(case: Case) -> list[Finding]:
@@ -71,14 +69,13 @@ def _is_unexplained(case: Case) -> bool:
 
 def _hints(run: AnyRun, case: Case, again: Again) -> Iterator[str]:
     # It may have failed for what it was compared with, or by chance.
-    if not again.with_options(case, {}).is_red:
+    if not ((same := again.with_options(case, {})) and same.is_red):
         return
     for option in OPTIONS:
-        if option.name in run.settings.options or not any(
-            map(run.target.sanitizer.has, option.tools)
-        ):
+        concerns = any(option.name in tool.conflicts for tool in run.target.sanitizer.tools)
+        if option.name in run.settings.options or not concerns:
             continue
-        other = again.with_options(case, {option.name: option.value})
+        other = again.with_options(case, {option.name: option.value}) or case
         setting = f"options = {{ {option.name} = {option.value} }}"
         if not other.is_red:
             yield f"{setting} makes it pass: {option.meaning}"
@@ -88,25 +85,28 @@ def _hints(run: AnyRun, case: Case, again: Again) -> Iterator[str]:
             return
     if again.unsanitized and not case.findings:
         plain = again.unsanitized(case)
-        if plain.facts and plain.is_red:
+        if plain and plain.is_red:
             yield "it fails without the sanitizer too"
-        elif plain.facts:
+        elif plain:
             yield "it passes without the sanitizer, and no known conflict explains that"
 
 
-def explain(run: AnyRun, again: Again, cases: Sequence[Case]) -> None:
-    """Each cause is tried once, and no status changes."""
+def explain(run: AnyRun, again: Again | None, cases: Sequence[Case]) -> None:
+    """Try each cause once. Without `again`, only say how to have that done."""
     if not any(tool.clang for tool in run.target.sanitizer.tools):
         return
     causes: dict[object, list[Case]] = {}
     for case in cases:
         if case.is_red and _links_statically(run, case):
-            run.journal.amend(replace(case, hints=(_STATIC,)))
+            run.journal.explain(case.id, hints=(_STATIC,))
         elif _is_unexplained(case):
             cause = case.status, tuple(each.identity for each in _new(case)) or case.message
             causes.setdefault(cause, []).append(case)
     with process.time_limit(SECONDS) as expired:
         for first, *_ in causes.values():
+            if again is None:
+                run.journal.explain(first.id, hints=(_ONLY_ONCE,))
+                continue
             run.space.emit(Note(f"trying {first.id} with other options"))
             try:
                 hints = tuple(_hints(run, first, again))
@@ -115,7 +115,7 @@ def explain(run: AnyRun, again: Again, cases: Sequence[Case]) -> None:
             except SanmatrixError:
                 continue
             if hints and not expired.is_set():
-                run.journal.amend(replace(first, hints=hints))
+                run.journal.explain(first.id, hints=hints)
     if expired.is_set():
         run.space.emit(Note(f"stopped trying other options after {SECONDS} s"))
 

@@ -11,13 +11,13 @@ from sanmatrix.compile.build import Build
 from sanmatrix.diagnose import bisection
 from sanmatrix.diagnose.own_passes import generated
 from sanmatrix.diagnose.variants import Variant
-from sanmatrix.harness.trial import Trial
+from sanmatrix.facts import Blame
 from sanmatrix.native import plugins
-from sanmatrix.records import Blame
 from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.run.launch import Observation
 
 
-def find(variant: Variant, fails: Callable[[Trial], bool], kept: CaseFiles) -> Blame | None:
+def find(variant: Variant, fails: Callable[[Observation], bool], kept: CaseFiles) -> Blame | None:
     """None if it has no IR of its own, or fails with all promises taken away."""
     front_end, source = variant.program.front_end, variant.program.source
     space, tools = front_end.space, front_end.target.tools

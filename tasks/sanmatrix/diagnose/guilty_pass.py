@@ -11,12 +11,12 @@ from sanmatrix.compile.build import BUILD_TIMEOUT
 from sanmatrix.diagnose import bisection
 from sanmatrix.diagnose.variants import Variant
 from sanmatrix.errors import EvidenceError, ToolError, some
+from sanmatrix.facts import Blame
 from sanmatrix.frontends.base import Product
 from sanmatrix.frontends.config import BuildConfig
-from sanmatrix.harness.trial import Trial
 from sanmatrix.llvm import functions
-from sanmatrix.records import Blame
 from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.run.launch import Observation
 
 
 def _again(argv: Sequence[str | Path], config: BuildConfig) -> str:
@@ -28,7 +28,7 @@ def _again(argv: Sequence[str | Path], config: BuildConfig) -> str:
     return done.stderr.decode(errors="replace")
 
 
-class _Compilation:
+class _ClangCall:
     """One call of clang, whose optional passes can be cut off after any number of them."""
 
     def __init__(self, argv: Sequence[str], config: BuildConfig) -> None:
@@ -63,7 +63,7 @@ class _Compilation:
 
 
 def find(
-    variant: Variant, product: Product, fails: Callable[[Trial], bool], kept: CaseFiles
+    variant: Variant, product: Product, fails: Callable[[Observation], bool], kept: CaseFiles
 ) -> Blame:
     """The runs of passes are counted through all that the program links, and then its own."""
     config = variant.harness.front_ends.config
@@ -72,7 +72,7 @@ def find(
             f"ASan and UBSan find nothing in it at O0, and {variant.program.front_end.name} runs "
             "LLVM by itself, so its passes cannot be bisected"
         )
-    parts = [_Compilation(argv, config) for argv in (*product.linkage.compiles, *product.compiles)]
+    parts = [_ClangCall(argv, config) for argv in (*product.linkage.compiles, *product.compiles)]
 
     def fails_after(limit: int) -> bool:
         for part in parts:
@@ -98,7 +98,7 @@ def find(
     return _blame(part, max(right, 0), wrong, kept)
 
 
-def _blame(part: _Compilation, right: int, wrong: int, kept: CaseFiles) -> Blame:
+def _blame(part: _ClangCall, right: int, wrong: int, kept: CaseFiles) -> Blame:
     """Keep the code before and after the guilty run."""
     guilty, space = part.runs[wrong - 1], part.config.space
     paths = {"before": kept.path("before.ll"), "after": kept.path("after.ll")}

@@ -10,11 +10,11 @@ from sanmatrix import files
 from sanmatrix.compile.build import Build
 from sanmatrix.diagnose import bisection
 from sanmatrix.diagnose.variants import Variant
+from sanmatrix.facts import Blame
 from sanmatrix.frontends.base import Source
-from sanmatrix.harness.trial import Trial
-from sanmatrix.records import Blame
+from sanmatrix.judge.runs import difference
 from sanmatrix.run.case_files import CaseFiles
-from sanmatrix.run.classify import difference
+from sanmatrix.run.launch import Observation
 
 _MOST_PASSES = 1 << 24
 
@@ -34,7 +34,7 @@ def generated(variant: Variant, source: Source) -> Path:
 
 
 def find(
-    own: Variant, plain: Variant, fails: Callable[[Trial], bool], kept: CaseFiles
+    own: Variant, plain: Variant, fails: Callable[[Observation], bool], kept: CaseFiles
 ) -> Blame | None:
     """None unless the IR that it emits in this cell fails when it is built at O0 too."""
     front_end, source = own.program.front_end, own.program.source

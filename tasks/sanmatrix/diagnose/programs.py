@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from sanmatrix import files
+from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile.build import Build
 from sanmatrix.compile.suffixes import IR
@@ -21,11 +22,11 @@ from sanmatrix.diagnose.same_bug import Bug, SameBug
 from sanmatrix.diagnose.variants import Variant, Variants
 from sanmatrix.errors import SanmatrixError, StoppedError, ToolError
 from sanmatrix.events import Note, Remark
-from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.facts import Blame
+from sanmatrix.facts.extras import ProgramRun
+from sanmatrix.judge.verdict import Case
 from sanmatrix.llvm.preparing import is_bitcode
 from sanmatrix.matrix.axes import Point
-from sanmatrix.records import Blame, Case
-from sanmatrix.records.facts import ProgramRun
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.toolchain import reducers
 
@@ -37,9 +38,8 @@ class _About(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _again(run: AnyRun, harness: Harness) -> conflicts.Again:
-    def ran(variant: Variant, options: Mapping[str, str] | None = None) -> Case:
-        facts = ProgramRun(reused=False, expected=variant.program.expected.finding)
-        return variant.run(options=options).case(facts)
+    def ran(variant: Variant, options: Mapping[str, str]) -> Case:
+        return variant.judged(variant.run(options=options))
 
     def with_options(case: Case, options: Mapping[str, str]) -> Case:
         return ran(Variant(harness, built(case.id)), options)
@@ -50,7 +50,7 @@ def _again(run: AnyRun, harness: Harness) -> conflicts.Again:
         return replace(program, product=harness.build(program))
 
     def unsanitized(case: Case) -> Case:
-        return ran(Variants(run, harness, case.id).at({"sanitizer": "none"}))
+        return ran(Variants(run, harness, case.id).at({"sanitizer": "none"}), {})
 
     # A set-up that ran again for another cell could change what this one's programs read.
     alone = not (run.settings.setup or any(each.setup for each in run.matrix.compilers.values()))
@@ -76,7 +76,7 @@ def explain(run: AnyRun, harness: Harness, *, blame: bool) -> None:
             raise
         except SanmatrixError as error:
             found = Blame(side="unknown", message=f"no answer: {error}")
-        run.journal.amend(replace(case, blame=found, files=kept.if_any))
+        run.journal.explain(case.id, blame=found, folder=kept.if_any)
     if run.request.reduce:
         reduce = functools.partial(_reduce, harness, other or {"opt": "O0"})
         case_reduction.each(run, failing(), reduce)

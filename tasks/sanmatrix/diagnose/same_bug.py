@@ -10,13 +10,13 @@ from pathlib import Path
 from sanmatrix.compile.build import BuildError
 from sanmatrix.diagnose.variants import Variant, Variants
 from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError
-from sanmatrix.harness.comparison import discard
+from sanmatrix.judge.verdict import Case
 from sanmatrix.matrix import axes
 from sanmatrix.matrix.axes import Point
 from sanmatrix.process import Ending, Finished
-from sanmatrix.records import Case
-from sanmatrix.reports import causes, problems
 from sanmatrix.run.launch import Observation
+from sanmatrix.sanitizers import findings
+from sanmatrix.sanitizers.table import FOR_BUGS, FOR_VALUES, SANITIZERS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,29 +64,29 @@ def _patience(seen: Observation) -> float:
 
 def of(variants: Variants, case: Case, point: Point) -> Bug:
     """The bug of a failing case. If it has no finding, it is compared with itself at `point`."""
-    if found := [each for each in problems.unexpected(case) if each.compiler]:
-        gravest = min(found, key=causes.gravity_of)
+    if found := [each for each in case.unexpected if each.compiler]:
+        gravest = min(found, key=findings.gravity_of)
         return Bug(kind=gravest.kind, function=gravest.function, in_compiler=True, seconds=0)
-    seen = variants.at().run().seen
-    if found := problems.unexpected(case):
-        gravest = min(found, key=causes.gravity_of)
+    seen = variants.at().run()
+    if found := case.unexpected:
+        gravest = min(found, key=findings.gravity_of)
         return Bug(kind=gravest.kind, function=gravest.function, seconds=_patience(seen))
-    reference = variants.at(point).run().seen
+    reference = variants.at(point).run()
     if not (difference := _difference(point, seen.finished, reference.finished)):
         raise EvidenceError(
             "it has no finding, and no exit code or output that differs from that at "
             + axes.spelled(point)
         )
     undefined, seconds = {}, _patience(reference)
-    for sanitizer in ("asan+ubsan", "msan"):
+    for sanitizer in (FOR_BUGS, FOR_VALUES):
         try:
-            seen = variants.checked_by(sanitizer).run().seen
+            seen = variants.checked_by(sanitizer).run()
         except SanmatrixError as error:
             # MSan cannot check every language, or run on every system.
-            if sanitizer != "msan" or isinstance(error, StoppedError):
+            if sanitizer is FOR_BUGS or isinstance(error, StoppedError):
                 raise
             continue
-        undefined[sanitizer] = tuple(sorted({finding.kind for finding in seen.findings}))
+        undefined[sanitizer.name] = tuple(sorted({finding.kind for finding in seen.findings}))
         seconds = max(seconds, _patience(seen))
     return Bug(difference=difference, undefined=undefined, seconds=seconds)
 
@@ -108,26 +108,29 @@ class SameBug:
         except BuildError:
             return False
         wanted = self.bug.kind, self.bug.function
-        return any((f.kind, f.function) == wanted and not f.known for f in seen.findings)
+        return any(
+            (f.kind, f.function) == wanted and not f.known
+            for f in self.variants.at().judged(seen).findings
+        )
 
     def _breaks_the_compiler(self, candidate: Path) -> bool:
         variant = self.variants.at()
-        watch = variant.harness.compilations.watch(variant.program.front_end)
+        watch = variant.harness.compilation(variant.program.front_end)
         assert watch
         with contextlib.suppress(BuildError):
-            discard(variant.build(replace(variant.source(candidate), through=watch)))
+            variant.build(replace(variant.source(candidate), through=watch)).discard()
         watch.clear()
         wanted = self.bug.kind, self.bug.function
-        return any((each.kind, each.function) == wanted for each in watch.findings)
+        return any((f.kind, f.function) == wanted for _, seen in watch.runs for f in seen.findings)
 
     def _runs(
         self, variant: Variant, candidate: Path, times: int = 1, strict: bool = False
     ) -> list[Observation]:
         product = variant.build(variant.source(candidate, generated=self.generated, strict=strict))
         try:
-            return [variant.run(product, self.bug.seconds).seen for _ in range(times)]
+            return [variant.run(product, timeout=self.bug.seconds) for _ in range(times)]
         finally:
-            discard(product)
+            product.discard()
 
     def _differs(self, candidate: Path, wanted: Difference) -> bool:
         """Twice, since a program that prints an address differs from itself too."""
@@ -141,7 +144,7 @@ class SameBug:
             if _difference(wanted.point, one.finished, other.finished) != wanted:
                 return False
         for sanitizer, kinds in undefined.items():
-            (seen,) = self._runs(variants.checked_by(sanitizer), candidate)
+            (seen,) = self._runs(variants.checked_by(SANITIZERS[sanitizer]), candidate)
             unchecked = seen.failures or seen.finished.ending is not Ending.EXITED
             if unchecked or any(finding.kind not in kinds for finding in seen.findings):
                 return False

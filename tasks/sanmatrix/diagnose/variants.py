@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import shutil
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from sanmatrix.cases import known
+from sanmatrix.cell import runtime
+from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.errors import UnsupportedError
 from sanmatrix.frontends.base import Product, Source
-from sanmatrix.harness import assembly, comparison, runtime
-from sanmatrix.harness.programs import Harness, Program
-from sanmatrix.harness.trial import Trial, attempt
+from sanmatrix.judge import programs
+from sanmatrix.judge.verdict import Case
 from sanmatrix.matrix.axes import Point
+from sanmatrix.run.launch import Observation
+from sanmatrix.sanitizers.table import Sanitizer
 
 
 @dataclass(frozen=True)
@@ -33,29 +35,13 @@ class Variant:
     def build(self, instead: Source | None = None) -> Product:
         return self.harness.build(replace(self.program, source=instead or self.program.source))
 
-    def run(
-        self,
-        product: Product | None = None,
-        timeout: float | None = None,
-        options: Mapping[str, str] | None = None,
-    ) -> Trial:
-        harness, program = self.harness, self.program
-        launch = harness.launch(program, product or self.build())
-        limit = min(launch.timeout, timeout or launch.timeout)
-        launch = replace(launch, snapshots=False, profiles=None, timeout=limit)
-        launch = replace(launch, options={**launch.options, **(options or {})})
-        try:
-            trial = attempt(
-                harness.executor,
-                program.id,
-                launch,
-                program.expected,
-                known.of_programs(harness.cell, harness.space.root),
-            )
-        finally:
-            shutil.rmtree(launch.scratch, ignore_errors=True)
-        done = comparison.anonymous(trial.seen.finished, launch)
-        return replace(trial, seen=replace(trial.seen, finished=done))
+    def run(self, product: Product | None = None, **changes: Any) -> Observation:
+        return self.harness.observe(
+            replace(self.program, product=product or self.build()), **changes
+        )
+
+    def judged(self, seen: Observation) -> Case:
+        return programs.of_run(self.program.id, seen, self.program.expected, self.harness.excuses)
 
 
 class Variants:
@@ -70,22 +56,20 @@ class Variants:
     def at(self, point: Point | None = None) -> Variant:
         """Without a point, the cell's own."""
         whole = {**self.run.cell.point, **(point or {})}
-        return self._once(
-            tuple(whole.items()), lambda: assembly.harness_at(self._uncached, self._own, whole)
-        )
+        return self._once(tuple(whole.items()), lambda: self._own.at(self._uncached, whole))
 
-    def checked_by(self, sanitizer: str) -> Variant:
+    def checked_by(self, sanitizer: Sanitizer) -> Variant:
         """Unoptimised, to look for undefined behaviour. Nothing that the task says excuses that."""
 
         def make() -> Harness:
-            cell, run = self.run.cell, assembly.without_gaps(self._uncached)
+            cell, run = self.run.cell, self._uncached.without_gaps()
             settings = replace(cell.settings, known=(), suppressions=())
-            run = run.under(replace(cell, sanitizer=sanitizer, opt="O0", settings=settings))
+            run = run.under(replace(cell, sanitizer=sanitizer.name, opt="O0", settings=settings))
             run.target.tools.llvm.require_runtimes(run.target.sanitizer)
-            harness = assembly.harness(run, runtime.named_by(run), leaks=False)
+            harness = Harness.of(run, runtime.named_by(run), leaks=False)
             return replace(harness, expectations=self._own.expectations)
 
-        return self._once(sanitizer, make)
+        return self._once(sanitizer.name, make)
 
     def _once(self, key: object, make: Callable[[], Harness]) -> Variant:
         with self._lock:

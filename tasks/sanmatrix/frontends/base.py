@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +12,11 @@ from sanmatrix.compile.build import Build, Runner
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import UnsupportedError
+from sanmatrix.facts.units import Unit
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.matrix.keys import Commands, Words
-from sanmatrix.records.inventory import Unit
 from sanmatrix.sanitizers import options
-from sanmatrix.sanitizers.table import LEAK, Tool
+from sanmatrix.sanitizers.table import LEAK, Tool, Trait
 
 if TYPE_CHECKING:
     from sanmatrix.frontends.executables import Inspector
@@ -81,6 +82,10 @@ class Product:
             compiles=built.compiles,
             links=built.links,
         )
+
+    def discard(self) -> None:
+        if self.folder:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,7 +184,7 @@ class FrontEnd:
         """A read of a vector's spare capacity, where ASan is to see that."""
         given = self.config.cell.settings.options
         wanted = options.is_on(given.get("detect_container_overflow", "1"))
-        if not (wanted and self.target.sanitizer.has("asan") and self.target.watched):
+        if not (wanted and self.target.sanitizer.having(Trait.CONTAINERS) and self.target.watched):
             return []
         kind = "container-overflow"
         source = Source(_PLANTED / f"{kind}.cpp")

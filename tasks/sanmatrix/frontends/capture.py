@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import shutil
 import threading
-import time
 from collections.abc import Callable
 
+from sanmatrix import freshness
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.frontends.base import Modules
 from sanmatrix.matrix import placeholders
@@ -32,12 +32,10 @@ def modules(
         if not all(path.is_relative_to(build.folder) for path in paths):
             turn.enter_context(_TURN)
             turn.enter_context(space.locked("capture", "the capture's files"))
-        earlier = {path: path.stat().st_ctime_ns for path in paths if path.exists()}
-        # Two writes within one tick of the file clock could not be told apart.
-        time.sleep(0.02 if earlier else 0)
+        began = freshness.now()
         run()
         for path in paths:
-            if not path.is_file() or path.stat().st_ctime_ns == earlier.get(path):
+            if not freshness.written_since(path, began):
                 raise BuildError(f"the capture commands did not write {path}", build.log)
         copies = [shutil.copyfile(path, space.new_scratch() / path.name) for path in paths]
     return Modules(copies[0], copies[1] if capture.postopt else None)

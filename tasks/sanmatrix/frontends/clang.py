@@ -14,6 +14,7 @@ from sanmatrix.compile import environment, flags, opt_outs
 from sanmatrix.compile.build import UNLISTED_INPUTS, Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
+from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.frontends.base import (
     Controls,
     FrontEnd,
@@ -23,7 +24,6 @@ from sanmatrix.frontends.base import (
     level_for_proofs,
 )
 from sanmatrix.frontends.config import BuildConfig
-from sanmatrix.records.inventory import Origin, Unit
 
 _INCLUDE_OPTIONS = "-I|-iquote|-isystem|-idirafter|--include-directory"
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")

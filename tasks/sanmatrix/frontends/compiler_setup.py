@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import secrets
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +18,6 @@ from sanmatrix.matrix import Compiler, placeholders
 from sanmatrix.sanitizers import options
 
 _TIMEOUT = 4 * 3600
-# A set-up that does not say what it reads is reused only within one process.
-_THIS_PROCESS = secrets.token_hex(8)
 
 
 def _is_sanitized(compiler: Compiler, target: Target) -> bool:
@@ -70,11 +67,12 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
     key: list[object] = [commands, environment.key(env), target.tools.llvm.identity, sources]
     key += [own.identity] if own else []
     env |= own.env | options.unjudged(space.scratch / "unjudged") if own else {}
-    key.append("" if compiler.setup_inputs else _THIS_PROCESS)
+    key.append("" if compiler.setup_inputs else cache.freshness.run)
 
     log = space.results / f"setup-{compiler.name}.log"
 
     def make(build: Build) -> Path:
+        build.by_lists = True
         space.emit(Note(f"setting up {compiler.name}"))
         try:
             for command in commands:

@@ -14,6 +14,7 @@ from sanmatrix.compile import environment, flags
 from sanmatrix.compile.build import Build, BuildError, Runner, files_named
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError, ToolError
+from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.frontends import capture, compiler_setup, link_inputs
 from sanmatrix.frontends.base import Controls, FrontEnd, Modules, Product, Source
 from sanmatrix.frontends.config import BuildConfig
@@ -23,7 +24,6 @@ from sanmatrix.frontends.ir import Ir
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.matrix import Compiler, axes, placeholders
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import Tool
 
@@ -124,7 +124,7 @@ class Described(FrontEnd):
         return (
             globs.digest(root, patterns, f"{self._at}.inputs"),
             globs.digest(root, compiler.setup_inputs, f"{self._at}.setup_inputs"),
-            [repr(compiler), *compiler.later_keys, self._values["setup"], target.platform.name],
+            [repr(compiler), self._values["setup"], target.platform.name],
             [target.tools.llvm.identity, compiler.uses_rust and target.tools.rust.identity],
             [environment.key(self.config.env | self._tool_env), self.config.own_env],
         )
@@ -180,6 +180,7 @@ class Described(FrontEnd):
         out = build.folder / f"{source.path.stem}{suffix}"
         values = self._values_for(source, build.folder, out)
         build.depend_on([source.path, *source.more])
+        build.by_lists = True
         printed = self._run(build, self.compiler.build, values, {}, source.through)
         if self.compiler.stdout:
             out.write_bytes(printed)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import freshness
 from sanmatrix.compile.build import Build
 from sanmatrix.compile.cache import BuildCache
 
@@ -26,7 +26,7 @@ class Emitted:
             modules = emit(build)
             build.reusable &= key is not None
             build.facts |= {"folder": str(build.folder), "modules": list(map(str, modules))}
-            build.hashed |= {str(module): files.file_digest(module) for module in modules}
+            build.hashed |= freshness.digests(modules)
             return modules[0]
 
         built = cache.build(["emitted", key], env, make)

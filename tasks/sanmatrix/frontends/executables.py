@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import globs
+from sanmatrix.compile import instrumented
 from sanmatrix.compile.suffixes import SUFFIXES
+from sanmatrix.facts import Frame
+from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.frontends.base import Product
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.matrix import Compiler
-from sanmatrix.records import Frame
-from sanmatrix.records.inventory import Origin, Unit
-from sanmatrix.sanitizers import audit, findings, symbols
+from sanmatrix.sanitizers import audit, findings
 from sanmatrix.sanitizers.table import Tool
 from sanmatrix.toolchain.llvm import Llvm
 
@@ -62,28 +63,12 @@ class Executable:
         return in_main or origin is Origin.GENERATED
 
     def checked_functions(self, tool: Tool) -> list[Unit]:
-        llvm = self.llvm
-        nm, objdump, symbolizer = map(llvm.tool, ("llvm-nm", "llvm-objdump", "llvm-symbolizer"))
-        sites = list(audit.check_sites(nm, objdump, self.path, tool))
-        places = symbols.locate(symbolizer, str(self.path), [hex(site.address) for site in sites])
-        return [
-            Unit(
-                name=site.function,
-                origin=self.origin(frames[-1] if frames else Frame(), site.function),
-                checks=frozenset({tool.name}),
-            )
-            for site, frames in zip(sites, places, strict=True)
-        ]
-
-    def links(self, tool: Tool) -> bool:
-        nm = self.llvm.tool("llvm-nm")
-        listings = (audit.members(nm, self.path, dynamic=dynamic) for dynamic in (False, True))
-        return any(listing[0].has(tool.marker) for listing in listings)
+        return instrumented.checked_functions(self.llvm, self.path, tool, self.origin)
 
     def why_unchecked(self, tool: Tool) -> str:
         """The likely cause and its cure, given that its generated code has no checks."""
         name = self.compiler.name
-        if not self.links(tool):
+        if not audit.links(self.path, tool):
             return (
                 f"{name} did not link the {tool.title} runtime. Pass it {{fsanitize}} in its "
                 '`build` or `env`, or let it emit IR and set emits = "llvm-ir".'

@@ -14,6 +14,7 @@ from sanmatrix.compile.build import BUILD_TIMEOUT, UNLISTED_INPUTS, Build, Build
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.modules import unit
+from sanmatrix.facts.units import Origin
 from sanmatrix.frontends.base import (
     FrontEnd,
     Modules,
@@ -22,8 +23,7 @@ from sanmatrix.frontends.base import (
 )
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.llvm.preparing import is_bitcode, prepare
-from sanmatrix.records.inventory import Origin
-from sanmatrix.sanitizers.table import Tool
+from sanmatrix.sanitizers.table import Tool, Trait
 
 _NO_INSTRUCTION = re.compile(r"Cannot select|Do not know how to (split|widen|promote|expand)")
 # Each of an architecture's flags includes those before it.
@@ -42,8 +42,8 @@ class Ir(FrontEnd):
         self._is_optimised = is_optimised
 
     def gap(self, tool: Tool) -> str | None:
-        if tool.name == "ubsan" and (lack := self.target.plugin.lack):
-            return f"UBSan needs our plugin to check LLVM IR: {lack}"
+        if Trait.FRONT_END_CHECKS in tool.traits and (lack := self.target.plugin.lack):
+            return f"{tool.title} needs our plugin to check LLVM IR: {lack}"
         return tool.gap(self.name)
 
     def with_flags(self, more: Sequence[str]) -> Ir:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from concurrent import futures
 from pathlib import Path
 
 from sanmatrix import files, globs
@@ -14,6 +13,7 @@ from sanmatrix.errors import ConfigError
 from sanmatrix.frontends.clang import Clang
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.ir import Ir
+from sanmatrix.process import schedule
 
 
 def build(config: BuildConfig, words: Iterable[str], key: str) -> Linkage:
@@ -44,8 +44,8 @@ def build(config: BuildConfig, words: Iterable[str], key: str) -> Linkage:
         name: (Ir(config) if name == "ir" else Clang(config, name)).with_flags(more)
         for name in dict(sources)
     }
-    with futures.ThreadPoolExecutor(config.space.jobs) as pool:
-        built = list(pool.map(lambda each: compilers[each[0]].build_object(each[1]), sources))
+    jobs = config.space.jobs
+    built = schedule.mapped(lambda each: compilers[each[0]].build_object(each[1]), sources, jobs)
     return Linkage(
         objects=tuple(str(each.path) for each in built),
         libraries=tuple(libraries),

@@ -14,7 +14,7 @@ from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.wrapper import install
 from sanmatrix.frontends.base import Controls, FrontEnd, Product, Source
 from sanmatrix.frontends.config import BuildConfig
-from sanmatrix.frontends.rust import Rust
+from sanmatrix.frontends.rust import Rustc
 from sanmatrix.matrix import placeholders
 from sanmatrix.sanitizers.table import Tool
 
@@ -41,7 +41,7 @@ class OwnBuild(FrontEnd):
         self.env = variables.instrumented(cell, target, space, values, self.wrapper, cargo_folder)
         # All that decides how the project is built.
         self.identity = [self.env, self.wrapper.config, install.program(target, space)]
-        self.reader = contents.Reader(
+        self.reader = contents.ContentsReader(
             target, space, config.runtime.path if config.runtime else None
         )
 
@@ -69,7 +69,7 @@ class OwnBuild(FrontEnd):
 
     def controls(self, *, leak: bool) -> Controls:
         """Those in C are built as a makefile would: by CC, with CFLAGS and LDFLAGS."""
-        rust = Rust(self.config)
+        rust = Rustc(self.config)
         in_rust = "rust" in self.languages and (rust.tools or not self.target.sanitizer.tools)
         more = rust.controls(leak=False).planted if in_rust else ()
         return Controls(planted=[*super().controls(leak=leak).planted, *more])

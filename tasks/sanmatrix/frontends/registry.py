@@ -18,16 +18,17 @@ from sanmatrix.frontends.clang import Clang
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.described import Described
 from sanmatrix.frontends.ir import Ir
-from sanmatrix.frontends.rust import Rust
+from sanmatrix.frontends.rust import Rustc
 from sanmatrix.matrix import Compiler
 from sanmatrix.sanitizers import audit
+from sanmatrix.sanitizers.table import Trait
 
 # By the names that `compile/suffixes.py` gives their files.
 BUILT_IN: dict[str, Callable[[BuildConfig], FrontEnd]] = {
     "c": functools.partial(Clang, name="c"),
     "c++": functools.partial(Clang, name="c++"),
     "ir": Ir,
-    "rust": Rust,
+    "rust": Rustc,
 }
 
 
@@ -74,8 +75,8 @@ class FrontEnds:
         if not front_end.tools:
             return front_end.gap(sanitizer.tools[0])
         # Uninstrumented code in the same process is what gives MSan its false reports.
-        if sanitizer.has("msan") and (self.sources.cxx or self.runtime.cxx):
-            return sanitizer.tools[0].gap("c++")
+        if (tool := sanitizer.having(Trait.WHOLE_PROGRAM)) and (self.sources + self.runtime).cxx:
+            return tool.gap("c++")
         return None
 
     def in_use(self, wanted: Iterable[FrontEnd]) -> list[FrontEnd]:

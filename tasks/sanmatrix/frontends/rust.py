@@ -13,6 +13,7 @@ from sanmatrix.compile import environment, flags, rustflags
 from sanmatrix.compile.build import Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
+from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.frontends import rust_heap
 from sanmatrix.frontends.base import (
     Controls,
@@ -22,13 +23,12 @@ from sanmatrix.frontends.base import (
     Source,
     level_for_proofs,
 )
-from sanmatrix.records.inventory import Origin, Unit
 from sanmatrix.sanitizers import audit
 
 _ON_THE_STACK = "stack-buffer-overflow"
 
 
-class Rust(FrontEnd):
+class Rustc(FrontEnd):
     name = language = "rust"
 
     @functools.cached_property
@@ -76,7 +76,7 @@ class Rust(FrontEnd):
         return Modules(output, flags=tuple(words))
 
     def build(self, source: Source, linkage: Linkage) -> Product:
-        own = Rust(replace(self.config, more_flags=source.flags)) if source.flags else self
+        own = Rustc(replace(self.config, more_flags=source.flags)) if source.flags else self
         return Product.of(own._executable(source.path, linkage), linkage)
 
     def _executable(self, source: Path, linkage: Linkage) -> Built:

@@ -12,13 +12,14 @@ from sanmatrix.compile.runtime.install import Runtime
 from sanmatrix.compile.target import Target
 from sanmatrix.frontends.base import FrontEnd, Planted, Source, planted
 from sanmatrix.sanitizers import audit
+from sanmatrix.sanitizers.table import Trait
 
 KIND = "heap-use-after-free"
 IN_THE_RUNTIME = "the runtime"
 
 
 def is_in_doubt(target: Target) -> bool:
-    return target.sanitizer.has("asan") and not target.platform.rust_uses_malloc
+    return bool(target.sanitizer.having(Trait.ADDRESSES)) and not target.platform.rust_uses_malloc
 
 
 def is_in(runtime: Runtime) -> bool:

@@ -44,7 +44,7 @@ class Block:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
+class Definition:
     """The function that a question is about."""
 
     attributes: tuple[str, ...]
@@ -73,10 +73,10 @@ class Module:
     layout: str
     triple: str
     symbols: dict[str, Symbol]
-    subject: Subject | None
+    subject: Definition | None
 
     @property
-    def function(self) -> Subject:
+    def function(self) -> Definition:
         assert self.subject is not None
         return self.subject
 

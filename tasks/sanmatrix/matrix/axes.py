@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from sanmatrix.errors import ConfigError, unknown
-from sanmatrix.records import CellId
+from sanmatrix.facts import CellId
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from sanmatrix.sanitizers.table import SANITIZERS, TOOLS
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import axes, placeholders, settings
-from sanmatrix.matrix.model import Capture, Compiler, Variant
+from sanmatrix.matrix.model import Capture, Compiler, When
 
 _SETUP = placeholders.AXIS | placeholders.TOOL | {"dir", "setup"}
 _BUILD = placeholders.PROGRAM | {"out", "setup", "flags"}
@@ -31,9 +31,9 @@ def _plain(table: Mapping[str, Any], at: str) -> dict[str, Any]:
     return {**values, "env": settings.environment(table.get("env", {}), f"{at}.env")}
 
 
-def _variant(entry: Mapping[str, Any], at: str) -> Variant:
+def _variant(entry: Mapping[str, Any], at: str) -> When:
     given = {key: entry[key] for key in ("flags", "env", "link") if key in entry}
-    return Variant(where=axes.selector(entry, at, besides=given), **_plain(given, at))
+    return When(where=axes.selector(entry, at, besides=given), **_plain(given, at))
 
 
 def _compiler(name: str, table: Mapping[str, Any], at: str) -> Compiler:

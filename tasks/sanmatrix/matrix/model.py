@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
+from sanmatrix.facts import CellId
 from sanmatrix.folders import Folders
-from sanmatrix.matrix.axes import Point, Selector
+from sanmatrix.matrix.axes import Point, Selector, matches
 from sanmatrix.matrix.keys import Commands, Words
-from sanmatrix.matrix.settings import Settings, calls_rust
+from sanmatrix.matrix.settings import Known, Settings, calls_rust
 from sanmatrix.pins import LlvmPin, Pins
-from sanmatrix.records import CellId
 
 Keys = TypeVar("Keys", bound=Settings)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Variant:
+class When:
     """What a compiler gets in addition, in the cells that match."""
 
     where: Selector
@@ -47,17 +47,16 @@ class Compiler:
     rust: bool | None = None
     build: Commands = ()
     stdout: bool = False
-    # Stored fingerprints hash its repr, so the keys of later releases stay out of that.
-    sanitize: bool = field(default=False, repr=False)
-    options: Mapping[str, str] = field(default_factory=dict, repr=False)
-    optimised: bool = field(default=False, repr=False)
-    pass_limit: Words = field(default=(), repr=False)
+    sanitize: bool = False
+    options: Mapping[str, str] = field(default_factory=dict)
+    optimised: bool = False
+    pass_limit: Words = ()
     modules: Words = ()
     link: Words = ()
     opt: Mapping[str, Words] = field(default_factory=dict)
     flags: Words = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    when: tuple[Variant, ...] = ()
+    when: tuple[When, ...] = ()
     sanitizers: Words | None = None
     inputs: Words = ()
     controls: Words = ()
@@ -67,12 +66,6 @@ class Compiler:
     @property
     def uses_rust(self) -> bool:
         return calls_rust(self.rust, [*self.setup, *self.build])
-
-    @property
-    def later_keys(self) -> list[str]:
-        """Those that are set, of the keys that its repr lacks."""
-        values = {each.name: getattr(self, each.name) for each in fields(self) if not each.repr}
-        return [f"{self.name}.{name}={value!r}" for name, value in values.items() if value]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +88,11 @@ class Cell(CellId):
     def key(self, setting: str) -> str:
         """The name of one of the task's keys, for messages."""
         return f"{self.file}: tasks.{self.task}.{setting}"
+
+    @property
+    def known(self) -> list[Known]:
+        """The entries of `known` that apply to it."""
+        return [entry for entry in self.settings.known if matches(entry.where, self)]
 
     @property
     def other_side(self) -> Point:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from sanmatrix.errors import ConfigError, unknown
-from sanmatrix.records import CellId
+from sanmatrix.facts import CellId
 
 Values = Mapping[str, str | list[str] | Callable[[], str | list[str]]]
 

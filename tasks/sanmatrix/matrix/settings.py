@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sanmatrix.errors import ConfigError, unknown
+from sanmatrix.facts.gaps import GapKind
 from sanmatrix.matrix import axes, placeholders
 from sanmatrix.matrix.keys import Commands, TaskKind, Words, key
-from sanmatrix.records.gaps import GapKind
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import KINDS, VARIABLES
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent import futures
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +12,7 @@ import msgspec
 
 from sanmatrix import files, process
 from sanmatrix.errors import ToolError
+from sanmatrix.process import schedule
 from sanmatrix.toolchain import conda
 from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.toolchain.toolbox import Toolbox
@@ -102,8 +102,9 @@ def provision(
     def build(folder: Path) -> None:
         output = folder / part.output
         objects = {folder / f"{source.stem}.o": argv for source, argv in units(part, tools).items()}
-        with futures.ThreadPoolExecutor() as pool:
-            list(pool.map(lambda made: run([*objects[made], *flags, "-o", made]), objects))
+        schedule.mapped(
+            run, ([*argv, *flags, "-o", str(o)] for o, argv in objects.items()), os.cpu_count() or 1
+        )
         run(joining(part, llvm, objects, output))
         for made in objects:
             made.unlink()

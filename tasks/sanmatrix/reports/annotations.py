@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 
 from sanmatrix.errors import some
-from sanmatrix.records import CellStatus, Record
+from sanmatrix.judge.verdict import CellStatus, Record
 from sanmatrix.reports import problems, text
 from sanmatrix.reports.overview import clip
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable, Sequence
 
-from sanmatrix.records import Case, CellId, Record
+from sanmatrix.facts import CellId
+from sanmatrix.judge.verdict import Case, Record
 from sanmatrix.reports.problems import Problem
 
 _PHRASES = {

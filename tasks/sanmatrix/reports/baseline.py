@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sanmatrix.records import Record, Status
+from sanmatrix.judge.verdict import Record, Status
 from sanmatrix.reports import problems
 from sanmatrix.reports.axes import Runs
 

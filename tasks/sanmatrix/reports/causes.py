@@ -8,32 +8,18 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from sanmatrix.records import Finding, Frame, Status
-from sanmatrix.reports.problems import Problem, unexpected
-from sanmatrix.sanitizers.table import LEAK, TOOLS
-
-_CORRUPTION = TOOLS["asan"].proving | {"double-free", "bad-free", "invalid-free"}
-_CORRUPTION |= {"invalid-read", "invalid-write", "unaddressable-access"}
-# UBSan says these just before ASan or a signal stops the same access.
-_BAD_ACCESS = _CORRUPTION | {"out-of-bounds-index", "insufficient-object-size"}
-_BAD_ACCESS |= {"null-pointer-use", "segv"}
-_MISALIGNED = "misaligned-pointer-use"
+from sanmatrix.facts import Finding, Frame
+from sanmatrix.judge.verdict import Status
+from sanmatrix.reports.problems import Problem
+from sanmatrix.sanitizers import findings
+from sanmatrix.sanitizers.table import LEAK
 
 
 def _gravity(problem: Problem) -> int:
     """0 is the gravest. What kept checks from running at all comes before any one bug."""
     if problem.control or problem.case.status is Status.BUILD_ERROR:
         return 0
-    return gravity_of(problem.finding) if problem.finding else 5
-
-
-def gravity_of(finding: Finding) -> int:
-    kind, tool = finding.kind, finding.tool
-    if kind in _CORRUPTION:
-        return 1
-    if kind in (LEAK, _MISALIGNED):
-        return 7 if kind == LEAK else 6
-    return 4 if tool == "ubsan" and kind not in _BAD_ACCESS else 3 if tool == "ubsan" else 2
+    return findings.gravity_of(problem.finding) if problem.finding else 5
 
 
 def _allocation(finding: Finding) -> tuple[Frame, ...]:
@@ -53,8 +39,8 @@ def _calls(finding: Finding) -> list[Hashable]:
 def _roots(finding: Finding, calls: set[Hashable]) -> Iterator[Hashable]:
     if finding.root:
         yield finding.root
-    if finding.line and finding.kind in (*_BAD_ACCESS, _MISALIGNED):
-        yield finding.file, finding.line, finding.kind == _MISALIGNED
+    if finding.line and finding.kind in (*findings.BAD_ACCESS, findings.MISALIGNED):
+        yield finding.file, finding.line, finding.kind == findings.MISALIGNED
     if finding.kind == LEAK:
         # What one call leaked, itself and through the functions that it called.
         yield from filter(calls.__contains__, _calls(finding))
@@ -67,7 +53,7 @@ def grouped(problems: Sequence[Problem]) -> list[Problem]:
     ranked = sorted(problems, key=lambda p: (not p.is_red, _gravity(p), -len(p.hits)))
     index = {p.finding.identity: at for at, p in enumerate(ranked) if p.finding}
     cases = {id(case): case for p in ranked if p.finding for _, case in p.hits}
-    every = [f for case in cases.values() for f in unexpected(case) if f.identity in index]
+    every = [f for case in cases.values() for f in case.unexpected if f.identity in index]
     calls = {call for f in every if f.kind == LEAK for call in _calls(f)[:1]}
     leader = list(range(len(ranked)))
 

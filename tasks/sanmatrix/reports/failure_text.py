@@ -7,19 +7,21 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from sanmatrix.records import Case, Finding
+from sanmatrix.facts import Finding
+from sanmatrix.judge.shards import Merged
+from sanmatrix.judge.verdict import Case, Record
 from sanmatrix.reports.problems import Problem
+from sanmatrix.sanitizers.table import TOOLS
 
 _ALSO = 8
-# The reasons of `cell/verdict.py` that only repeat what a control or a case says.
-_REPEATED = re.compile(r"(shard \S+: )?(control .*?: |\d+ erred, the first )")
 
 
 def headline(finding: Finding) -> str:
     """What happened. Beside the access, a message that gives only an address adds nothing."""
     bare = re.fullmatch(r"[\w -]+?( on (unknown )?address 0x\w+)?", finding.message)
     whose = f"in the compiler {finding.compiler}: " if finding.compiler else ""
-    if finding.access and bare and finding.tool != "valgrind":
+    tool = TOOLS.get(finding.tool)
+    if finding.access and bare and not (tool and tool.wraps):
         return whose + finding.access
     return whose + "; ".join(filter(None, (finding.message, finding.access)))
 
@@ -60,6 +62,6 @@ def answers(cases: Iterable[Case]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def further_reasons(reasons: Iterable[str]) -> list[str]:
-    """Those that no entry of a control or a case has told."""
-    return [reason for reason in reasons if not _REPEATED.match(reason)]
+def further_reasons(cell: Record | Merged) -> list[str]:
+    """Return those that no entry of a control or a case has told."""
+    return list(dict.fromkeys(filter(None, (cell.briefs.get(each, each) for each in cell.reasons))))

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 import jinja2
 
 from sanmatrix import files
-from sanmatrix.errors import some
-from sanmatrix.records import Status, tally
-from sanmatrix.records.gaps import Level
+from sanmatrix.errors import plural, some
+from sanmatrix.facts.gaps import Level
+from sanmatrix.judge.shards import Merged
+from sanmatrix.judge.verdict import Status, tally
 from sanmatrix.reports import failure_text, plots, text
-from sanmatrix.reports.merge import Merged
 from sanmatrix.reports.overview import Overview, clip
 
 
@@ -45,7 +45,7 @@ def _reasons(cells: Sequence[Merged]) -> dict[str, list[str]]:
     """What no entry under Failures tells, each once, with the cells that it is true of."""
     found: dict[str, list[str]] = {}
     for merged in (merged for merged in cells if not merged.only_its_cases_fail):
-        if reasons := failure_text.further_reasons(merged.reasons):
+        if reasons := failure_text.further_reasons(merged):
             found.setdefault(f"{merged.state}: {'; '.join(reasons)}", []).append(merged.cell.name)
     return found
 
@@ -76,7 +76,7 @@ def render(overview: Overview) -> str:
         tally=tally,
         some=some,
         clip=clip,
-        plural=text.plural,
+        plural=plural,
         anchor=files.slug,
         revision=_revision,
     )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from sanmatrix.records import Case
-from sanmatrix.reports import problems, text
-from sanmatrix.reports.merge import Merged, State
+from sanmatrix.judge.shards import Merged
+from sanmatrix.judge.verdict import Case, CellStatus
+from sanmatrix.reports import text
 from sanmatrix.reports.overview import Overview, clip
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -22,7 +22,7 @@ def _add(parent: Element, tag: str, body: str = "", **attributes: str) -> Elemen
 def _case(suite: Element, group: str, case: Case) -> None:
     test = _add(suite, "testcase", classname=group, name=case.id, time=f"{case.seconds:.3f}")
     if case.is_red:
-        parts = [case.detail, *(finding.report for finding in problems.unexpected(case))]
+        parts = [case.detail, *(finding.report for finding in case.unexpected)]
         parts = [clip("\n".join(filter(None, parts)), _LONGEST)]
         parts += [f"{k}: {v}" for k, v in (("rerun", case.rerun), ("replay", case.replay)) if v]
         tag, body = "failure" if case.fails else "error", "\n".join(parts).strip()
@@ -41,8 +41,14 @@ def _cell(root: Element, merged: Merged) -> None:
         _case(suite, name, case)
     for control in merged.controls:
         _case(suite, f"{name}.controls", control)
-    if merged.state is not State.PASSED:
-        tag = "failure" if merged.state is State.FAILED else "error" if merged.is_red else "skipped"
+    if merged.state is not CellStatus.PASSED:
+        tag = (
+            "failure"
+            if merged.state is CellStatus.FAILED
+            else "error"
+            if merged.is_red
+            else "skipped"
+        )
         test = _add(suite, "testcase", classname=name, name="(cell)")
         _add(test, tag, message=f"{merged.state}: {'; '.join(merged.reasons)}")
 

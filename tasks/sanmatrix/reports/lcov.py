@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sanmatrix.records.coverage import Coverage
+from sanmatrix.facts.coverage import Coverage
 from sanmatrix.reports.text import one_line
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from sanmatrix.errors import some
-from sanmatrix.records import tally
+from sanmatrix.errors import plural, some
+from sanmatrix.judge.verdict import tally
 from sanmatrix.reports import failure_text, text
 from sanmatrix.reports.overview import Overview, clip
 
@@ -58,9 +58,7 @@ def _blocks(overview: Overview) -> Iterator[str]:
         accepted = (f"{p.title}: {p.finding.known}" for p in overview.known if p.finding)
         yield f"### Known findings\n\n{_list(accepted)}"
     if unreached := overview.unreached:
-        named = (
-            f"{f.name} at {path}:{f.line}, {text.plural(f.size, 'line')}" for path, f in unreached
-        )
+        named = (f"{f.name} at {path}:{f.line}, {plural(f.size, 'line')}" for path, f in unreached)
         yield f"### Never reached\n\n{_list(named)}"
     if verdict.cells:
         rows = ["| Cell | Status | Cases | Controls | Not checked |", "|---|---|---|---|---|"]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sanmatrix.records import Record, coverage
-from sanmatrix.records.coverage import Function
-from sanmatrix.reports import axes, baseline, causes, problems, text
-from sanmatrix.reports.gate import Verdict
+from sanmatrix.errors import plural
+from sanmatrix.facts import coverage
+from sanmatrix.facts.coverage import Function
+from sanmatrix.judge.gate import Verdict
+from sanmatrix.judge.verdict import Record
+from sanmatrix.reports import axes, baseline, causes, problems
 from sanmatrix.reports.problems import Problem
 
 
@@ -46,7 +48,7 @@ class Overview:
     def headline(self) -> str:
         found = sum(bool(problem.finding) for problem in self.problems)
         counts = {"distinct bug": found, "other failure": len(self.problems) - found}
-        said = [text.plural(count, noun) for noun, count in counts.items() if count]
+        said = [plural(count, noun) for noun, count in counts.items() if count]
         return "; ".join(
             [self.verdict.tally, *said, *([str(self.coverage)] if self.coverage else [])]
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sanmatrix.records import Record
+from sanmatrix.judge.verdict import Record
 
 # The drawing area within the template's viewBox.
 _LEFT, _WIDTH, _BOTTOM, _HEIGHT = 44, 306, 112, 102

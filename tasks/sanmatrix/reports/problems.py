@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath, PureWindowsPath
 
 from sanmatrix import files
-from sanmatrix.records import Case, Finding, Record, Status
+from sanmatrix.facts import Finding
+from sanmatrix.judge.verdict import Case, Record, Status
 
 Hit = tuple[Record, Case]
 
@@ -88,20 +89,13 @@ class Problem:
         return _in_root(case.proof.file if case.proof else named), None
 
 
-def unexpected(case: Case) -> list[Finding]:
-    """The findings that count against a case."""
-    if case.status is not Status.FINDING:
-        return []
-    return [f for f in case.findings if not f.known and f.kind != case.expected]
-
-
 def found_in(records: Sequence[Record], *, known: bool = False) -> list[Problem]:
     """The distinct bugs, the most often hit first; with `known`, the accepted ones instead."""
     first: dict[str, Finding] = {}
     hits: dict[str, list[Hit]] = {}
     for record in records:
         for case in record.cases:
-            for finding in [f for f in case.findings if f.known] if known else unexpected(case):
+            for finding in [f for f in case.findings if f.known] if known else case.unexpected:
                 first.setdefault(finding.identity, finding)
                 hits.setdefault(finding.identity, []).append((record, case))
     found = [Problem(fingerprint=key, hits=hits[key], finding=first[key]) for key in first]
@@ -113,7 +107,7 @@ def collect(records: Sequence[Record]) -> list[Problem]:
     for record in records:
         for control, cases in ((False, record.cases), (True, record.controls)):
             for case in cases:
-                if case.is_red and (control or not (unexpected(case) or case.defers)):
+                if case.is_red and (control or not (case.unexpected or case.defers)):
                     what = case.message if case.broke_down and not control else case.id
                     others.setdefault((control, what, case.status), []).append((record, case))
     return found_in(records) + [

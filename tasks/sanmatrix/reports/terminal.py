@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import re
 import sys
 import textwrap
 import threading
@@ -16,18 +15,20 @@ from rich.console import Console
 from rich.text import Text
 
 from sanmatrix import events, files
-from sanmatrix.errors import some
-from sanmatrix.records import Case, CellStatus, Finding, Record, Status, tally
-from sanmatrix.records.facts import ProgramRun
-from sanmatrix.records.gaps import CURES, Gap, Level
+from sanmatrix.cell import journal
+from sanmatrix.errors import plural, some
+from sanmatrix.facts import Finding
+from sanmatrix.facts.extras import ProgramRun
+from sanmatrix.facts.gaps import CURES, Gap, Level
+from sanmatrix.judge.verdict import Case, CellStatus, Record, Status, tally
 from sanmatrix.reports import causes, failure_text, problems, text
+from sanmatrix.sanitizers.table import LEAK
 
 # A longer run lists only the cases that need a look.
 _LISTED_CASES = 60
 _EXPLAINED = 25
 _GAPS = 6
 _ENTRIES = 3
-_DENIED = re.compile(r"(?s)^(the gap \S+ is denied): .*")
 _LEVELS = {
     Level.DENIED: ("not checked, and denied", "red"),
     Level.SAID: ("not checked", "yellow"),
@@ -49,7 +50,7 @@ def _entry(finding: Finding, cases: Sequence[str]) -> str:
     if not finding.fingerprint:
         return f'{{ kind = "{finding.kind}", {case}, reason = "..." }}'
     # Every leak from one constructor has this fingerprint, whoever forgot the object.
-    where = f", {case}" if finding.tool == "lsan" and len(cases) == 1 else ""
+    where = f", {case}" if finding.kind == LEAK and len(cases) == 1 else ""
     return f'{{ fingerprint = "{finding.fingerprint}"{where}, reason = "..." }}'
 
 
@@ -69,19 +70,19 @@ class Terminal:
         elif isinstance(event, events.Progress):
             amount = event.amount or f"{event.done >> 20} of {event.total >> 20} MiB"
             self._progress(event.label, amount, event.done, event.total)
-        elif isinstance(event, events.CellStarted):
+        elif isinstance(event, journal.CellStarted):
             self._tenths.clear()
             self.say(event.record.label + (" (narrowed)" if event.record.partial else ""), "bold")
-        elif isinstance(event, events.ControlDone):
+        elif isinstance(event, journal.ControlDone):
             # The last line of the cell counts those that behaved.
             if self._verbose or not event.case.status.is_evidence:
                 self._case("control", event.case)
-        elif isinstance(event, events.CaseDone):
+        elif isinstance(event, journal.CaseDone):
             if self._verbose or event.total <= _LISTED_CASES or event.case.is_red:
                 self._case(f"{event.done}/{event.total}", event.case)
             else:
                 self._progress("cases", f"{event.done} of {event.total}", event.done, event.total)
-        elif isinstance(event, events.CellDone):
+        elif isinstance(event, journal.CellDone):
             self._summary(event.record, event.path)
 
     def _write(self, line: Text, end: str = "\n") -> None:
@@ -161,9 +162,6 @@ class Terminal:
                 lines += [f"and {len(gaps) - shown} more in the record"] if gaps[shown:] else []
                 lines += [cure for each, cure in CURES.items() if each == kind]
                 self.say(textwrap.indent("\n".join(lines), "    "))
-        # A record of the first release has only the messages.
-        for message in () if record.gaps else record.not_checked:
-            self.say(f"not checked: {message}", "yellow")
 
     def _bug(self, bug: problems.Problem, record: Record) -> None:
         finding, cases = bug.finding, bug.cases
@@ -177,7 +175,7 @@ class Terminal:
         if bug.also:
             lines += ["same cause:", *(f"  {line}" for line in failure_text.same_cause(bug))]
         lines += [f"cure: {finding.cure}"] if finding.cure else []
-        lines.append(f"hit by {text.plural(len(cases), 'case')}: {some(cases, 3)}")
+        lines.append(f"hit by {plural(len(cases), 'case')}: {some(cases, 3)}")
         if record.cell.kind != "reliability":
             entries = [_entry(p.finding, cases) for p in (bug, *bug.also) if p.finding]
             shown = entries if self._verbose else entries[:_ENTRIES]
@@ -218,9 +216,7 @@ class Terminal:
         self._others([*controls, *filter(_has_an_entry, record.cases)])
         self.say()
         self._gaps(record)
-        # A denied gap is in the lines above.
-        further = failure_text.further_reasons(record.reasons)
-        for reason in dict.fromkeys(_DENIED.sub(r"\1", reason) for reason in further):
+        for reason in failure_text.further_reasons(record):
             self.say(
                 f"{record.status}: {reason}",
                 "yellow" if record.status is CellStatus.SKIPPED else "red",
@@ -228,17 +224,17 @@ class Terminal:
         parts = [tally(record.cases) or "no case ran"]
         if runs := [case.facts for case in record.cases if isinstance(case.facts, ProgramRun)]:
             parts.append(f"output compared in {sum(run.compared for run in runs)}")
-        parts += [text.plural(len(found), "distinct bug")] if found else []
+        parts += [plural(len(found), "distinct bug")] if found else []
         if controls := [c for c in record.controls if c.status is not Status.SKIPPED]:
             parts.append(
                 f"{sum(not c.is_red for c in controls)} of {len(controls)} controls behaved"
             )
         parts += [str(record.coverage)] if record.coverage else []
         parts.append(f"{record.seconds:.1f} s")
-        style = {CellStatus.PASSED: "bold green", CellStatus.SKIPPED: "bold yellow"}
+        colour = {"passed": "green", "skipped": "yellow"}.get(record.status, "red")
         narrowed = " (narrowed: this is not the whole cell)" if record.partial else ""
         self.say(
             f"{record.status.upper()} {record.label}{narrowed}: {'; '.join(parts)}",
-            style.get(record.status, "bold red"),
+            f"bold {colour}",
         )
         self.say(f"record: {files.relative(path, Path.cwd())}", "dim")

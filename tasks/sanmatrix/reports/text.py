@@ -21,7 +21,3 @@ def one_line(text: str) -> str:
 def for_log(text: str) -> str:
     """GitHub's runner obeys `::command` at the start of a line, and `##[command]` anywhere."""
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", printable(text)).replace("##[", "## [")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

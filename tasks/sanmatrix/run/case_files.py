@@ -7,13 +7,14 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
+from sanmatrix.facts import Finding, Frame
 from sanmatrix.frontends.base import Product
-from sanmatrix.records import Case, Frame
+from sanmatrix.process import Finished
 from sanmatrix.run.execute import Executor
 from sanmatrix.run.launch import Launch
 
@@ -42,7 +43,9 @@ class CaseFiles:
             if content:
                 self.path(name).write_bytes(content)
 
-    def logs(self, launch: Launch) -> None:
+    def logs(self, launch: Launch, done: Finished | None = None) -> None:
+        """Keep the sanitizers' logs, and the output if that is not in files already."""
+        self.write({"stdout": done.stdout, "stderr": done.stderr} if done else {})
         if launch.logs.is_dir() and any(launch.logs.iterdir()):
             shutil.copytree(launch.logs, self.path("logs"), dirs_exist_ok=True)
 
@@ -80,10 +83,12 @@ class CaseFiles:
         words = [sys.executable, str(shutil.copyfile(_SCRIPT, self.path("replay.py")))]
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
-    def renamed_in(self, case: Case, product: Product, root: Path, name: str = _PROGRAM) -> Case:
+    def renamed(
+        self, found: Sequence[Finding], product: Product, root: Path, name: str = _PROGRAM
+    ) -> tuple[Finding, ...]:
         """Name the kept copies of the files that were generated, which are gone after the cell."""
         if product.folder is None:
-            return case
+            return tuple(found)
         made, copy = (f"{files.relative(f, root)}/" for f in (product.folder, self.folder / name))
 
         def moved(file: str | None) -> str | None:
@@ -92,7 +97,7 @@ class CaseFiles:
         def frames(some: Iterable[Frame]) -> tuple[Frame, ...]:
             return tuple(replace(frame, file=moved(frame.file)) for frame in some)
 
-        findings = (
+        return tuple(
             replace(
                 each,
                 file=moved(each.file),
@@ -101,6 +106,5 @@ class CaseFiles:
                 stacks=tuple(replace(stack, frames=frames(stack.frames)) for stack in each.stacks),
                 excerpt=each.excerpt and replace(each.excerpt, file=moved(each.excerpt.file) or ""),
             )
-            for each in case.findings
+            for each in found
         )
-        return replace(case, message=case.message.replace(made, copy), findings=tuple(findings))

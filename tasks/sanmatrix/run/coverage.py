@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.errors import ToolError
-from sanmatrix.records.coverage import FileCoverage, Function
+from sanmatrix.facts.coverage import FileCoverage, Function
 from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.workspace import Workspace
 

@@ -12,23 +12,39 @@ from pathlib import Path
 
 from sanmatrix import files, globs, process
 from sanmatrix.compile.target import Target
-from sanmatrix.errors import some
+from sanmatrix.errors import abridged, some
+from sanmatrix.facts import Finding
+from sanmatrix.facts.gaps import GapKind
+from sanmatrix.facts.units import Process
 from sanmatrix.matrix import Cell
 from sanmatrix.process import Ending, Finished
-from sanmatrix.records import Finding
-from sanmatrix.records.gaps import GapKind
-from sanmatrix.records.inventory import Process
-from sanmatrix.run import containers, hangs, logs, witness
+from sanmatrix.run import doubts, hangs, logs, witness
 from sanmatrix.run.launch import Launch, Observation, Sighting
-from sanmatrix.sanitizers import cures, details, findings, options, symbols
+from sanmatrix.sanitizers import audit, cures, details, findings, options, symbols
 from sanmatrix.sanitizers.parsers.base import Report
-from sanmatrix.sanitizers.table import FATAL, LEAK, Tool
+from sanmatrix.sanitizers.table import FATAL, LEAK, RACES, Tool, Trait
 from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.workspace import Workspace
 
-_HAS_A_RUNTIME = rb"Sanitizer\0|__sanitizer_|libclang_rt\."
 _BESIDE_OPENMP = "called_from_lib:/libomp.so\ncalled_from_lib:/libarcher.so\n"
 _BESIDE_THE_WITNESS = {"verify_asan_link_order": "0", "report_objects": "1"}
+
+
+# A leak or a race must leave the program's own exit code and output to be judged. A finding that
+# stops a program must still not look like success, in case its report is lost.
+ACCEPTING = {"exitcode": "0", "abort_on_error": "1"}
+
+
+def accepting(cell: Cell, *, under_a_runner: bool = False) -> dict[str, str]:
+    """The sanitizer options that keep an accepted finding from failing its program."""
+    known = cell.known
+    if not known:
+        return {}
+    # A test that a known finding stops must exit 0, or its runner would fail the whole step.
+    halting = options.halting(cell.settings.options, cell.settings.flags)
+    harmless = {LEAK, *RACES} - halting
+    quietly = under_a_runner and any(entry.kind not in harmless for entry in known)
+    return {**ACCEPTING, "abort_on_error": "0"} if quietly else ACCEPTING
 
 
 def _kinds(tools: Iterable[Tool]) -> set[str]:
@@ -53,7 +69,9 @@ class Executor:
         self._runner = tools.emulator.command if target.emulated else []
         self._runner += [str(tools.wrapper(sanitizer.name))] if self._wrapper else []
         finds_leaks = LEAK in _kinds(sanitizer.tools)
-        possible = not sanitizer.has("asan") or (target.platform.leaks and not target.emulated)
+        possible = not sanitizer.having(Trait.LEAKS_BY_PLATFORM) or (
+            target.platform.leaks and not target.emulated
+        )
         self.options = {
             **options.DEFAULTS,
             **target.platform.options,
@@ -70,10 +88,10 @@ class Executor:
         sources = globs.find_paths(space.root, cell.settings.suppressions, cell.key("suppressions"))
         self.rules = rules = options.read_suppressions(sources, space.root)
         self._env = dict(target.platform.env)
-        if sanitizer.has("tsan") and (archer := tools.llvm.archer):
+        if (tool := sanitizer.having(Trait.OPENMP)) and (archer := tools.llvm.archer):
             # Archer tells TSan how OpenMP's threads wait for each other.
             self._env["OMP_TOOL_LIBRARIES"] = str(archer)
-            rules = {**rules, "tsan": rules.get("tsan", "") + _BESIDE_OPENMP}
+            rules = {**rules, tool.name: rules.get(tool.name, "") + _BESIDE_OPENMP}
         folder = space.folders.working / "suppressions" / files.digest(rules)[:16]
         self._suppressions = options.write_suppressions(rules, folder)
 
@@ -117,14 +135,14 @@ class Executor:
     def execute(self, launch: Launch) -> Observation:
         """Code without ASan leaves a container's marks behind, so they cannot be believed there."""
         seen = self._execute(launch)
-        if not (plain := containers.in_doubt(seen, launch, self._target, self._space)):
+        if not (plain := doubts.in_doubt(seen, launch, self._target, self._space)):
             return seen
         what = f"containers are not checked beside the uninstrumented {some(plain, 3)}"
         self._space.not_checked(GapKind.WEAKENED, what)
         for made in (launch.logs, *witness.made_in(launch.scratch)):
             shutil.rmtree(made) if made.is_dir() else made.unlink()
-        again = self._execute(replace(launch, options={**launch.options, containers.OPTION: "0"}))
-        return containers.merged(seen, again)
+        again = self._execute(replace(launch, options={**launch.options, doubts.OPTION: "0"}))
+        return doubts.merged(seen, again)
 
     def _execute(self, launch: Launch) -> Observation:
         launch.logs.mkdir(exist_ok=True)
@@ -140,8 +158,10 @@ class Executor:
             )
             unnoted = first if witness.should_have_noted(str(program)) else None
         for each in (each for each in processes if not each.witnessed):
-            each.sanitized = bool(files.find_all(Path(each.program), _HAS_A_RUNTIME))
-        parsed = logs.Reader(self._target, self._options_of(launch)).read(launch, done, processes)
+            each.sanitized = audit.has_a_runtime(Path(each.program))
+        parsed = logs.LogReader(self._target, self._options_of(launch)).read(
+            launch, done, processes
+        )
         self._symbolize(parsed.reports, by_pid)
         self._add_units(parsed.reports, by_pid, launch)
         found = self._findings(parsed.reports, by_pid)
@@ -150,7 +170,17 @@ class Executor:
             (r.pid, finding.identity) for r, finding in found if r.aborted or r.kind in halting
         ]
         left = launch.grace is not None and done.ending is Ending.OUTLIVED
+        found_in = {f.identity: by_pid[r.pid] for r, f in found if r.pid and r.pid in by_pid}
+        distinct = findings.distinct(finding for _, finding in found)
+        tool = self._target.sanitizer.having(Trait.WHOLE_PROGRAM)
+        streams = zip(("stdout", "stderr"), () if done.ok else launch.streams or (), strict=False)
+        tails = (
+            abridged(files.lines(p), last=15) for name, p in streams if name in launch.reports_on
+        )
         return Observation(
+            last_lines="\n".join(tails).strip(),
+            audited=launch.audited,
+            unfollowed=doubts.unfollowed(found_in, distinct, tool) if tool else {},
             finished=replace(done, ending=Ending.EXITED) if left else done,
             output_limit=launch.output_limit,
             timeout=launch.timeout,
@@ -158,14 +188,14 @@ class Executor:
             fatal=frozenset(identity for _, identity in fatal),
             fatal_to_it=frozenset(identity for pid, identity in fatal if pid == done.pid),
             processes=processes,
-            found_in={f.identity: by_pid[r.pid] for r, f in found if r.pid and r.pid in by_pid},
+            found_in=found_in,
             # Valgrind also counts those that it has for the system's libraries.
             suppressed={
                 rule: count
                 for rule, count in parsed.suppressed.items()
                 if not self._wrapper or rule in self.rules.get(self._target.sanitizer.name, "")
             },
-            findings=findings.distinct(finding for _, finding in found),
+            findings=distinct,
             sightings=[
                 Sighting(
                     finding=finding,
@@ -204,7 +234,7 @@ class Executor:
             # A project's own build may have the flag where the task does not.
             died = inside is not None and inside.died and last[report.pid] is report
             stops = report.kind in halting or (died and "halt_on_error" not in self.options)
-            cure = cures.of(finding, self.rules.get("ubsan", ""), root, cannot_recover=stops)
+            cure = cures.of(finding, self.rules, root, cannot_recover=stops)
             found.append((report, replace(finding, cure=cure)))
         return details.with_roots(found)
 
@@ -248,7 +278,7 @@ class Executor:
                 launch.scratch,
                 copies=launch.audited,
                 echo=launch.echo,
-                aborts=self._target.sanitizer.has("ubsan"),
+                aborts=bool(self._target.sanitizer.having(Trait.FRONT_END_CHECKS)),
             )
             env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {ours}".strip()
         memory_mib = self._cell.settings.memory_mib

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sanmatrix.errors import some
+from sanmatrix.facts import Frame, Stack
 from sanmatrix.process.snapshot import Running
-from sanmatrix.records import Frame, Stack
 from sanmatrix.run.unwinding import Unwinder
 from sanmatrix.sanitizers import details, findings, symbols
 from sanmatrix.toolchain.llvm import Llvm

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sanmatrix.facts import Finding
+from sanmatrix.facts.units import Process
 from sanmatrix.process import OUTPUT_LIMIT, Finished, Watch
-from sanmatrix.records import Finding, Status
-from sanmatrix.records.inventory import Process
 
 _STREAMED_LIMIT = 1 << 30
 
@@ -134,16 +134,9 @@ class Observation:
     left_processes: bool = False
     # At a timeout, the processes that were killed, with their stacks.
     still_running: str = ""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reported:
-    """One test of a step: what its runner says of it, and the findings of its processes."""
-
-    status: Status
-    message: str = ""
-    output: str = ""
-    started: bool = True
-    findings: tuple[Finding, ...] = ()
-    # The identities of the findings that explain its failure.
-    fatal_to_it: frozenset[str] = frozenset()
+    # The end of the output that went to files, if it failed.
+    last_lines: str = ""
+    # Whether it was a command of the project's, which may run many tests.
+    audited: bool = False
+    # For a finding's identity, the libraries in its process that its tool cannot follow.
+    unfollowed: Mapping[str, Sequence[str]] = field(default_factory=dict)

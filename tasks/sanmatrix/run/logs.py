@@ -10,12 +10,13 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.compile.target import Target
+from sanmatrix.facts.units import Process
 from sanmatrix.process import Finished
-from sanmatrix.records.inventory import Process
 from sanmatrix.run.launch import Launch
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.parsers import llvm, rust
 from sanmatrix.sanitizers.parsers.base import Parsed, Report
+from sanmatrix.sanitizers.table import Trait
 from sanmatrix.sanitizers.wrappers import WRAPPERS
 
 # What the name of each log starts with.
@@ -40,7 +41,7 @@ def _panics(done: Finished, output: Path | bytes) -> Parsed:
 
 
 @dataclass(frozen=True)
-class Reader:
+class LogReader:
     target: Target
     # The sanitizers' options during the launch.
     options: Mapping[str, str]
@@ -64,7 +65,7 @@ class Reader:
                 if echoed:
                     one.suppressed.clear()
                 parsed.extend(one)
-                if self.target.sanitizer.has("ubsan"):
+                if self.target.sanitizer.having(Trait.FRONT_END_CHECKS):
                     parsed.extend(_panics(done, output))
         parsed.reports += rust.unprinted(aborts, parsed.reports)
         if not (parsed.reports or parsed.failures):

@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix.records import Frame
-from sanmatrix.records.inventory import Process
+from sanmatrix.facts import Frame
+from sanmatrix.facts.units import Process
 
 # For an object, the offset and the size of each function.
 Extents = Callable[[str], Mapping[str, tuple[int, int]]]

@@ -7,6 +7,7 @@ undefined check function in an object, or a call to one in a binary.
 from __future__ import annotations
 
 import collections
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -153,3 +154,18 @@ def check_sites(
     part = [f"--start-address={start}"] if start else []
     _each_line([objdump, "--disassemble", "--no-show-raw-insn", *part, binary], take)
     return sites
+
+
+def links(path: Path, tool: Tool) -> bool:
+    """Whether a file holds the tool's runtime or starts it. That alone shows no checks."""
+    return bool(tool.marker and _links(path, tool.marker, files.file_digest(path)))
+
+
+@functools.cache
+def _links(path: Path, marker: str, _content: str | None) -> set[bytes]:
+    return files.find_all(path, f"(?:{marker})\0".encode())
+
+
+def has_a_runtime(path: Path) -> bool:
+    """Whether a program has any sanitizer's runtime, also one that is stripped or is GCC's."""
+    return bool(files.find_all(path, rb"Sanitizer\0|__sanitizer_|libclang_rt\."))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from sanmatrix import files, globs
-from sanmatrix.records import Finding
+from sanmatrix.facts import Finding
+from sanmatrix.sanitizers.table import UNDEFINED
 
 _SIGNALS = {
     "segv": "handle_segv",
@@ -34,7 +36,9 @@ def _has_a_fence(finding: Finding, root: Path) -> bool:
     return any(files.find_all(root / name, _FENCE) for name in names)
 
 
-def of(finding: Finding, ubsan_rules: str, root: Path, *, cannot_recover: bool) -> str | None:
+def of(
+    finding: Finding, rules: Mapping[str, str], root: Path, *, cannot_recover: bool
+) -> str | None:
     """`cannot_recover` says that the check which made the finding was built to stop."""
     if option := _SIGNALS.get(finding.kind):
         return f"if the program or a child crashes on purpose, set options = {{ {option} = 0 }}"
@@ -51,8 +55,10 @@ def of(finding: Finding, ubsan_rules: str, root: Path, *, cannot_recover: bool) 
             "TSan does not understand fences, and this code has one. Give the atomic accesses "
             "acquire and release order themselves, or call __tsan_acquire and __tsan_release"
         )
-    if finding.tool == "ubsan" and cannot_recover:
-        for rule in (rule for rule in ubsan_rules.splitlines() if _names(rule, finding)):
+    if finding.kind in UNDEFINED and cannot_recover:
+        for rule in (
+            rule for rule in rules.get(finding.tool, "").splitlines() if _names(rule, finding)
+        ):
             return (
                 f'-fno-sanitize-recover disables suppressions such as "{rule}". '
                 "Drop that flag, or use a `known` entry"

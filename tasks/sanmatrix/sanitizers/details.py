@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs
-from sanmatrix.records import Excerpt, Finding, Frame, Stack
+from sanmatrix.facts import Excerpt, Finding, Frame, Stack
 from sanmatrix.sanitizers import findings
 from sanmatrix.sanitizers.parsers.base import Report
 from sanmatrix.sanitizers.table import LEAK

@@ -10,12 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.records import Finding, Frame
+from sanmatrix.facts import Finding, Frame
 from sanmatrix.sanitizers.parsers.base import Report
-from sanmatrix.sanitizers.table import LEAK, RUNTIME_NAMES
+from sanmatrix.sanitizers.table import CORRUPTION, LEAK, RUNTIME_NAMES, TOOLS, Trait
 
 _SHOWN_FRAMES = 6
 _HASHED_FRAMES = 3
+_CORRUPTION = CORRUPTION | {"double-free", "bad-free", "invalid-free"}
+_CORRUPTION |= {"invalid-read", "invalid-write", "unaddressable-access"}
+# UBSan says these just before ASan or a signal stops the same access.
+BAD_ACCESS = _CORRUPTION | {"out-of-bounds-index", "insufficient-object-size"}
+BAD_ACCESS |= {"null-pointer-use", "segv"}
+MISALIGNED = "misaligned-pointer-use"
 
 _TOOL_FUNCTION = re.compile(
     rf"_*(interceptor|{RUNTIME_NAMES}|sanitizer)[_:]|operator (new|delete)"
@@ -203,3 +209,13 @@ def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     for finding in findings:
         first.setdefault(finding.identity, finding)
     return tuple(first.values())
+
+
+def gravity_of(finding: Finding) -> int:
+    """Rank a finding for display. 1 is the gravest."""
+    kind, tool = finding.kind, TOOLS.get(finding.tool)
+    if kind in _CORRUPTION:
+        return 1
+    if kind in (LEAK, MISALIGNED):
+        return 7 if kind == LEAK else 6
+    return 2 if not (tool and Trait.NAMED_CHECKS in tool.traits) else 3 if kind in BAD_ACCESS else 4

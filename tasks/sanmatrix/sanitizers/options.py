@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.errors import ConfigError, unknown
-from sanmatrix.sanitizers.table import LEAK, TOOLS, VARIABLES
+from sanmatrix.sanitizers.table import LEAK, RECOVERABLE, TOOLS, UNDEFINED, VARIABLES
 
 DEFAULTS = {
     "print_stacktrace": "1",
@@ -58,10 +58,9 @@ def halting(options: Mapping[str, str], flags: Iterable[str]) -> frozenset[str]:
     """The kinds of finding at which a task stops a program. One that is in doubt is left out."""
     if is_on(options.get("halt_on_error", "0")):
         return frozenset(k for t in TOOLS.values() if not t.wraps for k in t.kinds) - {LEAK}
-    every = TOOLS["ubsan"].proving
     groups = {
-        "all": every | TOOLS["irsan"].proving,
-        "undefined": {k for k in every if not k.startswith(_NOT_UNDEFINED)},
+        "all": RECOVERABLE,
+        "undefined": {k for k in UNDEFINED if not k.startswith(_NOT_UNDEFINED)},
     }
     kinds: set[str] = set()
     for flag in flags:
@@ -70,7 +69,7 @@ def halting(options: Mapping[str, str], flags: Iterable[str]) -> frozenset[str]:
             kinds.clear()
         elif name == "-fno-sanitize-recover":
             for check in (checks or "undefined").split(","):
-                kinds |= groups.get(check, every & {check})
+                kinds |= groups.get(check, UNDEFINED & {check})
     return frozenset(kinds)
 
 

@@ -9,7 +9,7 @@ import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from sanmatrix.sanitizers.table import Sanitizer
+from sanmatrix.sanitizers.table import Sanitizer, Trait
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,7 @@ class Platform:
         release = tuple(map(int, re.findall(r"\d+", _python_platform.mac_ver()[0])))
         if (
             self.system == "macos"
-            and sanitizer.has("asan")
+            and sanitizer.having(Trait.ADDRESSES)
             and llvm_major < 22
             and release >= (26, 4)
         ):

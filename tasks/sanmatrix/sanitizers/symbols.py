@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, process
-from sanmatrix.records import Frame
+from sanmatrix.facts import Frame
 from sanmatrix.sanitizers.parsers.base import Report
 from sanmatrix.sanitizers.parsers.frames import at, function_name
 

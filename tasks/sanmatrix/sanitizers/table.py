@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from sanmatrix.errors import unknown
 
@@ -61,12 +62,40 @@ _FAMILIES = {
 }
 
 
+class Trait(Enum):
+    """What a tool can do or needs. Code asks for these, and never for a tool's name."""
+
+    # It checks each access against its own record of the heap, and marks a vector's spare capacity.
+    ADDRESSES = auto()
+    CONTAINERS = auto()
+    # Its runtime comes as a library too, which is quicker to link.
+    SHARED_RUNTIME = auto()
+    # It looks for leaks only on the platforms that say so, or else looks for nothing but leaks.
+    LEAKS_BY_PLATFORM = auto()
+    ONLY_LEAKS = auto()
+    # Its checks have names of their own in -fsanitize=, and a program may go on after one.
+    NAMED_CHECKS = auto()
+    # A front end makes its checks: for IR our plugin does, and for Rust rustc's own.
+    FRONT_END_CHECKS = auto()
+    # It checks what IR promises.
+    PROMISES = auto()
+    # It must be told how OpenMP's threads wait for each other.
+    OPENMP = auto()
+    # Code without it in the same process gives it false reports.
+    WHOLE_PROGRAM = auto()
+    # It is our own plugin for clang, with our own runtime.
+    CLANG_PLUGIN = auto()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tool:
     name: str
     title: str
     # What stands before "Sanitizer" in its reports.
     reports_as: str | None = None
+    traits: Collection[Trait] = ()
+    # The options that may explain why a correct program fails under it.
+    conflicts: frozenset[str] = frozenset()
     # The planted bug that shows that it works.
     control: str
     # Those of its further families of checks.
@@ -120,6 +149,9 @@ _ROWS = (
     Tool(
         name="asan",
         title="ASan",
+        traits=(Trait.ADDRESSES, Trait.CONTAINERS, Trait.SHARED_RUNTIME, Trait.LEAKS_BY_PLATFORM),
+        conflicts=_words("""detect_stack_use_after_return handle_segv fast_unwind_on_malloc
+            allocator_may_return_null"""),
         reports_as="Address",
         control="heap-use-after-free",
         proving=_ASAN_CHECKED,
@@ -139,6 +171,7 @@ _ROWS = (
     Tool(
         name="ubsan",
         title="UBSan",
+        traits=(Trait.NAMED_CHECKS, Trait.FRONT_END_CHECKS),
         reports_as="UndefinedBehavior",
         absent={"windows": "with MSVC's libraries, Windows has ASan only"},
         control="signed-integer-overflow",
@@ -161,6 +194,7 @@ _ROWS = (
     Tool(
         name="irsan",
         title="irsan",
+        traits=(Trait.PROMISES,),
         absent=dict.fromkeys(("macos", "windows"), "irsan is built for Linux only"),
         extends=("asan", "ubsan"),
         control=next(iter(_FAMILIES)),
@@ -173,6 +207,8 @@ _ROWS = (
     Tool(
         name="tsan",
         title="TSan",
+        traits=(Trait.OPENMP,),
+        conflicts=_words("handle_segv allocator_may_return_null die_after_fork"),
         reports_as="Thread",
         absent={"windows": "TSan does not exist on Windows"},
         control="data-race",
@@ -192,6 +228,8 @@ _ROWS = (
     Tool(
         name="msan",
         title="MSan",
+        traits=(Trait.WHOLE_PROGRAM,),
+        conflicts=_words("handle_segv allocator_may_return_null"),
         reports_as="Memory",
         absent={
             "macos": "MSan does not exist on macOS",
@@ -215,6 +253,8 @@ _ROWS = (
     Tool(
         name="lsan",
         title="LSan",
+        traits=(Trait.ONLY_LEAKS,),
+        conflicts=_words("fast_unwind_on_malloc"),
         reports_as="Leak",
         absent={"windows": "LSan does not exist on Windows"},
         control=LEAK,
@@ -244,6 +284,7 @@ _ROWS = (
     Tool(
         name="union",
         title="the union sanitizer",
+        traits=(Trait.CLANG_PLUGIN,),
         reports_as="Union",
         absent=dict.fromkeys(("macos", "windows"), "the union sanitizer is built for Linux only"),
         control="inactive-union-member",
@@ -290,6 +331,10 @@ VARIABLES = tuple(tool.variable for tool in _ROWS if tool.variable)
 RUNTIME_NAMES = "|".join(variable.removesuffix("_OPTIONS").lower() for variable in VARIABLES)
 
 
+RACES, CORRUPTION = TOOLS["tsan"].proving, TOOLS["asan"].proving
+# A program goes on after one of these, and keeps its exit code.
+UNDEFINED = TOOLS["ubsan"].proving
+RECOVERABLE = UNDEFINED | TOOLS["irsan"].proving
 # No program goes on after one of these.
 FATAL = _SIGNALS | _ALLOCATOR | {"unreachable-call", "missing-return"}
 
@@ -318,8 +363,8 @@ class Sanitizer:
     def standing_alone(self) -> tuple[Tool, ...]:
         return tuple(tool for tool in self.tools if not tool.extends)
 
-    def has(self, tool: str) -> bool:
-        return TOOLS[tool] in self.tools
+    def having(self, trait: Trait) -> Tool | None:
+        return next((tool for tool in self.tools if trait in tool.traits), None)
 
 
 def _sanitizer(name: str) -> Sanitizer:
@@ -328,6 +373,10 @@ def _sanitizer(name: str) -> Sanitizer:
 
 
 SANITIZERS = {name: _sanitizer(name) for name in ("none", *sorted([*TOOLS, "asan+ubsan"]))}
+
+
+# Those with which a program is searched for undefined behaviour.
+FOR_BUGS, FOR_PROMISES, FOR_VALUES = (SANITIZERS[name] for name in ("asan+ubsan", "irsan", "msan"))
 
 
 def kind_of_finding(text: str) -> str:

@@ -10,7 +10,7 @@ from sanmatrix.sanitizers.parsers.base import Parsed
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wrapper:
+class Instrumenter:
     # Its options. `{logs}` is the folder for its logs.
     options: tuple[str, ...]
     with_leaks: tuple[str, ...]
@@ -30,7 +30,7 @@ class Wrapper:
 
 # Both keep the program's exit code, so only their logs tell of an error.
 WRAPPERS = {
-    "valgrind": Wrapper(
+    "valgrind": Instrumenter(
         options=(
             # A .valgrindrc could switch checks off.
             "--command-line-only=yes",
@@ -57,7 +57,7 @@ WRAPPERS = {
         # Valgrind 3.19 cannot read clang's DWARF 5.
         compile_flags=("-gdwarf-4",),
     ),
-    "drmemory": Wrapper(
+    "drmemory": Instrumenter(
         # Without -batch it opens Notepad.
         options=(
             "-batch",

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sanmatrix.kinds.alive2.both_sides import Runner
+from sanmatrix.kinds.alive2.both_sides import Fuzzer
 from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.optimiser import for_the_back_end, options_in
 from support import HOST, sources_of
@@ -17,7 +17,7 @@ def ran(project, file, *names):
     with project.opened() as run:
         pair, runner = (
             sources_of(run).pair(file),
-            Runner(optimiser_of(run).tool, run.target, seconds=0.3),
+            Fuzzer(optimiser_of(run).tool, run.target, seconds=0.3),
         )
         return [runner.run(pair, name, run.space.scratch / name) for name in names]
 
@@ -192,7 +192,7 @@ RIGHT = {
 def searched(project, source, change, flags=()):
     project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"')
     with project.opened() as run:
-        runner = Runner(optimiser_of(run).tool, run.target, flags, seconds=2)
+        runner = Fuzzer(optimiser_of(run).tool, run.target, flags, seconds=2)
         return runner.search((source, source.replace(*change)), "f", run.space.scratch / "f")
 
 

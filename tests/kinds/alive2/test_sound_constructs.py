@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
+from sanmatrix.judge.attempts import Said
 from sanmatrix.kinds.alive2 import caveats
-from sanmatrix.kinds.alive2.alive_tv import AliveTv, Said
+from sanmatrix.kinds.alive2.alive_tv import AliveTv
 
 ALIVE_TV = os.environ.get("ALIVE_TV") or shutil.which("alive-tv")
 ARGUMENTS = "i8 noundef %a, i8 noundef %b, half noundef %x, half noundef %y, ptr noundef %p"

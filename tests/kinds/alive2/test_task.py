@@ -16,14 +16,15 @@ import pytest
 
 from sanmatrix import files
 from sanmatrix.errors import ConfigError
+from sanmatrix.facts import CellId
+from sanmatrix.facts.extras import Proof
+from sanmatrix.judge.verdict import Case, Record, Status
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.kinds.alive2 import cases as function_cases
-from sanmatrix.kinds.alive2 import export, summary, suppressions, targets
-from sanmatrix.kinds.alive2.pairs import Pair
+from sanmatrix.kinds.alive2 import summary, targets
 from sanmatrix.llvm.tool import IrTool
 from sanmatrix.native import parts
-from sanmatrix.records import Case, CellId, Record, Status
-from sanmatrix.records.facts import Proof
+from sanmatrix.stored import export, suppressions
 from support import DATA, HOST, REPOSITORY, case, documented, sources_of, statuses, why
 
 with_alive_tv = pytest.mark.usefixtures("alive_tv")
@@ -288,8 +289,8 @@ def test_the_hash_follows_the_function_and_the_error_but_not_its_neighbours(tool
             limit,
             value,
         )
-        module = (tool := IrTool(tools, tmp_path)).read(text)
-        return suppressions.output_hash(kind, Pair(module, module, tool), "f")
+        module = IrTool(tools, tmp_path).read(text)
+        return suppressions.subject((module, module), "f", kind)
 
     assert hashed() == hashed(before="neighbour") != hashed(limit=8)
     assert len({hashed(), hashed("other"), hashed(value=2), hashed(attribute="willreturn")}) == 4
@@ -358,12 +359,9 @@ def test_the_last_lines_name_what_timed_out_and_say_how_far_functions_got():
         "1 timed out: b()",
         "1 proved, 1 run thoroughly, 1 run shallowly, 1 not checked",
     ]
-    assert [(gap.place, gap.what[:21]) for gap in summary.gaps(cases)] == [
-        ("a::b()", "it could not be run: "),
-        ("c", "its inputs reached un"),
-    ]
 
 
+@pytest.mark.own_controls
 def test_running_alone_needs_no_alive_tv_and_takes_the_functions_that_are_asked_for(
     project, monkeypatch
 ):

@@ -11,15 +11,13 @@ import shutil
 import pytest
 
 from sanmatrix import files, process
-from sanmatrix.kinds.alive2 import alive_tv, function_proof
+from sanmatrix.judge import proofs
+from sanmatrix.judge.attempts import FunctionAttempt
+from sanmatrix.kinds.alive2 import alive_tv
 from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.cut_proof import CutProver
 from sanmatrix.kinds.alive2.function_proof import FunctionProver
-from sanmatrix.kinds.alive2.queries import Result
-from sanmatrix.kinds.alive2.steps import Walk
-from sanmatrix.llvm.tool import Step
 from sanmatrix.process import Ending, Finished
-from sanmatrix.records import Status
 from support import DATA, HOST, sources_of
 
 ALIVE_TV = os.environ.get("ALIVE_TV") or shutil.which("alive-tv")
@@ -134,6 +132,7 @@ class Tape:
         return Finished(code=code, ending=Ending(ending), stdout=output.encode())
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize("live", [False, True], ids=["recorded", "live"])
 @pytest.mark.parametrize(("file", "function", "status", "text"), VERDICTS)
 def test_verdict(project, monkeypatch, live, file, function, status, text):
@@ -159,12 +158,13 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
             cut_prover=CutProver(tool=alive, ir=optimiser_of(run).tool, unroll=16),
             seconds=seconds,
         )
-        verdict = prover.prove(pair, function, run.space.scratch)
+        needed = pair.why_needed(function)
+        proving = None if needed else prover.prove(pair, function, run.space.scratch)
     if recording:
         files.write_json(tape.path, tape.answers)
-    result = verdict.result
+    result = proofs.claim_of(FunctionAttempt(proving=proving, needed=needed))
     assert result.status == status, result
-    assert text in " ".join([result.reason, *result.caveats, verdict.guilty_pass or ""])
+    assert text in " ".join([result.reason, *result.caveats, result.guilty_pass or ""])
     assert bool(result.caveats) == (status == "partial")
 
 
@@ -175,20 +175,6 @@ def test_a_crash_of_alive_tv_says_nothing_of_the_function():
 
 def test_alive_tv_that_the_system_kills_is_short_of_memory():
     assert alive_tv.read(Finished(code=-9)).said is alive_tv.Said.TIMEOUT
-
-
-@pytest.mark.parametrize(
-    ("of_steps", "status"), [("timeout", "unsupported"), ("partial", "partial")]
-)
-def test_a_counterexample_to_the_whole_is_said_where_no_step_shows_one(of_steps, status):
-    result = function_proof._despite_the_whole(Result(status=Status(of_steps)))
-    assert result.status == status
-    assert "has a counterexample" in " ".join([result.reason, *result.caveats])
-
-
-def test_a_step_that_broke_alive_tv_is_an_error_although_it_is_inter_procedural():
-    step = Step(function="f", name="IPSCCPPass", word="ipsccp", across=True, text="")
-    assert Walk(1, left=[(step, Result(status=Status.ERROR))]).result.status == "error"
 
 
 def summary(*counts):

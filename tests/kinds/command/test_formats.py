@@ -26,7 +26,7 @@ pytestmark = pytest.mark.quick
     ],
 )
 def test_tap(text, wanted):
-    assert {test.name: test.status for test in tap.read(text, "r", "file")} == wanted
+    assert {test.name: test.result for test in tap.read(text, "r", "file")} == wanted
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_tap(text, wanted):
 )
 def test_junit(tmp_path, text, wanted):
     (path := tmp_path / "r.xml").write_text(f"{text}</testsuite>")
-    assert {test.name: test.status for test in junit.read(path, "r")} == wanted
+    assert {test.name: test.result for test in junit.read(path, "r")} == wanted
 
 
 def test_other_xml_is_no_empty_report(tmp_path):

@@ -27,6 +27,7 @@ GROUPS = {
 }
 
 
+@pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("suffix", "opt"),
     [("c", "O0"), ("c", "O2"), ("cpp", "O0"), pytest.param("cpp", "O2", marks=pytest.mark.slow)],

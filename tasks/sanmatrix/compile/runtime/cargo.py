@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sanmatrix import files
+from sanmatrix import files, freshness
 from sanmatrix.compile.build import VARIABLE_READ, Build, BuildError
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ConfigError
@@ -82,8 +82,9 @@ def make(
     build.inputs -= folders
     # A build script need not say what it reads.
     build.watched |= {*folders, *scripted}
+    build.by_lists |= bool(scripted)
     locks = (folder / "Cargo.lock" for folder in manifest.parents)
-    build.hashed |= {str(lock): files.file_digest(lock) for lock in locks}
+    build.hashed |= freshness.digests(locks)
     searched = [path.split("=", 1)[-1] for m in messages for path in m.get("linked_paths", ())]
     link = [f"-L{path}" for path in searched] + _native_libraries(
         done.stderr.decode(errors="replace")

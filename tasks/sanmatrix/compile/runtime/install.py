@@ -1,14 +1,13 @@
-"""Builds a runtime when it is stale, and installs it under the name asked for."""
+"""Builds a runtime when it is stale, and keeps it where no `make clean` removes it."""
 
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sanmatrix import files, globs
+from sanmatrix import files, freshness, globs
 from sanmatrix.compile import contents, environment, rustflags, stamps, variables
 from sanmatrix.compile.build import Build, BuildError, files_named
 from sanmatrix.compile.cache import BuildCache, Built
@@ -21,7 +20,6 @@ from sanmatrix.events import Note
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.matrix.settings import RuntimeSettings
 from sanmatrix.sanitizers import audit
-from sanmatrix.stored import ownership
 from sanmatrix.workspace import Workspace
 
 _CXX_SYMBOLS = ("Znw", "Zna", "Zdl", "ZSt", "ZNSt", "ZNKSt", "ZTV", "gxx_personality")
@@ -34,8 +32,6 @@ Audit = Callable[[Path, Sequence[audit.Member], Build, wrapper_setup.Wrapper], N
 @dataclass(frozen=True)
 class Runtime:
     built: Built
-    # Its copy in the output folder. Programs link the original, which no `make clean` removes.
-    installed: Path
     # Whether the archive, and all that it is known to be made from, is still as it was built.
     is_fresh: Callable[[], bool]
     uninstrumented: Sequence[str]
@@ -56,19 +52,15 @@ class Runtime:
         return [path for path in inputs if os.path.basename(path) != "Cargo.lock"]
 
 
-def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check: Audit) -> Runtime:
-    """The library of a `runtime` cell."""
+def build(
+    cell: Cell, target: Target, space: Workspace, cache: BuildCache, file: str, check: Audit
+) -> Runtime:
+    """Build the library of a `runtime` cell among the working files, as `file`."""
     settings, root = cell.settings_as(RuntimeSettings), space.root
     values = target.placeholders(space)
-    default = target.platform.archive.format(f"{cell.task}_{target.sanitizer.name}")
-    asked = placeholders.fill(settings.install_as or default, {**values, "opt": cell.opt})
     name = cell.name + ("+coverage" if target.coverage else "")
-    path = space.folders.working / "runtime" / name / Path(asked).name
+    path = space.folders.working / "runtime" / name / file
     work = space.folders.working / "work" / name
-    copies = [ownership.claim(space.folders.output / "runtime" / name / path.name, root, "archive")]
-    if path.name != asked:
-        cure = f"Name another file in {cell.key('install_as')}."
-        copies.append(ownership.claim(root / asked, root, "archive", cure))
     values = {**values, "dir": str(work), "out": str(work / path.name)}
     values = variables.with_flags(cell, target, values)
     manifest = settings.manifest and cargo.manifest_at(
@@ -95,7 +87,7 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
             files.fresh_folder(work)
         path.unlink(missing_ok=True)
         wrapper.install(space)
-        build.reusable = bool(manifest or declared)
+        build.reusable, build.by_lists = bool(manifest or declared), bool(declared)
         build.depend_on(root / each for each in declared)
         try:
             if manifest:
@@ -117,7 +109,7 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
         undefined = (name.lstrip("_") for member in members for name in member.undefined)
         build.facts["cxx"] = any(name.startswith(_CXX_SYMBOLS + _CXX_ABI) for name in undefined)
         build.facts["link"] = [*placeholders.fill_words(settings.link, values), *link]
-        return _copy(archive, path)
+        return files.copy_atomic(archive, path)
 
     def is_fresh() -> bool:
         same_files = globs.inputs(root, settings.inputs, cell.key("inputs")) == declared
@@ -127,17 +119,7 @@ def build(cell: Cell, target: Target, space: Workspace, cache: BuildCache, check
     lock = f"build-{cell.name if manifest else cell.task}"
     with space.locked(lock, f"the build of {cell.task}"):
         built = cache.build_in_place(path.parent, key, Build(work, cwd, env), make)
-        files.marked(copies[0].parent)
-        for copy in (each for each in copies if files.file_digest(each) != files.file_digest(path)):
-            _copy(path, copy)
-    return Runtime(built, copies[0], is_fresh, settings.uninstrumented)
-
-
-def _copy(source: Path, target: Path) -> Path:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    shutil.copyfile(source, draft)
-    return draft.replace(target)
+    return Runtime(built, is_fresh, settings.uninstrumented)
 
 
 def _run_commands(build: Build, settings: RuntimeSettings, values: placeholders.Values) -> Path:
@@ -145,7 +127,7 @@ def _run_commands(build: Build, settings: RuntimeSettings, values: placeholders.
     commands = [placeholders.fill_words(command, values) for command in settings.build]
     # A script that a command names is an input too. What the commands change is their output.
     named = files_named((word for command in commands for word in command), build.cwd)
-    before = {str(path): files.file_digest(path) for path in named if path != made}
+    before = freshness.digests(path for path in named if path != made)
     for command in commands:
         build.run(command, timeout=settings.timeout)
     if not made.is_file():

@@ -8,17 +8,16 @@ import secrets
 import shlex
 import shutil
 import sys
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import files, freshness
 from sanmatrix.compile import flags, stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import UnsupportedError
 from sanmatrix.native import parts
-from sanmatrix.sanitizers.table import TOOLS
+from sanmatrix.sanitizers.table import TOOLS, Trait
 from sanmatrix.workspace import Workspace
 
 _CXX_NAMES = {"gcc": "g++", "cc": "c++", "clang": "clang++"}
@@ -35,7 +34,9 @@ def program(target: Target, space: Workspace) -> Path | None:
 def _last_flags(target: Target, tag: str) -> list[str]:
     """They follow the project's own. A -fno-sanitize among those stands."""
     sanitizer = target.sanitizer
-    ours = {tool.clang for tool in sanitizer.tools} | ({"leak"} if sanitizer.has("asan") else set())
+    ours = {tool.clang for tool in sanitizer.tools} | (
+        {"leak"} if sanitizer.having(Trait.LEAKS_BY_PLATFORM) else set()
+    )
     too_new = {tool.clang for tool in TOOLS.values() if tool.since > target.tools.llvm.major}
     words = [f"-fno-sanitize={','.join(name for name in _RIVALS if name not in ours | too_new)}"]
     words += [flag for tool in sanitizer.tools for flag in tool.last_flags]
@@ -66,8 +67,8 @@ class Wrapper:
 
     @property
     def began(self) -> int:
-        """The file system's time when this run began."""
-        return self.earlier_log.stat().st_ctime_ns
+        """The time when this run began."""
+        return int((self.folder / "began").read_text())
 
     def begin(self) -> None:
         """Start a run."""
@@ -75,9 +76,7 @@ class Wrapper:
         with self.earlier_log.open("ab") as stream:
             stream.write(self.log.read_bytes())
         self.log.write_bytes(b"")
-        # A file that was saved within the same tick of the clock must count as older.
-        time.sleep(0.01)
-        self.earlier_log.touch()
+        (self.folder / "began").write_text(str(freshness.now()))
 
     @property
     def profiles(self) -> Path:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import tempfile
 from dataclasses import dataclass, field
-from enum import Enum
 from pathlib import Path
 
 from sanmatrix import files, process
+from sanmatrix.judge.attempts import Answer, Said
 from sanmatrix.process import Ending, Finished
 
 _SUMMARY = re.compile(
@@ -19,29 +19,8 @@ _SUMMARY = re.compile(
 _ERROR = re.compile(r"^ERROR: (.*)", re.MULTILINE)
 # The name is from native/proofs/results.cpp, which says why such a counterexample is no evidence.
 LOCAL_RESULT = re.compile(r"\.from\.callee\S* = .*pointer\(local")
+_ALWAYS_UB = "the source is always undefined behaviour"
 _OUTPUT_KEPT = 20_000
-
-
-class Said(Enum):
-    CORRECT = "correct"
-    WRONG = "wrong"
-    # Within the unroll bound, one side has no run that ends.
-    CUT_OFF = "cut off"
-    UNTRANSLATABLE = "untranslatable"
-    INCONCLUSIVE = "inconclusive"
-    TIMEOUT = "timeout"
-    BROKEN = "broken"
-
-
-@dataclass(frozen=True)
-class Answer:
-    said: Said
-    # The kind of error, in the tool's words. Unlike a counterexample, it is stable across solvers.
-    reason: str = ""
-    output: str = ""
-    always_ub: bool = False
-    # Whether, in the counterexample, a callee returns the address of a local.
-    local_result: bool = False
 
 
 def read(done: Finished) -> Answer:
@@ -49,35 +28,54 @@ def read(done: Finished) -> Answer:
     output = text if len(text) <= _OUTPUT_KEPT else "...\n" + text[-_OUTPUT_KEPT:]
     if done.ending in (Ending.TIMEOUT, Ending.MEMORY_LIMIT):
         limit = "time" if done.ending is Ending.TIMEOUT else "memory"
-        return Answer(Said.TIMEOUT, f"alive-tv reached the {limit} limit")
+        return Answer(said=Said.TIMEOUT, reason=f"alive-tv reached the {limit} limit")
     summaries = _SUMMARY.findall(text)
     # A system that is short of memory ends it with SIGKILL.
     starved = done.code == -9 or re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE)
     if done.crashed and not starved:
-        return Answer(Said.INCONCLUSIVE, f"alive-tv crashed on it: {done.how}", done.tail())
+        return Answer(
+            said=Said.INCONCLUSIVE, reason=f"alive-tv crashed on it: {done.how}", output=done.tail()
+        )
     if len(summaries) != 1 or done.code not in (0, 1) or done.ending is Ending.OUTPUT_LIMIT:
         if starved:
-            return Answer(Said.TIMEOUT, "alive-tv ran out of memory")
-        return Answer(Said.BROKEN, f"alive-tv gave no verdict (exit code {done.code})", done.tail())
+            return Answer(said=Said.TIMEOUT, reason="alive-tv ran out of memory")
+        return Answer(
+            said=Said.BROKEN,
+            reason=f"alive-tv gave no verdict (exit code {done.code})",
+            output=done.tail(),
+        )
     correct, wrong, unproved, errors = map(int, summaries[0])
     if correct + wrong + unproved + errors != 1:
         count = correct + wrong + unproved + errors
-        return Answer(Said.BROKEN, f"alive-tv looked at {count} functions, not at one", output)
+        return Answer(
+            said=Said.BROKEN,
+            reason=f"alive-tv looked at {count} functions, not at one",
+            output=output,
+        )
     # "Unsupported attribute" is printed for harmless ones too, so the counts decide.
     reasons = _ERROR.findall(text)
     last = reasons[-1].strip() if reasons else "no reason given"
     if correct:
-        return Answer(Said.CORRECT, "", output, "WARNING: Source function is always UB" in text)
+        return Answer(
+            said=Said.CORRECT,
+            output=output,
+            vacuous=_ALWAYS_UB * ("WARNING: Source function is always UB" in text),
+        )
     if wrong:
-        return Answer(Said.WRONG, last, output, local_result=bool(LOCAL_RESULT.search(text)))
+        return Answer(
+            said=Said.WRONG,
+            reason=last,
+            output=output,
+            local_result=bool(LOCAL_RESULT.search(text)),
+        )
     if errors and "Could not translate" in last:
         cause = " ".join(reasons[-2].split()) if len(reasons) > 1 else last
-        return Answer(Said.UNTRANSLATABLE, cause[:200], output)
+        return Answer(said=Said.UNTRANSLATABLE, reason=cause[:200], output=output)
     if "doesn't reach a return" in last:
-        return Answer(Said.CUT_OFF, last, output)
+        return Answer(said=Said.CUT_OFF, reason=last, output=output)
     if re.match(r"Timeout|Out of memory|SMT Error: .*(memory|canceled|timeout)", last):
-        return Answer(Said.TIMEOUT, f"the solver gave up: {last}", output)
-    return Answer(Said.INCONCLUSIVE, last, output)
+        return Answer(said=Said.TIMEOUT, reason=f"the solver gave up: {last}", output=output)
+    return Answer(said=Said.INCONCLUSIVE, reason=last, output=output)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +122,7 @@ class AliveTv:
         quiet: bool,
     ) -> Answer:
         if seconds <= 0:
-            return Answer(Said.TIMEOUT, "no time was left")
+            return Answer(said=Said.TIMEOUT, reason="no time was left")
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             for file, text in zip(("src.ll", "tgt.ll"), sides, strict=True):
                 Path(folder, file).write_bytes(text.encode())

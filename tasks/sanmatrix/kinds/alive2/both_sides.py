@@ -12,11 +12,11 @@ from pathlib import Path
 from sanmatrix import files, process
 from sanmatrix.compile.target import Target
 from sanmatrix.diagnose import bisection
+from sanmatrix.judge.attempts import BothSides
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.llvm.preparing import Recipe, prepare
 from sanmatrix.llvm.tool import IrError, IrTool, Sides
 from sanmatrix.native import plugins
-from sanmatrix.records.facts import THOROUGH
 
 BACK_END = "the back end"
 PROGRAM, INPUT = "both-sides", "input"
@@ -28,27 +28,7 @@ class _NotRun(Exception):
     """Why the function cannot be run."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Ran:
-    agreed: int = 0
-    # How many of the target's blocks those inputs reached, of how many.
-    reached: int = 0
-    blocks: int = 0
-    # Why it was not run, or why most inputs were left out.
-    obstacle: str = ""
-    # What differs, and the input that shows it.
-    difference: str = ""
-    detail: str = ""
-    guilty_pass: str | None = None
-    # How many runs of a pass come before that one.
-    passes_before: int = 0
-
-    @property
-    def is_thorough(self) -> bool:
-        return self.agreed > 0 and self.reached >= THOROUGH * self.blocks
-
-
-def _read(done: process.Finished) -> Ran:
+def _read(done: process.Finished) -> BothSides:
     said: dict[str, list[str]] = collections.defaultdict(list)
     for line in files.lines(done.stdout):
         word, _, rest = line.rstrip("\n").partition(" ")
@@ -56,7 +36,7 @@ def _read(done: process.Finished) -> Ran:
     if not (done.ok and said["blocks"]):
         raise _NotRun(f"its run broke off: {done.how}")
     inputs = said["input"][:_SHOWN_INPUTS] + ["..."] * bool(said["input"][_SHOWN_INPUTS:])
-    return Ran(
+    return BothSides(
         agreed=int(said["agreed"][0]),
         reached=int(said["reached"][0]),
         blocks=int(said["blocks"][0]),
@@ -68,7 +48,7 @@ def _read(done: process.Finished) -> Ran:
 
 
 @dataclass(frozen=True)
-class Runner:
+class Fuzzer:
     ir: IrTool
     target: Target
     # The task's flags, which may choose the processor.
@@ -114,13 +94,13 @@ class Runner:
             raise _NotRun(f"the LLVM in {llvm.prefix} has no libFuzzer")
         return (fitting or every)[0]
 
-    def _execute(self, folder: Path, *words: str) -> Ran:
+    def _execute(self, folder: Path, *words: str) -> BothSides:
         argv, limit = [str(folder / PROGRAM), *words], 10 * self.seconds + 60
         return _read(process.run(argv, cwd=folder, timeout=limit, memory_limit=_MEMORY))
 
     def search(
         self, sides: Sides, name: str, folder: Path, pins: Mapping[str, str] | None = None
-    ) -> Ran:
+    ) -> BothSides:
         """A difference leaves the program and its input in `folder`.
 
         With `pins`, only inputs count in which each value from outside is the one of that name.
@@ -129,12 +109,12 @@ class Runner:
             self._build(sides, name, folder, pins)
             ran = self._execute(folder, str(self.seed), str(self.seconds))
         except (_NotRun, IrError) as error:
-            ran = Ran(obstacle=str(error).strip().partition("\n")[0][:300])
+            ran = BothSides(obstacle=str(error).strip().partition("\n")[0][:300])
         # What differs with no pass at all is our doing. If that cannot be tried, it stands.
         with contextlib.suppress(_NotRun, IrError):
             by_a_pass = ran.difference and ran.guilty_pass is None
             if by_a_pass and self._differs((sides[0], sides[0]), name, folder):
-                ran = Ran(obstacle="its source differs from itself")
+                ran = BothSides(obstacle="its source differs from itself")
         if not ran.difference:
             shutil.rmtree(folder, ignore_errors=True)
         return ran
@@ -162,16 +142,18 @@ class Runner:
                 return passes[right], right
         return None, 0
 
-    def run(self, pair: Pair, name: str, folder: Path) -> Ran:
+    def run(self, pair: Pair, name: str, folder: Path) -> BothSides:
         own = self.target.tools.llvm.triple.partition("-")[0]
         if self.target.platform.system != "linux" or pair.before.triple.partition("-")[0] not in (
             "",
             own,
         ):
-            return Ran(obstacle="this host cannot run it")
+            return BothSides(obstacle="this host cannot run it")
         if pair.before.symbols[name].local:
             if pair.optimiser is None:
-                return Ran(obstacle="only its own module calls it, and the target may rely on how")
+                return BothSides(
+                    obstacle="only its own module calls it, and the target may rely on how"
+                )
             pair = pair.with_exported(name)
         source, target = (
             self.ir.cuts(side.text, [name], deep=True)[name] for side in (pair.before, pair.after)

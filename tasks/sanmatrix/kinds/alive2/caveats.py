@@ -8,7 +8,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 
-from sanmatrix.llvm.module import Call, Module, Subject
+from sanmatrix.errors import listed
+from sanmatrix.llvm.module import Call, Definition, Module
 
 _INSTRUCTIONS = """ret br switch unreachable fneg add fadd sub fsub mul fmul udiv sdiv fdiv urem
     srem shl lshr ashr and or xor alloca load store getelementptr trunc zext sext fptoui
@@ -36,11 +37,6 @@ METADATA |= {"!dereferenceable_or_null"}
 _INHERITED = ("nounwind", "nosync", "norecurse")
 
 
-def listed(names: Iterable[str], sigil: str = "") -> str:
-    shown = list(names)
-    return ", ".join(sigil + name for name in shown[:6]) + (", ..." if len(shown) > 6 else "")
-
-
 def _beyond(new: Iterable[str], old: Iterable[str], covered: set[str]) -> list[str]:
     def kind(attribute: str) -> str:
         return attribute.replace("(", " ").replace("=", " ").partition(" ")[0]
@@ -53,7 +49,7 @@ def _changed_globals(before: Module, after: Module, names: Iterable[str]) -> lis
     return sorted(n for n in shared if before.globals[n].content != after.globals[n].content)
 
 
-def _miscalled(old: Subject, new: Subject) -> list[str]:
+def _miscalled(old: Definition, new: Definition) -> list[str]:
     """The callees that get their arguments in a way that they did not before."""
     ways = {(call.callee, call.passing, call.miscalled) for call in old.calls}
     earlier = {call.callee for call in old.calls}
@@ -67,7 +63,7 @@ def _miscalled(old: Subject, new: Subject) -> list[str]:
     )
 
 
-def _gained(old: Subject, new: Subject, name: str) -> Iterator[str]:
+def _gained(old: Definition, new: Definition, name: str) -> Iterator[str]:
     def keeps(call: Call, word: str) -> bool:
         said = {*call.attributes, *call.declared}
         if word == "norecurse":
@@ -92,10 +88,10 @@ def _gained(old: Subject, new: Subject, name: str) -> Iterator[str]:
         yield from (f"{each} on a call" for each in _beyond(news, had, ON_A_FUNCTION | implied))
 
 
-def promises_more(old: Subject, new: Subject) -> bool:
+def promises_more(old: Definition, new: Definition) -> bool:
     """Whether the target says anything that the source does not, checked or not."""
 
-    def said(side: Subject) -> set[object]:
+    def said(side: Definition) -> set[object]:
         of_calls = {(c.callee, word) for c in side.calls for word in (*c.attributes, *c.declared)}
         own = (side.attributes, side.result, *side.parameters)
         return {*of_calls, *side.marks, *((at, w) for at, words in enumerate(own) for w in words)}

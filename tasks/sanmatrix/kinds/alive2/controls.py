@@ -6,12 +6,11 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix.cases import controls
-from sanmatrix.cell.schedule import Work
-from sanmatrix.kinds.alive2.both_sides import Runner
+from sanmatrix.cell.journal import Work
+from sanmatrix.judge.attempts import Answer, Attempt, FunctionAttempt, Proving, Role
+from sanmatrix.kinds.alive2.both_sides import Fuzzer
 from sanmatrix.kinds.alive2.cut_proof import CutProver
-from sanmatrix.kinds.alive2.queries import Clock, Result
-from sanmatrix.records import Case, Status
+from sanmatrix.kinds.alive2.queries import Clock
 
 _SECONDS = 60
 _FUNCTION = "define i32 @f(i32 noundef %x, ptr noundef %p) {{\nentry:\n{}\n  ret i32 %r\n}}\n"
@@ -37,7 +36,7 @@ _SOURCES = {
 }
 
 
-def _compare(cut_prover: CutProver, topic: str, shift: int) -> Result:
+def _compare(cut_prover: CutProver, topic: str, shift: int) -> Answer:
     effect = "store i32 %x, ptr %p\n" if topic == "memory" else ""
     bodies = (_SOURCES[topic], f"{effect}%r = shl i32 %x, {shift}")
     source, target = map(_FUNCTION.format, bodies)
@@ -46,17 +45,17 @@ def _compare(cut_prover: CutProver, topic: str, shift: int) -> Result:
 
 def takes_lifetimes(cut_prover: CutProver) -> bool:
     """An alive-tv that is older than its LLVM may not know that LLVM's markers."""
-    return _compare(cut_prover, "local", 1).status is Status.VERIFIED
+    return _compare(cut_prover, "local", 1).proves
 
 
-def _control(cut_prover: CutProver, name: str, topic: str, shift: int, wanted: Status) -> Case:
-    result = _compare(cut_prover, topic, shift)
-    case = Case(id=name, status=result.status, message=result.reason, detail=result.output)
-    return controls.judged_as(case, wanted)
+def _control(cut_prover: CutProver, name: str, topic: str, shift: int, role: Role) -> Attempt:
+    return FunctionAttempt(
+        id=name, role=role, proving=Proving(whole=_compare(cut_prover, topic, shift))
+    )
 
 
 def work(cut_prover: CutProver) -> list[Work]:
-    ways = {"right": (1, Status.VERIFIED), "wrong": (2, Status.FAILED)}
+    ways = {"right": (1, Role.CONTROL), "wrong": (2, Role.MISCOMPILE)}
     return [
         Work(name, functools.partial(_control, cut_prover, name, topic, *how), control=True)
         for topic in _SOURCES
@@ -86,16 +85,14 @@ other:
 _TARGETS = {"right-run": (1, 2), "wrong-result": (1, 3), "wrong-call": (4, 2)}
 
 
-def _run_control(runner: Runner, name: str, folder: Path) -> Case:
+def _run_control(runner: Fuzzer, name: str, folder: Path) -> Attempt:
     texts = [_PACKET.format(sent=a, result=b) for a, b in (_TARGETS["right-run"], _TARGETS[name])]
     ran = replace(runner, seconds=5).search((texts[0], texts[1]), "f", folder)
-    agreed = Status.PASSED if ran.is_thorough else Status.SKIPPED
-    status = Status.FAILED if ran.difference else agreed
-    case = Case(id=f"control/{name}", status=status, message=ran.difference or ran.obstacle)
-    return controls.judged_as(case, Status.PASSED if name == "right-run" else Status.FAILED)
+    role = Role.CONTROL if name == "right-run" else Role.MISCOMPILE
+    return FunctionAttempt(id=f"control/{name}", role=role, ran=ran)
 
 
-def run_work(runner: Runner, scratch: Path, *, every: bool) -> list[Work]:
+def run_work(runner: Fuzzer, scratch: Path, *, every: bool) -> list[Work]:
     """Beside proofs, one wrong pair shows that the sides are run."""
     names = list(_TARGETS) if every else ["wrong-call"]
     return [

@@ -6,13 +6,13 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sanmatrix.judge.attempts import Answer, Said
 from sanmatrix.kinds.alive2 import caveats, counterexample
 from sanmatrix.kinds.alive2.alive_tv import AliveTv
-from sanmatrix.kinds.alive2.both_sides import Runner
-from sanmatrix.kinds.alive2.queries import Clock, Queries, Result
+from sanmatrix.kinds.alive2.both_sides import Fuzzer
+from sanmatrix.kinds.alive2.queries import Clock, Queries
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import Adapted, IrTool, Sides
-from sanmatrix.records import Status
 
 _INTEGER_COPIES = "small memcpy calls were taken for integer copies"
 _UNCAPTURED = "callees were taken not to return the address of a local"
@@ -29,54 +29,54 @@ class CutProver:
     # Whether this alive-tv can translate lifetime markers.
     lifetimes: bool = True
     # With it, a counterexample is tried by running it.
-    runner: Runner | None = None
+    runner: Fuzzer | None = None
 
     def compare(
         self, sides: Sides, name: str, clock: Clock, *, coverage: bool = True
-    ) -> tuple[Result, tuple[Module, Module]]:
+    ) -> tuple[Answer, tuple[Module, Module]]:
         """With the two cuts as LLVM describes them."""
 
-        def attempt(*, uncaptured: bool = False, **how: bool) -> tuple[Adapted, Result]:
+        def attempt(*, uncaptured: bool = False, **how: bool) -> tuple[Adapted, Answer]:
             made = self.ir.adapt(
                 sides, name, lifetimes=not self.lifetimes, uncaptured=uncaptured, **how
             )
             queries = Queries(self.tool, self.ir, made.adapted, name, clock)
             result = queries.check(self.unroll, coverage=coverage)
             if not result.local_result:
-                return made, result.weakened(*[_UNCAPTURED] * uncaptured)
+                return made, result.limited(*[_UNCAPTURED] * uncaptured)
             if uncaptured:
-                return made, replace(result, status=Status.UNSUPPORTED, reason=_LOCAL_RESULT)
+                return made, replace(result, doubt=_LOCAL_RESULT)
             return attempt(uncaptured=True, **how)
 
         made, result = attempt()
-        refused, strip = result.reason, result.untranslatable
+        refused, strip = result.reason, result.said is Said.UNTRANSLATABLE
         if strip:
             made, result = attempt(strip=True)
         old, new = (side.function for side in made.given)
-        if result.status is Status.FAILED and new.small_copies < old.small_copies:
+        if result.refutes and new.small_copies < old.small_copies:
             # LLVM copies a small struct as an integer. In alive-tv's model one poison byte of
             # padding then spoils them all, so nearly every such function would fail.
             made, result = attempt(strip=strip, integers=True)
-            result = result.weakened(_INTEGER_COPIES)
+            result = result.limited(_INTEGER_COPIES)
         removed = ", ".join([*made.stripped, *["lifetime markers"] * made.lifetimes])
-        if result.status is Status.FAILED and removed:
+        if result.refutes and removed:
             reason = (
                 f"{refused if strip else 'it differs'}; it fails without {removed}, perhaps falsely"
             )
-            result = replace(result, status=Status.UNSUPPORTED, reason=reason, relies_on=removed)
-        if result.status is Status.FAILED and self._is_contradicted(made, name, result):
-            result = replace(result, status=Status.UNSUPPORTED, reason=_CONTRADICTED)
-        if made.unobserved and result.status is Status.VACUOUS:
+            result = replace(result, doubt=reason, relies_on=removed)
+        if result.refutes and self._is_contradicted(made, name, result):
+            result = replace(result, doubt=_CONTRADICTED)
+        if made.unobserved and result.vacuous:
             # A callee may set what alive-tv takes for never set.
-            result = replace(result, status=Status.PARTIAL, reason="")
-        result = result.weakened(
+            result = replace(result, vacuous="")
+        result = result.limited(
             *caveats.in_function(*made.given, name),
             *([f"stripped of {removed}"] if removed else []),
             *([f"{_UNOBSERVED}: {made.unobserved}"] if made.unobserved else []),
         )
         return result, made.given
 
-    def _is_contradicted(self, made: Adapted, name: str, result: Result) -> bool:
+    def _is_contradicted(self, made: Adapted, name: str, result: Answer) -> bool:
         """Each side takes a turn as the source, whose undefined behaviour ends a run."""
         old, new = made.given
         pins = counterexample.pins(result.output)

@@ -1,128 +1,130 @@
-"""The verdict on one function: the strongest claim that holds, or the pass that is to blame."""
+"""Asks alive-tv about one function: the whole pipeline first, and then each of its steps."""
 
 from __future__ import annotations
 
+import itertools
 import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sanmatrix.kinds.alive2 import steps
-from sanmatrix.kinds.alive2.both_sides import Ran
+from sanmatrix.judge import proofs
+from sanmatrix.judge.attempts import Answer, Link, Proving, Said
+from sanmatrix.judge.proofs import Claim
 from sanmatrix.kinds.alive2.cut_proof import CutProver
-from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.kinds.alive2.queries import Clock, Result
+from sanmatrix.kinds.alive2.pairs import UNSEEN, Pair
+from sanmatrix.kinds.alive2.queries import Clock
 from sanmatrix.llvm.module import Module
-from sanmatrix.records import Status
+from sanmatrix.llvm.tool import IrError, Step
 
-_GONE = "it is gone after optimisation"
-_WHOLE_REFUTED = "the whole pipeline has a counterexample, although no step shows one"
+_NO_TIME = Answer(said=Said.TIMEOUT, reason="no time was left", timed_out=True)
 # The part of a function's time that the whole pipeline gets, where steps can follow.
 _FOR_THE_WHOLE = 0.5
 
 
-@dataclass(frozen=True, kw_only=True)
-class Conclusion:
-    result: Result
-    changed: bool = True
-    guilty_pass: str | None = None
-    # Its steps, how many were proved, and how many within the function were not.
-    steps: tuple[int, int, int] | None = None
-    ran: Ran | None = None
+def _knows_more(step: Step, source: Module, name: str) -> bool:
+    """Whether a pass on this function alone may have used what alive-tv is not told."""
+    recursive = "tailcall" in step.word and name in source.symbols[name].references
+    # LLVM knows which calls can reach a variable whose address stays in its module.
+    return recursive or any(each.local and each.changes for each in source.globals.values())
 
 
-def without_a_proof(pair: Pair, name: str, ran: Ran | None) -> Conclusion:
-    """What running alone has shown. `ran` is None for a function that is gone."""
-    if ran is None:
-        return Conclusion(result=_absence(pair, name))
-    if ran.difference:
-        failed = Result(status=Status.FAILED, reason=ran.difference, output=ran.detail)
-        return Conclusion(result=failed, ran=ran, guilty_pass=ran.guilty_pass)
-    status = Status.PASSED if ran.agreed else Status.SKIPPED
-    return Conclusion(result=Result(status=status), ran=ran, changed=pair.changes(name))
+def _confirmed(
+    cut_prover: CutProver, step: Step, before: str, name: str, clock: Clock
+) -> Answer | None:
+    """The counterexample, if the pass is wrong too where it knows nothing but the cut."""
+    if "tailcall" in step.word:
+        return None
+    try:
+        after = cut_prover.ir.changed(before, [f"-passes={step.word}"])[0]
+    except IrError:
+        return None
+    result = cut_prover.compare((before, after), name, clock, coverage=False)[0]
+    return result if result.refutes else None
 
 
-def _absence(pair: Pair, name: str) -> Result:
-    symbol = pair.before.symbols[name]
-    used = any(name in each.references for each in pair.after.functions.values())
-    if not symbol.discardable or (used and not symbol.elsewhere):
-        why = "other modules may call it" if not symbol.discardable else "it is still used"
-        return Result(status=Status.FAILED, reason=f"{_GONE}, although {why}")
-    return Result(status=Status.INLINED, reason=_GONE)
+def walk(
+    prover: CutProver,
+    steps: Sequence[Step],
+    name: str,
+    clock: Clock,
+    *,
+    covered: bool = False,
+    refuted: bool = False,
+) -> Iterator[Link]:
+    """Ask about each step, up to the first wrong one. `refuted` says that the whole is wrong.
 
-
-def _despite_the_whole(of_steps: Result) -> Result:
-    """A counterexample that may be false is still said, and is no mere timeout."""
-    if of_steps.status in (Status.VERIFIED, Status.PARTIAL):
-        return of_steps.weakened(_WHOLE_REFUTED)
-    status = Status.UNSUPPORTED if of_steps.status is Status.TIMEOUT else of_steps.status
-    return replace(of_steps, status=status, reason=f"{_WHOLE_REFUTED}; {of_steps.reason}")
+    A proved step turns no defined run into an undefined one, so once a step has been probed for
+    what it covered, the later ones need not be.
+    """
+    portion = clock.left / min(len(steps) - 1, 4)
+    for earlier, step in itertools.pairwise(steps):
+        link = Link(name=step.name, across=step.across, inlined=bool(step.inlined), answer=_NO_TIME)
+        if clock.left <= 0:
+            yield link
+            continue
+        # One hard step must not take the time of all the others, nor a slice too thin for any.
+        share = Clock(clock.left if step is steps[-1] else min(clock.left, portion))
+        sides = (step.inlined or earlier.text, step.text)
+        # What was inlined is new code, in which the source may be undefined.
+        coverage = bool(step.inlined) or not covered
+        asked = replace(prover, runner=None) if step.across else prover
+        answer, (source, _) = asked.compare(sides, name, share, coverage=coverage)
+        # The loops of later steps will not be covered either, and low bounds are quick.
+        if answer.loops_cut and not refuted:
+            prover = replace(prover, unroll=min(prover.unroll, 2))
+        covered |= coverage and (answer.proves or not step.across)
+        if answer.refutes and step.name == UNSEEN:
+            answer = replace(answer, doubt=answer.reason)
+        elif answer.refutes and not step.across and _knows_more(step, source, name):
+            sure = _confirmed(prover, step, earlier.text, name, Clock(max(clock.left, 5)))
+            answer, link = sure or answer, replace(link, across=not sure)
+        yield replace(link, answer=replace(answer, output="") if answer.proves else answer)
+        if answer.refutes and not link.across:
+            return
 
 
 @dataclass(frozen=True, kw_only=True)
 class FunctionProver:
-    """Proves the whole pipeline, or else its steps."""
-
     cut_prover: CutProver
     seconds: float
 
-    def prove(self, pair: Pair, name: str, folder: Path) -> Conclusion:
-        """A failure leaves its reproducer in `folder`."""
-        reached = self._prove(pair, name)
-        if reached.result.status is Status.FAILED and reached.result.sides[0]:
-            self._write_reproducer(reached, name, folder)
-        return replace(reached, result=replace(reached.result, sides=("", "")))
+    def prove(self, pair: Pair, name: str, folder: Path) -> Proving:
+        """A failure leaves its reproducer in `folder`. The result holds no IR."""
+        proving = self._prove(pair, name)
+        if (claim := proofs.of_proving(proving)).answer.refutes:
+            self._write_reproducer(claim, name, folder)
+        chain = tuple(replace(x, answer=replace(x.answer, sides=("", ""))) for x in proving.chain)
+        whole = proving.whole and replace(proving.whole, sides=("", ""))
+        return replace(proving, whole=whole, chain=chain)
 
-    def _prove(self, pair: Pair, name: str) -> Conclusion:
-        before, after = pair.cuts(name)
-        if after is None:
-            return self._gone(pair, name)
-        if (
-            name.isdigit()
-            and not pair.optimiser
-            and _numbered(pair.before) != _numbered(pair.after)
-        ):
-            reason = "unnamed functions cannot be paired once some are gone"
-            return Conclusion(result=Result(status=Status.UNSUPPORTED, reason=reason))
-        first = Clock(self.seconds * (_FOR_THE_WHOLE if pair.optimiser else 1))
-        whole, (old, new) = self.cut_prover.compare((before, after), name, first)
-        reached = Conclusion(result=whole, changed=old.function.shape != new.function.shape)
-        if not pair.optimiser or whole.status in (Status.VERIFIED, Status.VACUOUS, Status.ERROR):
-            return reached
-        if not pair.steps(name)[1:]:
-            return reached
-        failed, clock = whole.status is Status.FAILED, Clock(self.seconds)
-        walked = steps.walk(self.cut_prover, pair.steps(name), name, clock, refuted=failed)
-        reached = replace(reached, steps=(walked.total, walked.proved, walked.local_left))
-        result = walked.result
-        if walked.guilty:
-            return replace(reached, result=result, guilty_pass=walked.guilty[0].name)
-        if failed:
-            # The counterexample may be false if a pass could know of callers, callees or globals.
-            refuted = any(each.status is Status.FAILED for _, each in walked.left)
-            alone = not (old.symbols[name].references or old.symbols[name].local or refuted)
-            sure = alone and walked.local_left
-            return reached if sure else replace(reached, result=_despite_the_whole(result))
-        if whole.status is Status.PARTIAL and result.status is not Status.VERIFIED:
-            # A proof of the whole under caveats says more than one with steps left out.
-            better = result.status is Status.PARTIAL and not walked.weakened
-            better &= not all(step.across for step in pair.steps(name))
-            return replace(reached, result=result) if better else reached
-        return replace(reached, result=result)
+    def _prove(self, pair: Pair, name: str) -> Proving:
+        (before, after), proving = pair.cuts(name), Proving()
+        if after is not None:
+            if (
+                name.isdigit()
+                and not pair.optimiser
+                and _numbered(pair.before) != _numbered(pair.after)
+            ):
+                reason = "unnamed functions cannot be paired once some are gone"
+                return Proving(whole=Answer(said=Said.INCONCLUSIVE, reason=reason))
+            first = Clock(self.seconds * (_FOR_THE_WHOLE if pair.optimiser else 1))
+            whole, (old, new) = self.cut_prover.compare((before, after), name, first)
+            alone = not (old.symbols[name].references or old.symbols[name].local)
+            proving = Proving(
+                whole=whole, changed=old.function.shape != new.function.shape, alone=alone
+            )
+            if whole.proves or whole.vacuous or whole.said is Said.BROKEN:
+                return proving
+        if not (pair.optimiser and (steps := pair.steps(name))[1:]):
+            return proving
+        refuted = bool(proving.whole and proving.whole.refutes)
+        chain = walk(self.cut_prover, steps, name, Clock(self.seconds), refuted=refuted)
+        return replace(proving, steps=len(steps) - 1, chain=tuple(chain))
 
-    def _gone(self, pair: Pair, name: str) -> Conclusion:
-        inlined = _absence(pair, name)
-        if inlined.status is Status.FAILED or not (pair.optimiser and pair.steps(name)[1:]):
-            return Conclusion(result=inlined)
-        # Its body was optimised before it went into its callers.
-        walked = steps.walk(self.cut_prover, pair.steps(name), name, Clock(self.seconds))
-        if walked.guilty:
-            return Conclusion(result=walked.result, guilty_pass=walked.guilty[0].name)
-        reason = f"{_GONE}; until then, {walked.proved} of {walked.total} steps were proved"
-        return Conclusion(result=replace(inlined, reason=reason, timed_out=walked.result.timed_out))
-
-    def _write_reproducer(self, reached: Conclusion, name: str, folder: Path) -> None:
+    def _write_reproducer(self, claim: Claim, name: str, folder: Path) -> None:
         """Two files, and in the first the command that shows their difference."""
-        result, guilty = reached.result, reached.guilty_pass
+        result, guilty = claim.answer, claim.guilty_pass
         words = self.cut_prover.tool.arguments(name, result.unroll, result.undef)[1:]
         command = shlex.join(["alive-tv", *words, "reproducer.src.ll", "reproducer.tgt.ll"])
         about = f"The input of {guilty}." if guilty else "The function before optimisation."

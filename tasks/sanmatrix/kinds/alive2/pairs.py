@@ -13,10 +13,10 @@ from sanmatrix.compile.suffixes import IR
 from sanmatrix.errors import ConfigError
 from sanmatrix.frontends.registry import FrontEnds
 from sanmatrix.kinds.alive2.optimiser import Optimiser
-from sanmatrix.kinds.alive2.targets import AFTER, BEFORE
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.portable import portable
 from sanmatrix.llvm.tool import IrError, IrTool, Step
+from sanmatrix.stored.suppressions import AFTER, BEFORE
 
 UNSEEN = "a change that no pass reported"
 
@@ -82,6 +82,16 @@ class Pair:
         """Whether the optimiser changed the function's instructions."""
         old, new = (self._tool.read(cut or "", function=name) for cut in self.cuts(name))
         return old.function.shape != new.function.shape
+
+    def why_needed(self, name: str) -> str | None:
+        """Say why a function that is gone after optimisation must not be."""
+        symbol = self.before.symbols[name]
+        if name in self.after.functions:
+            return None
+        if not symbol.discardable:
+            return "other modules may call it"
+        used = any(name in each.references for each in self.after.functions.values())
+        return "it is still used" if used and not symbol.elsewhere else None
 
     def word_for(self, guilty: str, name: str) -> str | None:
         """The word in a pipeline for a pass that changed the function or one of its callees."""

@@ -3,49 +3,15 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from sanmatrix.kinds.alive2 import caveats
-from sanmatrix.kinds.alive2.alive_tv import AliveTv, Answer, Said
+from sanmatrix.errors import listed
+from sanmatrix.judge.attempts import Answer, Said
+from sanmatrix.kinds.alive2.alive_tv import AliveTv
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import IrTool, Probe, Sides
-from sanmatrix.records import Status
 
 NO_UNDEF = "undef inputs were left out, after a timeout"
-
-_STATUSES = {
-    Said.WRONG: Status.FAILED,
-    Said.UNTRANSLATABLE: Status.UNSUPPORTED,
-    Said.INCONCLUSIVE: Status.UNSUPPORTED,
-    Said.TIMEOUT: Status.TIMEOUT,
-    Said.BROKEN: Status.ERROR,
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    status: Status
-    reason: str = ""
-    output: str = ""
-    caveats: tuple[str, ...] = ()
-    untranslatable: bool = False
-    # Whether, in the counterexample, a callee returns the address of a local.
-    local_result: bool = False
-    # Some question ran out of time, so a quieter machine may do better.
-    timed_out: bool = False
-    # How alive-tv was asked, for asking again.
-    unroll: int = 0
-    undef: bool = True
-    # Whether some runs go round a loop more often than the bound.
-    loops_cut: bool = False
-    # What was stripped from both sides, if the target is wrong without that.
-    relies_on: str = ""
-    sides: Sides = ("", "")
-
-    def weakened(self, *caveats: str) -> Result:
-        if not caveats or self.status not in (Status.VERIFIED, Status.PARTIAL):
-            return self
-        return replace(self, status=Status.PARTIAL, caveats=(*self.caveats, *caveats))
 
 
 class Clock:
@@ -83,10 +49,10 @@ class Queries:
         text = self._ir.changed(side.text, [f"-passes={passes}"])[0]
         return self._ir.read(text, function=self._name)
 
-    def check(self, limit: int, *, coverage: bool = True) -> Result:
+    def check(self, limit: int, *, coverage: bool = True) -> Answer:
         """Without `coverage`, the source is taken to be defined wherever that matters."""
         result = self._check(limit, coverage)
-        timed_out = self._timed_out and result.status is not Status.VERIFIED
+        timed_out = self._timed_out and not result.proves
         sides = (self._sides[0].text, self._sides[1].text)
         return replace(result, timed_out=timed_out, sides=sides)
 
@@ -97,32 +63,18 @@ class Queries:
         self._timed_out |= answer.said is Said.TIMEOUT
         return answer
 
-    def _check(self, limit: int, coverage: bool) -> Result:
+    def _check(self, limit: int, coverage: bool) -> Answer:
         if any(side.function.loops for side in self._sides):
             answer, gaps = self._with_loops(limit)
         else:
             answer, gaps = self._prove(1), []
-        result = Result(
-            status=Status.VERIFIED,
-            output=answer.output,
-            unroll=self._unroll,
-            undef=self._undef,
-            loops_cut=bool(gaps),
-        )
-        if answer.said is Said.CUT_OFF and gaps:
-            return result.weakened(*gaps)
+        answer = replace(answer, unroll=self._unroll, undef=self._undef, loops_cut=bool(gaps))
         if answer.said is not Said.CORRECT:
-            return replace(
-                result,
-                status=_STATUSES.get(answer.said, Status.UNSUPPORTED),
-                reason=answer.reason,
-                untranslatable=answer.said is Said.UNTRANSLATABLE,
-                local_result=answer.local_result,
-            )
-        if coverage and (emptiness := self._emptiness(answer, gaps)):
-            return replace(result, status=Status.VACUOUS, reason=emptiness)
+            return answer.limited(*gaps)
+        if coverage and (emptiness := answer.vacuous or self._emptiness(gaps)):
+            return replace(answer, vacuous=emptiness)
         gaps += self._unchecked_blocks() if coverage else []
-        return result.weakened(*gaps, *([] if self._undef else [NO_UNDEF]))
+        return replace(answer, vacuous="").limited(*gaps, *([] if self._undef else [NO_UNDEF]))
 
     def _prove(self, share: float) -> Answer:
         """Ask the real question. Undef inputs dominate the cost, so they are the first to go."""
@@ -181,10 +133,8 @@ class Queries:
             if side.function.loops
         )
 
-    def _emptiness(self, answer: Answer, gaps: list[str]) -> str | None:
+    def _emptiness(self, gaps: list[str]) -> str | None:
         """Why any target at all would have been called correct, if that is so."""
-        if answer.always_ub:
-            return "the source is always undefined behaviour"
         source = self._sides[0]
         found = self._probe(source, "returns") if source.function.returns else True
         if found is None:
@@ -214,8 +164,4 @@ class Queries:
             "never checked, as every run through them is undefined or cut off": missed,
             "not shown to be checked, as alive-tv gave no answer in time": unknown,
         }
-        return [
-            f"blocks {text}: {caveats.listed(labels[::-1])}"
-            for text, labels in gaps.items()
-            if labels
-        ]
+        return [f"blocks {text}: {listed(labels[::-1])}" for text, labels in gaps.items() if labels]

@@ -16,14 +16,16 @@ from sanmatrix import files
 from sanmatrix.diagnose import case_reduction
 from sanmatrix.diagnose.case_reduction import CaseReduction
 from sanmatrix.errors import EvidenceError
-from sanmatrix.kinds.alive2 import counterexample, steps
+from sanmatrix.judge.proofs import claim_of, of_chain
+from sanmatrix.judge.verdict import Status
+from sanmatrix.kinds.alive2 import counterexample
 from sanmatrix.kinds.alive2.both_sides import BACK_END
 from sanmatrix.kinds.alive2.cases import FunctionCases, Run, optimiser_of
+from sanmatrix.kinds.alive2.function_proof import walk
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.kinds.alive2.queries import Clock
 from sanmatrix.llvm.tool import IrError
-from sanmatrix.records import Status
 from sanmatrix.toolchain import reducers
 
 
@@ -76,20 +78,19 @@ class SameFailure:
         if not (prover and pair.steps(name)[1:]):
             return None
         clock = Clock(failure.seconds)
-        guilty = steps.walk(
-            prover, pair.steps(name), name, clock, covered=True, refuted=True
-        ).guilty
-        if guilty and (guilty[0].name, guilty[1].reason) == (failure.guilty_pass, failure.error):
-            return counterexample.brief(guilty[1].output) or guilty[1].reason
+        chain = list(walk(prover, pair.steps(name), name, clock, covered=True, refuted=True))
+        claim = of_chain(chain, len(chain))
+        if (claim.guilty_pass, claim.reason) == (failure.guilty_pass, failure.error):
+            return counterexample.brief(claim.answer.output) or claim.reason
         return None
 
 
 def _starts(proofs: FunctionCases, pair: Pair, name: str) -> Iterator[tuple[Failure, str]]:
     """The guilty pass alone on its input, and then the whole pipeline on the source."""
-    concluded, optimiser = proofs.conclusion(pair, name), pair.optimiser
+    concluded, optimiser = proofs.look(pair, name), pair.optimiser
     assert concluded is not None
-    reached = concluded[0]
-    guilty, ran = reached.guilty_pass, reached.ran
+    claim, ran = claim_of(concluded[0]), concluded[0].ran
+    guilty = claim.guilty_pass
     if not (optimiser and guilty) or guilty == BACK_END:
         raise EvidenceError("no pass is known that could be run on a smaller file")
     by_running = ran is not None and bool(ran.difference)
@@ -99,7 +100,7 @@ def _starts(proofs: FunctionCases, pair: Pair, name: str) -> Iterator[tuple[Fail
         function=name,
         guilty_pass=guilty,
         passes=optimiser.passes,
-        error=None if by_running else reached.result.reason,
+        error=None if by_running else claim.reason,
         seconds=proofs.seconds,
     )
 

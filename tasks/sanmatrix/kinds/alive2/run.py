@@ -2,52 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from concurrent import futures
+import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sanmatrix import files, globs
-from sanmatrix.cell import schedule, selection
-from sanmatrix.cell.schedule import Work
+from sanmatrix.cell import selection
+from sanmatrix.cell.harness import front_ends
 from sanmatrix.compile.build import BuildError
-from sanmatrix.errors import ConfigError, EvidenceError, UsageError, unknown
+from sanmatrix.errors import ConfigError, EvidenceError, UsageError, listed, unknown
 from sanmatrix.events import Remark
-from sanmatrix.harness import assembly
-from sanmatrix.kinds.alive2 import caveats, export, reproducer, summary, suppressions, targets
+from sanmatrix.facts.extras import Pipeline, Proof
+from sanmatrix.facts.gaps import GapKind
+from sanmatrix.judge.attempts import (
+    Attempt,
+    BuildAttempt,
+    BuildFailure,
+    FunctionAttempt,
+    Obstructed,
+)
+from sanmatrix.kinds.alive2 import caveats, reproducer, summary, targets
 from sanmatrix.kinds.alive2.cases import FunctionCases, Run, optimiser_of
 from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.kinds.alive2.pairs import Pair, Sources
-from sanmatrix.kinds.alive2.targets import AFTER, BEFORE
 from sanmatrix.llvm.tool import IrError
-from sanmatrix.records import Case, Status
-from sanmatrix.records.facts import Pipeline, Proof
-from sanmatrix.records.gaps import GapKind
+from sanmatrix.process import schedule
+from sanmatrix.stored import export, suppressions
+from sanmatrix.stored.suppressions import AFTER, BEFORE
 
-_ACCEPTED_IN_A_LIST = (Status.VERIFIED, Status.SUPPRESSED, Status.TIMEOUT, Status.PASSED)
 # Every function first gets this part of its time, before any gets the whole.
 _FIRST_SHARE = 0.1
 
 
-def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair | Case]:
-    """Each file's pair, or the case that says why it has none."""
+def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair | Attempt]:
+    """Each file's pair, or the attempt that says why it has none."""
     for file in wanted:
         sources.set_up(file)
 
-    def one(file: str) -> Pair | Case:
+    def one(file: str) -> Pair | Attempt:
         try:
             pair = sources.pair(file)
         except BuildError as error:
-            return Case(id=file, status=Status.BUILD_ERROR, message=str(error), detail=error.tail)
+            return BuildAttempt(
+                id=file, failure=BuildFailure(message=str(error), detail=error.tail)
+            )
         except ConfigError as error:
-            return Case(id=file, status=Status.ERROR, message=str(error))
+            return Obstructed(id=file, why=str(error))
         for suffix, side in ((BEFORE, pair.before), (AFTER, pair.after)):
             files.write_atomic(
                 run.space.results / export.FOLDER / (files.slug(file) + suffix), side.text
             )
         return pair
 
-    with futures.ThreadPoolExecutor(run.request.jobs) as pool:
-        return dict(zip(wanted, pool.map(one, wanted), strict=True))
+    return dict(zip(wanted, schedule.mapped(one, wanted, run.request.jobs), strict=True))
 
 
 def _check_passes(run: Run, optimiser: Optimiser) -> None:
@@ -59,31 +66,13 @@ def _check_passes(run: Run, optimiser: Optimiser) -> None:
         raise ConfigError(f"{where}: opt refuses it: {error}") from None
 
 
-def _missing(file: str, pair: Pair, name: str) -> Case:
-    return Case(
-        id=f"{file}::{name}",
-        status=Status.ERROR,
-        message=unknown("function", name, pair.before.functions),
-        demanded=True,
-        facts=Proof(file=file, function=name),
-    )
-
-
-def _work(
-    run: Run,
-    wanted: targets.Targets,
-    pairs: dict[str, Pair],
-    check: Callable[[str, Pair, str, float], Case | None],
-) -> dict[str, Work]:
-    """One piece of work for each function that is asked for, by its id."""
-    work, only, patterns = {}, run.request.function, run.settings.functions
+def _functions(
+    run: Run, wanted: targets.Targets, pairs: dict[str, Pair]
+) -> dict[str, tuple[str, Pair, str]]:
+    """Return the file, the pair and the name of each function that is asked for, by its id."""
+    work: dict[str, tuple[str, Pair, str]] = {}
+    only, patterns = run.request.function, run.settings.functions
     unmatched = set(patterns)
-
-    def piece(file: str, pair: Pair, name: str, share: float, round: int) -> Work:
-        def attempt() -> Case | Work:
-            return check(file, pair, name, share) or piece(file, pair, name, 1, round + 1)
-
-        return Work(f"{file}::{name}", attempt, round=round)
 
     for file, pair in pairs.items():
         defined = pair.before.functions
@@ -96,18 +85,11 @@ def _work(
         if None in wanted[file]:
             names |= {n for n, each in own.items() if not patterns or globs.matches(each, patterns)}
         pair.wanted = sorted(n for n in names if not only or only in spelled.get(n, [n]))
-        for name in pair.wanted:
-            case_id = f"{file}::{name}"
-            if name in defined:
-                # A function that was inlined away is checked in its callers, so it goes last.
-                stays = name in pair.after.functions
-                work[case_id] = piece(file, pair, name, *((_FIRST_SHARE, 0) if stays else (1, 2)))
-            else:
-                work[case_id] = Work.done(_missing(file, pair, name))
+        work |= {f"{file}::{name}": (file, pair, name) for name in pair.wanted}
         if changed := caveats.outside_functions(pair.before, pair.after):
             run.space.not_checked(
                 GapKind.NOT_PROVED,
-                f"changed or removed globals: {caveats.listed(changed, '@')}",
+                f"changed or removed globals: {listed(changed, '@')}",
                 file,
             )
         if not own and not (defined and names):
@@ -125,57 +107,75 @@ def _sources(run: Run, optimiser: Optimiser) -> Sources:
         flags, rustflags = (*settings.flags, "-gline-tables-only"), (*settings.rustflags, "-g")
         settings = replace(settings, flags=flags, rustflags=rustflags)
         run = run.under(replace(run.cell, settings=settings))
-    return Sources(assembly.front_ends(run), optimiser, own=settings.own_functions)
+    return Sources(front_ends(run), optimiser, own=settings.own_functions)
+
+
+def _check(run: Run, proofs: FunctionCases, functions: Sequence[tuple[str, Pair, str]]) -> None:
+    """A function that was inlined away is checked in its callers, so it goes last."""
+    later = []
+
+    def first(file: str, pair: Pair, name: str) -> Attempt:
+        if name not in pair.before.functions:
+            why, proof = (
+                unknown("function", name, pair.before.functions),
+                Proof(file=file, function=name),
+            )
+            return FunctionAttempt(id=f"{file}::{name}", obstacle=why, undefined=True, proof=proof)
+        stays = name in pair.after.functions
+        if not (stays and (done := proofs.attempt(file, pair, name, _FIRST_SHARE))):
+            later.append((file, pair, name))
+            return Attempt()
+        return done
+
+    def second(file: str, pair: Pair, name: str) -> Attempt:
+        return proofs.attempt(file, pair, name) or Attempt()
+
+    schedule.run_all(
+        (functools.partial(first, *each) for each in functions), run.request.jobs, run.journal.add
+    )
+    later.sort(key=lambda each: (each[2] not in each[1].after.functions, each[0], each[2]))
+    schedule.run_all(
+        (functools.partial(second, *each) for each in later), run.request.jobs, run.journal.add
+    )
 
 
 def run(run: Run) -> None:
     journal, request, space = run.journal, run.request, run.space
-    journal.demand(run.settings.min_verified)
+    journal.expect(
+        minimum=run.settings.min_verified, curated=bool(run.settings.list and not request.file)
+    )
     wanted = targets.of(run.matrix, run.cell, run.settings.list, request.file)
     named = globs.find_paths(space.root, run.settings.suppressions, run.cell.key("suppressions"))
     entries = suppressions.load(named, space.root)
+    journal.excuses = replace(journal.excuses, suppressions={} if request.strict else entries)
     _check_passes(run, optimiser := optimiser_of(run))
     proofs = FunctionCases(run, optimiser.tool)
     sources, seed = _sources(run, optimiser), request.seed if proofs.runner else None
-    journal.state(facts := Pipeline(passes=optimiser.passes, flags=sources.flags, seed=seed))
-    schedule.run_all(journal, request, proofs.control_work())
+    journal.about["facts"] = facts = Pipeline(
+        passes=optimiser.passes, flags=sources.flags, seed=seed
+    )
+    journal.run(proofs.control_work())
     if any(control.is_red for control in journal.controls):
         raise EvidenceError("a control was judged wrongly, so no function was checked.")
-    curated = bool(run.settings.list and not request.file)
-
-    def check(file: str, pair: Pair, name: str, share: float) -> Case | None:
-        if (case := proofs.case(file, pair, name, share)) is None:
-            return None
-        case = suppressions.apply(case, {} if request.strict else entries, pair)
-        assert case.proof is not None
-        weakened = case.status is Status.PARTIAL and case.proof.timed_out
-        accepted = case.status in _ACCEPTED_IN_A_LIST or weakened
-        if case.is_red or (curated and not accepted):
-            advice = (
-                f"To accept it, fill in this suppression:\n{suppressions.entry_for(case.proof)}"
-            )
-            case = replace(case, detail=f"{case.detail}\n{advice}".strip(), demanded=curated)
-        return case
 
     loaded = _load(run, sources, wanted)
     pairs = {file: pair for file, pair in loaded.items() if isinstance(pair, Pair)}
-    work = {c.id: Work.done(c) for c in loaded.values() if isinstance(c, Case)}
-    work |= _work(run, wanted, pairs, check)
-    if request.function and not work:
+    broken = {file: each for file, each in loaded.items() if isinstance(each, Attempt)}
+    work = _functions(run, wanted, pairs)
+    if request.function and not (work or broken):
         every = [name for pair in pairs.values() for name in pair.before.functions]
         raise UsageError(f"--function: {unknown('function', request.function, every)}")
-    schedule.run_all(
-        journal, request, [work[case_id] for case_id in selection.select(run, list(work))]
-    )
+    chosen = selection.select(run, [*broken, *work])
+    for file in filter(broken.__contains__, chosen):
+        journal.add(broken[file])
+    _check(run, proofs, [work[case] for case in chosen if case in work])
     if request.reduce:
         reproducer.reduce_failures(run, proofs, pairs)
-    for gap in summary.gaps(journal.cases):
-        space.emit(gap)
     for line in summary.lines(journal.cases):
         space.emit(Remark(line))
     if request.review_suppressions:
-        lines = suppressions.unneeded(entries, journal.cases, pairs, space.root)
-        journal.state(replace(facts, unneeded_suppressions=tuple(lines)))
+        lines = summary.unneeded(entries, journal.cases, pairs, space.root)
+        journal.about["facts"] = replace(facts, unneeded_suppressions=tuple(lines))
         said = [f"suppression no longer needed: {line}" for line in lines]
         for line in said or ["no suppression can go"]:
             space.emit(Remark(line))

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from sanmatrix.cell.kind import Kind, Tools, Workload, tools_for
 from sanmatrix.cell.request import Request, count, option, seconds
+from sanmatrix.judge.verdict import Record
 from sanmatrix.kinds.alive2 import targets
 from sanmatrix.matrix import Cell, Matrix, placeholders
 from sanmatrix.matrix.keys import Words, key
 from sanmatrix.matrix.settings import Settings
-from sanmatrix.records import Record
-from sanmatrix.records.facts import Facts
 
 if TYPE_CHECKING:
     from sanmatrix.cell.running import CellRun
@@ -73,7 +72,7 @@ class Alive2Request(Request):
         return bool(self.file or self.function or self.passes or self.run_only)
 
 
-class Alive2(Kind):
+class Alive2Kind(Kind):
     name = "alive2"
     settings = Alive2Settings
     shared_keys = ("include", "exclude", "suppressions", "shards")
@@ -98,12 +97,11 @@ class Alive2(Kind):
     ) -> Workload:
         return Workload(seconds=files * _QUESTIONS_A_FILE * cell.settings.timeout)
 
-    def conclude(self, run: CellRun[Alive2Settings, Any], record: Record) -> Facts | None:
-        from sanmatrix.kinds.alive2 import export
+    def conclude(self, run: CellRun[Alive2Settings, Any], record: Record) -> None:
+        from sanmatrix.stored import export
 
         mode = "curated" if run.settings.list else "full-sweep"
         export.publish(record, "single-file" if run.request.file else mode, run.space)
-        return record.facts
 
     def has_the_bug(self, run: CellRun[Any, Any], about: object, candidate: Path) -> bool:
         from sanmatrix.kinds.alive2 import reproducer

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from sanmatrix.errors import some
-from sanmatrix.records import Case, Status
-from sanmatrix.records.facts import THOROUGH
-from sanmatrix.records.gaps import GapKind, Unchecked
+from sanmatrix.judge.expected import Suppression
+from sanmatrix.judge.verdict import Case, Status
+from sanmatrix.kinds.alive2.pairs import Pair
 
 _NAMED = 20
 _DEPTHS = ("proved", "run thoroughly", "run shallowly", "not checked", "inlined away", "failed")
@@ -24,17 +25,6 @@ def depth(case: Case) -> str:
     return "run thoroughly" if proof.ran_thoroughly else "run shallowly"
 
 
-def gaps(cases: Sequence[Case]) -> Iterator[Unchecked]:
-    """For the functions that have no proof, and were meant to be run."""
-    for case in cases:
-        why = f": {case.proof.not_run}" if case.proof and case.proof.not_run else ""
-        if depth(case) == "run shallowly":
-            what = f"its inputs reached under {THOROUGH:.0%} of its blocks{why}"
-            yield Unchecked(GapKind.NOT_RUN, what, case.title)
-        elif depth(case) == "not checked" and why:
-            yield Unchecked(GapKind.NOT_RUN, f"it could not be run{why}", case.title)
-
-
 def lines(cases: Sequence[Case]) -> Iterator[str]:
     # What follows a colon names the blocks, passes or attributes of one function.
     kinds = (kind for case in cases for kind in {each.partition(":")[0] for each in case.caveats})
@@ -46,3 +36,19 @@ def lines(cases: Sequence[Case]) -> Iterator[str]:
     counts = collections.Counter(map(depth, cases))
     shown = [*_DEPTHS[:4], *(name for name in _DEPTHS[4:] if counts[name])]
     yield ", ".join(f"{counts[name]} {name}" for name in shown)
+
+
+def unneeded(
+    entries: Mapping[str, Suppression], cases: Iterable[Case], pairs: Mapping[str, Pair], root: Path
+) -> list[str]:
+    """Why entries could go. One whose function this run did not look at is left alone."""
+    verified = {case.id for case in cases if case.status is Status.VERIFIED}
+    lines = []
+    for case, entry in entries.items():
+        if case in verified:
+            lines.append(f"{case} is verified now")
+        elif not (root / entry.file).is_file():
+            lines.append(f"{case} names a file that is gone")
+        elif entry.file in pairs and entry.function not in pairs[entry.file].before.functions:
+            lines.append(f"{case} names a function that is gone")
+    return lines

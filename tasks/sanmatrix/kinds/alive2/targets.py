@@ -10,17 +10,10 @@ from sanmatrix import files
 from sanmatrix.cases import discovery
 from sanmatrix.errors import ConfigError, UsageError
 from sanmatrix.matrix import Cell, Matrix
-
-BEFORE, AFTER = ".preopt.ll", ".postopt.ll"
+from sanmatrix.stored.suppressions import file_id
 
 # For each file its functions; None among them stands for all.
 Targets = dict[str, set[str | None]]
-
-
-def file_id(path: str | Path, root: Path) -> str:
-    """A pair goes by the name of its first half."""
-    name = files.relative(root / path, root)
-    return name.removesuffix(AFTER) + BEFORE if name.endswith(AFTER) else name
 
 
 def _entry(line: str, root: Path) -> tuple[str, str | None] | None:

@@ -8,10 +8,10 @@ from sanmatrix.cases.names import OF_STEP, asked_for
 from sanmatrix.cell import selection
 from sanmatrix.cell.request import Request
 from sanmatrix.errors import UsageError
+from sanmatrix.facts.extras import TestRun
+from sanmatrix.judge.verdict import Record
 from sanmatrix.kinds.command.runners import RUNNERS
-from sanmatrix.kinds.command.runners.base import Invocation
-from sanmatrix.records import Case, Record
-from sanmatrix.records.facts import TestRun
+from sanmatrix.kinds.command.runners.base import StepCall
 
 
 class Narrowing:
@@ -39,7 +39,7 @@ class Narrowing:
         unknown = {*self._request.only} - asked_for(self._request.only, self._cases).keys()
         return step in own and not self._wanted(own) and not unknown
 
-    def apply(self, step: str, call: Invocation) -> bool:
+    def apply(self, step: str, call: StepCall) -> bool:
         """Narrow the step's command as far as it can be. False if it has no test to run."""
         prefix = step + OF_STEP
         listed = {
@@ -65,12 +65,11 @@ class Narrowing:
             RUNNERS[runners.pop()].narrow(call, [facts.selector for facts in chosen])
         return bool(chosen) or not listed
 
-    def keep(self, step: str, tests: Sequence[Case]) -> list[Case]:
-        """A test that ran without being asked for counts only if it has something to show."""
-        ids = [step, *(case.id for case in tests)]
+    def unasked(self, step: str, tests: Iterable[str]) -> set[str]:
+        """Return those of a step's tests that ran without being asked for."""
+        ids = {step, *tests}
         self._unmatched -= asked_for(self._unmatched, ids).keys()
-        wanted = self._wanted(ids)
-        return [case for case in tests if case.id in wanted or case.is_red or case.findings]
+        return ids - self._wanted(ids)
 
     def check(self) -> None:
         for pattern in sorted(self._unmatched - asked_for(self._unmatched, self._settled).keys()):

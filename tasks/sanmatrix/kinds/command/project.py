@@ -9,20 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.cell import lifecycle
+from sanmatrix.cell import runtime, task_setup
+from sanmatrix.cell.harness import Harness
 from sanmatrix.cell.running import CellRun
 from sanmatrix.compile import environment
 from sanmatrix.errors import UnsupportedError
 from sanmatrix.events import Note
+from sanmatrix.facts import Shard
 from sanmatrix.frontends.project import OwnBuild
-from sanmatrix.harness import assembly, runtime, task_setup
+from sanmatrix.judge.attempts import Attempt
+from sanmatrix.judge.verdict import CellStatus
 from sanmatrix.kinds.command.jit import Jit
 from sanmatrix.kinds.command.kept_folder import KeptFolder
 from sanmatrix.kinds.command.spec import CommandRequest, CommandSettings
 from sanmatrix.native import parts
-from sanmatrix.records import Case, Shard
 from sanmatrix.run.launch import Launch
 from sanmatrix.sanitizers import options
+from sanmatrix.sanitizers.table import Trait
 
 Run = CellRun[CommandSettings, CommandRequest]
 
@@ -42,7 +45,7 @@ class Project:
         self.rust = run.settings.uses_rust(space.root)
         linked = runtime.named_by(run)
         own = {"dir": str(self.work), "shard": str(shard.index), "shards": str(shard.total)}
-        self.harness = assembly.harness(run, linked, own)
+        self.harness = Harness.of(run, linked, own)
         self.values = self.harness.front_ends.config.values
         self.build = OwnBuild(self.harness.front_ends.config, rust=self.rust)
         self._env = {
@@ -81,7 +84,7 @@ class Project:
         def close() -> None:
             # A narrowed run vouches for nothing, but spoils nothing if it is green.
             if (
-                run.journal.passed
+                run.journal.record.status is CellStatus.PASSED
                 and run.settings.incremental
                 and (not narrowed or (kept and tree))
             ):
@@ -108,13 +111,17 @@ class Project:
                 f"`preload` needs Linux and a shared runtime, and {target.sanitizer.name} on "
                 f"{target.platform.name} has none."
             )
-        for_ir = [parts.provision("ir-jit", target.tools)] if target.sanitizer.has("ubsan") else []
+        for_ir = (
+            [parts.provision("ir-jit", target.tools)]
+            if target.sanitizer.having(Trait.FRONT_END_CHECKS)
+            else []
+        )
         return " ".join(map(str, [library, *for_ir]))
 
     def aside(self, options: Mapping[str, str]) -> Project:
         """The same build with further sanitizer options, for runs that do not count."""
         other = copy.copy(self)
-        other.run, other._options = lifecycle.aside(self.run), options
+        other.run, other._options = self.run.aside(), options
         other.harness = replace(self.harness, profiles=other.run.space.new_scratch())
         return other
 
@@ -136,8 +143,8 @@ class Project:
             audited=True,
         )
 
-    def set_up(self) -> Case | None:
-        """Bring the build up to date, and return the case of a command that failed."""
+    def set_up(self) -> Attempt | None:
+        """Bring the build up to date, and return the attempt of a command that failed."""
         broken = self._run_setup()
         # Only an incremental task promises that its set-up can run twice.
         if broken and self._kept and not self.run.settings.incremental:
@@ -145,7 +152,7 @@ class Project:
             return self._run_setup()
         return broken
 
-    def _run_setup(self) -> Case | None:
+    def _run_setup(self) -> Attempt | None:
         launch = self.launch([])
         # A generator that the build compiles and runs must not fail it by a leak or a race.
         quiet = options.unjudged(launch.scratch / "log")

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sanmatrix.cases import known
-from sanmatrix.cases.controls import verdict
-from sanmatrix.cell import accounts, schedule, selection
+from sanmatrix.cases.names import OF_STEP
+from sanmatrix.cell import controls, own_build, selection, suite
+from sanmatrix.cell.journal import Work
+from sanmatrix.diagnose import conflicts
+from sanmatrix.diagnose.conflicts import Again
 from sanmatrix.errors import ConfigError, EvidenceError, ToolError, UnsupportedError
-from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.facts.units import Unit
 from sanmatrix.frontends.base import Controls
-from sanmatrix.harness import controls, project_coverage
-from sanmatrix.harness.project_evidence import ProjectEvidence
-from sanmatrix.harness.trial import attempt
-from sanmatrix.kinds.command import again
+from sanmatrix.judge.attempts import Attempt, Measurement, Obstructed, ProgramAttempt, Role
+from sanmatrix.judge.inventory import Inventory
+from sanmatrix.judge.verdict import Case
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project, Run
 from sanmatrix.kinds.command.spec import PlantedCommand
 from sanmatrix.kinds.command.steps import Steps
-from sanmatrix.records import Case, Status, uses
-from sanmatrix.records.facts import StepRun, TestRun
-from sanmatrix.records.gaps import GapKind
+from sanmatrix.matrix import placeholders
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.launch import Expectation
 
 
-def _control_work(project: Project) -> list[schedule.Work]:
+def _control_work(project: Project) -> list[Work]:
     """The controls that are source files."""
     harness, run = project.harness, project.run
     patterns = [each for each in run.settings.controls if isinstance(each, str)]
@@ -42,69 +43,70 @@ def _control_work(project: Project) -> list[schedule.Work]:
     return [*controls.shipped(harness, supplied), *controls.own(harness, planted)]
 
 
-def _planted_commands(project: Project) -> Iterator[Case]:
-    """The controls that the project builds itself, of the kinds that this cell can report."""
-    executor, run = project.harness.executor, project.run
-    for index, planted in enumerate(run.settings.controls, 1):
-        if not isinstance(planted, PlantedCommand):
-            continue
-        if planted.finding not in executor.kinds(run.target.sanitizer.tools):
-            continue
-        name, launch = f"control/command-{index}", project.launch(planted.run)
-        expected = Expectation(finding=planted.finding, only_finding=True)
-        try:
-            trial = attempt(executor, name, launch, expected)
-        except ToolError as error:
-            yield Case(id=name, status=Status.ERROR, message=str(error))
-            continue
-        run.journal.take(Inventory.of_control(name, trial.seen, planted.finding))
-        trial.keep(kept := CaseFiles(run.space.results, name, "controls"))
-        case = trial.case(StepRun(command=tuple(launch.argv), tests=None))
-        replay = kept.replay(executor, launch)
-        yield verdict(replace(case, replay=replay, rerun=run.rerun(), files=kept.name))
+def _planted_command(project: Project, name: str, planted: PlantedCommand) -> Attempt:
+    executor, launch = project.harness.executor, project.launch(planted.run)
+    try:
+        seen = executor.execute(launch)
+    except ToolError as error:
+        return Obstructed(id=name, role=Role.CONTROL, why=str(error))
+    (kept := CaseFiles(project.run.space.results, name, "controls")).logs(launch, seen.finished)
+    return ProgramAttempt(
+        id=name,
+        role=Role.CONTROL,
+        expected=Expectation(finding=planted.finding, only_finding=True),
+        runs=((seen, 1),),
+        inventory=Inventory.of_control(name, seen, planted.finding),
+        replay=kept.replay(executor, launch),
+        rerun=project.run.rerun(),
+        files=kept.name,
+    )
 
 
-def _tests_ran(run: Run, with_programs: set[str]) -> Iterator[Case]:
-    """A control that fails if a step ran no test, and no other step shows that it ran any."""
-    counts = {c.id: c.facts.tests for c in run.journal.cases if isinstance(c.facts, StepRun)}
-    unread = {name for name, count in counts.items() if count is None}
-    if (
-        any(counts.values())
-        or unread & with_programs
-        or any(c.findings for c in run.journal.cases if c.fails)
+def _later_controls(project: Project, units: Iterable[Unit]) -> Iterator[Work]:
+    """The controls that depend on what was built, of the kinds that this cell can report."""
+    harness = project.harness
+    if any(unit.language == "c++" for unit in units) and (
+        more := project.build.container_controls()
     ):
-        return
-    if 0 in counts.values():
-        message = "the test runner says that it ran no tests, or all are skipped"
-        yield Case(id="evidence/tests", status=Status.MISSED, message=message)
-    elif not run.target.sanitizer.tools:
-        what = "no summary of a known test runner shows it"
-        run.space.not_checked(GapKind.NO_TESTS, what, "that any test ran")
+        yield from controls.shipped(harness, [Controls(planted=more)])
+    kinds = harness.executor.kinds(harness.target.sanitizer.tools)
+    for index, planted in enumerate(project.run.settings.controls, 1):
+        if isinstance(planted, PlantedCommand) and planted.finding in kinds:
+            check = functools.partial(_planted_command, project, name := f"control/command-{index}")
+            yield Work(name, functools.partial(check, planted), control=True, serial=True)
 
 
-def _review(run: Run, steps: Steps, names: Sequence[str]) -> None:
-    """Hold the task's `known`, `cases` and `results` to what the steps turned out to have."""
-    cases, shard, narrowed = run.journal.cases, run.request.shard, run.request.narrowed
-    in_parts = shard is not None and shard.total > 1
-    whole = {case.id for case in cases if isinstance(case.facts, StepRun) and case.facts.complete}
-    every = [case.id for case in cases]
-    # Each step runs other tests in the other shards.
-    every += [f"{name}/other shards" for name in names if in_parts]
-    accepted = known.entries(run.cell)
-    for name in names:
-        if in_parts or name not in whole:
-            every += {*known.tests_named(accepted, name)}.difference(every)
-    run.journal.settle(known.review(accepted, cases, every, narrowed=narrowed))
-    if narrowed or any(case.is_red for case in cases):
-        return
-    for pattern in steps.unwritten:
-        raise EvidenceError(f'{run.cell.key("results")}: no step wrote a file "{pattern}".')
-    applied, tests = uses.total(steps.uses), sum(isinstance(c.facts, TestRun) for c in cases)
-    if in_parts:
-        run.journal.leave(applied, steps.left)
-        return
-    for why in uses.remainder(applied, f"the {tests} tests"):
-        raise ConfigError(f"{run.cell.file}: {why}")
+def _explain(project: Project, commands: Mapping[str, Sequence[str]]) -> None:
+    """A step may have side effects, so it runs again only under `--blame`."""
+    run = project.run
+    record = run.journal.record
+
+    def once(built: Project, case: Case) -> Case | None:
+        step, only = (
+            case.id.partition(OF_STEP)[0],
+            replace(run.request, only=(case.id,), failed=False),
+        )
+        attempt = Steps(built, Narrowing(only, [record])).run(step, commands[step])
+        return next((c for c in built.run.journal.weigh(attempt).cases if c.id == case.id), None)
+
+    @functools.cache
+    def plain() -> Project | None:
+        other: Run = run.aside().at({"sanitizer": "none"})
+        built = Project(other, work=run.space.new_scratch() / "work")
+        return None if built.set_up() else built
+
+    def unsanitized(case: Case) -> Case | None:
+        return once(built, case) if (built := plain()) else None
+
+    # A build among the sources would be replaced by the other one.
+    apart = "dir" in placeholders.names(word for each in run.settings.setup for word in each)
+    again = Again(
+        lambda case, options: once(project.aside(options), case), unsanitized if apart else None
+    )
+    # A step that only repeats the failures of its tests needs no run of its own.
+    told = {c.id.partition(OF_STEP)[0] for c in record.cases if c.is_red and OF_STEP in c.id}
+    cases = [case for case in record.cases if case.id not in told]
+    conflicts.explain(run, again if run.request.blame else None, cases)
 
 
 def run(run: Run) -> None:
@@ -117,44 +119,27 @@ def run(run: Run) -> None:
         if not commands:
             raise UnsupportedError(selection.NOTHING_FAILED)
     project = Project(run)
-    schedule.run_all(journal, request, _control_work(project))
+    journal.run(_control_work(project))
     if broken := project.set_up():
         journal.add(broken)
-        again.explain(project, commands)
+        _explain(project, commands)
         return
     if not commands:
         raise ConfigError(
             f"{run.cell.key('steps')}: the project builds, but the command that runs its tests is "
             "missing. Fill it in."
         )
-    steps, budget = Steps(project, narrowing), schedule.Budget(run.settings.budget)
-    waiting = list(commands)
+    steps, start = Steps(project, narrowing), time.monotonic()
+    journal.expect(cases=tuple(commands), budget=run.settings.budget)
     for name, command in commands.items():
-        journal.expect(waiting)
-        cases = again.merged([steps.run(name, command, each) for each in range(request.repeat)])
-        waiting.remove(name)
-        journal.expect([*(case.id for case in cases), *waiting])
-        for case in cases:
-            journal.add(case)
-    journal.fail(budget.overrun())
+        journal.add(steps.run(name, command, request.repeat))
+    journal.add(Measurement(seconds=time.monotonic() - start))
     if narrowing:
         narrowing.check()
-    evidence = ProjectEvidence(project.build, steps.samples, run.settings.audit)
-    harness, linked = project.harness, project.build.config.runtime
-    if run.target.coverage:
-        found = project_coverage.objects(project.build, evidence.binaries)
-        journal.take(Inventory(objects=tuple(found)))
-    accounts.measure_coverage(run, linked, [harness.profiles, project.build.wrapper.profiles])
-    shown, inventory = evidence.controls()
-    journal.take(inventory)
-    for control in shown:
-        journal.add_control(control)
-    if any(unit.language == "c++" for unit in inventory.units):
-        planted = project.build.container_controls()
-        work = controls.shipped(harness, [Controls(planted=planted)]) if planted else []
-        schedule.run_all(journal, request, work)
-    for control in [*_planted_commands(project), *_tests_ran(run, steps.with_programs)]:
-        journal.add_control(control)
-    accounts.close(run, harness.executor, linked)
-    _review(run, steps, list(commands))
-    again.explain(project, commands)
+    journal.add(own_build.attempt(project.build, steps.samples, run.settings.audit))
+    journal.run(list(_later_controls(project, journal.inventory.units)))
+    suite.close(run, project.harness, project.build.wrapper.profiles)
+    sound = not (request.narrowed or any(case.is_red for case in journal.cases))
+    for pattern in steps.unwritten if sound else ():
+        raise EvidenceError(f'{run.cell.key("results")}: no step wrote a file "{pattern}".')
+    _explain(project, commands)

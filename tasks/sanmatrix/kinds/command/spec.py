@@ -80,9 +80,12 @@ class CommandSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class CommandRequest(Request):
     repeat: int = option(1, "run each step N times", type=count, metavar="N")
+    blame: bool = option(
+        False, "run a failing step again, to see whether the sanitizer is its cause"
+    )
 
 
-class Command(Kind):
+class CommandKind(Kind):
     name = "command"
     settings = CommandSettings
     shared_keys = (

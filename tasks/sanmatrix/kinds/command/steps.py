@@ -1,7 +1,8 @@
-"""Runs one step, and turns it into cases: its own, and one for each of its tests."""
+"""Runs one step, and gathers what its runners say of its tests."""
 
 from __future__ import annotations
 
+import functools
 import re
 import shlex
 from collections.abc import Sequence
@@ -9,29 +10,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import globs
-from sanmatrix.cases import entries, known
-from sanmatrix.cases.names import OF_STEP
+from sanmatrix.cases import entries
+from sanmatrix.cases.entries import Entries
+from sanmatrix.cases.names import OF_STEP, among
 from sanmatrix.errors import EvidenceError
 from sanmatrix.events import Note
-from sanmatrix.evidence import tests as account
-from sanmatrix.evidence.inventory import Inventory
+from sanmatrix.facts.gaps import GapKind
 from sanmatrix.frontends.project import wrong_compiler
-from sanmatrix.harness import project_binaries
-from sanmatrix.harness import trial as trials
-from sanmatrix.kinds.command import attribution, counts, runners
+from sanmatrix.judge.attempts import Attempt, Result, StepAttempt, Test
+from sanmatrix.judge.inventory import Inventory
+from sanmatrix.kinds.command import counts, runners
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Test
+from sanmatrix.kinds.command.runners.base import Ran, StepCall
 from sanmatrix.matrix import placeholders
-from sanmatrix.records import Case, Status
-from sanmatrix.records.facts import StepRun
-from sanmatrix.records.gaps import GapKind
-from sanmatrix.records.uses import Uses
+from sanmatrix.run import samples
 from sanmatrix.run.case_files import CaseFiles
-from sanmatrix.run.launch import Expectation, Launch, Observation, Trace
-from sanmatrix.sanitizers import findings
-
-_NO_TESTS = "its runner says that it ran no tests"
+from sanmatrix.run.launch import Expectation, Launch, Trace
+from sanmatrix.run.samples import Sample
 
 
 class Steps:
@@ -39,22 +35,12 @@ class Steps:
         self._project, self._narrowing = project, narrowing
         self._run = run = project.run
         self._space, self._executor = run.space, project.harness.executor
-        self._rules = attribution.Rules(
-            cell=run.cell,
-            kinds=self._executor.kinds(run.target.sanitizer.tools),
-            sanitizer=run.target.sanitizer.name,
-        )
-        # The steps in which a sanitized program of the project ran.
-        self.with_programs: set[str] = set()
-        self.samples: list[project_binaries.Sample] = []
+        self.samples: list[Sample] = []
         # The patterns of `results` that no step has written a file for.
         self.unwritten = list(run.settings.results)
-        # What each step applied the entries of `cases` to, and the tests left to other shards.
-        self.uses: list[Uses] = []
-        self.left: list[str] = []
 
-    def _call(self, launch: Launch) -> Invocation:
-        return Invocation(
+    def _call(self, launch: Launch) -> StepCall:
+        return StepCall(
             argv=list(launch.argv),
             inherited={**self._space.env, **launch.env},
             root=self._space.root,
@@ -70,26 +56,30 @@ class Steps:
         whole = [re.sub(r"(?<![{$])\{shards?\}", "1", word) for word in command]
         return [each.name for each in runners.listing(self._call(self._project.launch(whole)))]
 
-    def run(self, name: str, command: Sequence[str], repeat: int = 0) -> list[Case]:
+    def run(self, name: str, command: Sequence[str], times: int = 1) -> Attempt:
+        every = [self._once(name, command, repeat) for repeat in range(times)]
+        ran = [each for each in every if each]
+        return replace(ran[-1], earlier=tuple(ran[:-1])) if ran else Attempt(id=name)
+
+    def _once(self, name: str, command: Sequence[str], repeat: int) -> StepAttempt | None:
         """`repeat` counts the runs of the step that came before."""
         space, project = self._space, self._project
         launch = project.launch(command)
         call = self._call(launch)
         if self._narrowing and not self._narrowing.apply(name, call):
-            return []
+            return None
         launch = replace(launch, argv=list(call.argv), env={**launch.env, **call.env})
         space.emit(Note(f"{name}: {shlex.join(launch.argv)}"))
         kept = CaseFiles(space.results, f"{name}-run-{repeat + 1}" if repeat else name)
         began = call.reports.stat().st_mtime_ns
         plain = launch
-        facts = StepRun(command=tuple(launch.argv), tests=None)
         whole, listed = self._of_all_shards(command), runners.listing(call)
         for runner in runners.RUNNERS.values():
             runner.prepare(call)
         streams = (kept.path("stdout"), kept.path("stderr"))
         # A report on stderr could fail a test for a finding that is accepted.
         given = {key for entry in entries.of(self._run.cell) for key in entry.settings}
-        echo = not known.entries(self._run.cell) or "finding" in given
+        echo = not self._run.cell.known or "finding" in given
         launch = replace(
             launch,
             argv=call.argv,
@@ -100,63 +90,72 @@ class Steps:
             echo=echo,
         )
         seen = self._executor.execute(launch)
-        replay = kept.replay(self._executor, plain)
-        self.samples.append(sample := project_binaries.sample(project.build, launch, seen))
-        self._run.journal.take(Inventory.of_run(name, sample.seen))
-        own = sample.processes
-        self.with_programs.update([name] if own else [])
-        one_ended = any(each.ended for each in own) or not self._run.target.watched
+        self.samples.append(sample := samples.sample(project.build, launch, seen))
+        ran = Ran(call=call, seen=seen, streams=streams, began=began, listed=listed)
+        attempt = self._gathered(name, command, ran, whole)
         if seen.left_processes:
             what = f"it left processes running; they were stopped after {launch.grace:g} s"
             space.not_checked(GapKind.CUT_SHORT, what, name)
-        ran = Ran(call=call, seen=seen, streams=streams, began=began, listed=listed)
-        written = self._results(ran)
-        results, fault = _read(ran, written)
-        tests, reported = results.tests, {test.name for test in results.tests}
-        elsewhere = [f"{name}{OF_STEP}{test}" for test in whole if test not in reported]
-        earlier = self._narrowing.ids if self._narrowing else ()
-        judged = attribution.judge(name, tests, seen.sightings, self._rules, [*elsewhere, *earlier])
-        self.uses.append(judged.uses)
-        self.left += elsewhere
-        if _splits(command):
-            self.left += [f"{name}{OF_STEP}{test.name}" for test in tests if test.excluded]
-        for gap in judged.gaps:
-            space.emit(gap)
-        for each in results.replaced:
-            what = f"it calls {each} several times, and only the tests of the last are judged"
-            space.not_checked(GapKind.NO_TESTS, f"{what}. Give each call a step", name)
-        # That a finding ended a program early is a gap of its own, if it is not red.
-        unaccounted = {} if seen.fatal else results.unaccounted
-        names = [each.name for each in listed if tests]
-        fault = (
-            project.jit.take_failure() or fault or account.remainder(names, reported, unaccounted)
-        )
-        self._drop_profiles(name, ran, tests, judged.skipped)
-        by_runner = any(runner.is_step(call) for runner in runners.RUNNERS.values())
-        trial = trials.judge(name, launch, _for_the_step(seen, judged, by_runner), Expectation())
-        counted = sum(test.status is not Status.SKIPPED for test in judged.cases)
-        by_us = any(test.status is not Status.SKIPPED for test in tests)
-        count = counted if by_us else counts.tests_run(ran.lines())
-        if count is None and (tests or written):
-            count = 0
-        facts = replace(facts, tests=count, notes=seen.notes)
-        case = self._explained(trial.case(facts), judged, fault)
-        if case.status is not Status.PASSED or any(test.is_red for test in judged.cases):
-            trial.keep(kept)
-        case = replace(
-            case,
-            message=case.message or shlex.join(command),
-            replay=replay,
+        attempt = replace(
+            attempt,
+            argv=tuple(plain.argv),
+            inventory=Inventory.of_run(name, sample.seen),
+            ran_a_program=bool(sample.processes),
+            one_ended=any(each.ended for each in sample.processes) or not self._run.target.watched,
+            replay=kept.replay(self._executor, plain),
             rerun=self._run.rerun(),
             files=kept.name,
         )
-        return self._with_tests(case, shlex.join(command), trial.seen, judged, one_ended)
+        if seen.findings or seen.failures or not seen.finished.ok:
+            kept.logs(launch)
+        return attempt
+
+    def _gathered(
+        self, name: str, command: Sequence[str], ran: Ran, whole: Sequence[str]
+    ) -> StepAttempt:
+        """`whole` are the tests that the step has in all shards together."""
+        run, narrowing, seen = self._run, self._narrowing, ran.seen
+        results, fault = _read(ran, written := self._results(ran))
+        tests, owner = results.tests, runners.owners(results.tests)
+        ids = {test.name: f"{name}{OF_STEP}{test.name}" for test in tests}
+        left = [f"{name}{OF_STEP}{test}" for test in whole if test not in ids]
+        others = [*left, *(narrowing.ids if narrowing else ())]
+        given = Entries(run.cell, among([name, *ids.values(), *others], loosely=True), loosely=True)
+        wanted = {test: Expectation(**given.settings_for(case)) for test, case in ids.items()}
+        self._drop_profiles(name, ran, tests, {test for test in wanted if wanted[test].skip})
+        for each in results.replaced:
+            what = f"it calls {each} several times, and only the tests of the last are judged"
+            self._space.not_checked(GapKind.NO_TESTS, f"{what}. Give each call a step", name)
+        any_ran = any(test.result is not Result.SKIPPED for test in tests)
+        return StepAttempt(
+            id=name,
+            command=tuple(command),
+            seen=seen,
+            tests=tests,
+            owners=list(map(owner, seen.sightings)),
+            expectations=wanted,
+            rerun_of=functools.partial(run.rerun, "--only"),
+            uses=given.uses(ids.values()),
+            others=others,
+            left=left + [ids[test.name] for test in tests if test.excluded and _splits(command)],
+            unasked=narrowing.unasked(name, ids.values()) if narrowing else (),
+            listed=[each.name for each in ran.listed],
+            unaccounted=results.unaccounted,
+            announced=None if any_ran else counts.tests_run(ran.lines()),
+            wrote_results=bool(written),
+            is_a_runner=any(runner.is_step(ran.call) for runner in runners.RUNNERS.values()),
+            sharing=[each.name for each in runners.RUNNERS.values() if not each.isolates],
+            sanitizer=run.target.sanitizer.name,
+            kinds=self._executor.kinds(run.target.sanitizer.tools),
+            obstacle=self._project.jit.take_failure() or fault,
+            wrong_compiler=wrong_compiler(seen.last_lines),
+        )
 
     def _drop_profiles(self, step: str, ran: Ran, tests: Sequence[Test], skipped: set[str]) -> None:
         """A test that `cases` skips still runs, but what it reached was not checked."""
         if not (skipped and self._run.target.coverage):
             return
-        owner, folder = attribution.owners(tests), self._project.harness.profiles
+        owner, folder = runners.owners(tests), self._project.harness.profiles
         owned = {p.pid: owner(Trace(process=p)) for p in ran.seen.processes if p.sanitized}
         for path in folder.glob("*-*.profraw"):
             if ran.wrote(path) and owned.get(int(path.name.partition("-")[0])) in skipped:
@@ -176,50 +175,6 @@ class Steps:
                 self.unwritten = [each for each in self.unwritten if each != pattern]
         return sorted(written)
 
-    def _explained(self, case: Case, judged: attribution.Judged, fault: str | None) -> Case:
-        if case.status is Status.WRONG_EXIT and (cure := wrong_compiler(case.detail)):
-            return replace(case, status=Status.ERROR, message=cure, findings=judged.loose)
-        if case.status is Status.WRONG_EXIT and judged.excused:
-            more = (
-                "Its tests failed as expected, but its command may have failed for more than that"
-            )
-            case = replace(case, message=f"{case.message}. {more}")
-        if fault and not case.is_red:
-            case = replace(case, status=Status.ERROR, message=fault)
-        if isinstance(case.facts, StepRun) and case.facts.tests == 0 and case.counts:
-            why = "all of its tests are skipped" if judged.skipped else _NO_TESTS
-            self._space.not_checked(GapKind.NO_TESTS, why, case.id)
-            case = replace(case, status=Status.SKIPPED, message=why)
-        return replace(case, findings=judged.loose)
-
-    def _with_tests(
-        self,
-        step: Case,
-        command: str,
-        seen: Observation,
-        judged: attribution.Judged,
-        one_ended: bool,
-    ) -> list[Case]:
-        """Accepted findings of no test are a further case, so that the step can still pass."""
-        fatal = [f for f in seen.findings if f.known and f.identity in seen.fatal]
-        for finding in fatal:
-            what = f"what follows the known {finding.kind} at {finding.place}"
-            self._space.not_checked(GapKind.CUT_SHORT, what, step.id)
-        # Such a finding ends its program with exit code 0, which alone shows nothing.
-        shown = seen.finished.ok and (one_ended or not fatal)
-        tests = [
-            replace(test, files=step.files, rerun=self._run.rerun("--only", test.id))
-            for test in (
-                self._narrowing.keep(step.id, judged.cases) if self._narrowing else judged.cases
-            )
-        ]
-        if step.status is not Status.KNOWN:
-            return [*tests, step]
-        if shown:
-            return [*tests, *known.apart(step, command)]
-        unsure = [replace(t, status=step.status) if t.counts else t for t in tests]
-        return [*unsure, step]
-
 
 def _splits(command: Sequence[str]) -> bool:
     """Whether tests that it leaves out can only be those of other shards."""
@@ -232,13 +187,3 @@ def _read(ran: Ran, written: list[Path]) -> tuple[runners.Results, str | None]:
         return runners.collect(ran, written), None
     except (EvidenceError, ValueError, LookupError, OSError) as error:
         return runners.Results(), f"the report of its tests cannot be read: {error}"
-
-
-def _for_the_step(seen: Observation, judged: attribution.Judged, by_runner: bool) -> Observation:
-    """The run, less what its tests are expected to do."""
-    new_first = sorted([*judged.loose, *judged.counted], key=lambda finding: bool(finding.known))
-    done = seen.finished
-    if judged.excused and by_runner and not done.crashed:
-        done = replace(done, code=0)
-    fatal = seen.fatal_to_it & {finding.identity for finding in new_first}
-    return replace(seen, findings=findings.distinct(new_first), finished=done, fatal_to_it=fatal)

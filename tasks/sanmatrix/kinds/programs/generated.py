@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import secrets
 import shutil
 import time
 from collections.abc import Iterator
-from concurrent import futures
 from dataclasses import replace
 
-from sanmatrix import files, process
+from sanmatrix import files
+from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.running import CellRun
-from sanmatrix.cell.schedule import Checked
 from sanmatrix.compile.build import BUILD_TIMEOUT, Build, BuildError
 from sanmatrix.errors import EvidenceError
 from sanmatrix.events import Remark
-from sanmatrix.evidence.inventory import Inventory
-from sanmatrix.harness import comparison
-from sanmatrix.harness.comparison import Reference
-from sanmatrix.harness.programs import Harness, Program
+from sanmatrix.facts import Shard
+from sanmatrix.judge import programs
+from sanmatrix.judge.attempts import Attempt, Generation
+from sanmatrix.judge.inventory import Inventory
+from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.kinds.programs.spec import Generate, ProgramsRequest, ProgramsSettings
 from sanmatrix.matrix import placeholders
-from sanmatrix.records import Case, Shard, Status
+from sanmatrix.process import Ending, schedule
 from sanmatrix.run.case_files import CaseFiles
 
 # Further programs without a fault are only counted.
 _LISTED = 500
-_REJECTED, _ENDLESS = "rejected by the compiler", "without an end"
 
 
 def _bugs(case: Case) -> list[object]:
@@ -54,15 +54,15 @@ class Generated:
         run: CellRun[ProgramsSettings, ProgramsRequest],
         how: Generate,
         harness: Harness,
-        reference: Reference | None,
     ) -> None:
-        self._run, self._how, self._harness, self._reference = run, how, harness, reference
+        self._run, self._how, self._harness = run, how, harness
         self._first = run.request.seed or 1 + secrets.randbelow(1 << 30)
         self._counts: collections.Counter[str] = collections.Counter()
-        # The size and the case of each bug's smallest program, and how many programs have it.
-        self._smallest: dict[object, tuple[int, Case]] = {}
+        # The size and the attempt of each bug's smallest program, and how many programs have it.
+        self._smallest: dict[object, tuple[int, Attempt]] = {}
         self._hits: collections.Counter[object] = collections.Counter()
         self._outlines: set[str] = set()
+        self._passed_over = 0
         run.journal(Remark(f"the first seed is {self._first}; `--seed {self._first}` repeats this"))
 
     def _seeds(self) -> Iterator[int]:
@@ -70,7 +70,8 @@ class Generated:
         shard, limit = request.shard or Shard(1, 1), request.programs or how.count
         end = time.monotonic() + how.seconds if how.seconds and not request.programs else None
         for seed in itertools.count(self._first + shard.index - 1, shard.total):
-            if (limit and seed - self._first >= limit) or (end and time.monotonic() > end):
+            over = (limit and seed - self._first >= limit) or (end and time.monotonic() > end)
+            if over or (request.fail_fast and self._hits):
                 return
             yield seed
 
@@ -94,76 +95,64 @@ class Generated:
         alone = ("--seed", str(seed), "--programs", "1")
         return replace(program, narrowing=alone, transient=True, repeat=self._run.request.repeat)
 
-    def _check(self, seed: int) -> tuple[Checked, str | None]:
-        """With the reason why it is passed over, if it is."""
-        program, other = self.program(seed), self._reference
+    def _check(self, seed: int) -> tuple[Attempt, Case, str | None]:
+        """Return the attempt, its case, and the reason why it is passed over, if it is."""
         harness = self._harness
-        done = comparison.check(harness, other, program) if other else harness.check(program)
-        comparison.discard(done.product)
-        case = done.case
-        # An optimiser may make anything of an endless loop.
-        if case.is_red and case.facts and not case.findings and self._run.settings.compared_with:
-            ends = comparison.ends(other, case.id) if other else case.status is not Status.TIMEOUT
-            return done, None if ends else _ENDLESS
-        return done, _REJECTED if done.rejected and case.status is Status.BUILD_ERROR else None
+        case = harness.judged(attempt := harness.check(self.program(seed)))
 
-    def _forget(self, case: Case) -> None:
+        def ends() -> bool:
+            if not (other := harness.other):
+                return case.status is not Status.TIMEOUT
+            program = replace(
+                there := other.program(case.id), product=(built := other.build(there))
+            )
+            try:
+                return other.observe(program).finished.ending is Ending.EXITED
+            finally:
+                built.discard()
+
+        compared = bool(self._run.settings.compared_with)
+        return attempt, case, programs.passed_over(attempt, case, ends if compared else None)
+
+    def _forget(self, case: Attempt) -> None:
         space = self._run.space
         (space.root / case.id).unlink(missing_ok=True)
         shutil.rmtree(CaseFiles(space.results, case.id).folder, ignore_errors=True)
 
-    def _take(self, done: Checked, passed_over: str | None) -> None:
-        case, journal = done.case, self._run.journal
+    def _take(self, done: tuple[Attempt, Case, str | None]) -> None:
+        (attempt, case, passed_over), journal = done, self._run.journal
         self._counts[passed_over or ("failed" if case.is_red else str(case.status))] += 1
-        if not passed_over and (outline := _outline(done.inventory)) not in self._outlines:
+        self._passed_over += bool(passed_over)
+        inventory = journal.weigh(attempt).inventory
+        attempt = replace(attempt, inventory=Inventory())
+        if not passed_over and (outline := _outline(inventory)) not in self._outlines:
             self._outlines.add(outline)
-            journal.take(done.inventory)
+            journal.add(Attempt(inventory=inventory))
         if passed_over or not case.is_red:
             if not passed_over and self._counts[str(case.status)] <= _LISTED:
-                journal.add(replace(case, files=None, replay=case.rerun))
-            self._forget(case)
+                journal.add(replace(attempt, files=None, replay=None))
+            self._forget(attempt)
             return
-        size, losers = (self._run.space.root / case.id).stat().st_size, [case]
+        size, losers = (self._run.space.root / case.id).stat().st_size, [attempt]
         for bug in _bugs(case):
             self._hits[bug] += 1
             if bug not in self._smallest or size < self._smallest[bug][0]:
                 losers += [self._smallest[bug][1]] if bug in self._smallest else []
-                self._smallest[bug] = size, case
+                self._smallest[bug] = size, attempt
         kept = {each.id for _, each in self._smallest.values()}
         for each in (each for each in losers if each.id not in kept):
             self._forget(each)
 
     def check_all(self) -> None:
-        request, seeds = self._run.request, self._seeds()
-        running: set[futures.Future[tuple[Checked, str | None]]] = set()
-        with futures.ThreadPoolExecutor(request.jobs) as pool:
-            try:
-                while True:
-                    free = 0 if request.fail_fast and self._hits else request.jobs - len(running)
-                    running |= {pool.submit(self._check, s) for s in itertools.islice(seeds, free)}
-                    if not running:
-                        break
-                    done, running = futures.wait(running, 0.5, futures.FIRST_COMPLETED)
-                    for each in done:
-                        self._take(*each.result())
-            except BaseException:
-                with process.stopped():
-                    futures.wait(running)
-                raise
-            finally:
-                self._record()
-        total = self._counts.total()
-        if 2 * (passed_over := self._counts[_REJECTED] + self._counts[_ENDLESS]) > total:
-            raise EvidenceError(
-                f"{passed_over} of the {total} generated programs were passed over, so too few "
-                "remain. Does the task have the flags and the `timeout` that they need?"
-            )
-
-    def _record(self) -> None:
         journal, counts = self._run.journal, self._counts
-        for case in {each.id: each for _, each in self._smallest.values()}.values():
-            if (hits := max(self._hits[bug] for bug in _bugs(case))) > 1:
-                case = replace(case, caveats=(*case.caveats, f"the smallest of {hits} programs"))
-            journal.add(case)
-        told = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
-        journal(Remark(f"{counts.total()} programs were generated: {told or 'none ended'}"))
+        try:
+            work = (functools.partial(self._check, seed) for seed in self._seeds())
+            schedule.run_all(work, self._run.request.jobs, self._take)
+        finally:
+            for attempt in {each.id: each for _, each in self._smallest.values()}.values():
+                hits = max(self._hits[bug] for bug in _bugs(self._harness.judged(attempt)))
+                more = [f"the smallest of {hits} programs"] if hits > 1 else []
+                journal.add(replace(attempt, caveats=(*attempt.caveats, *more)))
+            told = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
+            journal(Remark(f"{counts.total()} programs were generated: {told or 'none ended'}"))
+        journal.add(Generation(made=counts.total(), passed_over=self._passed_over))

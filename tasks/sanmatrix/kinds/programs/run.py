@@ -8,28 +8,32 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs
-from sanmatrix.cases import known
-from sanmatrix.cell import accounts, schedule, selection
+from sanmatrix.cell import runtime, selection, suite, task_setup
+from sanmatrix.cell.harness import Harness, Program
+from sanmatrix.cell.journal import Work
 from sanmatrix.cell.running import AnyRun, CellRun
-from sanmatrix.cell.schedule import Budget, Work
 from sanmatrix.compile.build import BuildError
 from sanmatrix.diagnose import programs as diagnosis
-from sanmatrix.errors import EvidenceError, UnsupportedError, UsageError
-from sanmatrix.harness import assembly, comparison, runtime, suite, task_setup
-from sanmatrix.harness.comparison import Reference
-from sanmatrix.harness.programs import Harness, Program
-from sanmatrix.kinds.programs import changes
+from sanmatrix.errors import (
+    ConfigError,
+    EvidenceError,
+    NothingToRunError,
+    UsageError,
+)
+from sanmatrix.facts.extras import ProgramRun, Rejection
+from sanmatrix.judge.attempts import Attempt
+from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.kinds.programs.generated import Generated
-from sanmatrix.kinds.programs.spec import NOTHING_CHANGED, ProgramsRequest, ProgramsSettings
+from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
 from sanmatrix.matrix import axes
 from sanmatrix.matrix.settings import calls_rust
-from sanmatrix.records import Case
+from sanmatrix.process import schedule
 
 Run = CellRun[ProgramsSettings, ProgramsRequest]
 _SETUP_TIMEOUT = 3600
 
 
-def _set_up(run: AnyRun, harness: Harness) -> Case | None:
+def _set_up(run: AnyRun, harness: Harness) -> Attempt | None:
     """It makes tools and data, so its compilers have no sanitizer unless it passes `{cflags}`."""
     config = harness.front_ends.config
     folder = files.fresh_folder(Path(str(config.values["setup"])))
@@ -39,30 +43,39 @@ def _set_up(run: AnyRun, harness: Harness) -> Case | None:
     return task_setup.run(run, {**config.values, "dir": str(folder)}, env, _SETUP_TIMEOUT)
 
 
-def _reference(run: Run, harness: Harness) -> Reference | None:
-    """The side that `same_output_as` names, unless that is this cell."""
+def _with_its_other_side(run: Run, harness: Harness) -> Harness:
+    """Add the side that `same_output_as` names, unless that is this cell."""
     if not (point := run.cell.other_side):
-        return None
-    other = assembly.harness_at(run, harness, point)
+        return harness
+    other = harness.at(run, point)
     apart = other.cell.settings.setup and other.cell.name != run.cell.name
     if apart and (failed := _set_up(run.at(point), other)):
-        raise EvidenceError(
-            f"the set-up failed at {axes.spelled(point)}: {failed.message}\n{failed.detail}"
-        )
-    return Reference(other, point)
+        case, there = harness.judged(failed), axes.spelled(point)
+        raise EvidenceError(f"the set-up failed at {there}: {case.message}\n{case.detail}")
+    return replace(harness, other=other, point=point)
 
 
-def _prepare(reference: Reference, programs: Sequence[Program]) -> None:
-    front_ends = reference.harness.front_ends
-    try:
-        front_ends.in_use(front_ends.of(program.source.path) for program in programs)
-    except BuildError as error:
-        there = axes.spelled(reference.point)
-        raise EvidenceError(f"what the programs link does not build at {there}: {error}") from None
+def _prepare(run: Run, harness: Harness, programs: Sequence[Program]) -> list[Work] | None:
+    """A compiler's set-up may remove the output folder, so it runs before anything is built."""
+    sides = [each for each in (harness.other, harness) if each]
+    for side in sides:
+        for front_end in {side.front_ends.of(each.source.path): None for each in programs}:
+            if not front_end.unsupported:
+                front_end.set_up()
+    if (work := suite.prepare(run, harness, programs)) is not None and (other := harness.other):
+        wanted = (each.source.path for each in programs if not harness.skip_reason(each))
+        try:
+            other.front_ends.in_use(map(other.front_ends.of, wanted))
+        except BuildError as error:
+            there = axes.spelled(harness.point)
+            raise EvidenceError(
+                f"what the programs link does not build at {there}: {error}"
+            ) from None
+    return work
 
 
 def harness_of(run: Run) -> Harness:
-    return assembly.harness(run, runtime.named_by(run), expect=run.settings.expect)
+    return Harness.of(run, runtime.named_by(run), expect=run.settings.expect)
 
 
 def _refuse_if_a_generated_one_was_red(run: AnyRun, included: Sequence[str]) -> None:
@@ -71,20 +84,57 @@ def _refuse_if_a_generated_one_was_red(run: AnyRun, included: Sequence[str]) -> 
         raise UsageError(f"{red.id} was red, and only its seed makes it again: {red.rerun}")
 
 
+def _if_changed(harness: Harness, before: Case | None, program: Program) -> Program | None:
+    """Return the program with its build, or None if it would only do what it did `before`."""
+    if before is None or program.front_end.under_test:
+        return program
+    if harness.skip_reason(program):
+        return None if before.status is Status.SKIPPED else program
+    builds = before.facts.builds if isinstance(before.facts, ProgramRun) else ()
+    try:
+        if isinstance(before.facts, Rejection):
+            again = harness.judged(harness.check(program))
+            return None if isinstance(again.facts, Rejection) else program
+        program = replace(program, product=harness.build(program))
+        sides = [(harness, program)]
+        sides += (
+            [(harness.other, harness.other.program(program.id))]
+            if harness.other and builds[1:]
+            else []
+        )
+        now = tuple(side.identity(each, side.build(each)) for side, each in sides)
+    except (BuildError, ConfigError, UnicodeError):
+        # Its case meets the same error, and says so.
+        return program
+    return None if all(now) and now == builds else program
+
+
+def _changed(run: Run, harness: Harness, programs: Sequence[Program]) -> list[Program]:
+    """Build every program, since only that tells, and return those that are to run."""
+    settled = selection.settled(selection.earlier(run.space, run.cell.name))
+    each = schedule.mapped(
+        lambda p: _if_changed(harness, settled.get(p.id), p), programs, run.request.jobs
+    )
+    return list(filter(None, each))
+
+
 def run(run: Run) -> None:
     settings, request, journal, space = run.settings, run.request, run.journal, run.space
-    journal.demand(settings.min_passed)
+    journal.expect(minimum=settings.min_passed)
     if (request.seed or request.programs) and not settings.generate:
         raise UsageError("--seed and --programs are for a task with `generate`.")
     if settings.generate:
         # No generated program comes twice.
         run = replace(run, matrix=replace(run.matrix, cache_mib=0))
+        # Whether a generated program meets a bug is chance.
+        flaky = [replace(entry, flaky=True) for entry in journal.excuses.known]
+        journal.excuses = replace(journal.excuses, known=flaky)
     harness = harness_of(run)
     if settings.setup:
         # Cells of the task may write to the same place outside their folders, and read from there.
         lock = space.locked(f"setup-task-{run.cell.task}", f"the set-up of {run.cell.task}")
         space.cleanup.enter_context(lock)
-    reference = _reference(run, harness)
+    harness = _with_its_other_side(run, harness)
     if settings.setup and (failed := _set_up(run, harness)):
         journal.add(failed)
         return
@@ -93,46 +143,28 @@ def run(run: Run) -> None:
     if settings.generate and (request.failed or request.changed):
         _refuse_if_a_generated_one_was_red(run, every)
     chosen = [] if request.programs else selection.select(run, every)
-    journal.expect(() if request.changed else chosen)
+    journal.expect(cases=() if request.changed else tuple(chosen))
     serial = set(globs.find(space.root, settings.serial, run.cell.key("serial")))
     programs, broken = suite.read(harness, chosen)
     generated, samples = None, []
     if settings.generate and not (request.only or request.changed):
-        generated = Generated(run, settings.generate, harness, reference)
+        generated = Generated(run, settings.generate, harness)
         samples.append(generated.program())
-    for side in (*([reference.harness] if reference else []), harness):
-        # A compiler's set-up may remove the output folder, so it runs before anything is built.
-        for front_end in {side.front_ends.of(p.source.path): None for p in (*programs, *samples)}:
-            if not front_end.unsupported:
-                front_end.set_up()
-    work = suite.prepare(run, harness, [*programs, *samples])
-    if work is None:
+    if (work := _prepare(run, harness, [*programs, *samples])) is None:
         return
-    work += [Work.done(case) for case in broken]
-    if reference:
-        _prepare(
-            reference,
-            [program for program in (*programs, *samples) if not harness.skip_reason(program)],
+    if request.changed and not ((programs := _changed(run, harness, programs)) or broken):
+        raise NothingToRunError(
+            "--changed: no program was red or has changed since the last full run."
         )
-    if request.changed:
-        programs = changes.among(run, harness, reference, programs)
-        if not (programs or broken):
-            raise UnsupportedError(NOTHING_CHANGED)
+    for attempt in broken:
+        journal.add(attempt)
     for program in programs:
         asked = replace(program, repeat=request.repeat, narrowing=("--only", program.id))
-        check = functools.partial(harness.check, asked)
-        if reference:
-            check = functools.partial(comparison.check, harness, reference, asked)
-        work.append(Work(program.id, check, serial=program.expected.serial or program.id in serial))
-    budget = Budget(settings.budget and settings.budget * run.target.patience)
-    schedule.run_all(journal, request, work, budget)
+        alone = program.expected.serial or program.id in serial
+        work.append(Work(program.id, functools.partial(harness.check, asked), serial=alone))
+    journal.run(work, settings.budget and settings.budget * run.target.patience)
     if generated:
         generated.check_all()
     suite.review(run, harness, programs, every)
-    linked = harness.front_ends.config.runtime
-    accounts.close(run, harness.executor, linked)
-    accounts.measure_coverage(run, linked, [harness.profiles])
-    # Whether a generated program meets a bug is chance.
-    entries = [] if settings.generate else known.entries(run.cell)
-    journal.settle(known.review(entries, journal.cases, every, narrowed=request.narrowed))
+    suite.close(run, harness)
     diagnosis.explain(run, harness, blame=request.blame)

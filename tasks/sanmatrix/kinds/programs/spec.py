@@ -94,9 +94,6 @@ class ProgramsSettings(Settings):
         return self.same_output_as or {}
 
 
-NOTHING_CHANGED = "--changed: no program was red or has changed since the last full run."
-
-
 @dataclass(frozen=True, kw_only=True)
 class ProgramsRequest(Request):
     repeat: int = option(1, "run each program N times", type=count, metavar="N")
@@ -107,15 +104,12 @@ class ProgramsRequest(Request):
         None, "run only so many generated programs", type=count, metavar="N"
     )
 
-    def is_answered_by(self, reasons: Sequence[str]) -> bool:
-        return NOTHING_CHANGED in reasons
-
     @property
     def narrowed(self) -> bool:
         return super().narrowed or self.changed or self.programs is not None
 
 
-class Programs(Kind):
+class ProgramsKind(Kind):
     name = "programs"
     settings = ProgramsSettings
     shared_keys = (

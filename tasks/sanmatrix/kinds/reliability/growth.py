@@ -1,4 +1,4 @@
-"""Turns samples into cases: one for each resource, with its control and the stack that grows."""
+"""Turns samples into attempts: one for each resource, with its control and the stack that grows."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from dataclasses import replace
 from sanmatrix import files
 from sanmatrix.errors import some
 from sanmatrix.events import Note
-from sanmatrix.kinds.reliability import trend
+from sanmatrix.facts import Finding, Frame
+from sanmatrix.facts.extras import Memory, Sampled
+from sanmatrix.facts.gaps import GapKind
+from sanmatrix.judge import trend
+from sanmatrix.judge.attempts import Attempt, GrowthAttempt, ResidentAttempt, Role
+from sanmatrix.judge.trend import Trend
 from sanmatrix.kinds.reliability.meter import Mode
 from sanmatrix.kinds.reliability.sampling import RESOURCES, Resource, Sampler
 from sanmatrix.kinds.reliability.subject import Subject
-from sanmatrix.kinds.reliability.trend import Trend
-from sanmatrix.records import Case, Finding, Frame, Status
-from sanmatrix.records.facts import Memory, Sampled
-from sanmatrix.records.gaps import GapKind
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.sanitizers import details, findings, symbols
 from sanmatrix.sanitizers.parsers.base import Report
@@ -33,33 +34,21 @@ def _thinned(samples: Sequence[tuple[float, float]]) -> tuple[tuple[float, float
     return tuple((round(seconds, 3), value) for seconds, value in peaks)
 
 
-def _finding(subject: Subject, kind: str, message: str) -> Finding:
+def _finding(subject: Subject, kind: str) -> Finding:
     """A task has one fingerprint for each kind of growth, wherever its stack leads."""
     fingerprint = files.digest(kind, subject.harness.cell.task)[:16]
     file = None if subject.own_build else subject.id
-    return Finding(tool="none", kind=kind, message=message, file=file, fingerprint=fingerprint)
+    return Finding(tool="none", kind=kind, file=file, fingerprint=fingerprint)
 
 
-def resident(subject: Subject, sampler: Sampler, like: Case) -> tuple[Memory, Case]:
+def resident(subject: Subject, sampler: Sampler) -> ResidentAttempt:
     samples = sampler.resident()
     grown = trend.resident_growth([size for _, size in samples])
     mib = None if grown is None else round(grown / MIB, 2)
     limit = None if subject.harness.target.sanitizer.tools else subject.settings.max_growth_mib
     plotted = _thinned([(seconds, round(size / MIB, 2)) for seconds, size in samples])
     facts = Memory(growth_mib=mib, limit_mib=limit, count=len(samples), samples=plotted)
-    case = replace(like, id="memory", status=Status.SKIPPED)
-    if mib is None:
-        few = f"{len(samples)} of {trend.MIN_RESIDENT_SAMPLES}"
-        return facts, replace(case, message=f"too few samples to tell growth: {few}")
-    if limit is None:
-        return facts, replace(
-            case, message=f"it grew by {mib:g} MiB; a sanitized cell has no limit"
-        )
-    message = f"resident memory grew by {mib:g} MiB, and the limit is {limit:g} MiB"
-    if mib <= limit:
-        return facts, replace(case, status=Status.PASSED, message=message)
-    found = (_finding(subject, "memory-growth", message),)
-    return facts, replace(case, status=Status.FINDING, message=message, findings=found)
+    return ResidentAttempt(id="memory", memory=facts, finding=_finding(subject, "memory-growth"))
 
 
 def _again(
@@ -75,20 +64,16 @@ def _again(
     return sampler
 
 
-def _controls(subject: Subject, names: Sequence[str]) -> Iterator[Case]:
+def _controls(subject: Subject, steady: Sequence[GrowthAttempt]) -> Iterator[Attempt]:
     """The meter leaks each resource inside the user's processes."""
 
-    def missed(sampler: Sampler) -> set[str]:
-        return {name for name in names if sampler.trends().get(name) is not Trend.GROWS}
-
     def enough(sampler: Sampler) -> bool:
-        return not missed(sampler) or len(sampler.times) >= _CONTROL_SAMPLES
+        caught = all(sampler.trends().get(each.name) is Trend.GROWS for each in steady)
+        return caught or len(sampler.times) >= _CONTROL_SAMPLES
 
-    unseen = missed(_again(subject, Mode.PLANT, enough, 60))
-    for name in names:
-        case = Case(id=f"control/growth/{name}", status=Status.PASSED, message="it was caught")
-        why = "the planted leak went unseen. Does the program end early, or vary too widely?"
-        yield replace(case, status=Status.MISSED, message=why) if name in unseen else case
+    series = _again(subject, Mode.PLANT, enough, 60).series
+    for each in steady:
+        yield replace(each, id=f"control/{each.id}", role=Role.LEAK, samples=series[each.name])
 
 
 def _stacks(subject: Subject, seconds: float) -> dict[str, list[Frame]]:
@@ -122,68 +107,50 @@ def _with_stack(subject: Subject, finding: Finding, verb: str, stack: list[Frame
     return replace(placed, fingerprint=finding.fingerprint, likeness=None, stacks=stacks)
 
 
-def _rise(resource: Resource, sampler: Sampler) -> str:
-    low = trend.floors(sampler.series[resource.name])
-    unit = " bytes" if resource.in_bytes else ""
-    kind = sampler.growing_kind() if resource.name == "descriptors" else None
-    rose = f"{resource.name} rose from {low[0]:,} to {low[-1]:,}{unit} in {sampler.seconds:.0f} s"
-    return f"{rose}, mostly {kind}" if kind else rose
+def _attempt(subject: Subject, resource: Resource, sampler: Sampler) -> GrowthAttempt:
+    name, unread = resource.name, sampler.unread(resource.name)
+    return GrowthAttempt(
+        id=f"growth/{name}",
+        name=name,
+        samples=sampler.series[name],
+        in_bytes=resource.in_bytes,
+        duration=sampler.seconds,
+        causes={each: sampler.series[each] for each in resource.follows},
+        unread=f"not measured in {some(unread)}: {resource.why_unread}" if unread else None,
+        mostly=sampler.growing_kind() if name == "descriptors" else None,
+        finding=_finding(subject, resource.finding),
+    )
 
 
-def _steady(resource: Resource, values: Sequence[int]) -> str:
-    """A rise that is smaller than the scatter of the floors can hide in it."""
-    scatter = max(low := trend.floors(values)) - min(low)
-    return f"steady, to within {scatter:,}{' bytes' * resource.in_bytes}" if scatter else "steady"
-
-
-def _case(
-    subject: Subject, resource: Resource, sampler: Sampler, like: Case
-) -> tuple[Case, Sampled | None]:
-    name, trends, say = resource.name, sampler.trends(), subject.harness.space.not_checked
-    case, values = replace(like, id=f"growth/{name}", status=Status.SKIPPED), sampler.series[name]
-    if unread := sampler.unread(name):
-        why = "it has an allocator of its own, or nothing can be preloaded into it"
-        why = "the system does not show them" if name == "descriptors" else why
-        if not any(values[len(values) // 2 :]):
-            return replace(case, message=f"not measured in {some(unread)}: {why}"), None
-        say(GapKind.NOT_MEASURED, f"not measured in {some(unread)}: {why}", case.id)
-    if trends[name] is Trend.STEADY:
-        case = replace(case, status=Status.PASSED, message=_steady(resource, values))
-    elif causes := [each for each in resource.follows if trends[each] is Trend.GROWS]:
-        case = replace(case, message=f"it rises with the {causes[0]}")
-    elif trends[name] is Trend.UNSURE:
-        case = replace(case, message=f"{_rise(resource, sampler)}, but not steadily")
-    else:
-        found = (_finding(subject, resource.finding, message := _rise(resource, sampler)),)
-        case = replace(case, status=Status.FINDING, message=message, findings=found)
-    plotted = _thinned(list(zip(sampler.times, values, strict=True)))
-    unit = "bytes" if resource.in_bytes else ""
-    return case, Sampled(name=name, unit=unit, trend=trends[name].value, samples=plotted)
-
-
-def judge(
-    subject: Subject, sampler: Sampler, like: Case
-) -> tuple[list[Case], list[Case], tuple[Sampled, ...]]:
-    """The cases, which are `like` the given one, their controls, and what the record keeps."""
-    space = subject.harness.space
-    if sampler.seconds < trend.MIN_SECONDS or not sampler.trends():
+def attempts(subject: Subject, sampler: Sampler) -> tuple[list[Attempt], tuple[Sampled, ...]]:
+    """Return the attempts of the resources and of their controls, and what the record keeps."""
+    harness, space = subject.harness, subject.harness.space
+    if sampler.seconds < trend.MIN_SECONDS or not (trends := sampler.trends()):
         why = f"the run was too short to tell a trend, which takes {trend.MIN_SECONDS} s"
         space.not_checked(GapKind.NOT_MEASURED, why, "descriptors, threads, heap and mappings")
-        return [], [], ()
-    judged = {each: _case(subject, each, sampler, like) for each in RESOURCES}
-    cases = {resource: case for resource, (case, _) in judged.items()}
-    steady = [each.name for each, case in cases.items() if case.counts]
-    controls: list[Case] = []
+        return [], ()
+    own = {each: _attempt(subject, each, sampler) for each in RESOURCES}
+    growing = [each for each in own if harness.judged(own[each]).is_red]
+    controls: list[Attempt] = []
     if not sampler.metered:
         why = "no leak can be planted in a process that takes no preloaded library"
         space.not_checked(GapKind.UNWATCHED, why, "the controls of growth")
-    elif any(case.is_red for case in cases.values()):
+    elif growing:
         space.emit(Note("running it again, to find the stack of what grows"))
         stacks = _stacks(subject, min(sampler.seconds / 2, _TRACED_SECONDS))
-        for each, case in cases.items():
-            if case.is_red and each.name in stacks:
-                found = _with_stack(subject, case.findings[0], each.verb, stacks[each.name])
-                cases[each] = replace(case, findings=(found,))
-    elif steady:
+        for each in (each for each in growing if each.name in stacks):
+            found = _with_stack(subject, own[each].finding, each.verb, stacks[each.name])
+            own[each] = replace(own[each], finding=found)
+    elif steady := [each for each in own.values() if harness.judged(each).counts]:
         controls += _controls(subject, steady)
-    return list(cases.values()), controls, tuple(facts for _, facts in judged.values() if facts)
+    plotted = (
+        Sampled(
+            name=each.name,
+            unit="bytes" if each.in_bytes else "",
+            trend=trends[each.name].value,
+            samples=_thinned(list(zip(sampler.times, each.samples, strict=True))),
+        )
+        for each in own.values()
+        if each.measured
+    )
+    return [*own.values(), *controls], tuple(plotted)

@@ -10,8 +10,8 @@ from enum import IntEnum
 from pathlib import Path
 
 from sanmatrix.compile.target import Target
+from sanmatrix.facts import Frame
 from sanmatrix.native import parts
-from sanmatrix.records import Frame
 from sanmatrix.run.launch import Launch
 
 _SLOTS, _SITES, _STACK_TEXT = 1 << 16, 1 << 14, 2048

@@ -7,35 +7,13 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from sanmatrix import files, revision
+from sanmatrix import files, freshness, revision
 from sanmatrix.compile.runtime.install import Runtime
 from sanmatrix.errors import EvidenceError
-from sanmatrix.matrix import Cell, Matrix, Settings
+from sanmatrix.matrix import Cell, Matrix
+from sanmatrix.stored import fingerprint
 from sanmatrix.toolchain.toolbox import Toolbox
 from sanmatrix.workspace import Workspace
-
-# Fingerprints are compared across releases, so what is hashed keeps the first release's form:
-# these keys in this order, with fixed values for those that `reliability` does not have.
-_HASHED = """on needs job_minutes include exclude timeout budget shards flags rustflags sources
-    runtime controls serial cwd env threads_env options suppressions known tolerate min_passed setup
-    steps rust audit manifest cargo_args build artifact install_as inputs link uninstrumented probe
-    fields lifecycles wrong_workload profiles max_growth_mib list unroll passes min_verified
-    memory_mib"""
-_FIXED: dict[str, object] = {
-    **dict.fromkeys(("serial", "setup", "steps", "audit", "cargo_args", "build", "link"), ()),
-    **dict.fromkeys(("min_passed", "rust", "manifest", "artifact", "install_as", "list")),
-    **dict.fromkeys(("passes", "min_verified")),
-    "unroll": 16,
-    "memory_mib": 4096,
-}
-
-
-def _spelled(settings: Settings) -> str:
-    """A key of a later release counts only where it is set."""
-    given, unset = vars(settings), vars(type(settings)())
-    values = {name: _FIXED.get(name, given.get(name)) for name in _HASHED.split()}
-    values |= {name: value for name, value in given.items() if value != unset[name]}
-    return f"Settings({', '.join(f'{name}={value!r}' for name, value in values.items())})"
 
 
 class Provenance:
@@ -77,17 +55,8 @@ class Provenance:
         files.write_json(space.results / "sources.json", dict(sorted(self._digests.items())))
 
     def fingerprint(self, cell: Cell) -> str:
-        matrix, settings, own = self._matrix, cell.settings, cell.axes.items()
-        sources = {name: d for name, d in self._digests.items() if name != matrix.path.name}
-        later = (key for each in matrix.compilers.values() for key in each.later_keys)
-        return files.digest(
-            sources,
-            _spelled(settings),
-            repr(self._tools.pins),
-            repr(matrix.compilers),
-            *own,
-            *later,
-        )
+        sources = {name: d for name, d in self._digests.items() if name != self._matrix.path.name}
+        return fingerprint.of_a_run(sources, cell, self._tools.pins, self._matrix.compilers)
 
     def _is_nearby(self, path: Path) -> bool:
         """Whether a file outside the root is the project's, as `../src/a.c` is, or the system's."""
@@ -97,18 +66,14 @@ class Provenance:
 
     def start(self) -> None:
         """From now on nothing may be written to a source, not even its old content."""
-        self._began = time.time_ns()
+        self._began = freshness.now()
 
     def check(self, declared: Iterable[Path], runtime: Runtime | None, commit: str | None) -> None:
         """Raise `EvidenceError` if the result is not about one state of the sources."""
         root = self._space.root
         self.add(declared)
-        changed = [
-            name
-            for name, digest in sorted(self._digests.items())
-            if files.file_digest(root / name) != digest
-            or (digest and (root / name).stat().st_ctime_ns >= self._began)
-        ]
+        before = {str(root / name): digest for name, digest in sorted(self._digests.items())}
+        changed = [os.path.relpath(path, root) for path in freshness.changed(before, self._began)]
         if changed:
             raise EvidenceError(
                 f"the result is rejected: {', '.join(changed[:5])} changed during the run."

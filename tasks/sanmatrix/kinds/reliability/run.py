@@ -9,24 +9,20 @@ from pathlib import Path
 
 from sanmatrix import globs
 from sanmatrix.cases import discovery
-from sanmatrix.cases.controls import judged_as
-from sanmatrix.cell import accounts, schedule
+from sanmatrix.cell import controls, own_build, runtime, suite
+from sanmatrix.cell.harness import Harness, Program
+from sanmatrix.cell.journal import Work
 from sanmatrix.cell.running import CellRun
-from sanmatrix.cell.schedule import Checked, Work
 from sanmatrix.compile.build import BuildError, files_named
 from sanmatrix.errors import UnsupportedError, UsageError, unknown
 from sanmatrix.events import Note
-from sanmatrix.harness import assembly, controls, runtime, suite
-from sanmatrix.harness.programs import Harness, Program
-from sanmatrix.harness.project_evidence import ProjectEvidence
-from sanmatrix.kinds.reliability import growth, probe, spec, watching
+from sanmatrix.facts.extras import AskedProfile, Endurance, Measured, ProbeRun, ProgramRun
+from sanmatrix.facts.gaps import GapKind
+from sanmatrix.judge.attempts import Attempt, Obstructed, Role
+from sanmatrix.kinds.reliability import growth, spec
 from sanmatrix.kinds.reliability.provenance import Provenance
-from sanmatrix.kinds.reliability.sampling import Sampler
-from sanmatrix.kinds.reliability.subject import Subject
-from sanmatrix.records import Case, Status
-from sanmatrix.records.facts import AskedProfile, Endurance, Measured, ProbeRun, ProgramRun
-from sanmatrix.records.gaps import GapKind
-from sanmatrix.run.case_files import CaseFiles
+from sanmatrix.kinds.reliability.subject import CONTROL, Subject
+from sanmatrix.sanitizers.table import Trait
 
 Run = CellRun[spec.ReliabilitySettings, spec.ReliabilityRequest]
 
@@ -75,28 +71,28 @@ def _profile(run: Run) -> AskedProfile:
     )
 
 
-def _workload(harness: Harness, program: Program, rounds: int) -> Case | Checked:
+def _workload(harness: Harness, program: Program, rounds: int) -> Attempt:
     if program.expected.stdout is None:
         message = f"a workload needs expected output: write {program.id}.expected"
-        return Case(id=program.id, status=Status.ERROR, message=message)
+        return Obstructed(id=program.id, why=message)
     return harness.check(replace(program, repeat=rounds, until_failure=True, keep=True))
 
 
-def _wrong_workload(harness: Harness, program: Program) -> Case:
+def _wrong_workload(harness: Harness, program: Program) -> Attempt:
     """Only its output may give it away, whatever exit code its directives allow."""
     program = replace(program, expected=replace(program.expected, exit=0))
-    return judged_as(harness.check(controls.as_control(harness, program)).case, Status.WRONG_OUTPUT)
+    return harness.check(controls.as_control(harness, program, Role.WRONG_OUTPUT))
 
 
 def run(run: Run) -> None:
     space, journal, profile = run.space, run.journal, _profile(run)
-    demand, named = probe.Demand(profile.cycles, profile.seconds), _Files(run)
+    named = _Files(run)
     provenance = Provenance(run.matrix, space, run.target.tools, named.declared)
     facts = Endurance(profile=profile)
     try:
         linked = runtime.named_by(run)
         # The probe's own accounting is the evidence of leaks, except in the cell that is for them.
-        harness = assembly.harness(run, linked, leaks=run.target.sanitizer.has("lsan"))
+        harness = Harness.of(run, linked, leaks=bool(run.target.sanitizer.having(Trait.ONLY_LEAKS)))
         programs = {name: harness.program(name) for name in named.programs}
         work = suite.prepare(run, harness, list(programs.values()))
         if work is None:
@@ -105,29 +101,24 @@ def run(run: Run) -> None:
         if source and (reason := harness.skip_reason(source)):
             raise UnsupportedError(f"{source.id} cannot run in this cell: {reason}.")
         subject = Subject(harness, source)
-        kept = CaseFiles(space.results, run.settings.subject_key)
         provenance.add(
             [*(linked.sources if linked else ()), *files_named(subject.command, space.root)]
         )
         provenance.start()
 
-        sampler: Sampler | None = None
-
-        def run_subject() -> Checked:
-            nonlocal sampler
+        def run_subject() -> Attempt:
             provenance.add(run.cache.inputs)
             if run.settings.watch:
-                space.emit(Note(f"watching {subject.id} for {demand.seconds:g} s"))
-                done, sampler = watching.run(subject, demand.seconds, kept)
-            else:
-                asked = f"{demand.cycles} cycles and {demand.seconds:g} s"
-                space.emit(Note(f"running the probe for {asked}"))
-                done, sampler = probe.run(subject, demand, kept)
-            return done
+                space.emit(Note(f"watching {subject.id} for {profile.seconds:g} s"))
+                return subject.watch(profile.seconds)
+            space.emit(
+                Note(f"running the probe for {profile.cycles} cycles and {profile.seconds:g} s")
+            )
+            return subject.probe(profile.cycles, profile.seconds)
 
         if run.settings.probe:
-            leak = functools.partial(probe.control, subject, demand)
-            work.append(Work(probe.CONTROL, leak, control=True))
+            leak = functools.partial(subject.probe, profile.cycles, profile.seconds, control=True)
+            work.append(Work(CONTROL, leak, control=True))
         elif source:
             # Its headers are among the sources from now on.
             with contextlib.suppress(BuildError):
@@ -139,46 +130,35 @@ def run(run: Run) -> None:
             Work(name, functools.partial(_workload, harness, programs[name], profile.rounds))
             for name in named.workloads
         ]
-        schedule.run_all(journal, run.request, [*work, Work(subject.id, run_subject, serial=True)])
-        facts = _conclude(run, facts, subject, sampler, named.workloads)
+        journal.run([*work, Work(subject.id, run_subject, serial=True)])
+        facts = _conclude(run, facts, subject, named.workloads)
         suite.review(run, harness, list(programs.values()), named.programs)
-        accounts.close(run, harness.executor, linked)
+        suite.close(run, harness)
         read = [*_Files(run).declared, *map(Path, run.cache.inputs)]
-        provenance.check(read, linked, journal.revision)
+        provenance.check(read, linked, journal.about["revision"])
     finally:
-        journal.state(replace(facts, fingerprint=provenance.fingerprint(run.cell)))
+        journal.about["facts"] = replace(facts, fingerprint=provenance.fingerprint(run.cell))
 
 
-def _conclude(
-    run: Run, facts: Endurance, subject: Subject, sampler: Sampler | None, workloads: list[str]
-) -> Endurance:
+def _conclude(run: Run, facts: Endurance, subject: Subject, workloads: list[str]) -> Endurance:
     journal, cases = run.journal, {case.id: case for case in run.journal.cases}
     ran, own = (cases[name].facts for name in workloads), cases[subject.id]
     rounds = min((each.runs if isinstance(each, ProgramRun) else 0 for each in ran), default=None)
     facts = replace(facts, measured=Measured(seconds=0, cycles=0, rounds=rounds))
-    if sampler and isinstance(probed := own.facts, ProbeRun):
+    if (sampler := subject.sampler) and isinstance(probed := own.facts, ProbeRun):
         cycles = probed.last.get("cycles", 0) if run.settings.probe else None
         measured = Measured(seconds=probed.measured_seconds, cycles=cycles, rounds=rounds)
-        like = replace(own, seconds=0, detail="", findings=(), caveats=(), facts=None)
-        like = replace(like, replay=like.rerun)
-        memory, resident = growth.resident(subject, sampler, like)
+        resident = growth.resident(subject, sampler)
         # A program that failed would fail in the further runs too.
-        trends, planted, resources = (
-            ([], [], ()) if own.is_red else growth.judge(subject, sampler, like)
-        )
-        facts = replace(facts, measured=measured, memory=memory, resources=resources)
-        for case in (resident, *trends):
-            journal.add(case)
-        for control in planted:
-            journal.add_control(control)
+        trends, resources = ([], ()) if own.is_red else growth.attempts(subject, sampler)
+        facts = replace(facts, measured=measured, memory=resident.memory, resources=resources)
+        for attempt in (resident, *trends):
+            journal.add(replace(attempt, rerun=own.rerun, files=own.files))
         if probed.last.get("acquired") == 0:
             what = "the probe acquired none"
             run.space.not_checked(GapKind.NOT_MEASURED, what, "native resources")
     if subject.own_build:
-        shown, inventory = ProjectEvidence(subject.own_build, subject.samples).controls()
-        journal.take(inventory)
-        for control in shown:
-            journal.add_control(control)
+        journal.add(own_build.attempt(subject.own_build, subject.samples))
     if run.settings.probe and not workloads:
         run.space.not_checked(GapKind.NOT_MEASURED, "the task has none", "workloads")
     return facts

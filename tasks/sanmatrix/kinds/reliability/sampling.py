@@ -16,9 +16,9 @@ from typing import TextIO
 
 import psutil
 
-from sanmatrix.kinds.reliability import trend
+from sanmatrix.judge import trend
+from sanmatrix.judge.trend import Trend
 from sanmatrix.kinds.reliability.meter import Meter
-from sanmatrix.kinds.reliability.trend import Trend
 
 _LONGEST_INTERVAL = 0.25
 
@@ -32,11 +32,14 @@ class Resource:
     in_bytes: bool = False
     # The resources whose growth makes this one grow too.
     follows: tuple[str, ...] = ()
+    why_unread: str = "it has an allocator of its own, or nothing can be preloaded into it"
 
 
 # In the meter's order.
 RESOURCES = (
-    Resource("descriptors", "descriptor-growth", "opened"),
+    Resource(
+        "descriptors", "descriptor-growth", "opened", why_unread="the system does not show them"
+    ),
     Resource("threads", "thread-growth", "started"),
     Resource("heap", "memory-growth", "allocated", True, ("threads", "descriptors")),
     Resource("mappings", "mapping-growth", "mapped", True, ("threads", "heap")),

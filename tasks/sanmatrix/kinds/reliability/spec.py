@@ -13,12 +13,12 @@ from sanmatrix.cell import request as options
 from sanmatrix.cell.kind import Kind, Tools, Workload, tools_for
 from sanmatrix.cell.request import Request, count, option
 from sanmatrix.errors import ConfigError, EvidenceError, UsageError, unknown
-from sanmatrix.kinds.reliability.ledger import FIELDS
+from sanmatrix.facts.extras import PROFILES, Profile
+from sanmatrix.judge.probe_lines import FIELDS
+from sanmatrix.judge.verdict import Record
 from sanmatrix.matrix import Cell, Matrix, placeholders
 from sanmatrix.matrix.keys import Words, key
 from sanmatrix.matrix.settings import Settings, calls_rust
-from sanmatrix.records import CellStatus, Record, Status
-from sanmatrix.records.facts import Facts
 
 if TYPE_CHECKING:
     from sanmatrix.cell.running import AnyRun
@@ -31,20 +31,6 @@ _FILE_OR_COMMAND: dict[str, Any] = {
     "minLength": 1,
     "minItems": 1,
     "items": {"type": "string"},
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Profile:
-    seconds: float
-    cycles: int
-    rounds: int
-
-
-PROFILES = {
-    "smoke": Profile(seconds=5, cycles=50, rounds=30),
-    "ci": Profile(seconds=30, cycles=200, rounds=200),
-    "soak": Profile(seconds=1800, cycles=1000, rounds=1000),
 }
 
 
@@ -161,21 +147,7 @@ def one_file(matrix: Matrix, cell: Cell, name: str) -> str | None:
     return found[0]
 
 
-def qualifies(record: Record) -> bool:
-    """By what was measured, against the built-in soak: a profile's name or settings say nothing."""
-    measured, soak = record.endurance.measured, PROFILES["soak"]
-    return bool(
-        record.status is CellStatus.PASSED
-        and measured
-        and measured.seconds >= soak.seconds
-        and (measured.cycles is None or measured.cycles >= soak.cycles)
-        and (measured.rounds is None or measured.rounds >= soak.rounds)
-        and any(case.id == "memory" and case.status is Status.PASSED for case in record.cases)
-        and all(each.trend != "unsure" for each in record.endurance.resources)
-    )
-
-
-class Reliability(Kind):
+class ReliabilityKind(Kind):
     name = "reliability"
     settings = ReliabilitySettings
     shared_keys = (
@@ -227,11 +199,13 @@ class Reliability(Kind):
                 "an opt other than O0, and the largest `threads`."
             )
 
-    def conclude(self, run: AnyRun, record: Record) -> Facts:
-        return replace(record.endurance, qualifies_release=qualifies(record))
+    def conclude(self, run: AnyRun, record: Record) -> None:
+        from sanmatrix.judge.endurance import qualifies
+
+        run.journal.about["facts"] = replace(record.endurance, qualifies_release=qualifies(record))
 
     def check_session(self, request: ReliabilityRequest, records: Sequence[Record]) -> None:
-        if request.release and not any(map(qualifies, records)):
+        if request.release and not any(each.endurance.qualifies_release for each in records):
             raise EvidenceError(
                 "no record qualifies a release: an unsanitized, optimised cell must reach the "
                 "duration and the counts of the soak profile"

@@ -7,21 +7,33 @@ from dataclasses import replace
 from typing import TextIO
 
 from sanmatrix import files
+from sanmatrix.cell.harness import Harness, Program, failure_of
 from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import ConfigError
-from sanmatrix.evidence.inventory import Inventory, total
 from sanmatrix.frontends.base import Product
 from sanmatrix.frontends.project import OwnBuild
-from sanmatrix.harness import project_binaries
-from sanmatrix.harness.programs import Harness, Program, inventory_of
-from sanmatrix.harness.trial import Trial
+from sanmatrix.judge import probe_lines
+from sanmatrix.judge.attempts import (
+    Attempt,
+    BuildAttempt,
+    Obstructed,
+    ProbeAttempt,
+    Role,
+    WatchAttempt,
+)
+from sanmatrix.judge.inventory import Inventory, total
+from sanmatrix.judge.trend import Trend
 from sanmatrix.kinds.reliability import meter
-from sanmatrix.kinds.reliability.sampling import Sampler
+from sanmatrix.kinds.reliability.sampling import Sampler, interval_for
 from sanmatrix.kinds.reliability.spec import ReliabilitySettings
 from sanmatrix.matrix import placeholders
-from sanmatrix.records import Case, Status
+from sanmatrix.run import samples
 from sanmatrix.run.case_files import CaseFiles
-from sanmatrix.run.launch import Launch
+from sanmatrix.run.launch import Launch, Observation
+from sanmatrix.run.samples import Sample
+
+_CONTROL_CYCLES, _MOST_OVERTIME = 20, 60
+CONTROL = "control/leak"
 
 
 class Subject:
@@ -35,8 +47,10 @@ class Subject:
         self.meter = meter.library(harness.target)
         self.own_build: OwnBuild | None = None
         # What its command ran of the project.
-        self.samples: list[project_binaries.Sample] = []
+        self.samples: list[Sample] = []
         self.command: Sequence[str] = ()
+        # The samples of the run that counts.
+        self.sampler: Sampler | None = None
         if program is None:
             work = files.fresh_folder(space.folders.working / "work" / cell.name)
             config = harness.front_ends.config
@@ -73,14 +87,6 @@ class Subject:
             streams=(kept.path("lines.jsonl" if args else "stdout"), kept.path("stderr")),
         ), product
 
-    def not_launched(self, error: BuildError | ConfigError, kept: CaseFiles) -> Case:
-        rerun = self.harness.rerun()
-        case = Case(id=self.id, status=Status.ERROR, message=str(error), rerun=rerun, replay=rerun)
-        if isinstance(error, ConfigError):
-            return case
-        detail = error.kept(kept.path("build.log"), self.harness.space.root)
-        return replace(case, status=Status.BUILD_ERROR, detail=detail)
-
     def sampled(
         self,
         launch: Launch,
@@ -98,10 +104,76 @@ class Subject:
         sampler = Sampler(shared, interval, own_mappings=own, enough=enough, log=log)
         return replace(launch, watch=sampler), sampler
 
-    def inventory(self, trial: Trial, product: Product) -> Inventory:
-        """Of the run that counts."""
-        seen = trial.seen
+    def _run(
+        self,
+        cycles: int,
+        seconds: float,
+        attempt: Callable[[Observation, Sampler, CaseFiles], Attempt],
+        *,
+        watched: list[float] | None = None,
+        control: bool = False,
+    ) -> Attempt:
+        """A run that is `watched` stops at the first of those times at which nothing rises."""
+        harness, ends = self.harness, [*(watched or ())]
+        name, role = (CONTROL, Role.LEAK) if control else (self.id, Role.CASE)
+        place = ("leak", "controls") if control else (self.settings.subject_key,)
+        kept, rerun = CaseFiles(harness.space.results, *place), harness.rerun()
+        try:
+            env = {"SANMATRIX_CONTROL": "leak"} if control else {}
+            launch, product = self.launch(cycles, max([seconds, *ends]), kept, env)
+        except BuildError as error:
+            failure = failure_of(error, kept.path("build.log"), harness.space.root)
+            return BuildAttempt(id=name, role=role, failure=failure, rerun=rerun)
+        except ConfigError as error:
+            return Obstructed(id=name, role=role, why=str(error), rerun=rerun)
+
+        def enough(sampler: Sampler) -> bool:
+            if not ends or sampler.seconds < ends[0]:
+                return False
+            ends.pop(0)
+            return not ends or {*sampler.trends().values()} <= {Trend.STEADY}
+
+        replay = kept.replay(harness.executor, launch, product)
+        with kept.path("samples.csv").open("w") as log:
+            launch, sampler = self.sampled(
+                launch, meter.Mode.COUNT, interval_for(seconds), enough, log
+            )
+            seen = harness.executor.execute(launch)
+        kept.logs(launch)
+        done = replace(attempt(seen, sampler, kept), id=name, role=role, files=kept.name)
+        done = replace(done, caveats=harness.caveats(product), rerun=rerun, replay=replay)
+        if control:
+            return done
+        self.sampler = sampler
         if self.own_build:
-            self.samples.append(project_binaries.sample(self.own_build, trial.launch, seen))
+            self.samples.append(samples.sample(self.own_build, launch, seen))
             seen = self.samples[-1].seen
-        return total([inventory_of(product), Inventory.of_run(self.id, seen)])
+        return replace(
+            done, inventory=total([Inventory.of_product(product), Inventory.of_run(name, seen)])
+        )
+
+    def probe(self, cycles: int, seconds: float, *, control: bool = False) -> Attempt:
+        """As a `control`, it is asked to leak."""
+        cycles, seconds = (min(cycles, _CONTROL_CYCLES), 1) if control else (cycles, seconds)
+
+        def attempt(seen: Observation, _: Sampler, kept: CaseFiles) -> Attempt:
+            lines = probe_lines.read(files.lines(kept.path("lines.jsonl")), self.settings.fields)
+            names = self.settings.lifecycles
+            return ProbeAttempt(
+                seen=seen, lines=lines, cycles=cycles, duration=seconds, lifecycles=names
+            )
+
+        return self._run(cycles, seconds, attempt, control=control)
+
+    def watch(self, seconds: float) -> Attempt:
+        """If something still rises at the end, the run goes on, so that a cache can fill."""
+
+        def attempt(seen: Observation, sampler: Sampler, _: CaseFiles) -> Attempt:
+            pause = sampler.longest_pause
+            return WatchAttempt(
+                seen=seen, sampled=sampler.seconds, worked=sampler.worked, longest_pause=pause
+            )
+
+        return self._run(
+            0, seconds, attempt, watched=[seconds, seconds + min(seconds, _MOST_OVERTIME)]
+        )

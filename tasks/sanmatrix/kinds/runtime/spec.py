@@ -8,7 +8,7 @@ from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.settings import RuntimeSettings
 
 
-class Runtime(Kind):
+class RuntimeKind(Kind):
     name = "runtime"
     settings = RuntimeSettings
     shared_keys = ("intercept",)

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from sanmatrix.records import Frame
+from sanmatrix.facts import Frame
 
 _TEXT_LINES = 80
 _LINE_LENGTH = 400

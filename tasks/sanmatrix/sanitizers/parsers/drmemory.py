@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sanmatrix.records import Frame
+from sanmatrix.facts import Frame
 from sanmatrix.sanitizers.parsers.base import Parsed, Report, dashed
 from sanmatrix.sanitizers.parsers.frames import function_name, parse_place
 from sanmatrix.sanitizers.table import LEAK

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from sanmatrix.records import Frame
+from sanmatrix.facts import Frame
 
 _FRAME = re.compile(r"\s*#(\d{1,4})\s+(?:(0x[0-9a-fA-F]+)\s+)?(?:in )?(.*)")
 _BUILD_ID = re.compile(r"\s*\(BuildId: \w+\)$")

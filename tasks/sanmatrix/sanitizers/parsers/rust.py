@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from sanmatrix.records import Frame
+from sanmatrix.facts import Frame
 from sanmatrix.sanitizers.findings import is_tool_frame
 from sanmatrix.sanitizers.parsers.base import Parsed, Report
 from sanmatrix.sanitizers.parsers.frames import parse_frame, parse_place

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sanmatrix.records import Frame
+from sanmatrix.facts import Frame
 from sanmatrix.sanitizers.parsers.base import Parsed, Report, dashed
 from sanmatrix.sanitizers.parsers.frames import at, function_name
 from sanmatrix.sanitizers.table import LEAK

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sanmatrix import files
+from sanmatrix.judge.attempts import Test
 from sanmatrix.kinds.command.runners import (
     automake,
     ctest,
@@ -19,7 +20,8 @@ from sanmatrix.kinds.command.runners import (
     pytest,
     tap,
 )
-from sanmatrix.kinds.command.runners.base import Invocation, Listed, Ran, Runner, Test
+from sanmatrix.kinds.command.runners.base import Listed, Ran, Runner, StepCall
+from sanmatrix.run.launch import Trace
 
 RUNNERS: dict[str, Runner] = {
     runner.name: runner
@@ -45,7 +47,7 @@ class Results:
     replaced: Sequence[str] = ()
 
 
-def listing(call: Invocation) -> list[Listed]:
+def listing(call: StepCall) -> list[Listed]:
     return [test for runner in RUNNERS.values() for test in runner.listing(call)]
 
 
@@ -73,3 +75,17 @@ def collect(ran: Ran, written: Sequence[Path]) -> Results:
         {each.name: n for each, own in found.items() if (n := each.unaccounted(ran, own))},
         [each.name for each, own in found.items() if own and each.replaced(ran, own)],
     )
+
+
+def owners(tests: Sequence[Test]) -> Callable[[Trace], str | None]:
+    """Gives the name of the test in which something happened, if that is certain."""
+    by_runner: dict[str, list[Test]] = {}
+    for test in (each for each in tests if each.runner in RUNNERS):
+        by_runner.setdefault(test.runner, []).append(test)
+    every = {test.name for test in tests}
+
+    def owner(trace: Trace) -> str | None:
+        named = (RUNNERS[runner].owner(trace, some) for runner, some in by_runner.items())
+        return next((name for name in named if name in every), None)
+
+    return owner

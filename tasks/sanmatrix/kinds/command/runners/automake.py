@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, only
+from sanmatrix.facts.units import Process
+from sanmatrix.judge.attempts import Result, Test
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, only
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records import Status
-from sanmatrix.records.inventory import Process
 from sanmatrix.run.launch import Trace
 
 _SUMMARY = re.compile(r"# TOTAL: \d")
@@ -28,7 +28,7 @@ def _result_file(process: Process) -> str | None:
 class Automake(Runner):
     name = "automake"
 
-    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+    def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         folders = {words[0] for words in selectors}
         if call.calls("make") and len(folders) == 1:
             variables = [word for word in call.argv[1:] if re.match(r"\w+=", word)]
@@ -46,14 +46,14 @@ class Automake(Runner):
         for path in filter(ran.wrote, map(Path, sorted(found))):
             results, log = set(_RESULT.findall(files.read_text(path))), path.with_suffix(".log")
             failed = not results or results - {"PASS", "XFAIL", "SKIP"}
-            skipped = Status.SKIPPED if results == {"SKIP"} else Status.PASSED
+            skipped = Result.SKIPPED if results == {"SKIP"} else Result.PASSED
             driver = drivers.get(os.path.realpath(path))
             top = work if path.is_relative_to(work) else root
             tests.append(
                 Test(
                     runner=self.name,
                     name=files.relative(path.with_suffix(""), top),
-                    status=Status.FAILED if failed else skipped,
+                    result=Result.FAILED if failed else skipped,
                     seconds=max(path.stat().st_mtime - driver.started, 0) if driver else 0.0,
                     message=" ".join(sorted(results - {"PASS", "FAIL"})),
                     output=files.read_text(log) if failed and log.is_file() else "",

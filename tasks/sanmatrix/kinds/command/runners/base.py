@@ -12,33 +12,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from sanmatrix import files
+from sanmatrix.facts.units import Process
+from sanmatrix.judge.attempts import Test
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records import Status
-from sanmatrix.records.inventory import Process
 from sanmatrix.run.launch import Observation, Trace
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|\x1b\(B")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Test:
-    """One test, as its runner saw it."""
-
-    runner: str
-    name: str
-    status: Status
-    seconds: float = 0.0
-    message: str = ""
-    output: str = ""
-    # What the runner needs to run it alone.
-    selector: Words = ()
-    # How its process was started, and where, if that is known.
-    command: Words = ()
-    cwd: str = ""
-    # A test that could not be started has not failed in any way that could be expected of it.
-    started: bool = True
-    # Whether the step's own options left it out, for another shard or for good.
-    excluded: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +30,7 @@ class Listed:
 
 
 @dataclass(kw_only=True)
-class Invocation:
+class StepCall:
     """A step that is about to run. Runners add to its words and variables."""
 
     argv: list[str]
@@ -84,7 +63,7 @@ class Invocation:
 class Ran:
     """A step that has ended."""
 
-    call: Invocation
+    call: StepCall
     seen: Observation
     streams: Sequence[Path]
     # The file system's time at its start.
@@ -132,14 +111,14 @@ class Runner:
     # Whether it starts processes for each test, so that no test can keep another from running.
     isolates: ClassVar[bool] = True
 
-    def is_step(self, call: Invocation) -> bool:
+    def is_step(self, call: StepCall) -> bool:
         """Whether the step's exit code is this runner's verdict on its tests, and nothing else."""
         return False
 
-    def prepare(self, call: Invocation) -> None:
+    def prepare(self, call: StepCall) -> None:
         """Ask for its report. This is called for every step, whatever that runs."""
 
-    def listing(self, call: Invocation) -> Sequence[Listed]:
+    def listing(self, call: StepCall) -> Sequence[Listed]:
         """The tests that the step is to run, if they can be known beforehand."""
         return ()
 
@@ -151,7 +130,7 @@ class Runner:
         """Whether the step called it several times, and the report holds only the last call."""
         return False
 
-    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+    def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         """Have it run only these tests, or as few others as it can."""
 
     def tests(self, ran: Ran) -> list[Test]:

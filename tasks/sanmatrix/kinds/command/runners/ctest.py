@@ -11,18 +11,10 @@ from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.errors import ToolError
+from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners import junit
-from sanmatrix.kinds.command.runners.base import (
-    Invocation,
-    Listed,
-    Ran,
-    Runner,
-    Test,
-    any_of,
-    option,
-)
+from sanmatrix.kinds.command.runners.base import Listed, Ran, Runner, StepCall, any_of, option
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records import Status
 
 _LINE = re.compile(r" *(?:\d+/\d+)? +Test +#(\d+): (.+?) ?\.*(?: {3}|\*{3})(\w.*?) +([\d.]+) sec$")
 # With these it builds or runs a script, whatever else it is asked.
@@ -33,13 +25,13 @@ _NOT_STARTED = ("Not Run", "Bad Command", "Exception: BAD_COMMAND")
 _LONGEST_PATTERN = 20_000
 
 
-def _status(word: str) -> Status:
+def _status(word: str) -> Result:
     if word.startswith(("Skipped", "Not Run (Disabled)", "SKIP_", "Disabled")):
-        return Status.SKIPPED
-    return {"Passed": Status.PASSED, "Timeout": Status.TIMEOUT}.get(word, Status.FAILED)
+        return Result.SKIPPED
+    return {"Passed": Result.PASSED, "Timeout": Result.TIMEOUT}.get(word, Result.FAILED)
 
 
-def _listing(argv: Sequence[str], cwd: Path, call: Invocation) -> Iterator[Listed]:
+def _listing(argv: Sequence[str], cwd: Path, call: StepCall) -> Iterator[Listed]:
     """The tests that this call of ctest runs."""
     if any(word in _OTHER_MODES or word.startswith(_NO_RUN) for word in argv):
         return
@@ -63,7 +55,7 @@ def _listing(argv: Sequence[str], cwd: Path, call: Invocation) -> Iterator[Liste
             yield Listed(test["name"], command, properties.get("WORKING_DIRECTORY", ""))
 
 
-def _has_own_report(call: Invocation) -> bool:
+def _has_own_report(call: StepCall) -> bool:
     presets = call.root.glob("*Presets.json") if option(call.argv, "--preset") else ()
     return any("outputJUnitFile" in files.read_text(path) for path in presets) or bool(
         option(call.argv, "--output-junit")
@@ -73,18 +65,18 @@ def _has_own_report(call: Invocation) -> bool:
 class CTest(Runner):
     name = "ctest"
 
-    def is_step(self, call: Invocation) -> bool:
+    def is_step(self, call: StepCall) -> bool:
         return call.calls("ctest") and not {*_OTHER_MODES} & {*call.argv}
 
-    def prepare(self, call: Invocation) -> None:
+    def prepare(self, call: StepCall) -> None:
         # Releases before 3.21 pass over the option, and leave only their lines.
         if self.is_step(call) and not _has_own_report(call):
             call.add_options("--output-junit", str(call.reports / "ctest.xml"))
 
-    def listing(self, call: Invocation) -> Sequence[Listed]:
+    def listing(self, call: StepCall) -> Sequence[Listed]:
         return list(_listing(call.argv, call.root, call)) if call.calls("ctest") else ()
 
-    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+    def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         if call.calls("ctest") and len(pattern := any_of(selectors)) < _LONGEST_PATTERN:
             call.add_options("-R", pattern)
 
@@ -97,7 +89,7 @@ class CTest(Runner):
             (number, name): Test(
                 runner=self.name,
                 name=name,
-                status=_status(word),
+                result=_status(word),
                 seconds=float(seconds),
                 message="" if word in ("Passed", "Failed") else " ".join(word.split()),
                 selector=(name,),
@@ -107,7 +99,7 @@ class CTest(Runner):
         }
         found = list(printed.values())
         if ran.wrote(report := ran.call.reports / "ctest.xml"):
-            failed = {test.name: test for test in found if test.status.is_failure}
+            failed = {test.name: test for test in found if test.result.is_failure}
             found = [_exact(test, failed) for test in junit.read(report, self.name)]
         listed = ran.listed
         if found and ran.seen.sightings and not listed:
@@ -125,9 +117,9 @@ class CTest(Runner):
 
 def _exact(test: Test, failed: Mapping[str, Test]) -> Test:
     """Its JUnit calls a missing program skipped, and does not say how a test failed."""
-    if test.status is Status.SKIPPED and test.message:
-        return replace(test, status=_status(test.message), started=False)
+    if test.result is Result.SKIPPED and test.message:
+        return replace(test, result=_status(test.message), started=False)
     line = failed.get(test.name)
-    if test.status is Status.FAILED and line:
-        return replace(test, status=line.status, message=line.message, started=line.started)
+    if test.result is Result.FAILED and line:
+        return replace(test, result=line.result, message=line.message, started=line.started)
     return test

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Sequence
 
+from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners import junit
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, only
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, only
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records import Status
 from sanmatrix.run.launch import Trace
 
 # Frameworks that copy these lines may give their times in other units.
@@ -20,7 +20,7 @@ _START = re.compile(r"\[={10}\] Running (\d{1,9}) tests? from ")
 _END = re.compile(r"\[={10}\] (\d{1,9}) tests? from \d+ test \w+ ran")
 _BODY = re.compile(r"(\w+)_Test(?:<.*>)?::TestBody\(")
 _A_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
-_STATUSES = {"OK": Status.PASSED, "SKIPPED": Status.SKIPPED, "FAILED": Status.FAILED}
+_STATUSES = {"OK": Result.PASSED, "SKIPPED": Result.SKIPPED, "FAILED": Result.FAILED}
 
 
 def _class_of(name: str) -> str:
@@ -33,11 +33,11 @@ class GoogleTest(Runner):
     name = "googletest"
     isolates = False
 
-    def prepare(self, call: Invocation) -> None:
+    def prepare(self, call: StepCall) -> None:
         if "GTEST_OUTPUT" not in call.environment:
             call.env["GTEST_OUTPUT"] = f"xml:{call.reports / 'googletest'}{os.sep}"
 
-    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+    def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         call.env["GTEST_FILTER"] = ":".join(words[0] for words in selectors)
 
     def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
@@ -60,15 +60,15 @@ class GoogleTest(Runner):
                     self._test(line[2], _STATUSES[line[1]], int(line[3]) / _A_SECOND[line[4]])
                 )
         known = {test.name for test in reported}
-        printed += [self._test(name, Status.CRASH, 0) for name in running if name not in known]
-        return reported + [t for t in printed if t.name not in known or t.status.is_failure]
+        printed += [self._test(name, Result.CRASH, 0) for name in running if name not in known]
+        return reported + [t for t in printed if t.name not in known or t.result.is_failure]
 
-    def _test(self, name: str, status: Status, seconds: float) -> Test:
-        message = "it started, and did not end" if status is Status.CRASH else ""
+    def _test(self, name: str, status: Result, seconds: float) -> Test:
+        message = "it started, and did not end" if status is Result.CRASH else ""
         return Test(
             runner=self.name,
             name=name,
-            status=status,
+            result=status,
             seconds=seconds,
             message=message,
             selector=(name,),
@@ -78,5 +78,5 @@ class GoogleTest(Runner):
         bodies = (_BODY.search(function) for stack in trace.stacks for function in stack)
         body = next(filter(None, bodies), None)
         found = [test for test in tests if body is None or _class_of(test.name) == body[1]]
-        stopped = {test.name for test in found if trace.fatal and test.status is Status.CRASH}
+        stopped = {test.name for test in found if trace.fatal and test.result is Result.CRASH}
         return only(stopped or {test.name for test in found if body})

@@ -8,8 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from sanmatrix.errors import EvidenceError
-from sanmatrix.kinds.command.runners.base import Test
-from sanmatrix.records import Status
+from sanmatrix.judge.attempts import Result, Test
 
 Attributes = Mapping[str, str]
 _SUITES = ("testsuites", "testsuite")
@@ -42,7 +41,7 @@ def _test(case: ElementTree.Element, runner: str, name: str) -> Test:
     return Test(
         runner=runner,
         name=name,
-        status=Status.FAILED if _has_failed(case) else Status.SKIPPED if idle else Status.PASSED,
+        result=Result.FAILED if _has_failed(case) else Result.SKIPPED if idle else Result.PASSED,
         seconds=float(time[0]) if time else 0.0,
         message=next((each.get("message", "") for each in (*faults, *skips)), ""),
         output="\n".join(each.text or "" for each in (*printed, *faults)),
@@ -74,6 +73,6 @@ def read(path: Path, runner: str, name_of: Callable[[Attributes], str] = _dotted
         raise EvidenceError(f"{path} is not JUnit XML: it has no suite, but <{root.tag}>")
     tests = [_test(case, runner, name_of(case.attrib)) for case in _within(root, "testcase")]
     return tests + [
-        Test(runner=runner, name=name, status=Status.FAILED, message=message, output=text)
+        Test(runner=runner, name=name, result=Result.FAILED, message=message, output=text)
         for name, message, text in _of_suites(root)
     ]

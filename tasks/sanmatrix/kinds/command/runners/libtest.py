@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test
+from sanmatrix.judge.attempts import Result, Test
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records import Status
 from sanmatrix.run.launch import Trace
 
 _LINE = re.compile(
@@ -21,13 +21,13 @@ _END = re.compile(
     r"test result: \w+\. (\d{1,9}) passed; (\d{1,9}) failed; (\d{1,9}) ignored; (\d{1,9}) measured"
 )
 _OUTPUT = re.compile(r"---- (.+) stdout ----$")
-_STATUSES = {"ok": Status.PASSED, "FAILED": Status.FAILED, "ignored": Status.SKIPPED}
+_STATUSES = {"ok": Result.PASSED, "FAILED": Result.FAILED, "ignored": Result.SKIPPED}
 # `#[test]` wraps the function in a closure, which libtest calls through this function.
 _ENTRY = re.compile(r"test::__rust_begin_short_backtrace")
 _CLOSURE = re.compile(r"(?!core::)\w+::([\w:#]+)::\{(?:\{closure\}|closure#0)\}")
 
 
-def _takes_options(call: Invocation) -> bool:
+def _takes_options(call: StepCall) -> bool:
     """A program with a harness of its own would refuse libtest's."""
     if not call.calls("cargo", "test"):
         return False
@@ -39,7 +39,7 @@ def _takes_options(call: Invocation) -> bool:
     return not re.search(r"harness\s*=\s*false", own)
 
 
-def _pass_on(call: Invocation, words: Sequence[str]) -> None:
+def _pass_on(call: StepCall, words: Sequence[str]) -> None:
     call.argv += [*([] if "--" in call.argv else ["--"]), *words]
 
 
@@ -47,11 +47,11 @@ class Libtest(Runner):
     name = "libtest"
     isolates = False
 
-    def prepare(self, call: Invocation) -> None:
+    def prepare(self, call: StepCall) -> None:
         if "--" not in call.argv and _takes_options(call):
             _pass_on(call, ["-Zunstable-options", "--report-time"])
 
-    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+    def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         if _takes_options(call):
             exact = [] if "--exact" in call.argv else ["--exact"]
             _pass_on(call, [*exact, *(words[0] for words in selectors)])
@@ -74,7 +74,7 @@ class Libtest(Runner):
             Test(
                 runner=self.name,
                 name=line[1],
-                status=_STATUSES[line[2]],
+                result=_STATUSES[line[2]],
                 seconds=float(line[4] or 0),
                 message=line[3] or "",
                 output="\n".join(outputs.get(line[1], ())),
@@ -87,7 +87,7 @@ class Libtest(Runner):
         owners = {self.owner(each, ()) for each in ran.seen.sightings if each.fatal}
         stopped = sorted(filter(None, owners - {test.name for test in tests}))
         return tests + [
-            Test(runner=self.name, name=name, status=Status.CRASH, selector=(name,))
+            Test(runner=self.name, name=name, result=Result.CRASH, selector=(name,))
             for name in stopped
         ]
 

@@ -10,24 +10,15 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from sanmatrix.kinds.command.runners.base import (
-    Invocation,
-    Ran,
-    Runner,
-    Test,
-    any_of,
-    only,
-    option,
-    runs,
-)
+from sanmatrix.judge.attempts import Result, Test
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, any_of, only, option, runs
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records import Status
 from sanmatrix.run.launch import Trace
 
 _STATUSES = {
-    **dict.fromkeys(("PASS", "FLAKYPASS", "XFAIL", "FIXED"), Status.PASSED),
-    **dict.fromkeys(("UNSUPPORTED", "SKIPPED", "EXCLUDED"), Status.SKIPPED),
-    "TIMEOUT": Status.TIMEOUT,
+    **dict.fromkeys(("PASS", "FLAKYPASS", "XFAIL", "FIXED"), Result.PASSED),
+    **dict.fromkeys(("UNSUPPORTED", "SKIPPED", "EXCLUDED"), Result.SKIPPED),
+    "TIMEOUT": Result.TIMEOUT,
 }
 # The test `a/b.c` has its script and its `%t` under `a/Output/b.c.`.
 _OUTPUT = re.compile(r"/Output(/[^/]+)\.(tmp|script).*")
@@ -35,11 +26,11 @@ _REPORT = ("-o", "--output")
 _START = re.compile(r"-- Testing: (\d{1,9}) ")
 
 
-def _is_called(call: Invocation) -> bool:
+def _is_called(call: StepCall) -> bool:
     return call.calls("lit") or call.calls("llvm-lit")
 
 
-def _own_report(call: Invocation) -> str | None:
+def _own_report(call: StepCall) -> str | None:
     """Where its command line and its variable have it write its report."""
     argv = call.argv if _is_called(call) else ()
     return option([*argv, *shlex.split(call.environment.get("LIT_OPTS", ""))], *_REPORT)
@@ -48,11 +39,11 @@ def _own_report(call: Invocation) -> str | None:
 class Lit(Runner):
     name = "lit"
 
-    def is_step(self, call: Invocation) -> bool:
+    def is_step(self, call: StepCall) -> bool:
         stops = any(word.startswith(("--max-failures", "--max-time")) for word in call.argv)
         return _is_called(call) and not stops
 
-    def prepare(self, call: Invocation) -> None:
+    def prepare(self, call: StepCall) -> None:
         if _own_report(call):
             return
         words = ["-o", str(call.reports / "lit.json")]
@@ -65,7 +56,7 @@ class Lit(Runner):
         announced = sum(int(line[1]) for line in ran.matches(_START))
         return announced > sum(not test.excluded for test in tests)
 
-    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+    def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         call.env["LIT_FILTER"] = any_of(selectors)
 
     def tests(self, ran: Ran) -> list[Test]:
@@ -79,7 +70,7 @@ class Lit(Runner):
             Test(
                 runner=self.name,
                 name=entry["name"],
-                status=_STATUSES.get(entry["code"], Status.FAILED),
+                result=_STATUSES.get(entry["code"], Result.FAILED),
                 seconds=entry.get("elapsed") or 0.0,
                 message="" if entry["code"] in ("PASS", "FAIL") else entry["code"],
                 output=entry.get("output", ""),

@@ -8,26 +8,26 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test
+from sanmatrix.judge.attempts import Result, Test
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records import Status
 
 _LOG = re.compile(r"Full log written to (.+)\.txt$")
 _COUNTER = re.compile(r" *(\d{1,9})/(\d{1,9}) .* [A-Z]{2,} +\d+\.\d\ds\b")
 _STATUSES = {
-    **dict.fromkeys(("OK", "EXPECTEDFAIL"), Status.PASSED),
-    **dict.fromkeys(("SKIP", "IGNORED"), Status.SKIPPED),
-    "TIMEOUT": Status.TIMEOUT,
+    **dict.fromkeys(("OK", "EXPECTEDFAIL"), Result.PASSED),
+    **dict.fromkeys(("SKIP", "IGNORED"), Result.SKIPPED),
+    "TIMEOUT": Result.TIMEOUT,
 }
 
 
 class Meson(Runner):
     name = "meson"
 
-    def is_step(self, call: Invocation) -> bool:
+    def is_step(self, call: StepCall) -> bool:
         return call.calls("meson", "test") and not any("--maxfail" in word for word in call.argv)
 
-    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+    def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         if call.calls("meson", "test"):
             call.argv += [words[0] for words in selectors]
 
@@ -50,7 +50,7 @@ class Meson(Runner):
                     Test(
                         runner=self.name,
                         name=own if names[own] == 1 else entry["name"],
-                        status=_STATUSES.get(entry["result"], Status.FAILED),
+                        result=_STATUSES.get(entry["result"], Result.FAILED),
                         seconds=entry["duration"],
                         message="" if entry["result"] in ("OK", "FAIL") else entry["result"],
                         output=(entry.get("stdout") or "") + entry.get("stderr", ""),

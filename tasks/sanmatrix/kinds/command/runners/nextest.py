@@ -6,10 +6,10 @@ import json
 import re
 from collections.abc import Sequence
 
+from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners import junit
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, only
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, only
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records import Status
 from sanmatrix.run.launch import Trace
 
 _LINE = re.compile(
@@ -17,27 +17,27 @@ _LINE = re.compile(
     r"(?:\(.*?\) )?\S+ (\S+)$"
 )
 _STOPPED = re.compile(r" +Summary \[.*\] +(\d{1,9})/(\d{1,9}) tests? run")
-_STATUSES = {"PASS": Status.PASSED, "LEAK": Status.PASSED, "TIMEOUT": Status.TIMEOUT}
+_STATUSES = {"PASS": Result.PASSED, "LEAK": Result.PASSED, "TIMEOUT": Result.TIMEOUT}
 
 
-def _is_called(call: Invocation) -> bool:
+def _is_called(call: StepCall) -> bool:
     return call.calls("cargo", "nextest", "run")
 
 
 class Nextest(Runner):
     name = "nextest"
 
-    def is_step(self, call: Invocation) -> bool:
+    def is_step(self, call: StepCall) -> bool:
         return _is_called(call) and "--no-fail-fast" in call.argv
 
-    def prepare(self, call: Invocation) -> None:
+    def prepare(self, call: StepCall) -> None:
         if _is_called(call):
             path = json.dumps(str(call.reports / "nextest.xml"), ensure_ascii=False)
             config = call.reports / "nextest.toml"
             config.write_text(f"[profile.default.junit]\npath = {path}\n", encoding="utf-8")
             call.argv[3:3] = ["--tool-config-file", f"sanmatrix:{config}"]
 
-    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+    def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         if _is_called(call):
             call.argv[3:3] = ["-E", " | ".join(f"test(={words[0]})" for words in selectors)]
 
@@ -52,7 +52,7 @@ class Nextest(Runner):
             Test(
                 runner=self.name,
                 name=line[3],
-                status=_STATUSES.get(line[1], Status.FAILED),
+                result=_STATUSES.get(line[1], Result.FAILED),
                 seconds=float(line[2]),
                 selector=(line[3],),
             )

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.errors import EvidenceError
+from sanmatrix.facts.units import Process
+from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners import junit
-from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test, option, runs
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, option, runs
 from sanmatrix.matrix.keys import Words
-from sanmatrix.records import Status
-from sanmatrix.records.inventory import Process
 from sanmatrix.run.launch import Trace
 
 _NOT_STARTED = ("failed on setup", "collection failure")
@@ -45,7 +45,7 @@ def _node_id(root: Path, attributes: junit.Attributes) -> str:
     return "::".join([file, *dotted.removeprefix(module).split(".")[1:], name])
 
 
-def _own_report(call: Invocation) -> str | None:
+def _own_report(call: StepCall) -> str | None:
     """Where the step, its variable or the project's configuration have it write its report."""
     words = [*shlex.split(call.inherited.get("PYTEST_ADDOPTS", "")), *call.argv]
     if own := option(words, *_REPORT):
@@ -72,7 +72,7 @@ class Pytest(Runner):
     name = "pytest"
     isolates = False
 
-    def prepare(self, call: Invocation) -> None:
+    def prepare(self, call: StepCall) -> None:
         if not _own_report(call):
             words = [f"--junitxml={call.reports / 'pytest.xml'}", "-o", "junit_family=xunit1"]
             call.add_to("PYTEST_ADDOPTS", shlex.join(words))
@@ -93,7 +93,7 @@ class Pytest(Runner):
     def replaced(self, ran: Ran, tests: Sequence[Test]) -> bool:
         return len(_calls(ran)) > len(self._reports(ran)) > 0
 
-    def narrow(self, call: Invocation, selectors: Sequence[Words]) -> None:
+    def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         names = {words[0].partition("[")[0].rpartition("::")[2] for words in selectors}
         if all(re.fullmatch(r"\w+", name) for name in names):
             call.add_to("PYTEST_ADDOPTS", shlex.join(["-k", " or ".join(sorted(names))]))
@@ -106,7 +106,7 @@ class Pytest(Runner):
         # A finding that stops Python leaves no report.
         stopped = {self.owner(each, ()) for each in ran.seen.sightings if each.fatal}
         return [
-            Test(runner=self.name, name=name, status=Status.CRASH, selector=(name,))
+            Test(runner=self.name, name=name, result=Result.CRASH, selector=(name,))
             for name in sorted(filter(None, stopped))
         ]
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from sanmatrix.kinds.command.runners.base import Test
-from sanmatrix.records import Status
+from sanmatrix.judge.attempts import Result, Test
 
 _POINT = re.compile(r"(not +)?ok\b *(\d{1,18}\b)? *(?:- )?((?:\\.?|[^\\#])*)(#.*)?", re.DOTALL)
 # Older writers say "skipped". Only the word itself may excuse a failure.
@@ -28,17 +27,17 @@ def _without_yaml(text: str) -> Iterator[str]:
             yield line
 
 
-def _result(point: re.Match[str]) -> tuple[Status, str, str]:
+def _result(point: re.Match[str]) -> tuple[Result, str, str]:
     """Its status, its description and its directive."""
     failed, comment = bool(point[1]), point[4] or ""
     name = re.sub(r"\\([\\#])", r"\1", point[3])
     directive = _DIRECTIVE.match(comment) if not name or name[-1].isspace() else None
     if not directive or (failed and directive[2]):
         # A comment such as "# time=3ms" is no part of its name.
-        return Status.FAILED if failed else Status.PASSED, name.strip(), ""
+        return Result.FAILED if failed else Result.PASSED, name.strip(), ""
     if failed or directive[1].lower() == "skip":
-        return Status.SKIPPED, name.strip(), comment[1:].strip()
-    return Status.PASSED, name.strip(), ""
+        return Result.SKIPPED, name.strip(), comment[1:].strip()
+    return Result.PASSED, name.strip(), ""
 
 
 def _off_plan(plans: Sequence[tuple[int, int]], numbers: Sequence[int]) -> str | None:
@@ -66,14 +65,14 @@ def read(text: str, runner: str, file: str, prefix: str = "") -> Iterator[Test]:
         elif found := _POINT.match(line):
             numbers.append(int(found[2] or len(numbers) + 1))
             status, name, message = _result(found)
-            if below and status is Status.PASSED:
-                status, message = Status.FAILED, below
+            if below and status is Result.PASSED:
+                status, message = Result.FAILED, below
             below = None
             name = prefix + (name or str(len(numbers)))
-            yield Test(runner=runner, name=name, status=status, message=message)
+            yield Test(runner=runner, name=name, result=status, message=message)
         elif (found := _POINT.match(line.removeprefix(_SUBTEST))) and (
-            (inner := _result(found))[0] is Status.FAILED
+            (inner := _result(found))[0] is Result.FAILED
         ):
             below = f"its subtest failed: {inner[1]}"
     if fault := fault or _off_plan(plans, numbers) or below:
-        yield Test(runner=runner, name=file, status=Status.FAILED, message=fault)
+        yield Test(runner=runner, name=file, result=Result.FAILED, message=fault)

@@ -1,0 +1,168 @@
+"""The evidence that a described compiler works, and that its own checks are in its code.
+
+A planted bug must be caught in the code that it generated, or check sites must be found there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from sanmatrix import files
+from sanmatrix.cases import diagnostics
+from sanmatrix.cell.harness import Harness, Program
+from sanmatrix.cell.journal import Work
+from sanmatrix.compile.build import BuildError
+from sanmatrix.errors import ToolError
+from sanmatrix.facts.extras import ProgramRun, Rejection
+from sanmatrix.facts.gaps import GapKind, Unchecked
+from sanmatrix.facts.units import Origin, Unit
+from sanmatrix.frontends.executables import Executable, Inspector
+from sanmatrix.judge import code
+from sanmatrix.judge.attempts import (
+    Acceptance,
+    Attempt,
+    Inspection,
+    Obstructed,
+    ProgramAttempt,
+    Role,
+)
+from sanmatrix.judge.verdict import Case, Status
+from sanmatrix.sanitizers import audit
+
+# A program may have no memory access, or may be rejected, so several are tried.
+_TRIED_PROGRAMS = 12
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The controls of a front end that adds the sanitizer's checks by itself."""
+
+    harness: Harness
+    inspector: Inspector
+    # The front end's name.
+    name: str
+
+    def work(self, planted: Sequence[Program], programs: Sequence[Program]) -> list[Work]:
+        """For its `planted` bugs and its audit. `programs` are all of the task's that it builds."""
+        work = [Work(p.id, functools.partial(self._control, p), control=True) for p in planted]
+        kinds = {program.expected.finding for program in planted}
+        for index, tool in enumerate(self.harness.target.sanitizer.standing_alone):
+            name, what = f"audit/{self.name}/{tool.name}", f"nothing shows that {tool.title} checks"
+            gap = Unchecked(GapKind.UNCHECKED_CODE, f"{what} its code", self.name)
+            unshown = None if kinds & tool.proving else gap
+            if self.inspector.audited and tool.marker:
+                search = Inspection(
+                    id=name, role=Role.CONTROL, tool=tool, needed=index == 0, otherwise=unshown
+                )
+                work.append(Work(name, functools.partial(self._audit, search, programs), True))
+            elif unshown and index == 0:
+                useless = " Its controls are of kinds that are reported even without checks."
+                why = (
+                    f"{what} what {self.name} emits.{useless * bool(kinds)} Add a program with "
+                    f'"sanmatrix: finding {tool.control}" to its `controls`'
+                    f"{', or set `audit`' if tool.marker else ''}."
+                )
+                none = functools.partial(Obstructed, id=name, role=Role.CONTROL, why=why)
+                work.append(Work(name, none, control=True))
+            elif unshown:
+                self.harness.space.emit(unshown)
+        return work
+
+    def _executables(self, programs: Sequence[Program]) -> Iterator[Executable]:
+        """The largest of the programs that build."""
+        runnable = [p for p in programs if p.expected.compile_fail is None and not p.expected.skip]
+        for program in sorted(runnable, key=lambda program: -program.source.path.stat().st_size):
+            with contextlib.suppress(BuildError):
+                yield self.inspector.open(self.harness.build(program), program.source.path)
+
+    def _control(self, program: Program) -> Attempt:
+        with contextlib.suppress(BuildError):
+            # A second build would be in another folder than the one that the frames name.
+            program = replace(program, product=self.harness.build(program))
+        attempt, tools = self.harness.check(program), self.harness.target.sanitizer.tools
+        tool = next((t for t in tools if program.expected.finding in t.proving and t.checks), None)
+        if not (tool and program.product and isinstance(attempt, ProgramAttempt)):
+            return attempt
+        executable = self.inspector.open(program.product, program.source.path)
+        found = (each for seen, _ in attempt.runs for each in seen.findings)
+        if any(
+            executable.is_the_programs(f.frames[0]) for f in found if f.frames and not f.intercepted
+        ):
+            return attempt
+        try:
+            units, cause = executable.checked_functions(tool), executable.why_unchecked(tool)
+        except ToolError as error:
+            units, cause = [], f"Its checks cannot be counted: {error}"
+        return replace(attempt, inspection=Inspection(tool=tool, units=tuple(units), cause=cause))
+
+    def _audit(self, search: Inspection, programs: Sequence[Program]) -> Inspection:
+        tool, why = search.tool, ""
+        for executable in itertools.islice(self._executables(programs), _TRIED_PROGRAMS):
+            source = files.relative(executable.source, self.harness.space.root)
+            if tool.checks is None and audit.links(executable.path, tool):
+                whole = Unit(name=tool.title, origin=Origin.GENERATED, tools=frozenset({tool.name}))
+                return replace(search, units=(whole,), found=f"is linked into {source}")
+            units = executable.checked_functions(tool) if tool.checks else []
+            if code.vouching(named := [u for u in units if executable.is_audited(u.name)], tool):
+                return replace(search, units=tuple(named), found=f"of {source} has checks")
+            if not why and any(unit.origin in (Origin.GENERATED, Origin.UNKNOWN) for unit in units):
+                why = "Other functions have some: `audit` must match the names that llvm-nm prints."
+            why = why or executable.why_unchecked(tool)
+        cause = f"no {tool.title} checks in the functions {', '.join(self.inspector.audited)}."
+        why = why or "No program could be built."
+        return replace(search, cause=f"{cause} {why}" if search.needed else cause)
+
+
+def _expects_words(program: Program) -> bool:
+    return bool(program.expected.compile_fail or program.expected.compile_output.strip())
+
+
+def _has_answered(program: Program, case: Case) -> bool:
+    matched = isinstance(case.facts, Rejection) and _expects_words(program)
+    return matched or isinstance(case.facts, ProgramRun)
+
+
+def _refusal(harness: Harness, program: Program) -> str | None:
+    """What the compiler said, unless it accepted the program or printed the expected words."""
+    try:
+        harness.build(program)
+    except BuildError as error:
+        unsaid = diagnostics.unsaid(program.expected, error.log, program.source.path)
+        return error.tail if unsaid or not _expects_words(program) else None
+    return None
+
+
+def acceptances(
+    harness: Harness,
+    programs: Sequence[Program],
+    done: Iterable[Case],
+    others: Callable[[], Sequence[Program]],
+) -> Iterator[Acceptance]:
+    """Try each compiler again that has accepted no program and matched no message.
+
+    A shard or a narrowed run may hold only rejections, so some `others` of the task are tried.
+    """
+    cases = {case.id: case for case in done}
+    ran = [p for p in programs if p.id in cases and cases[p.id].status is not Status.SKIPPED]
+    for front_end in dict.fromkeys(program.front_end for program in ran):
+        own = [program for program in ran if program.front_end is front_end]
+        planted = (p for p in front_end.controls(leak=False).planted if p.front_end is front_end)
+        if any(not each.source.generated for each in planted):
+            continue
+        if any(cases[p.id].is_red or _has_answered(p, cases[p.id]) for p in own):
+            continue
+        further = [p for p in others() if p.front_end is front_end and p.id not in cases]
+        further.sort(key=lambda p: p.expected.compile_fail is not None and not _expects_words(p))
+        tried = itertools.islice((p for p in further if not p.expected.skip), _TRIED_PROGRAMS)
+        answered = any(_refusal(harness, program) is None for program in tried)
+        yield Acceptance(
+            id=f"control/{front_end.name}/accepts",
+            role=Role.CONTROL,
+            compiler=front_end.name,
+            answered=answered,
+            said="" if answered else _refusal(harness, own[0]) or "",
+        )

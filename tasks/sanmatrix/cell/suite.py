@@ -1,0 +1,136 @@
+"""The programs of a task as a whole: reading them, their controls, and what they left out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sanmatrix import files, globs
+from sanmatrix.cases import discovery
+from sanmatrix.cell import compilers, controls, own_build
+from sanmatrix.cell.compilers import Audit
+from sanmatrix.cell.harness import Harness, Program, failure_of
+from sanmatrix.cell.journal import Work
+from sanmatrix.cell.running import AnyRun
+from sanmatrix.compile import instrumented
+from sanmatrix.compile.build import BuildError
+from sanmatrix.errors import ConfigError, UnsupportedError
+from sanmatrix.facts.gaps import GapKind
+from sanmatrix.judge.attempts import Attempt, BuildAttempt, Measurement, Obstructed
+from sanmatrix.judge.cell import SOURCES
+from sanmatrix.judge.expected import Terms
+from sanmatrix.judge.inventory import Inventory
+from sanmatrix.run import coverage
+
+
+def program_ids(run: AnyRun, harness: Harness) -> list[str]:
+    ids = discovery.program_ids(run.matrix, run.cell)
+    outputs = harness.expectations.outputs_among(ids)
+    return [case for case in ids if case not in outputs]
+
+
+def read(harness: Harness, ids: Sequence[str]) -> tuple[list[Program], list[Obstructed]]:
+    """The programs, and the files that cannot be read as programs."""
+    programs, broken = [], []
+    for case in ids:
+        try:
+            programs.append(harness.program(case))
+        except (ConfigError, OSError, UnicodeError) as error:
+            broken.append(Obstructed(id=case, why=str(error)))
+    refusals = [each.unsupported for each in {program.front_end for program in programs}]
+    if refusals and all(refusals) and not broken:
+        raise UnsupportedError("; ".join(sorted(map(str, refusals))) + ".")
+    return programs, broken
+
+
+def prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list[Work] | None:
+    """Get ready to run `programs`, and return the controls that they call for.
+
+    If what all of them link does not build, that becomes the cell's one case, and None is returned.
+    """
+    try:
+        return _prepare(run, harness, programs)
+    except BuildError as error:
+        failure = failure_of(error, run.space.results / "sources.log", run.space.root)
+        failure = replace(failure, message=f"what every program links did not build: {error}")
+        run.journal.add(BuildAttempt(id=SOURCES, failure=failure, rerun=run.rerun()))
+        return None
+
+
+def _of_the_task(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> Sequence[Program]:
+    """Evidence of a compiler is of the whole task, also in a shard or a narrowed run."""
+    in_part = run.request.narrowed or run.request.shard
+    return read(harness, program_ids(run, harness))[0] if in_part else programs
+
+
+def _prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list[Work]:
+    key, cells = run.cell.key("controls"), run.matrix.siblings(run.cell)
+    planted = controls.read_own(harness, run.settings.controls, key, cells)
+    in_use = harness.prepare([*programs, *planted])
+    supplied, audits = controls.supplied_by(harness, in_use), []
+    for front_end, each in zip(in_use, supplied, strict=True):
+        linked = Inventory.of_linkage(harness.front_ends.linkage_of(front_end))
+        run.journal.add(Attempt(inventory=linked))
+        own = controls.read_own(harness, each.own, each.key)
+        if each.inspector:
+            every = [p for p in _of_the_task(run, harness, programs) if p.front_end is front_end]
+            audits += Audit(harness, each.inspector, front_end.name).work(own, every)
+        else:
+            planted += own
+    further = [each for each in harness.prepare(planted) if each not in in_use]
+    supplied += [each.controls(leak=False) for each in further]
+    return [*controls.shipped(harness, supplied), *controls.own(harness, planted), *audits]
+
+
+def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequence[str]) -> None:
+    """Say what the finished cases leave out. `ids` are all programs of the task."""
+    space, done = run.space, run.journal.cases
+
+    def others() -> list[Program]:
+        given = (each.controls(leak=False) for each in {p.front_end for p in programs})
+        planted = [p for each in given for p in controls.read_own(harness, each.own, each.key)]
+        return [*planted, *_of_the_task(run, harness, programs)]
+
+    for attempt in list(compilers.acceptances(harness, programs, done, others)):
+        run.journal.add(attempt)
+    for each in (each for each in harness.compilers.values() if each.samples):
+        taken = list(each.samples.values())
+        run.journal.add(own_build.attempt(each.build, taken, suffix=f"/{each.name}"))
+    for stray in harness.expectations.strays(ids):
+        space.emit(stray)
+    for program in programs:
+        for what in program.expected.caveats:
+            space.not_checked(GapKind.OUTPUT_NOT_COMPARED, what, program.id)
+
+
+def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
+    """Give the judge the terms of the accounts, and the lines that `profiles` say were reached."""
+    target, journal, root = run.target, run.journal, run.space.root
+    if linked := harness.front_ends.config.runtime:
+        journal.add(Attempt(inventory=Inventory.of_linkage(linked.linkage)))
+        excused = (*linked.uninstrumented, *journal.excuses.uninstrumented)
+        journal.excuses = replace(journal.excuses, uninstrumented=excused)
+    prebuilt = journal.inventory.prebuilt if any(t.checks for t in target.sanitizer.tools) else ()
+    units = tuple(unit for path in prebuilt for unit in instrumented.prebuilt(target, path, root))
+    journal.add(Attempt(inventory=Inventory(units=units)))
+    inventory, executor = journal.inventory, harness.executor
+    journal.expect(terms=Terms(target.sanitizer, target.opt, executor.options, executor.rules))
+    files.write_json(run.space.results / "inventory.json", inventory.as_json(), indent=None)
+    if not target.coverage:
+        return
+    patterns, key = run.settings.coverage, run.cell.key("coverage")
+    chosen = None if isinstance(patterns, bool) else set(globs.find(root, patterns, key))
+
+    def wanted(name: str) -> bool:
+        if chosen is not None:
+            return name in chosen
+        return not (os.path.isabs(name) or files.output_around((root / name).parent, root))
+
+    every, folders = (
+        [*inventory.objects, *([linked.path] if linked else [])],
+        [harness.profiles, *profiles],
+    )
+    measured = coverage.measure(target.tools.llvm, run.space, every, folders, wanted)
+    journal.add(Measurement(coverage=measured))

@@ -1,1 +1,0 @@
-"""What shows that the code which was built and ran has checks in it."""

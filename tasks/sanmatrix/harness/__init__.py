@@ -1,1 +1,0 @@
-"""What the kinds share: it takes programs and controls through build, execute and classify."""

@@ -1,0 +1,301 @@
+"""The judge of one run: each attempt is weighed, and then the rules of a cell apply."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from sanmatrix import files
+from sanmatrix.errors import some
+from sanmatrix.facts import coverage, uses
+from sanmatrix.facts.coverage import Coverage
+from sanmatrix.facts.extras import Execution, Rejection, TestRun
+from sanmatrix.facts.gaps import GapKind, Unchecked
+from sanmatrix.facts.uses import Uses
+from sanmatrix.judge import controls, endurance, gaps, known, programs, proofs, steps
+from sanmatrix.judge.attempts import (
+    Acceptance,
+    Attempt,
+    BuildAttempt,
+    FunctionAttempt,
+    Generation,
+    GrowthAttempt,
+    Halt,
+    Inapplicable,
+    Inspection,
+    Measurement,
+    Obstructed,
+    OwnBuildAttempt,
+    ProbeAttempt,
+    ProgramAttempt,
+    ResidentAttempt,
+    Role,
+    StepAttempt,
+    WatchAttempt,
+)
+from sanmatrix.judge.expected import Excuses, Expected
+from sanmatrix.judge.inventory import Inventory, total
+from sanmatrix.judge.verdict import Case, CellStatus, Record, Status, tally
+
+# The case of a cell whose shared sources do not build.
+SOURCES = "sources"
+_NOTHING_MEASURED = (
+    "min_coverage is set, but no line was measured: the task needs `sources`, a `runtime`, a "
+    "compiler's `link` or a build of its own, with files that `coverage` matches"
+)
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a cell has not passed."""
+
+    status: CellStatus
+    text: str
+    # What to say in its place below the entries of the cases, the controls and the gaps.
+    brief: str | None = None
+
+
+def _error(text: str, brief: str | None = None) -> Reason:
+    return Reason(CellStatus.ERROR, text, brief)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weighed:
+    """All that counts of an attempt. It is far smaller, so a long run keeps only these."""
+
+    id: str
+    cases: Sequence[Case]
+    controls: Sequence[Case]
+    gaps: Sequence[Unchecked]
+    inventory: Inventory
+    # An attempt that bears on the cell as a whole.
+    whole: Halt | Measurement | Generation | None
+    # Of a step: what `cases` was applied to, the tests of other shards, and whether a program ran.
+    uses: Uses
+    left: Sequence[str]
+    ran_a_program: bool
+
+
+def _parts(
+    attempt: Attempt, expected: Expected, excuses: Excuses
+) -> Iterable[Case | Unchecked | Inventory]:
+    match attempt:
+        case Inapplicable(id=name, why=why):
+            gaps = [Unchecked(GapKind.NOT_RUN, why, name)] if attempt.role is Role.CASE else []
+            return [Case(id=name, status=Status.SKIPPED, message=why), *gaps]
+        case Obstructed(id=name, why=why, detail=detail):
+            return [Case(id=name, status=Status.ERROR, message=why, detail=detail)]
+        case BuildAttempt():
+            return [programs.of_build(attempt)]
+        case ProgramAttempt():
+            return programs.weigh(attempt, excuses)
+        case StepAttempt():
+            return steps.weigh(attempt, excuses)
+        case FunctionAttempt():
+            return proofs.weigh(attempt, expected, excuses)
+        case ProbeAttempt():
+            return [endurance.of_probe(attempt)]
+        case WatchAttempt():
+            return [endurance.of_watch(attempt)]
+        case ResidentAttempt():
+            return endurance.of_resident(attempt)
+        case GrowthAttempt():
+            return endurance.of_growth(attempt)
+        case Inspection():
+            return controls.of_inspection(attempt)
+        case Acceptance():
+            return controls.of_acceptance(attempt)
+        case OwnBuildAttempt():
+            return controls.of_own_build(attempt)
+    return ()
+
+
+def _dressed(case: Case, attempt: Attempt) -> Case:
+    """Give a case its attempt's time, commands and files. A step's cases have their own."""
+    return replace(
+        case,
+        seconds=round(attempt.seconds, 3) or case.seconds,
+        caveats=(*case.caveats, *attempt.caveats),
+        rerun=case.rerun or attempt.rerun,
+        replay=case.replay if case.rerun else attempt.replay or attempt.rerun,
+        files=case.files or attempt.files,
+    )
+
+
+def weigh(attempt: Attempt, expected: Expected, excuses: Excuses) -> Weighed:
+    parts = [*attempt.gaps, attempt.inventory, *_parts(attempt, expected, excuses)]
+    if is_control := attempt.role is not Role.CASE:
+        judged = (controls.as_control(p, attempt) if isinstance(p, Case) else [p] for p in parts)
+        parts = [each for some_parts in judged for each in some_parts]
+    cases = [_dressed(each, attempt) for each in parts if isinstance(each, Case)]
+    rounds = (*attempt.earlier, attempt) if isinstance(attempt, StepAttempt) else ()
+    parts += [each.inventory for each in rounds[:-1]]
+    return Weighed(
+        id=attempt.id,
+        cases=() if is_control else cases,
+        controls=cases if is_control else (),
+        gaps=[each for each in parts if isinstance(each, Unchecked)],
+        inventory=total(each for each in parts if isinstance(each, Inventory)),
+        whole=attempt if isinstance(attempt, Halt | Measurement | Generation) else None,
+        uses=uses.total(each.uses for each in rounds),
+        left=[name for each in rounds for name in each.left],
+        ran_a_program=any(each.ran_a_program for each in rounds),
+    )
+
+
+def _only_rejections_passed(cases: Iterable[Case]) -> bool:
+    passes = [case.facts for case in cases if case.status.is_evidence]
+    ran = any(isinstance(facts, Execution) for facts in passes)
+    return not ran and any(isinstance(facts, Rejection) for facts in passes)
+
+
+def of_any_part(record: Record, *, halted: bool) -> Iterator[Reason]:
+    """Yield what speaks against a run, whatever the other shards of its cell have."""
+    if failing := [case for case in record.cases if case.fails]:
+        yield Reason(CellStatus.FAILED, f"failing cases: {tally(failing)}")
+    yield from (_error(f"control {c.id}: {c.message}", "") for c in record.controls if c.is_red)
+    if erred := [case for case in record.cases if case.status is Status.ERROR]:
+        yield _error(f"{len(erred)} erred, the first {erred[0].id}: {erred[0].message}", "")
+    for gap in record.denied:
+        denied = f"the gap {gap.kind} is denied"
+        yield _error(f"{denied}: {gap.message}", denied)
+    # If the set-up failed, it goes without saying that no case finished.
+    never_began = (halted or failing) and all(case.id == SOURCES for case in record.cases)
+    if (left := len(record.unfinished)) and not never_began:
+        yield _error(f"{left} case{'s' * (left > 1)} did not finish")
+    if record.coverage and not record.coverage.total and record.coverage.minimum is not None:
+        yield _error(_NOTHING_MEASURED)
+
+
+def of_the_whole(record: Record) -> Iterator[Reason]:
+    """Yield what only all cases of a cell together can show."""
+    if record.minimum and (achieved := record.achieved) < record.minimum:
+        what = "cases passed, and min_passed"
+        if record.cell.kind == "alive2":
+            what = "changed functions were verified, and min_verified"
+        yield Reason(CellStatus.FAILED, f"{achieved} {what} is {record.minimum}")
+    if record.coverage and record.coverage.total and record.coverage.shortfall:
+        yield Reason(CellStatus.FAILED, record.coverage.shortfall)
+    for entry in (entry for entry, matched in record.known_matched.items() if not matched):
+        yield Reason(CellStatus.FAILED, known.stale_entry(entry, "no shard matched it"))
+    if not any(case.is_red for case in record.cases):
+        tests = sum(isinstance(case.facts, TestRun) for case in record.cases)
+        yield from map(_error, uses.remainder(record.uses, f"the {tests} tests"))
+    if record.left:
+        cure = "Give the runner {shard} and {shards}."
+        yield _error(f"no shard ran {some(record.left, 3)}. {cure}")
+
+
+def lack_of_evidence(record: Record, *, otherwise_green: bool) -> Iterator[Reason]:
+    cases = record.cases
+    if otherwise_green and not any(case.shows_something for case in cases):
+        unchanged = any(case.status.is_evidence for case in cases)
+        what = "no function that the optimiser changed" if unchanged else "nothing"
+        lack = f"{what} was shown to be right ({tally(cases) or 'no case ran'})"
+        if cases and all(case.status is Status.KNOWN for case in cases):
+            lack += ": a known finding ended every case. Add a program or a step without one"
+        elif record.is_a_part:
+            lack += ". Each shard needs evidence of its own: use fewer"
+        yield _error(lack)
+    meant_to_run = any(case.tolerated or case.status is Status.KNOWN for case in cases)
+    if meant_to_run and _only_rejections_passed(cases):
+        yield _error("no program ran and passed: only compile-fail cases did")
+
+
+def lack_of_controls(record: Record) -> list[Reason]:
+    shown = any(control.status.is_evidence for control in record.controls)
+    return [] if shown else [_error("no control ran, so nothing shows that the cell could fail")]
+
+
+def reasons_of(record: Record, given: Sequence[Reason] = (), halted: bool = False) -> list[Reason]:
+    """Return every reason why a run has not passed. `given` are those that no case holds."""
+    found = [*given, *of_any_part(record, halted=halted)]
+    if not (record.is_a_part or record.partial or record.unfinished or halted):
+        found += of_the_whole(record)
+    found += lack_of_evidence(record, otherwise_green=not found)
+    return sorted(found, key=lambda each: _rank(each.status)) or lack_of_controls(record)
+
+
+_rank = list(CellStatus).index
+
+
+def status_for(reasons: Iterable[Reason]) -> CellStatus:
+    return min((each.status for each in reasons), key=_rank, default=CellStatus.PASSED)
+
+
+def briefs_of(reasons: Iterable[Reason]) -> dict[str, str]:
+    return {each.text: each.brief for each in reasons if each.brief is not None}
+
+
+def so_far(expected: Expected, weighed: Sequence[Weighed]) -> Record:
+    """Return the record of a run that is still going on."""
+    done, by_id = {each.id for each in weighed}, operator.attrgetter("id")
+    measured = [w.whole.coverage for w in weighed if isinstance(w.whole, Measurement)]
+    covered = [Coverage(files=f, minimum=expected.min_coverage) for f in measured if f is not None]
+    shared = expected.shard and expected.every is not None
+    return Record(
+        cell=expected.cell,
+        shard=expected.shard,
+        partial=expected.narrowed,
+        cases=sorted((case for each in weighed for case in each.cases), key=by_id),
+        controls=sorted((case for each in weighed for case in each.controls), key=by_id),
+        unfinished=[name for name in expected.cases if name not in done],
+        minimum=expected.minimum,
+        coverage=coverage.merged(covered),
+        dealt=files.digest(sorted(expected.every or ()))[:16] if shared else None,
+        uses=uses.total(each.uses for each in weighed),
+        left=sorted({name for each in weighed for name in each.left}),
+    )
+
+
+def _of_the_run(expected: Expected, weighed: Sequence[Weighed]) -> Iterator[Reason]:
+    for each in (each.whole for each in weighed):
+        if isinstance(each, Halt):
+            yield _error(each.why)
+        elif isinstance(each, Measurement) and each.seconds > (expected.budget or math.inf):
+            overrun = f"the budget of {expected.budget:g} s was overrun: {each.seconds:.1f} s"
+            yield Reason(CellStatus.FAILED, overrun)
+        elif isinstance(each, Generation) and 2 * each.passed_over > each.made:
+            yield _error(
+                f"{each.passed_over} of the {each.made} generated programs were passed over, so "
+                "too few remain. Does the task have the flags and the `timeout` that they need?"
+            )
+
+
+def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -> Record:
+    record = so_far(expected, weighed)
+    halts = [each.whole for each in weighed if isinstance(each.whole, Halt)]
+    cases, found = record.cases, [gap for each in weighed for gap in each.gaps]
+    given, shown = list(_of_the_run(expected, weighed)), record.controls
+    if lost := sorted({*expected.controls} - {each.id for each in weighed}):
+        given += [] if halts or record.unfinished else [_error(f"{some(lost)} did not finish")]
+    if terms := expected.terms:
+        inventory, red = total(w.inventory for w in weighed), {c.id for c in cases if c.is_red}
+        found += gaps.in_inventory(inventory, terms, excuses, red)
+        with_programs = {each.id for each in weighed if each.ran_a_program}
+        for each in steps.tests_ran(cases, with_programs, sanitized=bool(terms.sanitizer.tools)):
+            shown, found = (
+                ([*shown, each], found) if isinstance(each, Case) else (shown, [*found, each])
+            )
+    if _only_rejections_passed(cases):
+        what = "only compile-fail cases passed"
+        found.append(Unchecked(GapKind.NOT_RUN, what, "any program at run time"))
+    matched: dict[str, bool] = {}
+    if expected.cases and not halts:
+        every = expected.every or steps.known_ids(expected, cases, excuses.known)
+        stale, matched = known.review(excuses.known, cases, every, narrowed=expected.narrowed)
+        given += [Reason(CellStatus.FAILED, why) for why in stale]
+    record = replace(record, controls=shown, gaps=gaps.settle(found, excuses))
+    record = replace(record, known_matched=matched, left=record.left if record.is_a_part else [])
+    reasons = reasons_of(record, given, bool(halts))
+    status = status_for(reasons)
+    if status is CellStatus.ERROR and halts and all(each.inapplicable for each in halts):
+        status = CellStatus.SKIPPED
+    texts, idle = [each.text for each in reasons], any(each.idle for each in halts)
+    return replace(record, status=status, reasons=texts, briefs=briefs_of(reasons), idle=idle)
+
+
+def judge(expected: Expected, attempts: Iterable[Attempt], excuses: Excuses) -> Record:
+    return conclude(expected, [weigh(each, expected, excuses) for each in attempts], excuses)

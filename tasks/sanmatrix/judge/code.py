@@ -1,0 +1,144 @@
+"""What units show, and what they leave unchecked."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from sanmatrix import globs
+from sanmatrix.compile.flags import switching_off
+from sanmatrix.errors import some
+from sanmatrix.facts.gaps import GapKind, Unchecked
+from sanmatrix.facts.units import Origin, Unit
+from sanmatrix.judge import constructs
+from sanmatrix.sanitizers.table import TOOLS, Sanitizer, Tool, Trait
+
+_OWN = (Origin.SOURCE, Origin.GENERATED)
+_IGNORE_LIST = re.compile(r"-fsanitize-(ignore|black)list=.*")
+_CLANG_NAMES = {tool.clang for tool in TOOLS.values()} | {"hwaddress", "kernel-address"}
+
+
+def is_excused(name: str, patterns: Iterable[str]) -> bool:
+    """Whether `uninstrumented` names it, by its path or by its last part."""
+    return globs.matches((name, posixpath.basename(name)), patterns)
+
+
+def _weakening(flags: Sequence[str], tool: Tool) -> list[str]:
+    """The flags that switch a part of the tool off."""
+    parts: list[str] = []
+    for flag in flags:
+        option, _, value = flag.partition("=")
+        names = set(value.split(","))
+        if option == "-fsanitize" and tool.clang in names:
+            parts = [part for part in parts if not part.startswith("-fno-sanitize=")]
+        elif flag == "-fno-common":
+            parts = [part for part in parts if part != "-fcommon"]
+        elif (
+            (
+                option == "-fno-sanitize"
+                and Trait.NAMED_CHECKS in tool.traits
+                and names - _CLANG_NAMES
+            )
+            or (tool.clang and _IGNORE_LIST.fullmatch(flag))
+            or (tool.weakened_by and re.fullmatch(tool.weakened_by, flag))
+        ):
+            parts.append(flag)
+    return parts
+
+
+def _concerns(attribute: str, tool: Tool) -> bool:
+    names = set(
+        re.findall(r'(?:"|no_sanitize_|no_(?=address))([a-z][\w-]*?)(?:"|_safety|$)', attribute)
+    )
+    if attribute.startswith("disable_") or "all" in names:
+        return bool(tool.clang)
+    return tool.clang in names or (Trait.NAMED_CHECKS in tool.traits and bool(names - _CLANG_NAMES))
+
+
+def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
+    def unchecked(what: str) -> Unchecked:
+        return Unchecked(GapKind.UNCHECKED_CODE, what, unit.name)
+
+    if unit.language and (gap := tool.gap(unit.language)):
+        yield unchecked(gap)
+    elif unit.unread and Trait.FRONT_END_CHECKS in tool.traits:
+        yield unchecked(f"{tool.title} needs our plugin to check LLVM IR: {unit.unread}")
+    elif unit.unstamped and tool.checks:
+        yield unchecked(f"CC did not build it, so nothing shows that {tool.title} checks it")
+    elif tool.clang and (whole := switching_off(unit.flags, tool.clang)):
+        yield unchecked(f"built with {whole}, so {tool.title} does not check it")
+    elif tool.checks and unit.tools is not None and tool.name not in unit.tools:
+        yield unchecked(f"built without {tool.title}, which sees no access in there")
+    else:
+        if tool.attribute and unit.unmarked:
+            yield unchecked(f"its producer left {tool.attribute} off {some(unit.unmarked)}")
+        for flag in _weakening(unit.flags, tool):
+            yield Unchecked(
+                GapKind.WEAKENED, f"{flag} switches a part of {tool.title} off", unit.name
+            )
+        for place, attribute in unit.switched_off:
+            if not attribute and tool.clang:
+                what = "it mentions an attribute against a sanitizer, and cannot be read again"
+                yield Unchecked(GapKind.WEAKENED, what, place)
+            elif _concerns(attribute, tool):
+                yield Unchecked(GapKind.WEAKENED, f"{attribute} switches {tool.title} off", place)
+
+
+def _is_idle(unit: Unit, tool: Tool) -> bool:
+    """Whether it was built with the tool, and is known to have got no checks."""
+    has_none = unit.checks is not None and tool.name not in unit.checks
+    return has_none and tool.name in (unit.tools or ())
+
+
+def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
+    if unit.origin is Origin.SYSTEM:
+        return
+    for tool in sanitizer.standing_alone:
+        yield from _of_tool(unit, tool)
+    yield from constructs.gaps(unit, sanitizer)
+    if unit.idle_asserts:
+        what = 'NDEBUG removes its assertions, with the calls in them. Add "-UNDEBUG" to `flags`'
+        yield Unchecked(GapKind.WEAKENED, what, unit.name)
+    needed = sanitizer.instrumenting
+    # rustc gives every function the attribute. clang gives it to none that comes as IR.
+    if needed and _is_idle(unit, needed) and not (unit.ran or unit.language):
+        why = f"it touches no memory, or is IR without {needed.attribute}"
+        yield Unchecked(GapKind.UNCHECKED_CODE, f"no checks of {needed.title}: {why}", unit.name)
+    if unit.own_allocator and any(tool.has_a_heap for tool in sanitizer.tools):
+        what = "it has a #[global_allocator], whose blocks the sanitizer may not see"
+        yield Unchecked(GapKind.OWN_ALLOCATOR, what, unit.name)
+    if opt != "O0" and unit.optnone:
+        what = f"{opt} does not reach functions that are marked optnone"
+        yield Unchecked(GapKind.NOT_OPTIMISED, what, unit.name)
+    if opt != "O0" and not unit.optimised:
+        what = f"its compiler's `build` has no {{opt}}, so {opt} does not reach it"
+        yield Unchecked(GapKind.NOT_OPTIMISED, what, unit.name)
+
+
+def vouching(units: Iterable[Unit], tool: Tool, origins: Collection[Origin] = _OWN) -> Unit | None:
+    """Return a unit that shows code of these origins to be instrumented by the tool."""
+    of_origin = (u for u in units if u.origin in origins and u.origin is not Origin.UNKNOWN)
+    shown = (u for u in of_origin if tool.name in ((u.checks if tool.checks else u.tools) or ()))
+    return next(shown, None)
+
+
+def refusal(members: Sequence[Unit], sanitizer: Sanitizer, excused: Sequence[str]) -> str | None:
+    """Why a runtime with these members must not be used in the cell, if it must not."""
+    own, tool = [unit for unit in members if unit.origin is Origin.RUNTIME], sanitizer.instrumenting
+    if not own:
+        return "the archive holds no code of its own"
+    if tool is None:
+        return None
+    if not vouching(own, tool, [Origin.RUNTIME]):
+        return (
+            f"none of its {len(own)} members has {tool.title} checks. Its build must use CC or the "
+            "Rust flags, and must not reuse objects of another build"
+        )
+    plain = [unit.name for unit in own if tool.name not in (unit.tools or ())]
+    if plain := [name for name in dict.fromkeys(plain) if not is_excused(name, excused)]:
+        return (
+            f"{some(plain)} was compiled without {tool.title}. Build it with CC or, if it is "
+            "assembly, list it in `uninstrumented`"
+        )
+    return None

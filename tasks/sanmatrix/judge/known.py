@@ -1,0 +1,91 @@
+"""What an entry of `known` accepts, and when it is stale."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from sanmatrix.cases.names import OF_STEP, Exists, Patterns, among
+from sanmatrix.facts import Finding
+from sanmatrix.facts.extras import Execution
+from sanmatrix.judge.verdict import Case
+from sanmatrix.matrix.settings import Known
+
+
+def resolved(known: Iterable[Known], exists: Exists) -> list[Known]:
+    """The entries, for cases whose exact names `exists` knows."""
+    return [replace(entry, exact=bool(entry.case and exists(entry.case))) for entry in known]
+
+
+@functools.cache
+def _pattern(text: str, exact: bool) -> Patterns:
+    return Patterns([text], lambda _: exact)
+
+
+def _accepts(entry: Known, case: str, finding: Finding) -> bool:
+    # Earlier releases gave fingerprints that several bugs share. One counts within one case.
+    in_one_case = entry.case is not None or finding.file == case
+    older = (finding.identity, finding.former) if in_one_case else ()
+    return (
+        entry.fingerprint in (None, finding.fingerprint, *older)
+        and entry.kind in (None, finding.kind)
+        and (entry.case is None or bool(_pattern(entry.case, entry.exact).naming(case)))
+    )
+
+
+def mark(known: Sequence[Known], case: str, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Give each accepted finding its entry's reason."""
+    return tuple(
+        replace(finding, known=next((e.reason for e in known if _accepts(e, case, finding)), None))
+        for finding in findings
+    )
+
+
+def tests_named(known: Sequence[Known], step: str) -> list[str]:
+    """The tests that entries name, which a step that broke off may have had."""
+    named = (entry.case for entry in known if entry.case and OF_STEP in entry.case)
+    return [case for case in named if _pattern(case.partition(OF_STEP)[0], False).naming(step)]
+
+
+def _name(entry: Known) -> str:
+    return (
+        f"{entry.key} ({' in '.join(filter(None, (entry.fingerprint or entry.kind, entry.case)))})"
+    )
+
+
+def _ran_to_the_end(case: Case) -> bool:
+    return isinstance(case.facts, Execution) and case.facts.complete
+
+
+def _broke_off(case: Case) -> bool:
+    """Whether a failure kept it from its end. What is skipped or accepted is so in every run."""
+    failed = case.is_red or (case.tolerated and case.facts is not None)
+    return failed and not _ran_to_the_end(case)
+
+
+def review(
+    known: Sequence[Known], cases: Iterable[Case], every_id: Sequence[str], *, narrowed: bool
+) -> tuple[list[str], dict[str, bool]]:
+    """Return why entries are stale, and whether each that other shards may need matched here."""
+    stale, shared, done = [], {}, {case.id: case for case in cases}
+    exists = among(every_id)
+    named = Patterns((entry.case for entry in known if entry.case), exists).named(every_id)
+    for entry in (each for each in resolved(known, exists) if not each.flaky):
+        covered = named.get(entry.case, ()) if entry.case else every_id
+        here = [done[case] for case in covered if case in done]
+        matched = any(_accepts(entry, case.id, f) for case in here for f in case.findings)
+        # Whatever broke a case off may have come before the known finding.
+        matched |= any(map(_broke_off, here))
+        ran = any(map(_ran_to_the_end, here))
+        if len(here) < len(covered):
+            if (ran or matched) and not narrowed:
+                shared[_name(entry)] = matched
+        elif not matched and (ran or not (covered or narrowed)):
+            why = "it matched no finding" if covered else "the task has no such case"
+            stale.append(stale_entry(_name(entry), why))
+    return stale, shared
+
+
+def stale_entry(name: str, why: str) -> str:
+    return f"stale known entry {name}: {why}. Remove it, limit it by axis, or mark it flaky."

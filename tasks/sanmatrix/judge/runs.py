@@ -1,0 +1,239 @@
+"""Judges one run of a process, or a runner's word on one test."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sanmatrix import files
+from sanmatrix.errors import abridged, some
+from sanmatrix.facts import Finding
+from sanmatrix.facts.extras import Execution, ProgramRun
+from sanmatrix.judge.attempts import Result
+from sanmatrix.judge.verdict import Case, Status
+from sanmatrix.process import Ending, Finished
+from sanmatrix.run.launch import Expectation, Observation
+from sanmatrix.sanitizers import findings
+from sanmatrix.sanitizers.table import TOOLS
+
+_DIFF_LINES = 40
+_TEST_LINES = 20
+_OWN_LIMIT = "rss-limit-exceeded"
+# Of several runs, the one with the first of these statuses speaks for the case.
+_GRAVITY = (
+    *(Status.FINDING, Status.TIMEOUT, Status.ERROR, Status.MISSED, Status.CRASH, Status.FAILED),
+    *(Status.WRONG_EXIT, Status.WRONG_OUTPUT, Status.KNOWN, Status.SKIPPED, Status.PASSED),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    message: str = ""
+    detail: str = ""
+    # Whether it got as far as comparing the output.
+    compared: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reported:
+    """One test of a step: what its runner says of it, and the findings of its processes."""
+
+    result: Result
+    message: str = ""
+    output: str = ""
+    started: bool = True
+    findings: tuple[Finding, ...] = ()
+    # The identities of the findings that explain its failure.
+    fatal_to_it: frozenset[str] = frozenset()
+
+
+def classify(seen: Observation | Reported, expected: Expectation) -> Outcome:
+    """A test is judged like a process, with its runner's word in place of an exit code."""
+    new = [f for f in seen.findings if f.kind != expected.finding and not f.known]
+    # A sanitizer's own memory limit says nothing of the program.
+    if new := [finding for finding in new if finding.kind != _OWN_LIMIT]:
+        instead = f", where {expected.finding} was expected" if expected.finding else ""
+        return Outcome(Status.FINDING, f"{new[0].kind} at {new[0].place}{instead}")
+    if cut_short := _not_done(seen, expected) or _cut_short(seen):
+        return cut_short
+    if expected.finding and all(f.kind != expected.finding for f in seen.findings):
+        how = f" ({seen.finished.how})" if isinstance(seen, Observation) else ""
+        return Outcome(Status.MISSED, f"no {expected.finding} was reported{how}")
+    # Only a finding that stopped this very process explains its exit code and its lost output.
+    if seen.fatal_to_it or expected.only_finding:
+        outcome = Outcome(Status.PASSED)
+    elif isinstance(seen, Reported):
+        outcome = _by_its_runner(seen, expected)
+    else:
+        outcome = _without_findings(seen.finished, expected)
+    if outcome.status is not Status.PASSED:
+        return outcome
+    if isinstance(seen, Observation) and seen.unnoted and not seen.findings:
+        return Outcome(
+            Status.ERROR,
+            f"{seen.unnoted} ran without the library that sanmatrix preloads, so reports may have "
+            "been lost. Can the temporary folder hold programs, and is it writable?",
+            abridged(files.lines(seen.finished.stderr)),
+        )
+    if expected.finding:
+        return replace(outcome, message=f"{expected.finding} was reported, as expected")
+    if seen.findings:
+        return replace(outcome, status=Status.KNOWN, message=seen.findings[0].known or "")
+    return outcome
+
+
+def case_of(case: str, seen: Observation, expected: Expectation, facts: Execution) -> Case:
+    """Return the case of a run whose findings have been marked by `known`."""
+    outcome, done = classify(seen, expected), seen.finished
+    if outcome.status is Status.FINDING:
+        outcome = _doubted(seen) or outcome
+    detail = outcome.detail
+    if not (done.ok or (detail and outcome.status is not Status.TIMEOUT)):
+        detail = "\n".join(filter(None, (seen.last_lines, detail)))
+    # A runner that fails may have left tests out. A program's exit code says nothing of that.
+    ended = done.ok if seen.audited else not done.crashed
+    complete = ended and done.ending is Ending.EXITED and not (seen.fatal or seen.failures)
+    if isinstance(facts, ProgramRun):
+        facts = replace(facts, compared=outcome.compared)
+    return Case(
+        id=case,
+        status=outcome.status,
+        seconds=round(done.seconds, 3),
+        message=outcome.message,
+        detail=detail,
+        findings=seen.findings,
+        facts=replace(facts, complete=complete, notes=seen.notes),
+    )
+
+
+def _doubted(seen: Observation) -> Outcome | None:
+    """Return an error if each new finding was made beside libraries that the tool cannot follow."""
+    new = [finding for finding in seen.findings if not finding.known]
+    if not all(finding.identity in seen.unfollowed for finding in new):
+        return None
+    first, title = new[0], TOOLS[new[0].tool].title
+    return Outcome(
+        Status.ERROR,
+        f"{first.kind} at {first.place} may be a false report: {title} does not see what the "
+        f"uninstrumented {some(seen.unfollowed[first.identity])} writes. Build that with {title} "
+        "too, or use valgrind",
+        first.report,
+    )
+
+
+def gravity(case: Case) -> tuple[bool, int]:
+    """Rank the runs of one case, the gravest lowest. What is tolerated hides no other failure."""
+    return not case.is_red, _GRAVITY.index(case.status)
+
+
+def worst(runs: Sequence[tuple[Case, int]], *, counted: bool) -> Case:
+    """Return one case for several runs, each with its number."""
+    case = min((each for each, _ in runs), key=gravity)
+    every = sum(times for _, times in runs)
+    bad = sum(times for each, times in runs if each.status not in (Status.PASSED, Status.SKIPPED))
+    found = findings.distinct(f for each, _ in ((case, 1), *runs) for f in each.findings)
+    case, count = replace(case, findings=found), f"{bad or every} of {every} runs"
+    if isinstance(case.facts, ProgramRun):
+        notes = tuple(dict.fromkeys(note for each, _ in runs for note in each.notes))
+        case = replace(case, facts=replace(case.facts, runs=every, bad_runs=bad, notes=notes))
+    message = f"{case.message} ({count})" if case.message else count
+    return replace(case, message=message) if counted else case
+
+
+def _as_reported(test: Reported) -> Outcome:
+    if not test.result.is_failure:
+        return Outcome(Status(test.result.value), test.message)
+    detail = abridged(test.output.splitlines(), last=_TEST_LINES)
+    return Outcome(
+        Status(test.result.value), test.message or "its runner says that it failed", detail
+    )
+
+
+def _by_its_runner(test: Reported, expected: Expectation) -> Outcome:
+    if not expected.exit:
+        return _as_reported(test)
+    if test.result.is_failure:
+        return Outcome(Status.PASSED, "it failed, as expected")
+    return Outcome(Status.WRONG_EXIT, "it passed, and is expected to fail")
+
+
+def _not_done(seen: Observation | Reported, expected: Expectation) -> Outcome | None:
+    """An error, if a limit on memory or a fault of the sanitizer left the run unchecked."""
+    failures = [f.message for f in seen.findings if f.kind == _OWN_LIMIT]
+    if isinstance(seen, Observation):
+        if seen.finished.ending is Ending.MEMORY_LIMIT:
+            return Outcome(
+                Status.ERROR, f"stopped at the memory limit: memory_mib is {seen.memory_mib}"
+            )
+        failures = [*seen.failures, *failures]
+    if failures and expected.finding != _OWN_LIMIT:
+        said = "\n".join(failures[:5])
+        return Outcome(Status.ERROR, f"the sanitizer could not do its work: {failures[0]}", said)
+    return None
+
+
+def _cut_short(seen: Observation | Reported) -> Outcome | None:
+    if isinstance(seen, Reported):
+        ended = seen.result in (Result.PASSED, Result.FAILED, Result.CRASH)
+        return None if ended and seen.started else _as_reported(seen)
+    ending = seen.finished.ending
+    if ending is Ending.OUTPUT_LIMIT:
+        return Outcome(
+            Status.ERROR, f"stopped at the output limit of {seen.output_limit >> 20} MiB"
+        )
+    if ending is Ending.TIMEOUT:
+        return Outcome(
+            Status.TIMEOUT, f"still running after {seen.timeout:g} s", seen.still_running
+        )
+    if ending is Ending.OUTLIVED:
+        message = f"a child of it was still running after {seen.timeout:g} s"
+        return Outcome(Status.TIMEOUT, message, seen.still_running)
+    return None
+
+
+def _without_findings(done: Finished, expected: Expectation) -> Outcome:
+    said = done.stdout if expected.merge_stderr else done.stderr
+    stderr = abridged(files.lines(said)) if done.crashed or done.code != expected.exit else ""
+    if done.crashed:
+        return Outcome(Status.CRASH, done.how, stderr)
+    if done.code != expected.exit:
+        return Outcome(Status.WRONG_EXIT, f"{done.how}, expected {expected.exit}", stderr)
+    if expected.stdout is not None:
+        # The expectation is a file that some editor saved. The output is bytes.
+        got = _lines(done.stdout)
+        if got != _lines(expected.stdout) and got != (
+            wanted := _lines(files.as_utf8(expected.stdout))
+        ):
+            return Outcome(
+                Status.WRONG_OUTPUT, "stdout is not as expected", _diff(wanted, got), True
+            )
+    return Outcome(Status.PASSED, compared=expected.stdout is not None)
+
+
+def _lines(data: bytes) -> list[bytes]:
+    """CRLF counts as LF, and the last line need not end."""
+    return data.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n") if data else []
+
+
+def difference(wanted: bytes, got: bytes, names: tuple[str, str]) -> str:
+    return _diff(wanted.split(b"\n"), got.split(b"\n"), names)
+
+
+def _diff(
+    wanted: list[bytes], got: list[bytes], names: tuple[str, str] = ("expected", "actual")
+) -> str:
+    # difflib is quadratic, so it gets only a window around the first difference.
+    first = next(i for i, (a, b) in enumerate(itertools.zip_longest(wanted, got)) if a != b)
+    start = max(first - 3, 0)
+
+    def window(lines: list[bytes]) -> list[str]:
+        return [line[:300].decode(errors="backslashreplace") for line in lines[start : start + 200]]
+
+    diff = difflib.unified_diff(window(wanted), window(got), *names, lineterm="")
+    body = [line for line in itertools.islice(diff, _DIFF_LINES) if not line.startswith("@@")]
+    blank = b"".join(b"".join(wanted).split()) == b"".join(b"".join(got).split())
+    only = ", only in white space or empty lines" if blank else ""
+    return "\n".join([f"first difference at line {first + 1}{only}", *body])

@@ -1,0 +1,156 @@
+"""Judges a cell from the records of its shards and copies. A pass never hides anything."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from sanmatrix.facts import CellId, Shard, coverage, uses
+from sanmatrix.facts.coverage import Coverage
+from sanmatrix.facts.gaps import Gap
+from sanmatrix.judge.cell import (
+    Reason,
+    briefs_of,
+    lack_of_controls,
+    lack_of_evidence,
+    of_any_part,
+    of_the_whole,
+    reasons_of,
+    status_for,
+)
+from sanmatrix.judge.verdict import Case, CellStatus, Record
+
+_WHOLE = Shard(1, 1)
+_NAMED_SHARDS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Merged:
+    cell: CellId
+    state: CellStatus
+    planned: bool = False
+    records: Sequence[Record] = ()
+    reasons: list[str] = field(default_factory=list)
+    briefs: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_red(self) -> bool:
+        return self.state is not CellStatus.PASSED and (
+            self.planned or self.state is not CellStatus.SKIPPED
+        )
+
+    @property
+    def only_its_cases_fail(self) -> bool:
+        """Each record with a failing case gives that as one reason; any more are something else."""
+        failing = {r.label for r in self.records if any(case.fails for case in r.cases)}
+        return len(self.reasons) <= len(failing)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for record in self.records for case in record.cases]
+
+    @property
+    def controls(self) -> list[Case]:
+        return [case for record in self.records for case in record.controls]
+
+    @property
+    def coverage(self) -> Coverage | None:
+        return coverage.merged(record.coverage for record in self.records)
+
+    @property
+    def not_checked(self) -> list[str]:
+        return [gap.message for gap in self.gaps]
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return list(dict.fromkeys(gap for record in self.records for gap in record.gaps))
+
+
+def _of_one(record: Record) -> list[Reason]:
+    """A stored status is not trusted: the record is judged again, and keeps what that misses."""
+    where, stored = f"shard {record.shard}: " if record.shard else "", record.status
+    if stored is CellStatus.RUNNING:
+        return [Reason(stored, f"{where}it is still running, or was killed")]
+    again = reasons_of(record)
+    said = {each.text for each in again}
+    # Another shard may have the evidence that this one lacks.
+    if record.is_a_part:
+        again = list(of_any_part(record, halted=False)) or lack_of_controls(record)
+    if stored in (CellStatus.FAILED, CellStatus.ERROR):
+        unheld = [t for t in record.reasons or ["the record gives no reason"] if t not in said]
+        # What a halted run left out has been said by the halt.
+        told = [each for each in again if each.text in record.reasons or not unheld]
+        again = [*(Reason(stored, text) for text in unheld), *told]
+    else:
+        again = (
+            again if stored is CellStatus.PASSED else again[: any(c.fails for c in record.cases)]
+        )
+        again = [Reason(r.status, f"the record says {stored}, but {r.text}") for r in again]
+    return [replace(r, text=where + r.text, brief=r.brief and where + r.brief) for r in again]
+
+
+def _as_one(parts: Sequence[Sequence[Record]]) -> Record:
+    """Return the record that a run of the whole would have. A shard's worst copy counts."""
+    every = [record for copies in parts for record in copies]
+    least = [min(copies, key=lambda record: record.achieved) for copies in parts]
+    lines = (min(copies, key=lambda r: r.coverage.reached if r.coverage else 0) for copies in parts)
+    ran = {name for r in every for name in {case.id for case in r.cases}.difference(r.left)}
+    return Record(
+        cell=every[0].cell,
+        cases=[case for record in least for case in record.cases],
+        minimum=max(record.minimum or 0 for record in every),
+        coverage=coverage.merged(record.coverage for record in lines),
+        known_matched={
+            entry: any(all(r.known_matched.get(entry) for r in copies) for copies in parts)
+            for record in every
+            for entry in record.known_matched
+        },
+        uses=uses.total(record.uses for record in every),
+        left=sorted({name for record in every for name in record.left} - ran),
+    )
+
+
+def _across(parts: Sequence[Sequence[Record]], *, otherwise_green: bool) -> list[Reason]:
+    every = [record for copies in parts for record in copies]
+    if any(record.unfinished or record.status is CellStatus.RUNNING for record in every):
+        return []
+    found = []
+    if len({record.dealt for record in every if record.dealt}) > 1:
+        why = "its shards ran on different lists of cases. Run all again."
+        found.append(Reason(CellStatus.ERROR, why))
+    found += of_the_whole(whole := _as_one(parts))
+    return [*found, *lack_of_evidence(whole, otherwise_green=otherwise_green and not found)]
+
+
+def merge(cell: CellId, records: Sequence[Record], planned: Sequence[Shard | None] = ()) -> Merged:
+    """`planned` lists the parts that a plan demands; None stands for the whole cell."""
+    found = [reason for record in records for reason in _of_one(record)]
+    skipped = [record for record in records if record.status is CellStatus.SKIPPED]
+    splits: dict[int, dict[int, list[Record]]] = collections.defaultdict(dict)
+    for record in (record for record in records if record.status is not CellStatus.SKIPPED):
+        part = record.shard or _WHOLE
+        splits[part.total].setdefault(part.index, []).append(record)
+    complete = [list(parts.values()) for total, parts in splits.items() if len(parts) == total]
+    for parts in (parts for parts in complete if parts[1:]):
+        found += _across(parts, otherwise_green=not found)
+    absent = [s for s in planned if s and s.index not in splits.get(s.total, ())]
+    for total, present in () if complete else splits.items():
+        holes = (Shard(i, total) for i in range(1, total + 1) if i not in present)
+        absent += itertools.islice(holes, _NAMED_SHARDS)
+    for shard in dict.fromkeys(absent) if splits else ():
+        how = "was skipped" if any(r.shard == shard for r in skipped) else "has no record"
+        found.append(Reason(CellStatus.INCOMPLETE, f"shard {shard} {how}"))
+    for record in () if splits else skipped:
+        found += [Reason(record.status, why) for why in record.reasons or ["it was skipped"]]
+    if not records:
+        found.append(Reason(CellStatus.MISSING, "it was planned, and has no record"))
+    return Merged(
+        cell=cell,
+        state=status_for(found),
+        planned=bool(planned),
+        records=records,
+        reasons=list(dict.fromkeys(each.text for each in found)),
+        briefs=briefs_of(found),
+    )

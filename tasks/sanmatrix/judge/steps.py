@@ -1,0 +1,217 @@
+"""Judges a step of a project: each of its tests, and then the step itself."""
+
+from __future__ import annotations
+
+import collections
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from sanmatrix.cases.names import OF_STEP, among
+from sanmatrix.errors import some
+from sanmatrix.facts import Finding
+from sanmatrix.facts.extras import StepRun, TestRun
+from sanmatrix.facts.gaps import GapKind, Unchecked
+from sanmatrix.judge import known, runs
+from sanmatrix.judge.attempts import Result, StepAttempt, Test
+from sanmatrix.judge.expected import Excuses, Expected
+from sanmatrix.judge.runs import Outcome
+from sanmatrix.judge.verdict import Case, Status
+from sanmatrix.matrix.settings import Known
+from sanmatrix.run.launch import Expectation, Observation, Sighting
+from sanmatrix.sanitizers import findings
+from sanmatrix.sanitizers.table import RECOVERABLE
+
+_NO_TESTS = "its runner says that it ran no tests"
+
+
+def _by_name(tests: Sequence[Test]) -> dict[str, Test]:
+    """Tests with one name are one case, and the worst of them speaks for it."""
+    ranked = sorted(tests, key=lambda t: (not t.result.is_failure, t.result is not Result.PASSED))
+    worst = {test.name: test for test in reversed(ranked)}
+    return {test.name: worst[test.name] for test in tests}
+
+
+def _explains(sighting: Sighting, test: Test, wanted: str | None) -> bool:
+    """Whether a finding is why the runner failed the test."""
+    # A finding that stopped a test inside a program left its runner no word.
+    if test.result is Result.CRASH and sighting.fatal:
+        return True
+    changes_the_exit_code = sighting.fatal or wanted not in RECOVERABLE
+    return test.result.is_failure and sighting.finding.kind == wanted and changes_the_exit_code
+
+
+def _of_test(
+    step: StepAttempt, test: Test, own: Sequence[Sighting], accepted: Sequence[Known]
+) -> Case:
+    name, wanted = f"{step.id}{OF_STEP}{test.name}", step.expectations.get(test.name, Expectation())
+    found = known.mark(accepted, name, findings.distinct(each.finding for each in own))
+    reported = runs.Reported(
+        result=test.result,
+        message=test.message.partition("\n")[0][:400],
+        output=test.output,
+        started=test.started,
+        findings=found,
+        fatal_to_it=frozenset(
+            s.finding.identity for s in own if _explains(s, test, wanted.finding)
+        ),
+    )
+    outcome = runs.classify(reported, wanted)
+    reportable = not wanted.finding or wanted.finding in step.kinds
+    if wanted.skip:
+        outcome, found = Outcome(Status.SKIPPED, wanted.skip), ()
+    elif not reportable and outcome.status not in (Status.FINDING, Status.SKIPPED):
+        outcome = Outcome(Status.SKIPPED, f"{step.sanitizer} cannot report {wanted.finding}")
+    ended = test.result in (Result.PASSED, Result.FAILED) and not any(each.fatal for each in own)
+    return Case(
+        id=name,
+        status=outcome.status,
+        seconds=round(test.seconds, 3),
+        message=outcome.message,
+        detail=outcome.detail,
+        findings=found,
+        files=step.files,
+        rerun=step.rerun_of(name),
+        facts=TestRun(
+            runner=test.runner,
+            selector=test.selector,
+            expected=wanted.finding,
+            complete=ended and test.started,
+        ),
+    )
+
+
+def _left_out(step: StepAttempt, test: Test, case: Case, stopped: bool) -> Iterator[Unchecked]:
+    wanted = step.expectations.get(test.name, Expectation())
+    if case.status is Status.SKIPPED and not test.excluded:
+        ours = wanted.skip or test.result is not Result.SKIPPED
+        yield Unchecked(GapKind.NOT_RUN, case.message if ours else "its runner skipped it", case.id)
+    elif test.result.is_failure and not (case.is_red or wanted.exit):
+        what = "the rest of the test, which its finding stopped or failed"
+        yield Unchecked(GapKind.CUT_SHORT, what, case.id)
+    if stopped and test.runner in step.sharing and not case.is_red:
+        what = "the later tests of its program, which its finding stopped"
+        yield Unchecked(GapKind.CUT_SHORT, what, case.id)
+
+
+def _without_a_result(step: StepAttempt) -> str | None:
+    """Say what a runner listed or announced, and gave no result for."""
+    reported = {test.name for test in step.tests}
+    if reported and (lost := [name for name in dict.fromkeys(step.listed) if name not in reported]):
+        return f"{some(lost, 5)} never ran. Does the runner stop at a failure, or at a time?"
+    # That a finding ended a program early is a gap of its own, if it is not red.
+    for runner, count in () if step.seen.fatal else step.unaccounted.items():
+        some_tests = f"up to {count} tests" if count > 1 else "a test"
+        return (
+            f"{runner} ended without a result for {some_tests}. Does a test end its program, or "
+            "the runner stop at a failure?"
+        )
+    return None
+
+
+def _of_itself(step: StepAttempt, seen: Observation, tests: Sequence[Case], excused: bool) -> Case:
+    """`excused` says that the runner failed tests, and the task expects each of those failures."""
+    count = sum(test.status is not Status.SKIPPED for test in tests)
+    if all(test.result is Result.SKIPPED for test in step.tests):
+        count = step.announced or 0
+    unknown = step.announced is None and not (step.tests or step.wrote_results)
+    facts = StepRun(command=step.argv, tests=None if unknown else count)
+    case = runs.case_of(step.id, seen, Expectation(), facts)
+    if case.status is Status.WRONG_EXIT and step.wrong_compiler:
+        return replace(case, status=Status.ERROR, message=step.wrong_compiler)
+    if case.status is Status.WRONG_EXIT and excused:
+        more = "Its tests failed as expected, but its command may have failed for more than that"
+        return replace(case, message=f"{case.message}. {more}")
+    if not case.is_red and (fault := step.obstacle or _without_a_result(step)):
+        return replace(case, status=Status.ERROR, message=fault)
+    if facts.tests == 0 and case.counts:
+        by_us = any(each.skip for each in step.expectations.values())
+        why = "all of its tests are skipped" if by_us else _NO_TESTS
+        return replace(case, status=Status.SKIPPED, message=why)
+    return case
+
+
+def _with_command(sighting: Sighting) -> Finding:
+    process = sighting.process
+    return replace(sighting.finding, command=shlex.join(process.argv) if process else None)
+
+
+def _once(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
+    by_name, seen = _by_name(step.tests), step.seen
+    ids = [step.id, *(f"{step.id}{OF_STEP}{name}" for name in by_name), *step.others]
+    accepted = known.resolved(excuses.known, among(ids))
+    owned: dict[str | None, list[Sighting]] = collections.defaultdict(list)
+    for sighting, owner in zip(seen.sightings, step.owners, strict=True):
+        owned[owner].append(sighting)
+    tests = [_of_test(step, test, owned[name], accepted) for name, test in by_name.items()]
+    for test, case in zip(by_name.values(), tests, strict=True):
+        yield from _left_out(step, test, case, any(each.fatal for each in owned[test.name]))
+    failed = [c for t, c in zip(by_name.values(), tests, strict=True) if t.result.is_failure]
+    excused = bool(failed) and not any(case.is_red for case in failed)
+
+    # The step is judged on its run, less what its tests are expected to do.
+    loose = known.mark(accepted, step.id, findings.distinct(map(_with_command, owned[None])))
+    counted = [*loose, *(f for case in tests for f in case.findings if f.kind != case.expected)]
+    counted.sort(key=lambda finding: bool(finding.known))
+    if excused and step.is_a_runner and not seen.finished.crashed:
+        seen = replace(seen, finished=replace(seen.finished, code=0))
+    fatal_to_it = seen.fatal_to_it & {finding.identity for finding in counted}
+    seen = replace(seen, findings=findings.distinct(counted), fatal_to_it=fatal_to_it)
+    own, command = _of_itself(step, seen, tests, excused), shlex.join(step.command)
+    own = replace(own, message=own.message or command, findings=loose)
+    own = replace(own, replay=step.replay, rerun=step.rerun, files=step.files)
+    if own.status is Status.SKIPPED:
+        yield Unchecked(GapKind.NO_TESTS, own.message, step.id)
+    fatal = [f for f in seen.findings if f.known and f.identity in seen.fatal]
+    for finding in fatal:
+        what = f"what follows the known {finding.kind} at {finding.place}"
+        yield Unchecked(GapKind.CUT_SHORT, what, step.id)
+
+    # A test that ran without being asked for counts only if it has something to show.
+    tests = [each for each in tests if each.id not in step.unasked or each.is_red or each.findings]
+    if own.status is not Status.KNOWN:
+        yield from (*tests, own)
+    # A known finding ends its program with exit code 0, which alone shows nothing.
+    elif seen.finished.ok and (step.one_ended or not fatal):
+        yield from (*tests, replace(own, status=Status.PASSED, message=command, findings=()))
+        yield from [replace(own, id=f"{step.id}/known", seconds=0.0)] if loose else ()
+    else:
+        yield from (*(replace(t, status=Status.KNOWN) if t.counts else t for t in tests), own)
+
+
+def weigh(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
+    by_id: dict[str, list[tuple[Case, int]]] = {}
+    for each in (each for run in (*step.earlier, step) for each in _once(run, excuses)):
+        if isinstance(each, Case):
+            by_id.setdefault(each.id, []).append((each, 1))
+        else:
+            yield each
+    yield from (runs.worst(every, counted=bool(step.earlier)) for every in by_id.values())
+
+
+def tests_ran(
+    cases: Sequence[Case], with_programs: Collection[str], *, sanitized: bool
+) -> Iterator[Case | Unchecked]:
+    """Fail a control if a step ran no test, and no other step shows that it ran any."""
+    counts = {case.id: case.facts.tests for case in cases if isinstance(case.facts, StepRun)}
+    unread = (name for name, count in counts.items() if count is None)
+    shown = any(counts.values()) or any(name in with_programs for name in unread)
+    if shown or not counts or any(case.findings for case in cases if case.fails):
+        return
+    if 0 in counts.values():
+        message = "the test runner says that it ran no tests, or all are skipped"
+        yield Case(id="evidence/tests", status=Status.MISSED, message=message)
+    elif not sanitized:
+        what = "no summary of a known test runner shows it"
+        yield Unchecked(GapKind.NO_TESTS, what, "that any test ran")
+
+
+def known_ids(expected: Expected, cases: Sequence[Case], entries: Sequence[Known]) -> list[str]:
+    """Return the ids of the cases, and of those that other shards or a broken step may have."""
+    whole = {case.id for case in cases if isinstance(case.facts, StepRun) and case.facts.complete}
+    in_parts = expected.shard is not None and expected.shard.total > 1
+    every = [*(case.id for case in cases), *expected.cases]
+    for step in expected.cases:
+        every += [f"{step}/other shards"] if in_parts else []
+        every += known.tests_named(entries, step) if in_parts or step not in whole else []
+    return list(dict.fromkeys(every))

@@ -1,0 +1,62 @@
+"""Runs a compiler that has the cell's sanitizer itself."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sanmatrix.compile.build import BUILD_OUTPUT_LIMIT, BUILD_TIMEOUT
+from sanmatrix.frontends.project import OwnBuild
+from sanmatrix.process import Finished
+from sanmatrix.run import samples
+from sanmatrix.run.execute import ACCEPTING, Executor
+from sanmatrix.run.launch import Launch, Observation
+from sanmatrix.run.samples import Sample
+
+
+class SanitizedCompiler:
+    """It keeps a sample of each set of programs that the compiler has started."""
+
+    def __init__(self, name: str, build: OwnBuild, options: Mapping[str, str]) -> None:
+        cell = build.config.cell
+        cell = replace(cell, settings=replace(cell.settings, options=options))
+        self.name, self.build = name, build
+        # A leak must not look like a rejection of the program.
+        self.executor = Executor(cell, build.target, build.space, ACCEPTING)
+        self.samples: dict[frozenset[str], Sample] = {}
+
+
+@dataclass
+class Compilation:
+    """Runs the commands that compile one program."""
+
+    compiler: SanitizedCompiler
+    profiles: Path | None = None
+    runs: list[tuple[Launch, Observation]] = field(default_factory=list)
+
+    def __call__(self, argv: Sequence[str], env: Mapping[str, str]) -> Finished:
+        build = self.compiler.build
+        launch = Launch(
+            argv=argv,
+            cwd=build.space.root,
+            scratch=build.space.new_scratch(),
+            timeout=BUILD_TIMEOUT,
+            env={name: text for name, text in env.items() if build.space.env.get(name) != text},
+            profiles=self.profiles,
+            most_output=BUILD_OUTPUT_LIMIT,
+            audited=not self.compiler.samples,
+        )
+        seen = self.compiler.executor.execute(launch)
+        programs = frozenset(each.program for each in seen.processes if each.sanitized)
+        if programs not in self.compiler.samples:
+            self.compiler.samples[programs] = samples.sample(build, launch, seen)
+        found = tuple(replace(each, compiler=self.compiler.name) for each in seen.findings)
+        self.runs.append((launch, replace(seen, findings=found)))
+        return seen.finished
+
+    def clear(self) -> None:
+        # A sample may be of a copy that is kept there.
+        for launch in (launch for launch, _ in self.runs if not launch.audited):
+            shutil.rmtree(launch.scratch, ignore_errors=True)

@@ -1,0 +1,86 @@
+"""Reads a plan of any release: which cells and shards must have a record."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sanmatrix import files, validation
+from sanmatrix.errors import UsageError
+from sanmatrix.facts import CellId, Shard
+from sanmatrix.judge.gate import Owed, Plan
+from sanmatrix.matrix import Cell
+
+_TEXT = {"type": ["string", "null"]}
+_NUMBER = {"type": "integer", "minimum": 1}
+_JOB = {
+    "type": "object",
+    "required": ["session"],
+    "properties": {
+        "session": {"type": "string"},
+        **dict.fromkeys(("args", "cell", "kind", "platform", "profile"), _TEXT),
+        "shard": {
+            "type": ["object", "null"],
+            "required": ["index", "total"],
+            "properties": {"index": _NUMBER, "total": _NUMBER},
+        },
+    },
+}
+_SCHEMA = {
+    "type": "object",
+    "required": ["include"],
+    "properties": {
+        "version": {"const": 1},
+        "event": _TEXT,
+        "include": {"type": "array", "items": _JOB},
+    },
+}
+
+
+def _with_values(entry: dict[str, Any]) -> dict[str, Any]:
+    """Migrates a job of the first release, which may give these two only among its `args`."""
+    if "profile" in entry:
+        return entry
+    shard = re.search(r"--shard[= ]+([0-9]{1,9})/([0-9]{1,9})", entry.get("args") or "")
+    profile = re.search(r"--profile[= ]+(\S+)", entry.get("args") or "")
+    part = entry.get("shard") or (shard and {"index": int(shard[1]), "total": int(shard[2])})
+    return {**entry, "shard": part, "profile": profile and profile[1]}
+
+
+def _shard(entry: dict[str, Any]) -> Shard | None:
+    given = entry.get("shard")
+    return Shard(given["index"], given["total"]) if given else None
+
+
+def _cells(entry: dict[str, Any], cells: Sequence[Cell], host: str) -> list[CellId]:
+    name, platform = entry.get("cell") or entry["session"], entry.get("platform")
+    named = [
+        cell.id
+        for cell in cells
+        if name == cell.name
+        or (name in (cell.group, cell.task) and cell.platform == (platform or host))
+    ]
+    # A cell that this matrix lacks was still planned, so it is still owed.
+    kind = entry.get("kind") or "programs"
+    return named or [CellId(name=name, task=name, kind=kind, opt="", platform=platform or "")]
+
+
+def load_plan(path: Path, cells: Sequence[Cell], host: str) -> Plan:
+    try:
+        data = json.loads(files.read_text(path))
+        problem = validation.first_problem(data, _SCHEMA)
+    except OSError as error:
+        problem = f"{error.strerror or error}."
+    except (ValueError, RecursionError) as error:
+        problem = f"it is not JSON ({error})."
+    if problem:
+        raise UsageError(f"cannot read the plan {path}: {problem} `nox -s plan` writes one.")
+    jobs = (
+        Owed(c, _shard(entry), entry["profile"])
+        for entry in map(_with_values, data["include"])
+        for c in _cells(entry, cells, host)
+    )
+    return Plan(data.get("event"), tuple(dict.fromkeys(jobs)))
