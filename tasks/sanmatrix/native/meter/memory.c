@@ -135,8 +135,10 @@ EXPORTED void *mmap(void *at, size_t size, int access, int flags, int file, off_
 
 EXPORTED void *mmap64(void *, size_t, int, int, int, off_t) __attribute__((alias("mmap")));
 
+/* Counting comes first, since another thread may get the address at once. A call that the kernel
+ * will refuse leaves the mapping there. */
 EXPORTED int munmap(void *start, size_t size) {
-  count(start, size, -1);
+  if (size && (uintptr_t)start % getpagesize() == 0) count(start, size, -1);
   return NEXT(munmap)(start, size);
 }
 
