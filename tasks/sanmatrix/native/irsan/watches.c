@@ -19,7 +19,7 @@ struct watch {
   const char *pointer;
   uint64_t number, forbidden, allocations;
   /* The last copy of the argument that was stored: where, its value, and by whom. */
-  const uint64_t *copy;
+  const char *copy;
   uint64_t value;
   const struct site *keeper;
   /* For a `noalias` pointer, a copy of its notes. Their frame may be left without a word. */
@@ -62,6 +62,13 @@ static inline void copy_notes(uint64_t *to, const uint64_t *from) {
   __builtin_memcpy_inline(to, from, ALIAS_WORDS * sizeof *to);
 }
 
+/* A pointer may be stored at any address, as in a packed struct. */
+static inline uint64_t word_at(const char *address) {
+  uint64_t word = 0;
+  __builtin_memcpy_inline(&word, address, sizeof word);
+  return word;
+}
+
 void __irsan_watch(struct site *promise, const void *frame, uint64_t forbidden, const void *callee,
                    const char *pointer, uint64_t number) {
   uint64_t count = __irsan_watches >> COUNT_OF_WATCHES;
@@ -83,7 +90,7 @@ void __irsan_unwatch(uint64_t before, const void *frame) {
       copy_notes((uint64_t *)watch->pointer, watch->notes);
     if (!watch->copy || !__irsan_may_search(watch->promise)) continue;
     if ((__irsan_is_on_heap(watch->copy) || __irsan_is_variable(watch->copy)) &&
-        *watch->copy == watch->value)
+        word_at(watch->copy) == watch->value)
       BROKEN(watch->promise, watch->keeper, NULL);
   }
 }
@@ -115,7 +122,7 @@ void __irsan_deed(const struct site *site, uint64_t deeds, const char *address, 
     else
       broken = was_there_before(watch, address);
     if (broken && done & KEEPS) {
-      watch->copy = (const uint64_t *)address;
+      watch->copy = address;
       watch->value = size;
       watch->keeper = site;
     } else if (broken && !watch->promise->reported) {
