@@ -92,7 +92,10 @@ static void parse(const char *text) {
     if (!strcmp(name, "strict_c")) strict_c |= on;
     if (!strcmp(name, "halt_on_error")) halt_on_error = on;
     if (!strcmp(name, "exitcode")) exit_code = atoi(value);
-    if (!strcmp(name, "log_path")) log_path = strdup(value);
+    if (!strcmp(name, "log_path")) {
+      free(log_path);
+      log_path = strdup(value);
+    }
     if (!strcmp(name, "suppressions") && *value) read_suppressions(value);
     free(name);
     free(value);
@@ -116,7 +119,10 @@ static int is_suppressed(const struct Site *read, const char *type) {
 static int is_new(char *place) {
   for (const struct Entry *each = __atomic_load_n(&reported, __ATOMIC_ACQUIRE); each;
        each = each->next)
-    if (!strcmp(each->text, place)) return 0;
+    if (!strcmp(each->text, place)) {
+      free(place);
+      return 0;
+    }
   push(&reported, place);
   return 1;
 }
