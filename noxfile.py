@@ -92,7 +92,8 @@ def _write_database() -> set[Path]:
     for source in map(Path.absolute, _c_and_cpp()):
         if source.suffix != ".h" and parts.SOURCES not in source.parents:
             clang = tools.llvm.tool("clang" if source.suffix == ".c" else "clang++")
-            units.append((source, [str(clang), "-Icorpus/runtime/include", "-c", str(source)]))
+            folders = ["-Icorpus/runtime/include", f"-I{parts.SOURCES}"]
+            units.append((source, [str(clang), *folders, "-c", str(source)]))
     # Another build of clang reads these commands, and needs the sanitizers' headers of this one.
     own = f"-idirafter{tools.llvm.resource_folder / 'include'}"
     entries = [

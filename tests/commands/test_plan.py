@@ -19,7 +19,7 @@ pytestmark = pytest.mark.quick
 
 LINUX = ["linux-x86_64"]
 UNIX = [*LINUX, "linux-aarch64", "macos-arm64"]
-SMOKE = {(1, "smoke"): list(PLATFORMS)}
+SMOKE = {(1, "smoke"): list(PLATFORMS), (1, "native"): LINUX}
 RELIABILITY = {(1, "reliability"): UNIX}
 NIGHTLY = {(1, "alive2-nightly"): LINUX, (1, "promises"): LINUX, (2, "sweep"): LINUX}
 NIGHTLY |= {(1, "optimiser"): LINUX}
@@ -85,7 +85,8 @@ def stages(jobs):
 )
 def test_the_shipped_matrix(planner, event, expected, profile):
     ignored = shutil.ignore_patterns("target")
-    shutil.copytree(REPOSITORY / "corpus", planner.project.root / "corpus", ignore=ignored)
+    for folder in ("corpus", "tests/native"):
+        shutil.copytree(REPOSITORY / folder, planner.project.root / folder, ignore=ignored)
     jobs = planner.jobs((REPOSITORY / "matrix.toml").read_text(), event)
     assert "will fail" not in planner.said
     found, qualifying = collections.defaultdict(set), []
