@@ -11,6 +11,7 @@
 #   "platformdirs>=4",
 #   "psutil>=6",
 #   "py-rattler>=0.30,<0.31",
+#   "pyelftools>=0.33",
 #   "regex>=2024.4.16",
 #   "requests>=2.32",
 #   "rich>=13.7",

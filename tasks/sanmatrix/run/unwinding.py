@@ -1,4 +1,9 @@
-"""Walks a copy of a thread's stack, by the unwind tables that LLVM reads from each binary."""
+"""Walks a copy of a thread's stack, by the unwind tables that LLVM reads from each binary.
+
+No library does this for us. pystack 1.7 reads only Python processes, and drgn 0.3 unwinds no live
+one, so neither can pass `test_a_timeout_has_the_stack_of_each_thread_of_each_process`. A debugger
+that we start is no ancestor of the program, so Yama's ptrace scope 1 would refuse it.
+"""
 
 from __future__ import annotations
 
@@ -64,13 +69,17 @@ class Unwinder:
 
 
 def _place(address: int, mappings: Sequence[Mapping]) -> tuple[str, int] | None:
+    # Importing pyelftools takes 0.1 s, and few runs time out.
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
     path = next((each.path for each in mappings if each.start <= address < each.end), None)
     if path is None:
         return None
     try:
         with open(path, "rb") as stream:
-            fixed = stream.read(18)[16:] == b"\2\0"
-    except OSError:
+            fixed = ELFFile(stream)["e_type"] == "ET_EXEC"
+    except (OSError, ELFError):
         return None
     return path, address - (0 if fixed else min(m.start for m in mappings if m.path == path))
 

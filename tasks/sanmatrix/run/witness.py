@@ -7,7 +7,6 @@ import functools
 import os
 import shutil
 import stat
-import struct
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -173,14 +172,16 @@ def read(folder: Path) -> list[Process]:
 
 def should_have_noted(program: str) -> bool:
     """Whether the system's loader starts this file, and then heeds LD_PRELOAD."""
+    # Importing pyelftools takes 0.1 s, and few runs have a program that noted nothing.
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
     try:
         with open(program, "rb") as stream:
-            head, mode = stream.read(4096), os.fstat(stream.fileno()).st_mode
-        table, size, count = struct.unpack_from("<Q14xHH", head, 32)
-        kinds = (struct.unpack_from("<I", head, table + size * n)[0] for n in range(count))
-        # The fifth byte says 64 bits, and a segment of the third kind names a loader.
-        return head[:5] == b"\x7fELF\2" and 3 in kinds and not mode & (stat.S_ISUID | stat.S_ISGID)
-    except (OSError, struct.error, OverflowError):
+            elf = ELFFile(stream)
+            loaded = elf.elfclass == 64 and any(elf.iter_segments("PT_INTERP"))
+        return loaded and not os.stat(program).st_mode & (stat.S_ISUID | stat.S_ISGID)
+    except (OSError, ELFError, OverflowError, ValueError):
         return False
 
 
