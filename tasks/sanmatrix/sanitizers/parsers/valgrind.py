@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import html
 import itertools
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from sanmatrix.records import Frame
 from sanmatrix.sanitizers.parsers.base import Parsed, Report, dashed
@@ -17,43 +18,43 @@ from sanmatrix.sanitizers.table import LEAK
 _MAX_LINES = 2000
 # Blocks that are still reachable are no leaks, and indirect ones follow from a direct one.
 _NO_LEAKS = ("Leak_StillReachable", "Leak_PossiblyLost", "Leak_IndirectlyLost")
+_FAILURE = re.compile(
+    r"(==\d+== )?valgrind: +(Fatal|the 'impossible'|m_|Unrecognised|.*[Gg]iving up)|==\d+== FATAL"
+)
+# Valgrind escapes neither a thread's name nor control characters, which XML forbids.
+_NOT_XML = re.compile(r"<threadname>.*|[\0-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def _text(tag: str, xml: str) -> str | None:
-    found = re.search(f"<{tag}>([^<]*)</{tag}>", xml)
-    return html.unescape(found[1]) if found else None
-
-
-def _frame(xml: str) -> Frame:
-    file, line = _text("file", xml), _text("line", xml) or ""
+def _frame(xml: Element) -> Frame:
+    file, line = xml.findtext("file"), xml.findtext("line", "")
     number = int(line) if re.fullmatch(r"[0-9]{1,9}", line) else None
-    place = at(os.path.join(_text("dir", xml) or "", file), number, None) if file else Frame()
-    return replace(place, function=function_name(_text("fn", xml) or ""), module=_text("obj", xml))
+    place = at(os.path.join(xml.findtext("dir", ""), file), number, None) if file else Frame()
+    function = function_name(xml.findtext("fn", ""))
+    return replace(place, function=function, module=xml.findtext("obj"))
 
 
-def _stack(xml: str) -> list[Frame]:
-    texts = xml.split("<frame>")[1:]
-    frames = list(map(_frame, texts))
+def _stack(xml: Element) -> list[Frame]:
+    frames = list(map(_frame, xml))
     # An inlined frame has the address of the next.
-    for index, (own, caller) in enumerate(itertools.pairwise(_text("ip", text) for text in texts)):
+    for index, (own, caller) in enumerate(itertools.pairwise(each.findtext("ip") for each in xml)):
         if frames[index].in_ir and own == caller:
             frames[index] = replace(frames[index], inlined=True)
     return frames
 
 
-def _report(xml: str) -> Report | None:
-    kind = _text("kind", xml)
+def _report(xml: Element) -> Report | None:
+    kind = xml.findtext("kind")
     if not kind or kind in _NO_LEAKS:
         return None
-    message = _text("what", xml) or _text("text", xml) or kind
-    stacks = list(map(_stack, xml.split("<stack>")[1:]))
+    message = xml.findtext("what") or xml.findtext(".//text") or kind
+    stacks = list(map(_stack, xml.iter("stack")))
     report = Report(
         tool="valgrind",
         kind=LEAK if kind.startswith("Leak_") else dashed(kind),
         message=message,
         stacks=stacks,
     )
-    titles = [message, *map(html.unescape, re.findall("<auxwhat>([^<]*)", xml))]
+    titles = [message, *(each.text or "" for each in xml.iter("auxwhat"))]
     report.remarks, report.titles = titles[1:], dict(enumerate(titles[1:], 1))
     for index, title in enumerate(titles):
         for line in [
@@ -64,27 +65,36 @@ def _report(xml: str) -> Report | None:
     return report
 
 
+def _read(block: list[str], parsed: Parsed) -> None:
+    """Add what one <error> or <pair> says. It may be unfinished, but damage is a failure."""
+    parser: Any = XMLPullParser(["start"])
+    parser.feed(_NOT_XML.sub("", "".join(block)))
+    started: list[Element] = []
+    try:
+        started.extend(element for _, element in parser.read_events())
+    except ParseError as error:
+        parsed.fail(f"Valgrind's XML cannot be read: {error}")
+    for xml in started[:1]:
+        if report := _report(xml):
+            parsed.add(report)
+        # A pair of <suppcounts> has the name of a suppression, and one of <errorcounts> has none.
+        elif (name := xml.findtext("name")) and (count := xml.findtext("count", "")).isdecimal():
+            parsed.suppressed[name] += int(count)
+
+
 def parse(lines: Iterable[str]) -> Parsed:
     parsed = Parsed()
-    block: list[str] | None = None
-    count = "0"
-    for line in itertools.chain(lines, ["</error>"]):
-        if ("</error>" in line or "<error>" in line) and block is not None:
-            report, block = _report("".join(block)), None
-            if report:
-                parsed.add(report)
-        if "<error>" in line:
-            block = []
-        if block is not None and len(block) < _MAX_LINES:
+    block: list[str] = []
+    for line in lines:
+        if "<error>" in line or "<pair>" in line:
+            _read(block, parsed)
+            block = [line]
+        elif 0 < len(block) < _MAX_LINES:
             block.append(line)
-        # In <suppcounts>, a count is followed by the name of its suppression.
-        count = _text("count", line) or count
-        if block is None and count.isdigit() and (name := _text("name", line)):
-            parsed.suppressed[name] += int(count)
-        if re.match(
-            r"(==\d+== )?valgrind: +(Fatal|the 'impossible'|m_|Unrecognised|.*[Gg]iving up)"
-            r"|==\d+== FATAL",
-            line,
-        ):
+        if "</error>" in line or "</pair>" in line:
+            _read(block, parsed)
+            block = []
+        if _FAILURE.match(line):
             parsed.fail(line.strip())
+    _read(block, parsed)
     return parsed
