@@ -1,9 +1,12 @@
-"""JUnit and TAP, by their specifications."""
+"""JUnit, TAP and the runners' configuration files, by their specifications."""
 
 import pytest
 
 from sanmatrix.errors import EvidenceError
 from sanmatrix.kinds.command.runners import junit, tap
+from sanmatrix.kinds.command.runners.base import Invocation
+from sanmatrix.kinds.command.runners.libtest import Libtest
+from sanmatrix.kinds.command.runners.pytest import Pytest
 
 pytestmark = pytest.mark.quick
 
@@ -48,3 +51,43 @@ def test_other_xml_is_no_empty_report(tmp_path):
     (path := tmp_path / "r.xml").write_text('<test-run result="Failed"/>')
     with pytest.raises(EvidenceError, match="is not JUnit XML"):
         junit.read(path, "r")
+
+
+def prepared(runner, root, *argv):
+    call = Invocation(argv=list(argv), inherited={}, root=root, work=root, reports=root)
+    runner.prepare(call)
+    return call
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "has_its_own"),
+    [
+        ("pytest.ini", "[pytest]\naddopts = -q\n  --junitxml 'a 1%.xml'", True),
+        ("pytest.ini", "[pytest]\naddopts = -q\n  # --junitxml=a.xml", False),
+        ("setup.cfg", "[tool:pytest]\naddopts = --junit-xml=a.xml", True),
+        ("tox.ini", "[other]\naddopts = --junitxml=a.xml", False),
+        ("pytest.toml", '[pytest]\naddopts = ["--junitxml", "a.xml"]', True),
+        ("pyproject.toml", '[tool.pytest]\naddopts = [\n"--junitxml=a.xml",\n]', True),
+        ("pyproject.toml", '[tool.pytest.ini_options]\naddopts = "--junitxml=a.xml"', True),
+        ("pyproject.toml", "[tool", False),
+    ],
+)
+def test_pytest_is_given_a_report_unless_it_has_its_own(tmp_path, name, text, has_its_own):
+    (tmp_path / name).write_text(text)
+    assert ("PYTEST_ADDOPTS" not in prepared(Pytest(), tmp_path, "pytest").env) == has_its_own
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "takes_options"),
+    [
+        ("[lib]\nharness = false", [], False),
+        ('test = [{ name = "a", harness = false }]', [], False),
+        ("[[test]]\n# harness = false", [], True),
+        ('[[bench]]\nrequired-features = ["a"]\nharness = false', [], True),
+        ("[[bench]]\nharness = false", ["--all-targets"], False),
+    ],
+)
+def test_only_libtests_own_harness_is_given_options(tmp_path, text, words, takes_options):
+    (tmp_path / "Cargo.toml").write_text(text)
+    call = prepared(Libtest(), tmp_path, "cargo", "test", *words)
+    assert ("--report-time" in call.argv) == takes_options

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import tomli
 
@@ -17,29 +18,42 @@ preload = true
 env = { PYTHONMALLOC = "malloc", PYTHONPATH = "{dir}/lib", PYTHONSAFEPATH = "1" }
 options = { detect_leaks = 0 }
 """
-_NATIVE = re.compile(r"ext[_-]modules|mesonpy|scikit_build_core")
+# Build back ends that exist for extensions, and that keep their objects out of the source tree.
+_NATIVE_BACKENDS = ("mesonpy", "scikit_build_core")
 
 
-def _needs_only_setuptools(pyproject: str) -> bool:
-    try:
-        needed = tomli.loads(pyproject).get("build-system", {}).get("requires", ())
-    except tomli.TOMLDecodeError:
-        return False
-    return all(name in ("setuptools", "wheel") for name in needed)
+def _table(data: Any, *keys: str) -> dict[str, Any]:
+    """The table under these keys, or an empty one."""
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
 
 
-def _build(script: str, pyproject: str) -> list[str]:
+def _has_native_backend(system: Mapping[str, Any]) -> bool:
+    return str(system.get("build-backend")).startswith(_NATIVE_BACKENDS)
+
+
+def _build(script: str, system: Mapping[str, Any]) -> list[str]:
     # By default setuptools builds in the source tree, where the next build would find the objects.
-    if script and _needs_only_setuptools(pyproject):
+    if script and all(name in ("setuptools", "wheel") for name in system.get("requires", ())):
         return ["python3", "setup.py", "build", "--build-base={dir}/temp", "--build-lib={dir}/lib"]
     elsewhere = "--config-settings=--build-option=build --build-base={dir}/temp"
     pip = ["python3", "-m", "pip", "install", "--target={dir}/lib", "."]
-    return pip if re.search("mesonpy|scikit_build_core", pyproject) else [*pip, elsewhere]
+    return pip if _has_native_backend(system) else [*pip, elsewhere]
 
 
 def propose(root: Path) -> Task | None:
     script, pyproject = (survey.read(root / name) for name in ("setup.py", "pyproject.toml"))
-    if not _NATIVE.search(script + pyproject):
+    try:
+        tables = tomli.loads(pyproject)
+    except tomli.TOMLDecodeError:
+        tables = {}
+    system = _table(tables, "build-system")
+    if not (
+        "ext_modules" in script
+        or "ext-modules" in _table(tables, "tool", "setuptools")
+        or _has_native_backend(system)
+    ):
         return None
     tests = survey.texts_named(root, r"test.*\.py|.*_test\.py")
     config = pyproject + survey.read(root / "tox.ini") + survey.read(root / "setup.cfg")
@@ -51,7 +65,7 @@ def propose(root: Path) -> Task | None:
         steps = [["python3", "-m", "unittest", "discover", "-s", each] for each in folders]
     return Task(
         found="a Python extension",
-        toml=commands([_build(script, pyproject)], steps if tests else []) + _MORE,
+        toml=commands([_build(script, system)], steps if tests else []) + _MORE,
         guess="" if tests else f"No file is named test*.py. {NO_TESTS}",
         has_tests=bool(tests),
     )

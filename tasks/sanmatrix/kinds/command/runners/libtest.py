@@ -6,8 +6,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import tomli
+
 from sanmatrix import files
 from sanmatrix.kinds.command.runners.base import Invocation, Ran, Runner, Test
+from sanmatrix.matrix.axes import listed
 from sanmatrix.matrix.keys import Words
 from sanmatrix.records import Status
 from sanmatrix.run.launch import Trace
@@ -27,16 +30,26 @@ _ENTRY = re.compile(r"test::__rust_begin_short_backtrace")
 _CLOSURE = re.compile(r"(?!core::)\w+::([\w:#]+)::\{(?:\{closure\}|closure#0)\}")
 
 
+def _has_own_harness(manifest: Path, kinds: Sequence[str]) -> bool:
+    """Whether a target of one of these kinds has `harness = false`."""
+    try:
+        tables = tomli.loads(files.read_text(manifest))
+    except tomli.TOMLDecodeError:
+        # Cargo would refuse it too, so it is a template or a test's input.
+        return False
+    targets = (target for kind in kinds for target in listed(tables.get(kind, [])))
+    return any(isinstance(each, dict) and each.get("harness") is False for each in targets)
+
+
 def _takes_options(call: Invocation) -> bool:
-    """A program with a harness of its own would refuse libtest's."""
+    """Whether libtest's options can be added. A program with its own harness would refuse them."""
     if not call.calls("cargo", "test"):
         return False
-    manifests = (Path(n) for n in files.walk(call.root, call.root) if n.endswith("Cargo.toml"))
-    own = "".join(map(files.read_text, manifests))
+    kinds = ["lib", "bin", "test", "example"]
     # `cargo test` runs benchmarks only if it is asked to.
-    if not {"--all-targets", "--benches", "--bench"} & {*call.argv}:
-        own = re.sub(r"\[\[bench\]\][^\[]*", "", own)
-    return not re.search(r"harness\s*=\s*false", own)
+    kinds += ["bench"] if {"--all-targets", "--benches", "--bench"} & {*call.argv} else []
+    manifests = (Path(n) for n in files.walk(call.root, call.root) if n.endswith("Cargo.toml"))
+    return not any(_has_own_harness(manifest, kinds) for manifest in manifests)
 
 
 def _pass_on(call: Invocation, words: Sequence[str]) -> None:

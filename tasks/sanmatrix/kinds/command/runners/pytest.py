@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import configparser
 import functools
 import os
 import re
@@ -9,6 +10,8 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import tomli
 
 from sanmatrix import files
 from sanmatrix.errors import EvidenceError
@@ -21,9 +24,7 @@ from sanmatrix.run.launch import Trace
 
 _NOT_STARTED = ("failed on setup", "collection failure")
 _REPORT = ("--junitxml", "--junit-xml")
-_IN_A_FILE = re.compile(r"^[^#\n]*--junit-?xml\b[=\s\"',]+([^\s\"',]+)", re.MULTILINE)
 _CONFIGURATIONS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
-_ADDOPTS = re.compile(r"^addopts\s*=.*(?:\n[ \t].*)*", re.MULTILINE)
 _SUMMARY = re.compile(
     r".*\b(?:passed|failed|skipped|deselected|errors?|ran|collected)\b.* in [\d.]+s"
 )
@@ -45,6 +46,23 @@ def _node_id(root: Path, attributes: junit.Attributes) -> str:
     return "::".join([file, *dotted.removeprefix(module).split(".")[1:], name])
 
 
+def _addopts(path: Path) -> list[str]:
+    """The options that a configuration file adds. pytest itself complains of a broken file."""
+    try:
+        if path.suffix == ".toml":
+            tables = tomli.loads(files.read_text(path))
+            table = tables.get("tool", tables).get("pytest", {})
+            added = table.get("ini_options", table).get("addopts", "")
+        else:
+            ini = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
+            ini.read_string(files.read_text(path))
+            section = "tool:pytest" if path.suffix == ".cfg" else "pytest"
+            added = ini.get(section, "addopts", fallback="") or ""
+        return shlex.split(added) if isinstance(added, str) else list(map(str, added))
+    except (ValueError, TypeError, AttributeError, configparser.Error):
+        return []
+
+
 def _own_report(call: Invocation) -> str | None:
     """Where the step, its variable or the project's configuration have it write its report."""
     words = [*shlex.split(call.inherited.get("PYTEST_ADDOPTS", "")), *call.argv]
@@ -52,9 +70,8 @@ def _own_report(call: Invocation) -> str | None:
         return own
     named = (call.root / word.partition("::")[0] for word in call.argv[1:] if word[:1] != "-")
     paths = [path / name for path in (*named, call.root) for name in _CONFIGURATIONS]
-    texts = (files.read_text(path) for path in paths if os.path.isfile(path))
-    found = (_IN_A_FILE.search(each) for text in texts for each in _ADDOPTS.findall(text))
-    return next((each[1] for each in found if each), None)
+    found = (option(_addopts(path), *_REPORT) for path in paths if os.path.isfile(path))
+    return next(filter(None, found), None)
 
 
 def _calls(ran: Ran) -> list[Process]:

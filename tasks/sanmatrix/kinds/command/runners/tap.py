@@ -1,4 +1,8 @@
-"""The Test Anything Protocol, up to its version 14."""
+"""The Test Anything Protocol, up to its version 14.
+
+PyPI's tap.py 3.2 fails `test_tap` in tests/kinds/command/test_formats.py: it excuses a failure
+whose name holds an escaped "# TODO", and does not read subtests. Both would be false passes.
+"""
 
 from __future__ import annotations
 
