@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import itertools
 import math
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,55 +28,17 @@ COMMANDS = {
 }
 
 
-def _bare(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:
-    cell = Cell(
-        name="",
-        task=task.name,
-        kind=task.kind,
-        settings=task.settings,
-        file=matrix.path.name,
-        axes={axis: value for axis, value in point.items() if axis not in axes.AXES},
-        **{axis: value for axis, value in point.items() if axis in axes.AXES},
-    )
-    return replace(cell, name="-".join([task.name, *cell.words.values()]))
-
-
-class _Index:
-    """Finds the rules that match a cell, without trying each. A set of rules is a bit mask."""
-
-    def __init__(self, rules: Sequence[Exclude | Override]) -> None:
-        self._all = (1 << len(rules)) - 1
-        self._limited: dict[str, int] = collections.defaultdict(int)
-        self._allowing: dict[tuple[str, axes.Value | None], int] = collections.defaultdict(int)
-        for number, rule in enumerate(rules):
-            for key, values in rule.where.items():
-                self._limited[key] |= 1 << number
-                for value in values:
-                    self._allowing[key, value] |= 1 << number
-
-    def matching(self, cell: Cell) -> int:
-        found, values = self._all, {**cell.point, "task": cell.task}
-        for key, limited in self._limited.items():
-            found &= ~limited | self._allowing[key, values.get(key)]
-        return found
-
-
-def _numbers(mask: int) -> Iterator[int]:
-    while mask:
-        yield (mask & -mask).bit_length() - 1
-        mask &= mask - 1
-
-
 class _Rules:
-    def __init__(self, matrix: Matrix) -> None:
-        self._matrix = matrix
-        self._overrides, self._excludes = _Index(matrix.overrides), _Index(matrix.excludes)
+    """The excludes and overrides of one task. Cells with the same overrides share settings."""
+
+    def __init__(self, matrix: Matrix, task: Task) -> None:
+        self._matrix, self._task = matrix, task
         self._settings = functools.cache(self._overridden)
 
-    def _overridden(self, task: str, matching: int) -> Settings:
-        settings = self._matrix.tasks[task].settings
+    def _overridden(self, numbers: tuple[int, ...]) -> Settings:
+        settings = self._task.settings
         changes: dict[str, Any] = {}
-        for number in _numbers(matching):
+        for number in numbers:
             for key, value in self._matrix.overrides[number].settings.items():
                 if key in ("env", "options"):
                     changes.setdefault(key, dict(getattr(settings, key))).update(value)
@@ -85,20 +46,35 @@ class _Rules:
                     changes[key] = value
         return replace(settings, **changes) if changes else settings
 
-    def cell_at(self, task: Task, point: Mapping[str, Any]) -> Cell:
-        cell = _bare(self._matrix, task, point)
-        excluding = (self._matrix.excludes[n] for n in _numbers(self._excludes.matching(cell)))
+    def cell_at(self, point: Mapping[str, Any]) -> Cell:
+        matrix, task = self._matrix, self._task
+        cell = Cell(
+            name="",
+            task=task.name,
+            kind=task.kind,
+            settings=task.settings,
+            file=matrix.path.name,
+            axes={axis: value for axis, value in point.items() if axis not in axes.AXES},
+            **{axis: value for axis, value in point.items() if axis in axes.AXES},
+        )
+        own = {**cell.point, "task": task.name}
+
+        def matches(rule: Exclude | Override) -> bool:
+            return all(own.get(key) in values for key, values in rule.where.items())
+
+        overriding = tuple(n for n, rule in enumerate(matrix.overrides) if matches(rule))
         gap = PLATFORMS[cell.platform].gap(SANITIZERS[cell.sanitizer or "none"])
         return replace(
             cell,
-            settings=self._settings(task.name, self._overrides.matching(cell)),
-            absent=next((rule.reason for rule in excluding), gap),
+            name="-".join([task.name, *cell.words.values()]),
+            settings=self._settings(overriding),
+            absent=next((rule.reason for rule in matrix.excludes if matches(rule)), gap),
         )
 
 
 def cell_at(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:
     """The cell of a task at one point, which need not be among the task's own axes."""
-    return _Rules(matrix).cell_at(task, point)
+    return _Rules(matrix, task).cell_at(point)
 
 
 def expand(matrix: Matrix) -> tuple[Cell, ...]:
@@ -108,9 +84,9 @@ def expand(matrix: Matrix) -> tuple[Cell, ...]:
             f"matrix: the axes multiply to {size:,} cells, and the limit is {MAX_CELLS:,}. "
             "Give each task only the axis values that it needs."
         )
-    rules = _Rules(matrix)
+    rules = {name: _Rules(matrix, task) for name, task in matrix.tasks.items()}
     grid = tuple(
-        rules.cell_at(task, dict(zip(task.axes, values, strict=True)))
+        rules[task.name].cell_at(dict(zip(task.axes, values, strict=True)))
         for task in matrix.tasks.values()
         for values in itertools.product(*task.axes.values())
     )

@@ -66,7 +66,7 @@ def _placed(table: Any, at: str, known: Collection[str]) -> set[str]:
 
 
 def _check_values(where: axes.Selector, at: str, having: axes.Selector) -> None:
-    """An entry for a value that no cell has would apply nowhere, in silence."""
+    """Refuse an entry for a value that no cell has, since it would silently apply nowhere."""
     for axis in (axis for axis in where if axis == "llvm" or axis not in axes.AXES):
         if axis not in having:
             raise ConfigError(f'{at}.{axis}: no cell that it is for has the axis "{axis}".')

@@ -41,7 +41,7 @@ def axes_named(texts: Iterable[str]) -> set[str]:
 
 
 def literal(text: str) -> str:
-    """What `fill` makes this very text of."""
+    """Escape a text, so that `fill` returns it unchanged."""
     return re.sub(rf"(?<!\$)\{{({_NAME})\}}", r"{\g<0>}", text)
 
 
