@@ -266,7 +266,7 @@ def test_a_windows_child_joins_its_job_before_it_runs(monkeypatch):
     monkeypatch.setattr(windows, "_kernel", Recorder)
     monkeypatch.setattr(windows, "subprocess", SimpleNamespace(Popen=start))
     monkeypatch.setattr(windows, "psutil", SimpleNamespace(Process=lambda pid: Recorder()))
-    windows.Tree(["a.exe"], {}).kill()
+    windows.WindowsTree(["a.exe"], {}).kill()
     order = ["suspended", "AssignProcessToJobObject", "resume", "TerminateJobObject"]
     assert [call for call in calls if call in order] == order
     assert (ctypes.sizeof(windows.Limits), windows.Limits.flags.offset) == (144, 16)

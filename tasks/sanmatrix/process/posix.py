@@ -16,6 +16,8 @@ from typing import Any
 
 import psutil
 
+from sanmatrix.process.snapshot import family
+
 assert sys.platform != "win32"
 
 _MARK = "SANMATRIX_TREE"
@@ -69,11 +71,9 @@ def _children() -> set[int]:
 
 
 def _kill_with_descendants(pid: int) -> None:
-    with contextlib.suppress(psutil.Error):
-        parent = psutil.Process(pid)
-        for member in [parent, *parent.children(recursive=True)]:
-            with contextlib.suppress(psutil.Error):
-                member.kill()
+    for member in family(pid):
+        with contextlib.suppress(psutil.Error):
+            member.kill()
 
 
 def _set_subreaper(on: bool) -> None:
@@ -112,7 +112,7 @@ def adopting() -> Iterator[None]:
         _set_subreaper(False)
 
 
-class Tree:
+class PosixTree:
     """A child and everything that it starts."""
 
     def __init__(self, argv: list[str], env: dict[str, str], **options: Any) -> None:
@@ -151,15 +151,14 @@ class Tree:
         for pid in psutil.pids():
             with contextlib.suppress(OSError):
                 tops += [pid] if pid and os.getpgid(pid) == self.process.pid else []
-        found: list[psutil.Process] = []
+        found: dict[int, psutil.Process] = {}
         for pid in sorted(tops, key=lambda pid: pid != self.process.pid):
-            with contextlib.suppress(psutil.Error):
-                if (top := psutil.Process(pid)) not in found:
-                    found += [top, *top.children(recursive=True)]
-        return list(dict.fromkeys(found))
+            if pid not in found:
+                found |= {member.pid: member for member in family(pid)}
+        return list(found.values())
 
     def ask_to_end(self) -> None:
-        """Given a moment, make deletes the file that it has half written."""
+        """Send SIGTERM and wait a second, so that make can delete a half-written file."""
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             os.killpg(self.process.pid, signal.SIGTERM)
             self.process.wait(1)

@@ -9,7 +9,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO, Protocol
+from typing import IO
 
 Sink = Callable[[bytes], object]
 
@@ -51,16 +51,8 @@ class Stream:
         return bool(block)
 
 
-class Pump(Protocol):
-    def exited(self, seconds: float) -> bool:
-        """Whether the child ends within that time."""
-
-    def drained(self, seconds: float) -> bool:
-        """Whether both pipes close within that time."""
-
-
 class _Threads:
-    """Works everywhere: Windows cannot poll a pipe, nor macOS a process."""
+    """Waits and reads in threads, since Windows cannot poll a pipe, nor macOS a process."""
 
     def __init__(self, child: subprocess.Popen[bytes], streams: Sequence[Stream]) -> None:
         self._waiter = threading.Thread(target=child.wait, daemon=True)
@@ -77,17 +69,19 @@ class _Threads:
                 pass
 
     def exited(self, seconds: float) -> bool:
+        """Whether the child ends within that time."""
         self._waiter.join(seconds)
         return not self._waiter.is_alive()
 
     def drained(self, seconds: float) -> bool:
+        """Whether both pipes close within that time."""
         for reader in self._readers:
             reader.join(seconds)
         return not any(reader.is_alive() for reader in self._readers)
 
 
 class _Polled:
-    """For Linux. Starting three threads for each child would be most of the harness's own time."""
+    """Polls, on Linux. Three threads for each child would take most of the harness's own time."""
 
     def __init__(
         self, child: subprocess.Popen[bytes], streams: Sequence[Stream], pidfd: int
@@ -115,6 +109,9 @@ class _Polled:
 
     def drained(self, seconds: float) -> bool:
         return self._until(lambda: all(stream.pipe.closed for stream in self._streams), seconds)
+
+
+Pump = _Threads | _Polled
 
 
 def _pidfd(pid: int) -> int | None:

@@ -55,7 +55,7 @@ class Finished:
 
     @property
     def crashed(self) -> bool:
-        """A signal ended it or, on Windows, an exception."""
+        """Whether a signal ended it or, on Windows, an exception."""
         return self.code < 0 or self.code >= 0x80000000
 
     @property
@@ -185,7 +185,7 @@ def _await_descendants(
 
 
 def _locate(program: str, env: Mapping[str, str], cwd: Path | None) -> str:
-    """Windows would search our own PATH and folder, where the child's are meant."""
+    """Find a program by the child's PATH and folder. Windows would search our own."""
     if os.path.dirname(program):
         return os.path.join(cwd.absolute() if cwd else "", program)
     return shutil.which(program, path=env.get("PATH")) or program
@@ -194,9 +194,7 @@ def _locate(program: str, env: Mapping[str, str], cwd: Path | None) -> str:
 def resident_bytes(pid: int) -> int:
     """The resident memory of a process and its descendants, or 0 if it is gone."""
     total = 0
-    with contextlib.suppress(psutil.Error):
-        root = psutil.Process(pid)
-        for member in [root, *root.children(recursive=True)]:
-            with contextlib.suppress(psutil.Error):
-                total += member.memory_info().rss
+    for member in snapshot.family(pid):
+        with contextlib.suppress(psutil.Error):
+            total += member.memory_info().rss
     return total

@@ -58,8 +58,17 @@ class Running:
     mappings: list[Mapping] = field(default_factory=list)
 
 
+def family(pid: int) -> list[psutil.Process]:
+    """A process and its descendants that are not orphaned, or none if it is gone."""
+    try:
+        top = psutil.Process(pid)
+        return [top, *top.children(recursive=True)]
+    except psutil.Error:
+        return []
+
+
 def take(members: Iterable[psutil.Process]) -> tuple[Running, ...]:
-    """This stops the processes for good, so the caller must kill them."""
+    """Describe the processes. They stay stopped, so the caller must kill them."""
     found = []
     for member in members:
         with contextlib.suppress(psutil.Error):

@@ -14,9 +14,11 @@ import psutil
 from sanmatrix.errors import StoppedError
 
 if sys.platform == "win32":
-    from sanmatrix.process.windows import Tree, adopting
+    from sanmatrix.process.windows import WindowsTree as Tree
+    from sanmatrix.process.windows import adopting
 else:
-    from sanmatrix.process.posix import Tree, adopting
+    from sanmatrix.process.posix import PosixTree as Tree
+    from sanmatrix.process.posix import adopting
 
 __all__ = ["Tree", "started", "stopped", "stopping", "supervised", "time_limit"]
 

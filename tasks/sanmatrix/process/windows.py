@@ -10,6 +10,8 @@ from typing import Any
 
 import psutil
 
+from sanmatrix.process.snapshot import family
+
 CREATE_SUSPENDED = 0x4
 CREATE_NEW_PROCESS_GROUP = 0x200
 KILL_ON_JOB_CLOSE = 0x2000
@@ -51,7 +53,7 @@ def _kernel() -> Any:
     return kernel
 
 
-class Tree:
+class WindowsTree:
     """A child and everything that it starts. The job dies with us, however we end."""
 
     def __init__(self, argv: list[str], env: dict[str, str], **options: Any) -> None:
@@ -83,12 +85,7 @@ class Tree:
         return bool(counts.active)
 
     def members(self) -> list[psutil.Process]:
-        """The child and those of its descendants that have not been orphaned."""
-        try:
-            top = psutil.Process(self.process.pid)
-            return [top, *top.children(recursive=True)]
-        except psutil.Error:
-            return []
+        return family(self.process.pid)
 
     def kill(self) -> None:
         self._kernel.TerminateJobObject(self._job, 1)
