@@ -55,7 +55,7 @@ class CellRun(Generic[Keys, Options]):
         return BuildCache(self.space, tools.llvm, self.matrix.cache_mib, forker)
 
     @functools.cached_property
-    def alive2(self) -> alive2.Alive2:
+    def alive2(self) -> alive2.AliveTvBinary:
         tools, root = self.target.tools, self.space.root
         pin, key = tools.pins.alive2, f"{self.cell.file}: tools.alive2.inputs"
         found = alive2.provision(

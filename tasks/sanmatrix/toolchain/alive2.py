@@ -5,23 +5,30 @@ from __future__ import annotations
 import functools
 import os
 import re
+import shlex
 import shutil
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
-from sanmatrix import files, process
+from sanmatrix import files, locks, process
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Note
 from sanmatrix.pins import Alive2Pin, version_range
 from sanmatrix.sanitizers.platforms import host_name
-from sanmatrix.toolchain import alive2_sources as sources
-from sanmatrix.toolchain.llvm import Llvm
+from sanmatrix.toolchain import download
+from sanmatrix.toolchain.llvm import EXE, Llvm
 from sanmatrix.toolchain.store import Store
 
 COMMITS = {"v21.0": "913e1556032ee70a9ebf147b5a0c7e10086b7490"}
+PROGRAM = f"alive-tv{EXE}"
+# A user's command may have to build LLVM first.
+INSTALL_SECONDS = 6 * 3600
+
+Fill = Callable[[Sequence[str], Mapping[str, str]], list[str]]
 
 _DIRTY = "-dirty"
 # What the loaders of glibc, musl and macOS say.
@@ -32,7 +39,7 @@ _UNLOADABLE = re.compile(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Alive2:
+class AliveTvBinary:
     path: Path
     version: str
     commit: str
@@ -42,7 +49,7 @@ class Alive2:
 
     @property
     def patched(self) -> bool:
-        """It was built from `commit` with changes, as Homebrew's is for a newer LLVM."""
+        """Whether it was built from `commit` with changes, as Homebrew's is for a newer LLVM."""
         return self.version.endswith(_DIRTY)
 
     @property
@@ -100,7 +107,7 @@ def _ask(path: Path, option: str, pattern: str, source: str) -> str:
     )
 
 
-def identify(path: Path, pin: Alive2Pin, llvm: Llvm, source: str) -> Alive2:
+def identify(path: Path, pin: Alive2Pin, llvm: Llvm, source: str) -> AliveTvBinary:
     if not path.is_file():
         raise ToolError(f"{source}: there is no file {path}. Name the alive-tv program itself.")
     version = _ask(path, "--help", r"Alive2.*\nversion (\S+)", source)
@@ -120,7 +127,7 @@ def identify(path: Path, pin: Alive2Pin, llvm: Llvm, source: str) -> Alive2:
             f"{source}: {path} is linked with LLVM {linked}, which cannot read the IR of LLVM "
             f"{llvm.version}. Use one linked with LLVM {llvm.major}, or lower tools.llvm.version."
         )
-    return Alive2(
+    return AliveTvBinary(
         path=path,
         version=version,
         commit=_revision(version),
@@ -130,40 +137,74 @@ def identify(path: Path, pin: Alive2Pin, llvm: Llvm, source: str) -> Alive2:
     )
 
 
-@dataclass(frozen=True)
-class _Install:
-    """A source that fills a folder of the cache."""
+def program_in(folder: Path) -> Path | None:
+    """The `alive-tv` in `folder` or its `bin`, or the same under an archive's top folder."""
+    for pattern in (PROGRAM, f"bin/{PROGRAM}", f"*/{PROGRAM}", f"*/bin/{PROGRAM}"):
+        if found := sorted(path for path in folder.glob(pattern) if path.is_file()):
+            return found[0]
+    return None
 
-    source: str
-    name: str
-    fill: Callable[[Path], None]
+
+def _run_logged(
+    commands: Sequence[Sequence[str]], log: Path, cwd: Path | None, env: Mapping[str, str]
+) -> None:
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("wb", buffering=0) as stream:
+        for argv in commands:
+            stream.write(os.fsencode(f"$ {shlex.join(argv)}\n"))
+            done = process.run(
+                argv,
+                timeout=INSTALL_SECONDS,
+                cwd=cwd,
+                env={**os.environ, **env},
+                stdout=stream.write,
+                stderr=stream.write,
+                output_limit=1 << 40,
+            )
+            if not done.ok:
+                exited = done.ending in (process.Ending.EXITED, process.Ending.OUTLIVED)
+                how = f"exit code {done.code}" if exited else f"stopped after {done.seconds:.0f} s"
+                tail = "\n".join(files.read_text(log)[-8000:].splitlines()[-20:])
+                raise ToolError(
+                    f"`{shlex.join(argv)}` did not install alive-tv ({how}). "
+                    f"The end of {log}:\n{tail}"
+                )
 
 
-def _installs(
-    pin: Alive2Pin,
-    store: Store,
-    root: Path,
-    llvm: Llvm,
-    fill: sources.Fill,
-    inputs_digest: Callable[[], str],
-) -> Iterator[_Install]:
-    def name(*parts: object) -> str:
-        key = files.digest(pin.version, pin.llvm, host_name(), llvm.major, *parts)
-        return f"alive2-{pin.version}-{key[:16]}"
+def _brewed(brew: str) -> Path | None:
+    done = process.run([brew, "--prefix", "alive2"], timeout=300)
+    prefix = os.fsdecode(done.stdout).strip()
+    return program_in(Path(prefix)) if done.ok and prefix else None
 
-    if archive := pin.archives.get(host_name()):
-        unpack = functools.partial(sources.from_archive, archive, store)
-        yield _Install("archive", name(archive["sha256"].lower()), unpack)
-    if pin.install:
-        run = functools.partial(sources.from_commands, pin, store, root, llvm, fill)
-        yield _Install("install", name(pin.install, inputs_digest()), run)
+
+def from_homebrew(brew: str, store: Store) -> Path:
+    """Homebrew's own copy. A copy in our cache would lose its libraries at the next upgrade."""
+    if found := _brewed(brew):
+        return found
+    log = store.folder / "logs" / "alive2-homebrew.log"
+    try:
+        with locks.held(store.folder / "tools" / "alive2-homebrew.lock", "alive-tv", store.emit):
+            if not _brewed(brew):
+                store.emit(Note(f"running `brew install alive2`; its output goes to {log}"))
+                _run_logged([[brew, "install", "alive2"]], log, None, {})
+    except OSError as error:
+        raise ToolError(
+            f"cannot write to {store.folder}: {error.strerror or error}. "
+            "Set SANMATRIX_CACHE to a folder that can be written."
+        ) from error
+    if found := _brewed(brew):
+        return found
+    raise ToolError(
+        f"`brew install alive2` ran, but `brew --prefix alive2` holds no {PROGRAM}. "
+        "Try `brew reinstall alive2`."
+    )
 
 
 def _on_path() -> Iterator[Path]:
     """Every `alive-tv` on PATH, each once."""
     seen = set()
     for folder in filter(None, os.get_exec_path()):
-        path = Path(folder, sources.PROGRAM).absolute()
+        path = Path(folder, PROGRAM).absolute()
         if os.path.isfile(path) and os.access(path, os.X_OK) and path.resolve() not in seen:
             seen.add(path.resolve())
             yield path
@@ -189,47 +230,89 @@ def _no_source(pin: Alive2Pin, passed_over: list[str]) -> ToolError:
     return ToolError("\n".join(lines))
 
 
-def _first(
-    pin: Alive2Pin, store: Store, root: Path, llvm: Llvm, lazy_installs: Iterator[_Install]
-) -> Alive2:
-    def held(folder: Path, source: str) -> Alive2:
-        return identify(sources.program_in(folder) or folder / sources.PROGRAM, pin, llvm, source)
+@dataclass(frozen=True)
+class _Search:
+    """Tries the sources of `alive-tv` in their order."""
 
-    for source, named in (
-        ("ALIVE_TV", os.environ.get("ALIVE_TV")),
-        ("tools.alive2.path", pin.path),
-    ):
-        if named:
-            return identify(root.absolute() / os.path.expanduser(named), pin, llvm, source)
+    pin: Alive2Pin
+    store: Store
+    root: Path
+    llvm: Llvm
+    fill: Fill
 
-    installs = list(lazy_installs)
-    for install in installs:
-        if folder := store.find(install.name):
+    def _held(self, folder: Path, source: str) -> AliveTvBinary:
+        return identify(program_in(folder) or folder / PROGRAM, self.pin, self.llvm, source)
+
+    def _unpack(self, out: Path, scratch: str) -> None:
+        archive, packed = self.pin.archives[host_name()], Path(scratch, "archive")
+        download.fetch(archive["url"], archive["sha256"], packed, "alive-tv", self.store.emit)
+        download.unpack(packed, out)
+        if not (program := program_in(out)):
+            raise ToolError(
+                f"{download.shown(archive['url'])} holds no {PROGRAM}. It must have {PROGRAM} or "
+                f"bin/{PROGRAM}, at the top or in one folder."
+            )
+        # Some zip tools keep no modes.
+        program.chmod(0o755)
+
+    def _run_commands(self, out: Path, scratch: str) -> None:
+        log, version = self.store.folder / "logs" / f"{out.name}.log", self.pin.version
+        self.store.emit(Note(f"running tools.alive2.install; its output goes to {log}"))
+        env = {"ALIVE2_VERSION": version, "LLVM_PREFIX": str(self.llvm.prefix), "PREFIX": str(out)}
+        values = {"dir": scratch, "out": str(out), "version": version}
+        _run_logged([self.fill(each, values) for each in self.pin.install], log, self.root, env)
+        if not program_in(out):
+            raise ToolError(
+                f"tools.alive2.install ran, but left no {PROGRAM} or bin/{PROGRAM} in {{out}} "
+                f"($PREFIX). Copy it there: {{dir}} is deleted afterwards. Its output is in {log}."
+            )
+
+    def _install(self, source: str, out: Path) -> None:
+        # Beside the install, because the system's temporary folder is often small or `noexec`.
+        work = tempfile.TemporaryDirectory(
+            prefix=".work-", dir=out.parent, ignore_cleanup_errors=True
+        )
+        with work as scratch:
+            (self._unpack if source == "archive" else self._run_commands)(out, scratch)
+        self._held(out, source)
+
+    def _cache_name(self, *parts: object) -> str:
+        key = files.digest(self.pin.version, self.pin.llvm, host_name(), self.llvm.major, *parts)
+        return f"alive2-{self.pin.version}-{key[:16]}"
+
+    def first(self, inputs_digest: Callable[[], str]) -> AliveTvBinary:
+        pin, store, llvm = self.pin, self.store, self.llvm
+        given = {"ALIVE_TV": os.environ.get("ALIVE_TV"), "tools.alive2.path": pin.path}
+        for source, named in given.items():
+            if named:
+                return identify(self.root.absolute() / os.path.expanduser(named), pin, llvm, source)
+
+        installs = {}
+        if archive := pin.archives.get(host_name()):
+            installs["archive"] = self._cache_name(archive["sha256"].lower())
+        if pin.install:
+            installs["install"] = self._cache_name(pin.install, inputs_digest())
+        for source, name in installs.items():
+            if folder := store.find(name):
+                try:
+                    return self._held(folder, source)
+                except ToolError as error:
+                    raise ToolError(f"{error}\nTo install it again, delete {folder}.") from error
+
+        passed_over = []
+        for path in _on_path():
             try:
-                return held(folder, install.source)
+                return identify(path, pin, llvm, "PATH")
             except ToolError as error:
-                raise ToolError(f"{error}\nTo install it again, delete {folder}.") from error
+                passed_over.append(str(error))
+                store.emit(Note(f"passed over on {error}"))
 
-    passed_over = []
-    for path in _on_path():
-        try:
-            return identify(path, pin, llvm, "PATH")
-        except ToolError as error:
-            passed_over.append(str(error))
-            store.emit(Note(f"passed over on {error}"))
-
-    if installs:
-        first = installs[0]
-
-        def fill_and_check(out: Path) -> None:
-            first.fill(out)
-            held(out, first.source)
-
-        folder = store.ensure(first.name, f"alive-tv {pin.version}", fill_and_check)
-        return held(folder, first.source)
-    if pin.homebrew and (brew := shutil.which("brew")):
-        return identify(sources.from_homebrew(brew, store), pin, llvm, "Homebrew")
-    raise _no_source(pin, passed_over)
+        for source, name in installs.items():
+            install = functools.partial(self._install, source)
+            return self._held(store.ensure(name, f"alive-tv {pin.version}", install), source)
+        if pin.homebrew and (brew := shutil.which("brew")):
+            return identify(from_homebrew(brew, store), pin, llvm, "Homebrew")
+        raise _no_source(pin, passed_over)
 
 
 def provision(
@@ -237,15 +320,15 @@ def provision(
     store: Store,
     root: Path,
     llvm: Llvm,
-    fill: sources.Fill,
+    fill: Fill,
     inputs_digest: Callable[[], str],
-) -> Alive2:
+) -> AliveTvBinary:
     """The pinned `alive-tv`.
 
     `fill` expands the placeholders of one `install` command, given `dir`, `out` and `version`.
     `inputs_digest` hashes the files that `pin.inputs` names.
     """
-    found = _first(pin, store, root, llvm, _installs(pin, store, root, llvm, fill, inputs_digest))
+    found = _Search(pin, store, root, llvm, fill).first(inputs_digest)
     if found.llvm_is_newer:
         store.emit(
             Note(

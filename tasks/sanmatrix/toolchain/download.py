@@ -79,8 +79,11 @@ def _attempt(url: str, target: Path, label: str, emit: Listener) -> str:
     return state.hexdigest()
 
 
-def _retried(url: str, target: Path, label: str, emit: Listener) -> str:
+def fetch(url: str, sha256: str, target: Path, title: str, emit: Listener) -> None:
+    """Download `url` to `target`, which afterwards has that hash or does not exist."""
     import tenacity
+
+    label = f"downloading {title}"
 
     def say(state: tenacity.RetryCallState) -> None:
         fault = state.outcome and state.outcome.exception()
@@ -93,31 +96,26 @@ def _retried(url: str, target: Path, label: str, emit: Listener) -> str:
         before_sleep=say,
         reraise=True,
     )
+    found = None
     try:
-        return retrying(_attempt, url, target, label, emit)
+        found = retrying(_attempt, url, target, label, emit)
     except _TransientError as fault:
         raise ToolError(
             f"cannot download {shown(url)} in {_TRIES} tries: {fault}. "
             "Check the network and HTTPS_PROXY, or try again later."
         ) from None
-
-
-def fetch(url: str, sha256: str, target: Path, title: str, emit: Listener) -> None:
-    """Download `url` to `target`, which afterwards has that hash or does not exist."""
-    try:
-        found = _retried(url, target, f"downloading {title}", emit)
+    finally:
         if found != sha256.lower():
-            raise ToolError(
-                f"{shown(url)} has the SHA-256 {found}, but {sha256.lower()} is expected. "
-                "Nothing of it was used. Change sha256 only if you trust the new file."
-            )
-    except BaseException:
-        target.unlink(missing_ok=True)
-        raise
+            target.unlink(missing_ok=True)
+    if found != sha256.lower():
+        raise ToolError(
+            f"{shown(url)} has the SHA-256 {found}, but {sha256.lower()} is expected. "
+            "Nothing of it was used. Change sha256 only if you trust the new file."
+        )
 
 
 def _as_tar(archive: Path) -> Path:
-    """Python unpacks a zip without its links and modes, so a zip is packed again as a tar."""
+    """Pack a zip again as a tar, since Python unpacks a zip without its links and modes."""
     with (
         zipfile.ZipFile(archive) as zipped,
         tarfile.open(packed := archive.with_suffix(".repacked"), "w") as tar,
