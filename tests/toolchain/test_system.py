@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sanmatrix.toolchain import system
+from sanmatrix.toolchain import llvm
 from support import why
 
 SOURCE = """
@@ -32,5 +32,5 @@ def test_a_build_sees_the_system_unless_it_opts_out(project):
 @pytest.mark.parametrize("header", ["usr/include/pthread.h", "none"])
 def test_a_host_with_no_or_broken_headers_still_works(project, monkeypatch, header):
     project.write(f"host/{header}", "#error\n")
-    monkeypatch.setattr(system, "ROOT", project.root / "host")
+    monkeypatch.setattr(llvm, "SYSTEM_ROOT", project.root / "host")
     assert built_against(project) == ("private", [False, False])

@@ -19,6 +19,8 @@ from sanmatrix.toolchain.store import Store
 
 PACKAGES = ("clang", "clangxx", "compiler-rt", "llvm-tools", "lld")
 EXE = ".exe" if os.name == "nt" else ""
+SYSTEM_ROOT = Path("/")
+_PROBE = "#include <pthread.h>\n#include <string>\nint main() { return std::string().size(); }\n"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,13 +85,13 @@ class Llvm:
 
     @property
     def library_flags(self) -> list[str]:
-        """They let a program find libomp and libstdc++. Newer packages say so in a .cfg file."""
+        """Flags that let a program find libomp and libstdc++, unless a .cfg file has them."""
         lacks = self.source == "conda-forge" and not any(self.prefix.glob("bin/*-clang.cfg"))
         return [f"-Wl,-rpath,{self.prefix / 'lib'}"] if lacks and "linux" in self.triple else []
 
     @property
     def archer(self) -> Path | None:
-        """conda-forge ships it under a name by which OpenMP does not find it."""
+        """TSan's OpenMP library, which conda-forge ships under a name that OpenMP cannot find."""
         return next(iter(sorted(self.prefix.glob("lib/libarcher.so*"))), None)
 
     def require_runtimes(self, sanitizer: Sanitizer) -> None:
@@ -130,7 +132,7 @@ def identify(prefix: Path, pin: LlvmPin, source: str) -> Llvm:
 
 
 def provision(pin: LlvmPin, store: Store, *, one_of_several: bool = False) -> Llvm:
-    """The user's own LLVM cannot be each of several, so it then serves only its own version."""
+    """The pinned LLVM. Along an `llvm` axis, the user's own serves only its own version."""
     if own := os.environ.get("SANMATRIX_LLVM"):
         held_to = LlvmPin(version=">=0") if one_of_several else pin
         found = identify(Path(own).expanduser().absolute(), held_to, "SANMATRIX_LLVM")
@@ -139,3 +141,19 @@ def provision(pin: LlvmPin, store: Store, *, one_of_several: bool = False) -> Ll
     specs = [conda.spec(name, version_range(pin.version)) for name in PACKAGES]
     prefix = conda.environment(store, f"llvm-{pin.version}", f"LLVM {pin.version}", specs)
     return identify(conda.bin_folder(prefix).parent, pin, "conda-forge")
+
+
+def system_flags(llvm: Llvm, store: Store) -> list[str]:
+    """The flags that show clang the system's headers and libraries, if it can build with those."""
+    wanted = [f"--sysroot={SYSTEM_ROOT}"]
+    if not (header := SYSTEM_ROOT / "usr/include/pthread.h").is_file():
+        return []
+
+    def try_out(folder: Path) -> None:
+        (folder / "probe.cpp").write_text(_PROBE)
+        argv: list[str | Path] = [llvm.tool("clang++"), *wanted, "probe.cpp", "-o", "works"]
+        process.run([*argv, *["-fuse-ld=lld"] * bool(llvm.find("ld.lld"))], cwd=folder, timeout=300)
+
+    made_of = files.digest(llvm.identity, SYSTEM_ROOT, os.stat(header).st_ctime_ns)
+    folder = store.ensure(f"system-{made_of[:12]}", "a probe of the system's headers", try_out)
+    return wanted if (folder / "works").is_file() else []

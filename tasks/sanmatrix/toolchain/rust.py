@@ -1,10 +1,11 @@
-"""Rust with nightly features: a dated nightly through rustup, or else conda-forge's release."""
+"""Installs Rust: a dated nightly or else conda-forge's release, and sanitized sysroots for it."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,9 +17,22 @@ from sanmatrix.toolchain import conda
 from sanmatrix.toolchain.llvm import EXE
 from sanmatrix.toolchain.store import Store
 
+_MANIFEST = """\
+[package]
+name = "sanmatrix-std"
+version = "0.0.0"
+edition = "2021"
+
+[lib]
+path = "lib.rs"
+
+[workspace]
+"""
+_PROFILE = {"OPT_LEVEL": "1", "DEBUG": "line-tables-only", "PANIC": "unwind", "LTO": "off"}
+
 
 @dataclass(frozen=True, kw_only=True)
-class Rust:
+class RustToolchain:
     bin: Path
     version: str
     llvm: str
@@ -56,12 +70,12 @@ class Rust:
         }
 
 
-def _identify(folder: Path) -> Rust:
+def _identify(folder: Path) -> RustToolchain:
     done = process.run([folder / f"rustc{EXE}", "-vV"], timeout=60)
     facts = dict(re.findall(r"^([\w -]+): (.+?)\r?$", done.text, re.MULTILINE))
     if not (done.ok and {"release", "host"} <= facts.keys()):
         raise ToolError(f"{folder / 'rustc'} -vV did not answer as rustc does: {done.tail(3)}")
-    return Rust(
+    return RustToolchain(
         bin=folder,
         version=facts["release"],
         llvm=facts.get("LLVM version", "unknown"),
@@ -89,11 +103,11 @@ def _fallback(version: str) -> tuple[str, list[str]]:
     return f"rust-{version}", [f"rust =={version}", f"rust-src =={version}"]
 
 
-def _in_rustup_home(home: Path) -> Rust:
+def _in_rustup_home(home: Path) -> RustToolchain:
     return _identify(next(home.glob("toolchains/*/bin")))
 
 
-def cached(pin: RustPin, store: Store) -> Rust | None:
+def cached(pin: RustPin, store: Store) -> RustToolchain | None:
     if home := store.find(f"rust-nightly-{pin.nightly}"):
         return _in_rustup_home(home)
     if pin.fallback and (prefix := store.find(conda.install_name(*_fallback(pin.fallback)))):
@@ -101,7 +115,7 @@ def cached(pin: RustPin, store: Store) -> Rust | None:
     return None
 
 
-def provision(pin: RustPin, store: Store) -> Rust:
+def provision(pin: RustPin, store: Store) -> RustToolchain:
     if found := cached(pin, store):
         return found
     toolchain = f"nightly-{pin.nightly}"
@@ -122,3 +136,44 @@ def provision(pin: RustPin, store: Store) -> Rust:
     return _identify(
         conda.bin_folder(conda.environment(store, name, f"Rust {pin.fallback}", specs))
     )
+
+
+def sysroot(
+    store: Store, rust: RustToolchain, target: str, sanitizer: str | None, env: Mapping[str, str]
+) -> Path:
+    """Rebuild the standard library with a sanitizer, as a sysroot. Cargo must link in `env`.
+
+    The precompiled one hides bugs from ASan, and makes a correct `Arc<Mutex>` a race under TSan.
+    It is built once a machine, and Cargo projects, doc tests and single files share it at every
+    opt level.
+    """
+    # Bitcode lets a project link it with LTO.
+    flags = ["-Cforce-frame-pointers=yes", "-Cembed-bitcode=yes"]
+    flags += [f"-Zsanitizer={sanitizer}"] if sanitizer else []
+
+    def build(folder: Path) -> None:
+        work = files.fresh_folder(folder / "work")
+        (work / "Cargo.toml").write_text(_MANIFEST)
+        (work / "lib.rs").write_text("")
+        settings = {f"CARGO_PROFILE_RELEASE_{key}": value for key, value in _PROFILE.items()}
+        settings["CARGO_ENCODED_RUSTFLAGS"] = "\x1f".join(flags)
+        settings["CARGO_TARGET_DIR"] = settings["CARGO_BUILD_BUILD_DIR"] = str(work / "target")
+        argv = [str(rust.cargo), "build", "--release", "--target", target]
+        argv += ["-Zbuild-std=std,panic_abort,panic_unwind,proc_macro,test"]
+        done = process.run(argv, cwd=work, env={**env, **settings}, timeout=3600)
+        if not done.ok:
+            raise ToolError(
+                "cannot rebuild Rust's standard library with -Zbuild-std. It needs the crate "
+                "registry once; tools.rust.build_std = false does without it, and leaves std "
+                f"unchecked.\n{done.tail(8)}"
+            )
+        libraries = files.fresh_folder(folder / "lib" / "rustlib" / target / "lib")
+        for path in (work / "target" / target / "release" / "deps").iterdir():
+            if path.suffix in (".rlib", ".rmeta") and "sanmatrix_std" not in path.name:
+                path.rename(libraries / path.name)
+        shutil.rmtree(work)
+
+    made_of = files.digest(rust.identity, target, flags, _PROFILE)
+    name = f"rust-std-{sanitizer or 'plain'}-{made_of[:8]}"
+    title = f"Rust's standard library for {sanitizer or target} (it takes minutes)"
+    return store.ensure(name, title, build)

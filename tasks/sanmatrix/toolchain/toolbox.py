@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Listener, Note
 from sanmatrix.pins import Pins
-from sanmatrix.toolchain import llvm, native, runners, rust, rust_std, system
+from sanmatrix.toolchain import llvm, native, runners, rust
 from sanmatrix.toolchain.store import Store
 
 Made = TypeVar("Made")
@@ -37,7 +37,7 @@ class Toolbox:
         return found
 
     @functools.cached_property
-    def rust(self) -> rust.Rust:
+    def rust(self) -> rust.RustToolchain:
         found = rust.provision(self.pins.rust, self.store)
         self.used["rust"] = found.describe()
         self.store.emit(Note(f"using {found}"))
@@ -58,7 +58,7 @@ class Toolbox:
 
     @functools.cached_property
     def system_flags(self) -> list[str]:
-        found = system.flags(self.llvm, self.store)
+        found = llvm.system_flags(self.llvm, self.store)
         self.used["llvm"]["sysroot"] = "system" if found else "private"
         return found
 
@@ -86,5 +86,5 @@ class Toolbox:
     def rust_sysroot(self, target: str, sanitizer: str | None, env: Mapping[str, str]) -> Path:
         return self.once(
             ("sysroot", target, sanitizer),
-            lambda: rust_std.sysroot(self.store, self.rust, target, sanitizer, env),
+            lambda: rust.sysroot(self.store, self.rust, target, sanitizer, env),
         )
