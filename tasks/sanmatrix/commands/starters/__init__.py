@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from sanmatrix import process
 from sanmatrix.commands.starters import (
     autotools,
     cargo,
@@ -14,17 +16,17 @@ from sanmatrix.commands.starters import (
     make,
     meson,
     python,
-    scratch,
     survey,
 )
-from sanmatrix.commands.starters.task import Task
+from sanmatrix.commands.starters.scratch import Scratch
+from sanmatrix.commands.starters.task import Proposal
 
 # Those that are asked, the best first.
 _ASKED = (cmake, meson, autotools, make)
 
 
-def _proposals(copy: scratch.Scratch) -> Iterator[Task | None]:
-    """Asking takes time, so each comes only if the earlier ones will not do."""
+def _proposals(copy: Scratch) -> Iterator[Proposal | None]:
+    """Yield each build system's proposal lazily, since asking a build system takes time."""
     root = copy.root
     yield from (cargo.propose(root), python.propose(root))
     folders = sorted(each.name for each in root.iterdir() if each.is_dir())
@@ -36,10 +38,12 @@ def _proposals(copy: scratch.Scratch) -> Iterator[Task | None]:
         yield lit.propose(copy) if source == "." else None
 
 
-def best_for(root: Path) -> Task:
-    """A task with a test command comes before one without, and a sure one before a guess."""
-    found: list[Task] = []
-    with scratch.of(root.resolve()) as copy:
+def best_for(root: Path) -> Proposal:
+    """Choose a proposal: one with tests before one without, and a sure one before a guess."""
+    found: list[Proposal] = []
+    temporary = tempfile.TemporaryDirectory(prefix="sanmatrix-", ignore_cleanup_errors=True)
+    with temporary as folder, process.supervised():
+        copy = Scratch(root.resolve(), Path(folder).resolve())
         for task in filter(None, _proposals(copy)):
             if task.has_tests and not task.guess:
                 return task

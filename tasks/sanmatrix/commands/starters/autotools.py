@@ -7,9 +7,9 @@ import re
 import shlex
 
 from sanmatrix import files
-from sanmatrix.commands.starters import make, switches
-from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
-from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, unasked, word
+from sanmatrix.commands.starters import make
+from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch, until_tests
+from sanmatrix.commands.starters.task import NO_TESTS, Proposal, commands, unasked, word
 
 FILES = ("configure.ac", "configure.in")
 _BUILD = ["make", "-C", "{dir}", "-j{jobs}"]
@@ -33,7 +33,7 @@ def _test_target(scratch: Scratch, words: list[str]) -> str | None:
     return "check" if re.search(rb"(?m)^(TESTS = \s*\S|check-local:)", printed) else None
 
 
-def propose(scratch: Scratch, source: str) -> Task | None:
+def propose(scratch: Scratch, source: str) -> Proposal | None:
     if source != ".":
         return None
     try:
@@ -43,9 +43,9 @@ def propose(scratch: Scratch, source: str) -> Task | None:
         if not target:
             offered = os.fsdecode(scratch.ask(scratch.copy / "configure", "--help"))
             flips = {each: each for each in re.findall(r"--enable-[a-z][\w-]*test[\w-]*", offered)}
-            words = switches.until_tests(flips, lambda some: bool(_test_target(scratch, some)))
+            words = until_tests(flips, lambda some: bool(_test_target(scratch, some)))
             target = _test_target(scratch, words) if words else None
     except NoAnswerError as error:
         return unasked(_FOUND, _toml([], "check"), error)
     guess = "" if target else f"Its makefiles have no tests. {NO_TESTS}"
-    return Task(found=_FOUND, toml=_toml(words, target), guess=guess, has_tests=bool(target))
+    return Proposal(found=_FOUND, toml=_toml(words, target), guess=guess, has_tests=bool(target))

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sanmatrix.commands.starters import survey, switches
-from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
-from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, folder, unasked, word
+from sanmatrix.commands.starters import survey
+from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch, until_tests
+from sanmatrix.commands.starters.task import NO_TESTS, Proposal, commands, folder, unasked, word
 
 FILES = ("CMakeLists.txt",)
 _WHY = '# The build type "None" adds no -O flag to the cell\'s.\n'
@@ -75,7 +75,7 @@ def _configure(scratch: Scratch, source: str, words: tuple[str, ...]) -> _Config
     )
 
 
-def propose(scratch: Scratch, source: str) -> Task:
+def propose(scratch: Scratch, source: str) -> Proposal:
     configured = functools.cache(functools.partial(_configure, scratch, source))
     configure = ["cmake", "-S", folder(source), "-B", "{dir}", "-DCMAKE_BUILD_TYPE=None"]
 
@@ -85,7 +85,7 @@ def propose(scratch: Scratch, source: str) -> Task:
         return now.tests or (now.check != before.check) or len(now.programs) > len(before.programs)
 
     try:
-        words = [] if configured(()).tests else switches.until_tests(configured(()).flips, count)
+        words = [] if configured(()).tests else until_tests(configured(()).flips, count)
     except NoAnswerError as error:
         return unasked("a CMake project", commands([configure, _BUILD], [_CTEST], _WHY), error)
     found, guess = configured(tuple(words)), ""
@@ -102,4 +102,4 @@ def propose(scratch: Scratch, source: str) -> Task:
         guess += "`steps` runs the programs that are named like tests." if steps else NO_TESTS
     tests = f" with {found.tests} test{'s' * (found.tests != 1)}" if found.tests else ""
     toml = commands(setup, steps, _WHY)
-    return Task(found=f"a CMake project{tests}", toml=toml, guess=guess, has_tests=bool(steps))
+    return Proposal(found=f"a CMake project{tests}", toml=toml, guess=guess, has_tests=bool(steps))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from sanmatrix.commands.starters import make, survey
 from sanmatrix.commands.starters.scratch import Scratch
-from sanmatrix.commands.starters.task import INTERCEPT, Task, commands, folder
+from sanmatrix.commands.starters.task import INTERCEPT, Proposal, commands, folder
 
 
-def propose(scratch: Scratch) -> Task | None:
+def propose(scratch: Scratch) -> Proposal | None:
     root = scratch.root
     configs = survey.texts_named(root, r"lit\.cfg(\.py)?")
     makefile = any((root / name).is_file() for name in make.FILES)
@@ -18,7 +18,7 @@ def propose(scratch: Scratch) -> Task | None:
     toml = commands([make.BUILD], steps, make.WHY) if makefile else commands([], steps)
     takes_ours = any("CC" in text for text in configs.values())
     guess = "If the tests run a tool that must be built first, fill in `setup`."
-    return Task(
+    return Proposal(
         found="a lit suite",
         toml=toml + INTERCEPT,
         guess="" if makefile or takes_ours else guess,

@@ -1,20 +1,55 @@
-"""Test programs that no build system runs."""
+"""Test programs that no build system runs, and the sources and headers that they need."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from sanmatrix import globs
 from sanmatrix.commands.starters import survey
-from sanmatrix.commands.starters.task import Task, array, word
+from sanmatrix.commands.starters.task import Proposal, array, word
+from sanmatrix.compile.suffixes import HEADERS, SUFFIXES
 
 _PROGRAMS = """\
 # Each file is built and run. It passes if it exits 0 with no sanitizer report, and prints
 # what <file>.expected holds, if there is one.
 kind = "programs"
 """
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
+_NOT_CODE = re.compile(r'//.*|/\*[\s\S]*?\*/|\'\\?.\'|"(?:\\.|[^"\\\n])*"')
+_C_MAIN = re.compile(r"\b(?:int|auto)\s+main\s*\([^;{]*\{")
+_MAIN = {"c": _C_MAIN, "c++": _C_MAIN, "rust": re.compile(r"\bfn\s+main\s*\(")}
+_IR_MAIN = re.compile(r'^define\b[^@\n]*@"?main"?\(', re.MULTILINE)
+
+
+def _has_main(path: PurePosixPath, text: str) -> bool:
+    language = SUFFIXES.get(path.suffix, "")
+    if language in _MAIN:
+        return "main" in text and bool(_MAIN[language].search(_NOT_CODE.sub(" ", text)))
+    return path.suffix == ".ll" and bool(_IR_MAIN.search(text))
+
+
+def _includes(texts: survey.Texts) -> Iterator[tuple[PurePosixPath, PurePosixPath | None]]:
+    """Each project file that is included, with the folder that must be searched to find it."""
+    by_name: dict[str, list[PurePosixPath]] = {}
+    for path in texts:
+        by_name.setdefault(path.name, []).append(path)
+    for path, text in texts.items():
+        for quoted, angled in _INCLUDE.findall(text):
+            name = PurePosixPath(quoted or angled)
+            beside = PurePosixPath(Path(os.path.normpath(path.parent / name)).as_posix())
+            if quoted and beside in texts:
+                yield beside, None
+                continue
+            depth = len(name.parts)
+            for found in by_name.get(name.name, ()):
+                # A stand-in for a system header, such as compat/stdint.h, must not hide that one.
+                public = quoted or depth > 1 or found.parent.name in ("include", "inc", "src")
+                if public and found.parts[-depth:] == name.parts:
+                    yield found, PurePosixPath(*found.parts[:-depth])
+                    break
 
 
 def _literal(path: PurePosixPath) -> str:
@@ -35,26 +70,39 @@ def _patterns(root: Path, paths: Sequence[PurePosixPath]) -> list[str]:
     return patterns
 
 
-def propose(root: Path) -> Task:
-    seen = survey.survey(root)
-    if not seen.programs:
-        return Task(
+def propose(root: Path) -> Proposal:
+    code = survey.texts_named(root, f"(?s).*({'|'.join(map(re.escape, [*SUFFIXES, *HEADERS]))})")
+    texts = {path: text for path, text in code.items() if text}
+    mains = [path for path, text in texts.items() if _has_main(path, text)]
+    programs = [path for path in mains if survey.TEST.search(str(path))] or mains
+    if not programs:
+        return Proposal(
             found="no build system and no program with a `main`",
             toml=f'{_PROGRAMS}include = ["tests/*.c"]\n',
             guess="Edit `include` in matrix.toml so that it names your test programs.",
         )
-    toml = _PROGRAMS + array("include", _patterns(root, seen.programs))
-    if seen.sources:
+    includes = list(_includes(texts))
+    not_library = {*mains, *(path for path, _ in includes)}
+    sources = [
+        path
+        for path in texts
+        if SUFFIXES.get(path.suffix) in ("c", "c++")
+        and path not in not_library
+        and not survey.ASIDE.search(str(path))
+    ]
+    header_folders = sorted({folder for _, folder in includes if folder})
+    toml = _PROGRAMS + array("include", _patterns(root, programs))
+    if sources:
         toml += "# Built once a cell, and linked into each program.\n"
-        toml += array("sources", _patterns(root, seen.sources))
-    flags = [f"-I{PurePosixPath('{root}', word(folder))}" for folder in seen.header_folders]
-    flags += ["-lm"] if seen.needs_libm else []
+        toml += array("sources", _patterns(root, sources))
+    flags = [f"-I{PurePosixPath('{root}', word(folder))}" for folder in header_folders]
+    flags += ["-lm"] if any("<math.h>" in text for text in texts.values()) else []
     toml += array("flags", flags) if flags else ""
     toml += 'timeout = 10  # seconds a program\n# cwd = "{root}"  # default: a scratch folder\n'
-    count = len(seen.programs)
+    count = len(programs)
     # UBSan is a part of clang's C and C++ front end.
-    only_others = all(path.suffix in (".rs", ".ll") for path in seen.programs)
-    return Task(
+    only_others = all(path.suffix in (".rs", ".ll") for path in programs)
+    return Proposal(
         found=f"{count} program{'s' * (count != 1)} with a `main`",
         toml=toml,
         sanitizer="asan" if only_others else "asan+ubsan",

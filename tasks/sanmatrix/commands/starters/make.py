@@ -14,7 +14,7 @@ from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
 from sanmatrix.commands.starters.task import (
     INTERCEPT,
     NO_TESTS,
-    Task,
+    Proposal,
     commands,
     folder,
     unasked,
@@ -60,8 +60,10 @@ def targets(scratch: Scratch, where: Path) -> set[str]:
 def _commands(printed: bytes) -> Iterator[list[str]]:
     for line in os.fsdecode(printed).replace("\\\n", " ").splitlines():
         words: list[str] = []
+        lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|()")
+        lexer.whitespace_split = True
         try:
-            tokens = list(_tokens(line))
+            tokens = list(lexer)
         except ValueError:
             continue
         for token in (*tokens, ";"):
@@ -70,12 +72,6 @@ def _commands(printed: bytes) -> Iterator[list[str]]:
                 words = []
             elif words or not re.match(r"\w+=|(if|then|else|do|\{|\})$", token):
                 words.append(token)
-
-
-def _tokens(line: str) -> shlex.shlex:
-    tokens = shlex.shlex(line, posix=True, punctuation_chars=";&|()")
-    tokens.whitespace_split = True
-    return tokens
 
 
 def dry_run(scratch: Scratch, where: Path, *goal: str) -> DryRun:
@@ -105,7 +101,7 @@ def usual_target(scratch: Scratch, where: Path) -> str | None:
 
 
 def _outdate_what_is_built(copy: Path) -> None:
-    """`make clean` could reach the user's own files, through a link or an absolute path."""
+    """Date built files back. `make clean` could reach the user's own through a link or a path."""
     for parent, _, names in os.walk(copy):
         for path in (Path(parent, name) for name in names if not Path(parent, name).is_symlink()):
             with path.open("rb") as stream:
@@ -113,7 +109,7 @@ def _outdate_what_is_built(copy: Path) -> None:
                     os.utime(path, (1, 1))
 
 
-def propose(scratch: Scratch, source: str) -> Task:
+def propose(scratch: Scratch, source: str) -> Proposal:
     where = scratch.copy / source
     build = [*BUILD, *(["-C", folder(source)] if source != "." else [])]
     try:
@@ -149,7 +145,7 @@ def propose(scratch: Scratch, source: str) -> Task:
         guess = "No target runs tests. `steps` runs the programs that are named like tests."
     else:
         goal, setup, steps, guess = "", [build], [], f"No target runs tests. {NO_TESTS}"
-    return Task(
+    return Proposal(
         found=f"a makefile with a `{goal}` target" if goal else "a makefile",
         toml=commands(setup, steps, WHY)
         + (INTERCEPT if dry[goal].names_a_compiler or dry[""].names_a_compiler else ""),

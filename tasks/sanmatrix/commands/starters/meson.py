@@ -8,9 +8,9 @@ import os
 import shutil
 from typing import Any
 
-from sanmatrix.commands.starters import survey, switches
-from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
-from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, folder, unasked, word
+from sanmatrix.commands.starters import survey
+from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch, until_tests
+from sanmatrix.commands.starters.task import NO_TESTS, Proposal, commands, folder, unasked, word
 
 FILES = ("meson.build",)
 _WHY = """\
@@ -30,7 +30,7 @@ def _introspect(scratch: Scratch, source: str, words: tuple[str, ...]) -> Any:
     return json.loads(scratch.ask("meson", "introspect", "--all", build))
 
 
-def propose(scratch: Scratch, source: str) -> Task:
+def propose(scratch: Scratch, source: str) -> Proposal:
     asked = functools.cache(functools.partial(_introspect, scratch, source))
     configure = ["meson", "setup", "{dir}", *([folder(source)] if source != "." else []), *_OPTIONS]
     try:
@@ -46,7 +46,7 @@ def propose(scratch: Scratch, source: str) -> Task:
     def count(words: list[str]) -> int:
         return len(asked(tuple(words))["tests"])
 
-    words = [] if count([]) else switches.until_tests(flips, count)
+    words = [] if count([]) else until_tests(flips, count)
     steps, guess = [_TEST], ""
     if not count(words):
         targets = asked(())["targets"]
@@ -56,4 +56,4 @@ def propose(scratch: Scratch, source: str) -> Task:
         guess = "Meson knows no tests. "
         guess += "`steps` runs the programs that are named like tests." if steps else NO_TESTS
     toml = commands([[*configure, *map(word, words)], _BUILD], steps, _WHY)
-    return Task(found="a Meson project", toml=toml, guess=guess, has_tests=bool(steps))
+    return Proposal(found="a Meson project", toml=toml, guess=guess, has_tests=bool(steps))

@@ -9,7 +9,7 @@ from typing import Any
 import tomli
 
 from sanmatrix.commands.starters import survey
-from sanmatrix.commands.starters.task import NO_TESTS, Task, commands, folder
+from sanmatrix.commands.starters.task import NO_TESTS, Proposal, commands, folder
 
 _MORE = """\
 # Python itself is not sanitized, so it gets the sanitizer's runtime first. Its own allocator would
@@ -42,7 +42,7 @@ def _build(script: str, system: Mapping[str, Any]) -> list[str]:
     return pip if _has_native_backend(system) else [*pip, elsewhere]
 
 
-def propose(root: Path) -> Task | None:
+def propose(root: Path) -> Proposal | None:
     script, pyproject = (survey.read(root / name) for name in ("setup.py", "pyproject.toml"))
     try:
         tables = tomli.loads(pyproject)
@@ -63,7 +63,7 @@ def propose(root: Path) -> Task | None:
     if plain and "pytest" not in config:
         folders = sorted({folder(path.parent) for path in tests})
         steps = [["python3", "-m", "unittest", "discover", "-s", each] for each in folders]
-    return Task(
+    return Proposal(
         found="a Python extension",
         toml=commands([_build(script, system)], steps if tests else []) + _MORE,
         guess="" if tests else f"No file is named test*.py. {NO_TESTS}",

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import shutil
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from sanmatrix import process
@@ -20,6 +20,8 @@ from sanmatrix.reports.terminal import Terminal
 from sanmatrix.toolchain.toolbox import Toolbox
 
 _SECONDS = 600
+_MOST_TRIES = 12
+_TESTS = re.compile(r"(?i)test|check")
 
 
 class NoAnswerError(Exception):
@@ -33,7 +35,7 @@ class Scratch:
 
     @functools.cached_property
     def copy(self) -> Path:
-        """A build system may write among the sources, even when it is only asked."""
+        """Copy the project, since a build system may write among the sources when it is asked."""
         print(f"Configuring a copy of the project in {self.folder}, to ask its build system.")
 
         def left_out(folder: str, names: list[str]) -> list[str]:
@@ -84,8 +86,19 @@ class Scratch:
         return done.stdout
 
 
-@contextlib.contextmanager
-def of(root: Path) -> Iterator[Scratch]:
-    temporary = tempfile.TemporaryDirectory(prefix="sanmatrix-", ignore_cleanup_errors=True)
-    with temporary as folder, process.supervised():
-        yield Scratch(root, Path(folder).resolve())
+def until_tests(flips: Mapping[str, str], count: Callable[[list[str]], int]) -> list[str]:
+    """Try a build system's switches, and return the words that make tests appear, if any do.
+
+    `flips` gives the word that turns each switch over, and `count` configures with some of those.
+    A name only decides what is tried first.
+    """
+    order = sorted(flips, key=lambda name: (not _TESTS.search(name), len(name)))
+    likely = [flips[name] for name in order if _TESTS.search(name)]
+    # One switch may have no effect without another.
+    tries = [*([word] for word in likely), *([likely] if likely[1:] else [])]
+    tries += [[flips[name]] for name in order[len(likely) :]]
+    for words in tries[:_MOST_TRIES]:
+        with contextlib.suppress(NoAnswerError):
+            if count(words):
+                return words
+    return []

@@ -22,7 +22,7 @@ NO_TESTS = "The test command is missing: fill in `steps`."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class Proposal:
     found: str
     toml: str
     sanitizer: str = "asan+ubsan"
@@ -32,11 +32,11 @@ class Task:
     answered: bool = True
 
 
-def unasked(found: str, toml: str, why: Exception) -> Task:
+def unasked(found: str, toml: str, why: Exception) -> Proposal:
     """The usual commands of a build system that gave no answer."""
     said = "".join(filter(str.isprintable, str(why))).rstrip(".")
     guess = f"These are the usual commands, since {said}. Check `setup` and `steps`."
-    return Task(found=found, toml=toml, guess=guess, answered=False)
+    return Proposal(found=found, toml=toml, guess=guess, answered=False)
 
 
 def string(text: str) -> str:
