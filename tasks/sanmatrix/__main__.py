@@ -89,13 +89,13 @@ def _call(command: str, words: list[str], path: str) -> None:
         print(error)
 
 
-def main(words: Sequence[str]) -> int:
+def main(words: Sequence[str] | None = None) -> int:
     if sys.stdout is None:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _dispatch(list(words))
+        _dispatch(list(sys.argv[1:] if words is None else words))
         sys.stdout.flush()
     except (KeyboardInterrupt, StoppedError):
         print("interrupted", file=sys.stderr)
@@ -110,9 +110,5 @@ def main(words: Sequence[str]) -> int:
     return 0
 
 
-def script() -> int:
-    return main(sys.argv[1:])
-
-
 if __name__ == "__main__":
-    sys.exit(script())
+    sys.exit(main())
