@@ -7,11 +7,11 @@ from typing import Any
 
 from sanmatrix.cases.names import Exists, Patterns
 from sanmatrix.matrix import Cell, axes
-from sanmatrix.matrix.entries import Entry
+from sanmatrix.matrix.entries import CaseEntry
 from sanmatrix.records.uses import Use, Uses
 
 
-def of(cell: Cell) -> list[Entry]:
+def of(cell: Cell) -> list[CaseEntry]:
     return [entry for entry in cell.settings.cases if axes.matches(entry.where, cell)]
 
 

@@ -35,7 +35,7 @@ _PLACEHOLDERS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class CaseEntry:
     """One table of `cases`."""
 
     key: str
@@ -75,7 +75,7 @@ def _value(name: str, raw: Any) -> Any:
     return settings.frozen(axes.listed(raw) if name == "sources" else raw)
 
 
-def _entry(table: Mapping[str, Any], at: str) -> Entry:
+def _entry(table: Mapping[str, Any], at: str) -> CaseEntry:
     settings.check_placeholders(table, _PLACEHOLDERS, at)
     try:
         given = {name: _value(name, raw) for name, raw in table.items() if name in _SETTINGS}
@@ -84,7 +84,7 @@ def _entry(table: Mapping[str, Any], at: str) -> Entry:
     if not given:
         raise ConfigError(f"{at}: this entry sets nothing.")
     match = tuple(axes.listed(table["match"]))
-    return Entry(
+    return CaseEntry(
         key=at, match=match, where=axes.selector(table, at, {"match", *_SETTINGS}), settings=given
     )
 

@@ -64,7 +64,7 @@ class CommandSettings(Settings):
     results: Words = key(
         (), "texts", placeholders=_PLACEHOLDERS, title="The JUnit or TAP files of the steps."
     )
-    cases: tuple[entries.Entry, ...] = entries.cases_key("finding", "skip", "exit")
+    cases: tuple[entries.CaseEntry, ...] = entries.cases_key("finding", "skip", "exit")
     incremental: bool = key(False, type="boolean", title="Whether `{dir}` is kept between runs.")
     preload: bool = key(False, type="boolean", title="Whether to preload the sanitizer's runtime.")
     rust: bool | None = key(None, type="boolean")

@@ -61,7 +61,7 @@ class ProgramsSettings(Settings):
         title="Commands that must succeed first.",
     )
     expect: entries.Expect = entries.expect_key()
-    cases: tuple[entries.Entry, ...] = entries.cases_key()
+    cases: tuple[entries.CaseEntry, ...] = entries.cases_key()
     same_output_as: axes.Point | None = key(
         None,
         type=["string", "integer", "object"],
