@@ -231,7 +231,7 @@ def _no_source(pin: Alive2Pin, passed_over: list[str]) -> ToolError:
 
 
 @dataclass(frozen=True)
-class _Search:
+class _Sources:
     """Tries the sources of `alive-tv` in their order."""
 
     pin: Alive2Pin
@@ -328,7 +328,7 @@ def provision(
     `fill` expands the placeholders of one `install` command, given `dir`, `out` and `version`.
     `inputs_digest` hashes the files that `pin.inputs` names.
     """
-    found = _Search(pin, store, root, llvm, fill).first(inputs_digest)
+    found = _Sources(pin, store, root, llvm, fill).first(inputs_digest)
     if found.llvm_is_newer:
         store.emit(
             Note(
