@@ -8,10 +8,10 @@ from typing import Any
 from sanmatrix.cases.names import Exists, Patterns
 from sanmatrix.facts.uses import Use, Uses
 from sanmatrix.matrix import Cell, axes
-from sanmatrix.matrix.entries import Entry
+from sanmatrix.matrix.entries import CaseEntry
 
 
-def of(cell: Cell) -> list[Entry]:
+def of(cell: Cell) -> list[CaseEntry]:
     return [entry for entry in cell.settings.cases if axes.matches(entry.where, cell)]
 
 
