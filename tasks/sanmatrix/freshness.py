@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,8 @@ from sanmatrix import files
 
 # The digest of each file by its path. A folder or an absent file has none.
 Digests = Mapping[str, str | None]
+# The size of each file, and the times at which it was written and at which it last changed.
+Tree = dict[str, list[int]]
 # File times come from a coarser clock than ours.
 TICK = 0.01
 
@@ -38,3 +41,13 @@ def changed(before: Digests, since: int | None = None) -> list[str]:
         for path, digest in before.items()
         if files.file_digest(path) != digest or (since and written_since(path, since))
     ]
+
+
+def tree(root: Path, more: Iterable[Path] = ()) -> Tree:
+    """The project's files, and those in `more`."""
+    found: Tree = {}
+    for path in (*files.walk(root, root), *map(str, more)):
+        with contextlib.suppress(OSError):
+            stat = os.stat(path)
+            found[files.relative(path, root)] = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+    return found

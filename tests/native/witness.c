@@ -29,6 +29,8 @@ __typeof__(popen) our_popen;
 #include "witness/children.c"
 
 void note_abort(void) {}
+void note_fault(void) {}
+void note_leaving(int code) { (void)code; }
 
 /* The notes since the last call, without the numbers of their process, and with `;` after each. */
 static const char *notes(void) {
@@ -156,18 +158,18 @@ static void leaks_are_owned_or_kin(void) {
 }
 
 static void a_confined_process_says_so_and_notes_no_more(void) {
-  char mark[64];
-  (void)snprintf(mark, sizeof mark, "confined/0-%d", getpid());
+  char path[64];
+  (void)snprintf(path, sizeof path, "marks/0-%d-confined", getpid());
   assert(!is_confined());
   confine();
-  assert(is_confined() && access(mark, F_OK) == 0);
+  assert(is_confined() && access(path, F_OK) == 0);
   assert(!note_field("end", "") && same(notes(), ""));
 }
 
 int main(void) {
   add(&folder, "./");
   write_text("notes", "");
-  assert(mkdir("logs", 0700) == 0 && mkdir("confined", 0700) == 0);
+  assert(mkdir("logs", 0700) == 0 && mkdir("marks", 0700) == 0);
   text_is_built_and_searched();
   a_note_names_its_process_and_makes_paths_absolute();
   a_note_that_is_too_long_is_cut_and_still_ends();

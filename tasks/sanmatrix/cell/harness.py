@@ -355,7 +355,7 @@ class Harness:
             found = tuple(self._located(program, each) for each in seen.findings)
             seen = replace(seen, findings=found, notes=notes)
             ran = (
-                Inventory.of_control(program.id, seen, program.expected.finding)
+                Inventory.of_control(seen, program.expected.finding)
                 if program.control
                 else Inventory.of_run(program.id, seen)
             )

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sanmatrix import files, freshness
 from sanmatrix.compile import contents, instrumented, stamps
+from sanmatrix.compile.flags import switching_off
 from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.errors import ToolError, some
 from sanmatrix.facts.gaps import GapKind, Unchecked
@@ -22,6 +23,7 @@ from sanmatrix.judge.inventory import Inventory
 from sanmatrix.judge.stale import Today
 from sanmatrix.run import samples
 from sanmatrix.run.samples import Binary, Sample
+from sanmatrix.sanitizers.table import Tool
 
 _CURE = (
     "The build must use CC and CXX (or the Rust flags), and the steps must run what it built, "
@@ -35,29 +37,31 @@ _BUILD_FILE = re.compile(
 )
 
 
-def _outdated(idle: Collection[stamps.Stamp], root: Path, began: int) -> dict[stamps.Stamp, str]:
-    """Those of the objects that lie in the source tree, and are older than a build file.
+def _left_over(
+    idle: Collection[stamps.Stamp], ran: Iterable[Path], root: Path, began: int
+) -> dict[stamps.Stamp, str | None]:
+    """Return those of the objects that an earlier run left outside `{dir}`.
 
     make does not build an object again when its rule changes, and only `{dir}` is ever emptied.
+    Each object comes with a build file that is known to be newer, if there is one.
     """
-    times: dict[Path, int] = {}
-    for name in files.walk(root, root) if idle else ():
-        with contextlib.suppress(OSError):
-            times[Path(name)] = os.stat(name).st_ctime_ns
-    old = [path for path in times if times[path] < began]
-    newest = max(
-        (p for p in old if _BUILD_FILE.fullmatch(p.name)), key=times.__getitem__, default=None
-    )
-    if newest is None:
-        return {}
-    built = (p for p in old if times[p] < times[newest] and p.is_file())
-    built = (p for p in built if p.suffix in (".o", ".a", ".so") or os.access(p, os.X_OK))
-    left = (stamp for path in built for stamp in stamps.read(path).objects if stamp in idle)
-    return dict.fromkeys(left, files.relative(newest, root))
+    tree = freshness.tree(root, ran) if idle else {}
+    old = {root / name: changed for name, (*_, changed) in tree.items() if changed < began}
+    rules = (path for path in old if _BUILD_FILE.fullmatch(path.name))
+    newest = max(rules, key=old.__getitem__, default=None)
+    built = (p for p in old if p.suffix in (".o", ".a", ".so") or os.access(p, os.X_OK))
+    return {
+        stamp: files.relative(newest, root) if newest and old[path] < old[newest] else None
+        for path in sorted(filter(Path.is_file, built), key=old.__getitem__, reverse=True)
+        for stamp in stamps.read(path).objects
+        if stamp in idle
+    }
 
 
-def today(wrapper: Wrapper, root: Path, every: Sequence[stamps.Stamps]) -> Today:
-    """The files that these stamps name, as they are now."""
+def today(
+    wrapper: Wrapper, root: Path, every: Sequence[stamps.Stamps], ran: Iterable[Path] = ()
+) -> Today:
+    """The files that these stamps name, as they are now. `ran` are programs outside `{dir}`."""
     paths = {each.path for found in every for each in found.inputs}
     began, logged = wrapper.began, stamps.read(wrapper.log)
     idle = {stamp for found in every for stamp in found.objects} - logged.objects
@@ -67,7 +71,7 @@ def today(wrapper: Wrapper, root: Path, every: Sequence[stamps.Stamps]) -> Today
         digests={path: files.file_digest(path) for path in paths},
         rewritten=frozenset(path for path in paths if freshness.written_since(path, began)),
         compiled=logged.inputs,
-        outdated=_outdated(idle, root, began),
+        left_over=_left_over(idle, ran, root, began),
     )
 
 
@@ -85,6 +89,14 @@ def _unread(build: OwnBuild, taken: Sequence[Sample]) -> Iterator[Unchecked]:
         if each.contents.unstamped is None and each.unit.tools:
             what = "it is stripped, so nothing shows what it was linked from"
             yield Unchecked(GapKind.UNCHECKED_CODE, what, each.unit.name)
+    linked = {stamp for each in binaries_of(taken) for stamp in each.contents.stamps.objects}
+    for stamp in stamps.read(build.wrapper.log).objects - linked if target.watched else ():
+        replaces = any(name.startswith("_Zn") for name in stamp.symbols)
+        if replaces and target.sanitizer.tools and stamp.source not in {s.source for s in linked}:
+            what = "no program ran with its operator new. In an archive, the sanitizer's own wins"
+            yield Unchecked(
+                GapKind.UNCHECKED_CODE, what, files.relative(stamp.source, build.space.root)
+            )
     if lost := sorted({name for sample in taken for name in sample.lost}):
         what = "the suite deleted more programs than are kept, so these were not read"
         yield Unchecked(GapKind.UNCHECKED_CODE, f"{what}: {some(lost, 3)}")
@@ -93,6 +105,13 @@ def _unread(build: OwnBuild, taken: Sequence[Sample]) -> Iterator[Unchecked]:
         yield Unchecked(
             GapKind.UNWATCHED, f"that the programs which ran are {which}: only Linux shows it"
         )
+
+
+def _is_ours(binary: Binary, tool: Tool) -> bool:
+    """Whether its stamps show that all of it was compiled for the tool."""
+    objects = binary.contents.stamps.objects
+    off = any(each.suspect or switching_off(each.flags, tool.clang or "") for each in objects)
+    return bool(objects) and binary.contents.unstamped == () and not off
 
 
 def _in_what_ran(
@@ -109,6 +128,10 @@ def _in_what_ran(
             return replace(
                 search, units=(replace(each.unit, checks=frozenset({tool.name})),), found=found
             )
+    if linked == binaries != [] and not audited and all(_is_ours(each, tool) for each in linked):
+        what = f"it was built with {tool.title}, and has no access to check"
+        idle = Unchecked(GapKind.UNCHECKED_CODE, what, linked[0].unit.name)
+        return replace(search, needed=False, otherwise=idle)
     for each in linked:
         where = f" in {', '.join(audited)}" if audited else ""
         cause = (
@@ -170,13 +193,14 @@ def attempt(
         # A binary without the sanitizer is a gap as a whole.
         if each.unit.tools and target.stamper.path:
             units += contents.unstamped_units(each.contents)
+    outside = (each.path for each in binaries if not each.path.is_relative_to(build.folder))
     counted = samples.for_coverage(build, binaries) if target.coverage else ()
     return OwnBuildAttempt(
         id=suffix,
         role=Role.CONTROL,
         inventory=Inventory(objects=tuple(counted)),
         stamps=held,
-        today=today(build.wrapper, space.root, [found for _, found in held]),
+        today=today(build.wrapper, space.root, [found for _, found in held], outside),
         inspections=tuple(searches),
         units=tuple(units),
         unread=tuple(_unread(build, taken)),

@@ -88,7 +88,7 @@ class CellRun(Generic[Keys, Options]):
         target, tools = self.target, self.target.tools
         tools.llvm.require_runtimes(target.sanitizer)
         return [
-            target.witness if target.sanitizer.tools or needed.wrapper else None,
+            target.witness,
             plugins.fork_server(tools),
             wrapper.program(target, self.space) if needed.wrapper else None,
             target.plugin if needed.ir else None,

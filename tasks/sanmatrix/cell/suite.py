@@ -116,7 +116,10 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
     units = tuple(unit for path in prebuilt for unit in instrumented.prebuilt(target, path, root))
     journal.add(Attempt(inventory=Inventory(units=units)))
     inventory, executor = journal.inventory, harness.executor
-    journal.expect(terms=Terms(target.sanitizer, target.opt, executor.options, executor.rules))
+    given = list(map(str, executor.suppressions.values()))
+    journal.expect(
+        terms=Terms(target.sanitizer, target.opt, executor.options, executor.rules, given)
+    )
     files.write_json(run.space.results / "inventory.json", inventory.as_json(), indent=None)
     if not target.coverage:
         return

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix import files, process
-from sanmatrix.compile import flags, modules, opt_outs, stamps
+from sanmatrix.compile import flags, opt_outs, stamps
 from sanmatrix.compile.stamps import Stamp, Stamps
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.target import Target
@@ -24,6 +24,7 @@ from sanmatrix.workspace import Workspace
 _FILE_SYMBOL = re.compile(rb"^0+ a (.+)$", re.MULTILINE)
 # Cargo answers for rustc's objects. Link-time optimisation merges stamped objects into the last.
 _NO_OBJECT_OF_CC = re.compile(r".*-cgu\.\d+(\.rcgu\.o)?|[0-9a-z]{24,26}(\.rcgu\.o)?|ld-temp\.o")
+_OFF = "disable_sanitizer_instrumentation"
 # The linker finds these through scripts, or rustc brings a copy.
 _HELPERS = ("libc_nonshared.a", "libgcc.a", "libgcc_eh.a")
 
@@ -109,13 +110,29 @@ def unstamped_units(contents: Contents) -> Iterator[Unit]:
         yield Unit(name=name, origin=Origin.UNKNOWN, aliases=aliases, unstamped=True)
 
 
+def of_ir(target: Target, name: str, origin: Origin, given: Sequence[str], facts: Prepared) -> Unit:
+    """The unit of a module that has been prepared for a sanitizer."""
+    return Unit(
+        name=name,
+        origin=origin,
+        language="ir",
+        flags=tuple(given),
+        unmarked=tuple(facts.unmarked),
+        optnone=tuple(facts.optnone),
+        switched_off=tuple((f"{name}: {function}", _OFF) for function in facts.switched_off),
+        constructs=tuple(facts.constructs),
+        unread=target.plugin.lack,
+    )
+
+
 def units(target: Target, space: Workspace, found: Iterable[Stamp], work: Path) -> Iterator[Unit]:
     """One for each stamp. What lies in `work` or outside the root is generated."""
     for stamp in found:
         name, path = files.relative(stamp.source, space.root), stamp.source
         if stamp.facts:
             prepared = Prepared(**json.loads(stamp.facts))
-            yield modules.unit(target, name, Origin.GENERATED, stamp.flags, prepared)
+            made = of_ir(target, name, Origin.GENERATED, stamp.flags, prepared)
+            yield replace(made, annotations=stamp.symbols)
             continue
         own = path.is_relative_to(space.root) and not path.is_relative_to(work)
         yield Unit(
@@ -124,6 +141,7 @@ def units(target: Target, space: Workspace, found: Iterable[Stamp], work: Path) 
             language=SUFFIXES.get(path.suffix),
             aliases=_objects_of(name),
             flags=stamp.flags,
+            annotations=stamp.symbols,
             idle_asserts=opt_outs.has_idle_asserts(path, stamp.flags),
             switched_off=opt_outs.find(target, path, stamp.flags, stamp.folder, space)
             if stamp.suspect

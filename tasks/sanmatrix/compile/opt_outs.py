@@ -12,6 +12,7 @@ from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.compile.target import Target
+from sanmatrix.sanitizers.table import HIDING
 from sanmatrix.workspace import Workspace
 
 MENTION = rb"no_sanitize|disable_sanitizer_instrumentation|no_address_safety_analysis"
@@ -67,3 +68,9 @@ def has_idle_asserts(source: Path, flags: Sequence[str]) -> bool:
         return False
     asserts = files.find_all(source, rb"\bassert\s*\(")
     return bool(asserts) and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")
+
+
+def hiding_calls(made: Path) -> tuple[str, ...]:
+    """The functions that an object calls to hide findings. Each is a string of its own in there."""
+    found = files.find_all(made, rf"(?<=[\0_])(?:{HIDING})(?=\0)".encode())
+    return tuple(sorted(name.decode() for name in found))

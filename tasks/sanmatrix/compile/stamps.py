@@ -3,7 +3,7 @@
 An object keeps its strings through a compiler cache, an archive and the link, so they are evidence
 of the program that ran. `native/plugin/stamp.cpp` writes these two, with \\x1f between the fields:
 
-    sanmatrix-stamp  TAG  FILE  SOURCE  FOLDER  INPUTS  SUSPECT  FACTS  FLAG...
+    sanmatrix-stamp  TAG  FILE  SOURCE  FOLDER  INPUTS  SUSPECT  FACTS  FLAG...  SYMBOL...
     sanmatrix-input  SHA-256  PATH
 
 The *tag* stands for the cell's settings. It is also in the command line that clang records, and so
@@ -22,6 +22,7 @@ from sanmatrix.compile.target import Target
 from sanmatrix.matrix import Cell, placeholders
 
 ASSEMBLED = "sanmatrix-assembled:"
+_SYMBOL = "sanmatrix-symbol:"
 _FLAG = "-frandom-seed=sanmatrix:"
 _IN_A_COMMAND = re.compile(_FLAG.encode() + rb"([\w+]+-O\w(?:/[0-9a-f]{12})?)")
 _STRING = re.compile(rb"sanmatrix-(?:stamp|input)\x1f[^\0]*")
@@ -47,6 +48,8 @@ class Stamp:
     flags: tuple[str, ...]
     # The files in assembly that the same call took, each behind `ASSEMBLED`.
     assembled: tuple[str, ...] = ()
+    # The functions of a sanitizer's interface that it calls, and each operator new that it defines.
+    symbols: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,8 @@ def _stamp(fields: list[str]) -> Stamp:
         ),
         suspect=bool(suspect),
         facts=facts,
-        flags=tuple(word for word in given if word and not word.startswith(ASSEMBLED)),
+        flags=tuple(word for word in given if word and not word.startswith((ASSEMBLED, _SYMBOL))),
+        symbols=tuple(word.removeprefix(_SYMBOL) for word in given if word.startswith(_SYMBOL)),
         assembled=tuple(word for word in given if word.startswith(ASSEMBLED)),
     )
 

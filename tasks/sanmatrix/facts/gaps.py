@@ -18,6 +18,8 @@ class GapKind(str, Enum):
     NOT_RUN = "not-run"
     NO_TESTS = "no-tests"
     CUT_SHORT = "cut-short"
+    HANDLED_FAULT = "handled-fault"
+    NOT_JUDGED = "not-judged"
     UNWATCHED = "unwatched"
     MAYBE_STALE = "maybe-stale"
     NOT_MEASURED = "not-measured"
@@ -32,13 +34,15 @@ MEANINGS = {
     GapKind.UNCHECKED_PROMISE: "IR holds something that no check covers.",
     GapKind.OWN_ALLOCATOR: "The heap may not be the sanitizer's.",
     GapKind.NO_LEAK_CHECK: "A process ended before the leak check, or switched it off.",
-    GapKind.WEAKENED: "A flag, attribute, hook or variable switches some checks off.",
+    GapKind.WEAKENED: "A flag, attribute, annotation, hook or variable switches some checks off.",
     GapKind.NOT_OPTIMISED: "The cell's opt level did not reach some code.",
-    GapKind.SUPPRESSED: "A suppression matched. For UBSan, which does not say, each rule counts.",
+    GapKind.SUPPRESSED: "A suppression matched or may have, or an entry covers several bugs.",
     GapKind.OUTPUT_NOT_COMPARED: "An expectation exists and was not applied.",
     GapKind.NOT_RUN: "A program or test was skipped, or a function was hardly run.",
     GapKind.NO_TESTS: "A step ran no test, or nothing shows that it did.",
-    GapKind.CUT_SHORT: "A known finding stopped a program, or a process was killed.",
+    GapKind.CUT_SHORT: "A known finding stopped a program, or a signal ended a process.",
+    GapKind.HANDLED_FAULT: "A program's own handler took a fatal signal, and did not resume.",
+    GapKind.NOT_JUDGED: "Something failed where no case could tell whether that is a bug.",
     GapKind.UNWATCHED: "Nothing shows what a process did.",
     GapKind.MAYBE_STALE: "Nothing shows that an object is up to date.",
     GapKind.NOT_MEASURED: "A control or a measurement does not apply to this cell.",
@@ -57,13 +61,15 @@ CURES = {
         "End by returning from main or by exit, with leak detection on. If a test kills the "
         "process on purpose, `allow` this gap."
     ),
-    GapKind.WEAKENED: "Leave the flag, attribute or hook out of sanitized builds.",
+    GapKind.WEAKENED: "Leave the flag, attribute, annotation or option out of sanitized builds.",
     GapKind.NOT_OPTIMISED: "Pass {opt} on, and emit IR without optnone.",
     GapKind.SUPPRESSED: "Mend the bug and remove the rule, or accept it more narrowly in `known`.",
     GapKind.OUTPUT_NOT_COMPARED: "Rename, move or remove the expectation.",
     GapKind.NOT_RUN: "Enable it, or check it in another cell.",
     GapKind.NO_TESTS: "Let the step run tests, or move it to `setup`.",
     GapKind.CUT_SHORT: "Let it run to its end, or `allow` this gap if a test stops it on purpose.",
+    GapKind.HANDLED_FAULT: "Mend the fault, or `allow` this gap if it is caused on purpose.",
+    GapKind.NOT_JUDGED: "Run tests in `steps`, one runner to a step. Give `compile-fail` its text.",
     GapKind.UNWATCHED: "Run it on Linux, linked dynamically, and with no sandbox of its own.",
     GapKind.MAYBE_STALE: "Build into {dir} with the provisioned LLVM, or rebuild all (make -B).",
     GapKind.NOT_MEASURED: "Measure it in a longer run or another cell.",

@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+import signal
 from dataclasses import dataclass, field
 from enum import Enum
+
+_CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS")
+_SIGNALS = {int(each): each.name for each in signal.Signals}
+
+
+def signal_name(number: int) -> str:
+    return _SIGNALS.get(number, f"signal {number}")
 
 
 class Origin(str, Enum):
@@ -42,6 +50,8 @@ class Unit:
     unread: str = ""
     # Where an attribute switches a sanitizer off, and that attribute.
     switched_off: tuple[tuple[str, str], ...] = ()
+    # The functions of the sanitizers' interfaces that it calls.
+    annotations: tuple[str, ...] = ()
     # Whether NDEBUG has removed assertions from it.
     idle_asserts: bool = False
     # Whether the cell's opt level reached its compiler.
@@ -56,6 +66,8 @@ class Process:
     program: str = ""
     argv: tuple[str, ...] = ()
     sanitized: bool = False
+    # Whether it runs a program under test, also in a cell with no sanitizer.
+    own: bool = False
     # Whether it has a note of its own, and whether it then limited itself and could write no more.
     witnessed: bool = True
     confined: bool = False
@@ -83,8 +95,15 @@ class Process:
     # Whether it became another program, or a sanitizer stopped it.
     replaced: bool = False
     died: bool = False
+    # Its exit code or its negated signal, if that is known, and whether we had to stop it.
+    code: int | None = None
+    stopped: bool = False
+    # A fatal signal from which its own handler did not resume, and whether that handler ended it.
+    fault: int = 0
+    in_handler: bool = False
     checked_leaks: bool = False
-    own_malloc: bool = False
+    # If it replaces malloc, the file that does.
+    own_malloc: str = ""
     # The sanitizer options from its own hooks, and those from its environment.
     hooks: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
@@ -96,6 +115,12 @@ class Process:
     owned_leaks: set[int] = field(default_factory=set)
     # For another leak, the first of those whose blocks are linked with its own.
     leak_kin: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def crash(self) -> str | None:
+        """The signal of a fault that ended it with no sanitizer's report."""
+        name = signal_name(-(self.code or 0))
+        return name if name in _CRASHES and not self.died else None
 
     @property
     def lineage(self) -> list[Process]:

@@ -100,6 +100,7 @@ class Clang(FrontEnd):
                 origin=Origin.SOURCE,
                 language=self.name,
                 flags=tuple(given),
+                annotations=opt_outs.hiding_calls(output),
                 idle_asserts=opt_outs.has_idle_asserts(source, given),
                 switched_off=opt_outs.find(self.target, source, given, build.cwd, space)
                 if suspect

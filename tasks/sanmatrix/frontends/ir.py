@@ -9,11 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, process
-from sanmatrix.compile import environment, flags
+from sanmatrix.compile import contents, environment, flags, opt_outs
 from sanmatrix.compile.build import BUILD_TIMEOUT, UNLISTED_INPUTS, Build, BuildError, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
-from sanmatrix.compile.modules import unit
 from sanmatrix.facts.units import Origin
 from sanmatrix.frontends.base import (
     FrontEnd,
@@ -85,9 +84,7 @@ class Ir(FrontEnd):
         ready, output = build.folder / f"{stem}.prepared.ll", build.folder / f"{stem}.o"
         facts = prepare(run, target.recipe(own), module, shown, ready, own)
         build.reusable &= not files.find_all(ready, UNLISTED_INPUTS)
-        build.units.append(
-            unit(target, name, Origin.GENERATED if of else Origin.SOURCE, own, facts)
-        )
+        made = contents.of_ir(target, name, Origin.GENERATED if of else Origin.SOURCE, own, facts)
         clang = target.tools.llvm.tool("clang")
         first: list[str | Path] = [clang, *self._flags]
         last: list[str | Path] = ["-c", "-x", "ir", ready, "-o", output]
@@ -103,6 +100,7 @@ class Ir(FrontEnd):
             if _NO_INSTRUCTION.search(str(error)):
                 raise self._with_the_flag(error, build, first, last) from None
             raise
+        build.units.append(replace(made, annotations=opt_outs.hiding_calls(output)))
         return output
 
     def _with_the_flag(

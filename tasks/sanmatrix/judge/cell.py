@@ -98,7 +98,7 @@ def _parts(
         case ProbeAttempt():
             return [endurance.of_probe(attempt)]
         case WatchAttempt():
-            return [endurance.of_watch(attempt)]
+            return [endurance.of_watch(attempt, excuses.allow)]
         case ResidentAttempt():
             return endurance.of_resident(attempt)
         case GrowthAttempt():

@@ -77,6 +77,9 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
             yield Unchecked(
                 GapKind.WEAKENED, f"{flag} switches a part of {tool.title} off", unit.name
             )
+        for name in (n for n in unit.annotations if re.fullmatch(tool.hidden_by or "", n)):
+            what = f"it calls {name}, which hides findings from {tool.title}"
+            yield Unchecked(GapKind.WEAKENED, what, unit.name)
         for place, attribute in unit.switched_off:
             if not attribute and tool.clang:
                 what = "it mentions an attribute against a sanitizer, and cannot be read again"

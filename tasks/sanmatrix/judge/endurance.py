@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
+from sanmatrix.errors import some
 from sanmatrix.facts.extras import PROFILES, ProbeRun
 from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.judge import probe_lines, runs, trend
@@ -64,12 +65,13 @@ def of_probe(attempt: ProbeAttempt) -> Case:
     return replace(case, message=message)
 
 
-def of_watch(attempt: WatchAttempt) -> Case:
+def of_watch(attempt: WatchAttempt, allowed: Collection[str]) -> Case:
     seen, lasted, worked = attempt.seen, attempt.sampled, attempt.worked
     if stopped := seen.finished.ending is Ending.STOPPED:
         seen = replace(seen, finished=replace(seen.finished, code=0, ending=Ending.EXITED))
     facts = ProbeRun(reason="", fault=None, last={}, measured_seconds=round(lasted, 3))
     case, idle = runs.case_of(attempt.id, seen, Expectation(), facts), None
+    case = runs.unless_swallowed(case, seen, allowed)
     if not stopped:
         idle = f"it ended after {lasted:.1f} s, and must keep working until it is stopped"
     # It may be in one of its usual pauses when it is stopped.
@@ -77,7 +79,11 @@ def of_watch(attempt: WatchAttempt) -> Case:
         idle = (
             f"it did no work after {worked:.1f} of {lasted:.1f} s. Does it hang, or wait for input?"
         )
-    if case.status is Status.PASSED:
+    crashes = [each.crash for each in seen.processes if each.own and each.crash]
+    if case.status is Status.PASSED and crashes and GapKind.CUT_SHORT not in allowed:
+        message = f"{len(crashes)} of its processes died of {some(sorted({*crashes}))}"
+        case = replace(case, status=Status.CRASH, message=message)
+    elif case.status is Status.PASSED:
         status = Status.ERROR if idle else Status.PASSED
         case = replace(case, status=status, message=idle or f"it worked for {lasted:.1f} s")
     return _for(case, case.status.value)

@@ -19,6 +19,8 @@ class Terms:
     # The sanitizer's options, and the task's suppressions by tool.
     options: Mapping[str, str]
     suppressions: Mapping[str, str]
+    # The files in which its processes were given those.
+    suppression_files: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

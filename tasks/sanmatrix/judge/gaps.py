@@ -9,7 +9,7 @@ from sanmatrix.errors import some
 from sanmatrix.facts.gaps import Gap, GapKind, Level, Unchecked
 from sanmatrix.judge import code, processes
 from sanmatrix.judge.expected import Excuses, Terms
-from sanmatrix.judge.inventory import Inventory
+from sanmatrix.judge.inventory import RUST, Inventory
 from sanmatrix.sanitizers.table import Trait
 
 
@@ -18,9 +18,11 @@ def in_inventory(
 ) -> Iterator[Unchecked]:
     """The processes of a case that has `failed` add nothing to that."""
     sanitizer, patterns = terms.sanitizer, excuses.uninstrumented
-    found = [gap for unit in inventory.units for gap in code.gaps(unit, sanitizer, terms.opt)]
+    in_rust = RUST in inventory.heaps
+    units = (replace(unit, own_allocator=False) if in_rust else unit for unit in inventory.units)
+    found = [gap for unit in units for gap in code.gaps(unit, sanitizer, terms.opt)]
     passing = [(case, each) for case, each in inventory.processes if case not in failed]
-    found += processes.gaps(passing, sanitizer, terms.options)
+    found += processes.gaps(passing, terms, inventory.heaps)
     found += processes.suppressed(inventory.suppressed, terms.suppressions, sanitizer)
     if sanitizer.having(Trait.PROMISES) and not any(
         unit.language == "ir" for unit in inventory.units
@@ -34,11 +36,9 @@ def in_inventory(
         if any(code.is_excused(alias, patterns) for alias in unit.aliases)
     }
     for gap in found:
-        if gap.kind is GapKind.UNCHECKED_CODE and gap.place in sources:
-            yield replace(gap, level=Level.ALLOWED)
-        elif not (gap.kind is GapKind.OWN_ALLOCATOR and inventory.caught_in_own_heap):
-            yield gap
-    for place in () if inventory.caught_in_rust_heap else sorted(inventory.unseen_rust_heaps):
+        excused = gap.kind is GapKind.UNCHECKED_CODE and gap.place in sources
+        yield replace(gap, level=Level.ALLOWED) if excused else gap
+    for place in () if in_rust else sorted(inventory.unseen_rust_heaps):
         what = "ASan does not see Rust's heap here, unless a #[global_allocator] calls malloc"
         yield Unchecked(GapKind.OWN_ALLOCATOR, what, place, Level.DENIED)
 

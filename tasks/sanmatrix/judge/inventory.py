@@ -15,6 +15,9 @@ from sanmatrix.facts.units import Process, Unit
 from sanmatrix.frontends.base import Product
 from sanmatrix.run.launch import Observation
 
+RUST = "Rust's global allocator"
+_IN_A_HEAP = re.compile(r"(?!stack-|global-|dynamic-stack-|segv)")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Inventory:
@@ -27,9 +30,8 @@ class Inventory:
     # Each process with its case. Of those that are alike, one is kept.
     processes: tuple[tuple[str, Process], ...] = ()
     suppressed: tuple[Counter[str], ...] = ()
-    # The planted bugs of the project that were caught in a heap of its own, and in Rust's.
-    caught_in_own_heap: tuple[str, ...] = ()
-    caught_in_rust_heap: tuple[str, ...] = ()
+    # The heaps in which a control of the project was caught: Rust's, or that of a file's malloc.
+    heaps: tuple[str, ...] = ()
     # Where a control has shown that ASan does not see Rust's heap.
     unseen_rust_heaps: tuple[str, ...] = ()
 
@@ -50,24 +52,23 @@ class Inventory:
         )
 
     @classmethod
-    def of_control(cls, case: str, seen: Observation, kind: str | None) -> Inventory:
+    def of_control(cls, seen: Observation, kind: str | None) -> Inventory:
         """For the run of a planted bug of the project's own."""
-        in_own_heap = in_rust_heap = False
-        for finding in (each for each in seen.findings if each.kind == kind):
+        heaps = []
+        for finding in (f for f in seen.findings if f.kind == kind and _IN_A_HEAP.match(f.kind)):
             process = seen.found_in.get(finding.identity)
+            poisoned_in_rust = "poison" in finding.kind and (finding.file or "").endswith(".rs")
             # Rust's global allocator is entered by these functions.
-            in_rust_heap |= bool(re.search(r"__rust_(alloc|realloc|dealloc)", finding.report))
-            in_own_heap |= kind == "use-after-poison" or bool(process and process.own_malloc)
-        return cls(
-            caught_in_own_heap=(case,) * (in_own_heap or in_rust_heap),
-            caught_in_rust_heap=(case,) * in_rust_heap,
-        )
+            if poisoned_in_rust or re.search(r"__rust_(alloc|realloc|dealloc)", finding.report):
+                heaps.append(RUST)
+            heaps += [process.own_malloc] if process else []
+        return cls(heaps=tuple(heaps))
 
     def as_json(self) -> object:
         processes = [
             {"case": case, "argv": each.argv, "program": each.program}
             | {"libraries": sorted(set(each.libraries.values())), "hooks": each.hooks}
-            | {"own_malloc": each.own_malloc, "checked_leaks": each.checked_leaks}
+            | {"own_malloc": bool(each.own_malloc), "checked_leaks": each.checked_leaks}
             for case, each in self.processes
             if each.sanitized
         ]
@@ -75,10 +76,12 @@ class Inventory:
         return {"units": units, "processes": processes}
 
 
-def _likeness(case: str, each: Process) -> object:
-    alike = (each.program, each.argv, each.ended, each.checked_leaks, each.hooks, each.options)
-    ends = (each.died, each.replaced, each.confined, each.witnessed, each.forked, each.log == "")
-    return case, alike, ends, each.sanitized, each.own_malloc
+def outline(each: Process) -> object:
+    """All of a process that could be a gap."""
+    ends = each.ended, each.died, each.replaced, each.stopped, each.fault, each.checked_leaks
+    code = each.code and min(each.code, 0)
+    marks = each.own, each.sanitized, each.confined, each.witnessed, each.forked, each.log == ""
+    return ends, code, marks, each.own_malloc, each.hooks
 
 
 def total(parts: Iterable[Inventory]) -> Inventory:
@@ -90,7 +93,7 @@ def total(parts: Iterable[Inventory]) -> Inventory:
     }
     processes: dict[object, tuple[str, Process]] = {}
     for case, each in whole.pop("processes"):
-        like = processes.get(key := _likeness(case, each))
+        like = processes.get(key := (case, each.program, each.argv, each.options, outline(each)))
         processes[key] = case, replace(each, times=each.times + like[1].times) if like else each
     suppressed = tuple(whole.pop("suppressed"))
     once = {name: tuple(dict.fromkeys(items)) for name, items in whole.items()}

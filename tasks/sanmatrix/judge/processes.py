@@ -1,16 +1,19 @@
-"""What the inside of the sanitized processes leaves unchecked."""
+"""The account of processes: what each one's options, faults and end leave unchecked."""
 
 from __future__ import annotations
 
 import os
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from sanmatrix.facts.gaps import GapKind, Level, Unchecked
-from sanmatrix.facts.units import Process
+from sanmatrix.facts.units import Process, signal_name
+from sanmatrix.judge.expected import Terms
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import Sanitizer, Trait
+
+_Found = tuple[GapKind, str, Level]
 
 
 def _command(process: Process) -> str:
@@ -34,71 +37,100 @@ def _count(processes: Iterable[Process]) -> int:
     return sum(each.times for each in processes)
 
 
-def _weakened(process: Process, ours: Mapping[str, str]) -> Iterator[str]:
+def _set_by_itself(process: Process, terms: Terms) -> Iterator[_Found]:
+    """Yield the options of its hooks and its environment that may hide a bug."""
     given = options.parse(process.options)
-    for source, values in (("its hook", options.parse(process.hooks)), ("its environment", given)):
-        for name, value in values.items():
-            stands = values is given or name not in given
-            # The options of every launch have this pair for Archer.
-            harmless = name == "ignore_noninstrumented_modules" and not options.is_on(value)
-            if stands and not harmless and ours.get(name) != value and options.weakens(name, value):
-                yield f"{source} sets the option {name}={value}"
-    if process.log == "":
-        yield "it sends its reports to a stream, where they may be lost"
+    for source, texts in (("its hook", process.hooks), ("its environment", process.options)):
+        for name, value in (pair for text in texts for pair in options.parse([text]).items()):
+            stands = texts is process.options or name not in given
+            if name == "suppressions" and value and value not in terms.suppression_files:
+                what = (
+                    f"{source} has suppressions that the task does not: {os.path.basename(value)}"
+                )
+                yield GapKind.SUPPRESSED, what, Level.SAID
+            elif stands and terms.options.get(name) != value and options.weakens(name, value):
+                yield GapKind.WEAKENED, f"{source} sets the option {name}={value}", Level.SAID
 
 
-_Found = tuple[GapKind, str, Level]
+def _end(process: Process, terms: Terms, leaks: Level | None) -> Iterator[_Found]:
+    """Yield what the way in which it ended leaves unchecked."""
+    code, launcher = process.code, process.forked and process.replaced
+    if process.died or launcher:
+        return
+    if process.fault and not process.crash:
+        what = f"its own handler took a {signal_name(process.fault)}, and did not resume there"
+        yield GapKind.HANDLED_FAULT, what, Level.SAID
+    if process.crash:
+        yield GapKind.CUT_SHORT, f"it died of {process.crash}", Level.SAID
+    elif leaks and process.sanitized and not process.checked_leaks:
+        how = "called exec" if process.replaced else "ended"
+        what = (
+            "it switched the leak check off" if process.ended else f"it {how} before the leak check"
+        )
+        yield GapKind.NO_LEAK_CHECK, what, leaks
+    elif process.replaced and any(tool.wraps for tool in terms.sanitizer.tools):
+        yield GapKind.CUT_SHORT, "it called exec, which loses what was seen until then", Level.SAID
+    elif not (process.ended or process.replaced or process.stopped):
+        if code is None:
+            yield (
+                GapKind.CUT_SHORT,
+                "nothing shows how it ended, so it may have crashed",
+                Level.SAID,
+            )
+        elif code < 0 and process.sanitized:
+            yield GapKind.CUT_SHORT, f"it was killed by {signal_name(-code)}", Level.SAID
 
 
 def _of_one(
-    process: Process, ours: Mapping[str, str], leaks: Level | None, *, noted: bool
+    process: Process, terms: Terms, leaks: Level | None, *, noted: bool
 ) -> Iterator[_Found]:
     """`leaks` is the level of a missed leak check, if the cell has that check.
 
     `noted` says whether any process of the same program left a note.
     """
-    if process.confined:
+    # Where findings leave the exit code alone, nothing else would show a lost report.
+    lost = Level.DENIED if terms.options.get("exitcode") == "0" else Level.SAID
+    # A tool of the system with no sanitizer in it has no report to lose.
+    unnoted = Level.SAID if process.sanitized else Level.ALLOWED
+    if process.witnessed and not process.confined:
+        yield from _end(process, terms, leaks)
+    elif not terms.sanitizer.tools:
+        return
+    elif process.confined:
         what = "it limited its files or its system calls, so a report of it may be lost"
-        yield GapKind.UNWATCHED, what, Level.SAID
-    elif not process.witnessed and noted:
-        what = "it left no note, as when it is killed as it starts"
-        yield GapKind.CUT_SHORT, what, Level.SAID if process.sanitized else Level.ALLOWED
-    elif not process.witnessed:
-        # A tool of the system with no sanitizer in it has no report to lose.
+        yield GapKind.UNWATCHED, what, lost
+    elif noted:
+        yield GapKind.CUT_SHORT, "it left no note, as when it is killed as it starts", unnoted
+    else:
         what = "it took no preloaded library, as when it is linked statically or is setuid"
-        yield GapKind.UNWATCHED, what, Level.SAID if process.sanitized else Level.ALLOWED
-    elif leaks and not (process.checked_leaks or process.died or process.replaced):
-        what = (
-            "it switched the leak check off" if process.ended else "it ended before the leak check"
-        )
-        yield GapKind.NO_LEAK_CHECK, what, leaks
-    if process.own_malloc:
-        what = "it replaces malloc, so the sanitizer does not see its heap"
-        yield GapKind.OWN_ALLOCATOR, what, Level.DENIED
-    yield from ((GapKind.WEAKENED, what, Level.SAID) for what in _weakened(process, ours))
+        yield GapKind.UNWATCHED, what, unnoted
+    if process.log == "":
+        yield GapKind.WEAKENED, "it sends its reports to a stream, where they may be lost", lost
+    yield from _set_by_itself(process, terms)
 
 
 def gaps(
-    processes: Sequence[tuple[str, Process]], sanitizer: Sanitizer, ours: Mapping[str, str]
+    processes: Sequence[tuple[str, Process]], terms: Terms, vouched: Collection[str]
 ) -> Iterator[Unchecked]:
-    """`processes` come with their cases, and `ours` are the cell's options."""
-    if not sanitizer.tools:
-        return
+    """`processes` come with their cases. A control was caught in each heap that is `vouched`."""
+    sanitizer = terms.sanitizer
     programs: dict[tuple[str, str], list[Process]] = {}
     for case, process in processes:
-        if process.sanitized or not process.witnessed:
+        if process.own or not process.witnessed:
             programs.setdefault((case, process.program), []).append(process)
-    blind = sanitizer.having(Trait.ONLY_LEAKS) and not any(
-        p.checked_leaks or p.died for _, p in processes
-    )
-    checks = options.is_on(ours["detect_leaks"]) and not sanitizer.tools[0].wraps
-    leaks = (Level.DENIED if blind else Level.SAID) if checks else None
+    checked = any(process.checked_leaks or process.died for _, process in processes)
+    level = Level.DENIED if sanitizer.having(Trait.ONLY_LEAKS) and not checked else Level.SAID
+    leaks = level if options.is_on(terms.options["detect_leaks"]) else None
     noted = {process.program for _, process in processes if process.witnessed}
     for (case, program), every in programs.items():
         hits: dict[_Found, list[Process]] = {}
         for process in every:
-            for found in _of_one(process, ours, leaks, noted=program in noted):
-                hits.setdefault(found, []).append(process)
+            found = list(_of_one(process, terms, leaks, noted=program in noted))
+            if (heap := process.own_malloc) and heap not in vouched:
+                what = f"{heap} replaces malloc, so the sanitizer does not see its heap"
+                found.append((GapKind.OWN_ALLOCATOR, what, Level.DENIED))
+            for each in dict.fromkeys(found):
+                hits.setdefault(each, []).append(process)
         for (kind, what, level), hit in hits.items():
             yield Unchecked(kind, what, _place(case, hit, every), level)
 

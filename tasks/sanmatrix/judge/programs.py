@@ -48,7 +48,8 @@ def _settled(case: Case, excuses: Excuses) -> Case:
 def of_run(case: str, seen: Observation, expected: Expectation, excuses: Excuses) -> Case:
     seen = replace(seen, findings=known.mark(excuses.known, case, seen.findings))
     facts = ProgramRun(reused=False, expected=expected.finding)
-    return _settled(runs.case_of(case, seen, expected, facts), excuses)
+    judged = runs.case_of(case, seen, expected, facts)
+    return _settled(runs.unless_swallowed(judged, seen, excuses.allow), excuses)
 
 
 def _alone(attempt: ProgramAttempt, excuses: Excuses) -> Case:
@@ -146,6 +147,10 @@ def weigh(attempt: ProgramAttempt, excuses: Excuses) -> Iterator[Case | Unchecke
     case = _with_its_compiler(alone, attempt.compilations, excuses)
     for seen in () if case.is_red else attempt.compilations:
         yield Inventory.of_run(f"the compiler of {case.id}", seen)
+    for seen, _ in attempt.runs if case.status is Status.KNOWN else ():
+        for finding in (each for each in seen.findings if each.identity in seen.fatal):
+            what = f"what follows the known {finding.kind} at {finding.place}"
+            yield Unchecked(GapKind.CUT_SHORT, what, case.id)
     compared = _compared(case, attempt.comparison) if attempt.comparison else case
     if isinstance(compared, str):
         yield Unchecked(GapKind.OUTPUT_NOT_COMPARED, compared, case.id)

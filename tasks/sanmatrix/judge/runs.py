@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import difflib
 import itertools
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from sanmatrix import files
 from sanmatrix.errors import abridged, some
 from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import Execution, ProgramRun
+from sanmatrix.facts.gaps import GapKind
+from sanmatrix.facts.units import signal_name
 from sanmatrix.judge.attempts import Result
 from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.process import Ending, Finished
@@ -107,6 +110,21 @@ def case_of(case: str, seen: Observation, expected: Expectation, facts: Executio
         findings=seen.findings,
         facts=replace(facts, complete=complete, notes=seen.notes),
     )
+
+
+def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) -> Case:
+    """A handler that turns a fault into exit code 0 has hidden a crash, unless that is allowed."""
+    if case.is_red or GapKind.HANDLED_FAULT in allowed:
+        return case
+    for each in (p for p in seen.processes if p.own and p.fault and p.in_handler and p.code == 0):
+        # A test of an assertion may well end so.
+        if not each.died and (name := signal_name(each.fault)) != "SIGABRT":
+            message = (
+                f"{os.path.basename(each.program)} got {name}, and its handler ended it with exit "
+                'code 0. If that is meant, set allow = ["handled-fault"]'
+            )
+            return replace(case, status=Status.CRASH, message=message)
+    return case
 
 
 def _doubted(seen: Observation) -> Outcome | None:

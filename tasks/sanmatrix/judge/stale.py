@@ -25,8 +25,8 @@ class Today:
     # Those that were written during this run, and each input that this run compiled.
     rewritten: frozenset[Path] = frozenset()
     compiled: frozenset[Input] = frozenset()
-    # For each object that an earlier run left among the sources, a build file that is newer.
-    outdated: Mapping[Stamp, str] = field(default_factory=dict)
+    # Each object that an earlier run left outside `{dir}`, with a newer build file if one is known.
+    left_over: Mapping[Stamp, str | None] = field(default_factory=dict)
 
 
 def _other_cell(found: Stamps, today: Today) -> str | None:
@@ -56,8 +56,8 @@ def stale(found: Stamps, today: Today) -> str | None:
     """What is out of date in a program, a library or an archive, if anything is known to be."""
     if other := _other_cell(found, today):
         return f"{other}. {REBUILD}"
-    for stamp in sorted(found.objects & today.outdated.keys(), key=lambda each: each.source):
-        source, newer = files.relative(stamp.source, today.root), today.outdated[stamp]
+    for stamp in sorted(filter(today.left_over.get, found.objects), key=lambda each: each.source):
+        source, newer = files.relative(stamp.source, today.root), today.left_over[stamp]
         return f"holds an object of {source} that was built before {newer} changed. {REBUILD}"
     for each, sources in _differing(found, today):
         if today.digests[each.path] and each.path not in today.rewritten:
@@ -70,7 +70,10 @@ def stale(found: Stamps, today: Today) -> str | None:
 
 
 def doubts(every: Iterable[Stamps], today: Today) -> Iterator[Unchecked]:
-    """For objects that this run did not compile, and whose files it rewrote or cannot find."""
+    """For objects that this run did not compile, and whose inputs are not all known."""
+    for stamp in today.left_over:
+        what = "an earlier run built it, and its rule or the variables of that may have changed"
+        yield Unchecked(GapKind.MAYBE_STALE, what, files.relative(stamp.source, today.root))
     for found in every:
         for each, sources in _differing(found, today):
             how = "was rewritten during the run" if today.digests[each.path] else "is gone"

@@ -158,6 +158,7 @@ def _once(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     fatal_to_it = seen.fatal_to_it & {finding.identity for finding in counted}
     seen = replace(seen, findings=findings.distinct(counted), fatal_to_it=fatal_to_it)
     own, command = _of_itself(step, seen, tests, excused), shlex.join(step.command)
+    own = runs.unless_swallowed(own, seen, excuses.allow)
     own = replace(own, message=own.message or command, findings=loose)
     own = replace(own, replay=step.replay, rerun=step.rerun, files=step.files)
     if own.status is Status.SKIPPED:

@@ -17,6 +17,7 @@ from pathlib import Path
 import psutil
 
 from sanmatrix.errors import StoppedError, ToolError
+from sanmatrix.facts.units import signal_name
 from sanmatrix.process import snapshot
 from sanmatrix.process.pump import Pump, Sink, Stream, pumping
 from sanmatrix.process.supervisor import Tree, started, stopping
@@ -65,8 +66,7 @@ class Finished:
             return f"exit code {self.code}"
         if self.code > 0:
             return f"ended by exception {self.code:#x}"
-        names = {int(number): number.name for number in signal.Signals}
-        return f"ended by {names.get(-self.code, f'signal {-self.code}')}"
+        return f"ended by {signal_name(-self.code)}"
 
     @property
     def text(self) -> str:

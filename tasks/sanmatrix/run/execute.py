@@ -93,7 +93,7 @@ class Executor:
             self._env["OMP_TOOL_LIBRARIES"] = str(archer)
             rules = {**rules, tool.name: rules.get(tool.name, "") + _BESIDE_OPENMP}
         folder = space.folders.working / "suppressions" / files.digest(rules)[:16]
-        self._suppressions = options.write_suppressions(rules, folder)
+        self.suppressions = options.write_suppressions(rules, folder)
 
     def kinds(self, tools: Iterable[Tool]) -> set[str]:
         """The kinds of finding that these tools can report in this cell."""
@@ -111,7 +111,7 @@ class Executor:
         settings = self._options_of(launch)
         env = {
             **self._env,
-            **options.environment(settings, self._suppressions),
+            **options.environment(settings, self.suppressions),
             **dict.fromkeys(
                 filter(None, ("SANMATRIX_THREADS", self._cell.settings.threads_env)), threads
             ),
@@ -128,7 +128,7 @@ class Executor:
         """`argv` behind whatever has to run it."""
         if self._wrapper is None:
             return [*self._runner, *argv]
-        own = self._suppressions.get(self._target.sanitizer.name)
+        own = self.suppressions.get(self._target.sanitizer.name)
         words = self._wrapper.arguments(str(folder), self.leaks, str(own) if own else None)
         return [*self._runner, *words, *argv]
 
@@ -150,7 +150,7 @@ class Executor:
         processes = witness.read(launch.scratch)
         by_pid = {each.pid: each for each in processes if each.witnessed}
         unnoted = None
-        if self._witness_for(launch) and all(each.pid != done.pid for each in processes):
+        if self._target.witness and all(each.pid != done.pid for each in processes):
             first = self.command(launch.argv, launch.logs)[0]
             program = shutil.which(launch.cwd / first if "/" in first else first) or first
             processes.append(
@@ -159,6 +159,7 @@ class Executor:
             unnoted = first if witness.should_have_noted(str(program)) else None
         for each in (each for each in processes if not each.witnessed):
             each.sanitized = audit.has_a_runtime(Path(each.program))
+        self._complete(processes, launch, done)
         parsed = logs.LogReader(self._target, self._options_of(launch)).read(
             launch, done, processes
         )
@@ -169,6 +170,8 @@ class Executor:
         fatal = [
             (r.pid, finding.identity) for r, finding in found if r.aborted or r.kind in halting
         ]
+        for each in (by_pid[pid] for pid, _ in fatal if pid and pid in by_pid):
+            each.died = True
         left = launch.grace is not None and done.ending is Ending.OUTLIVED
         found_in = {f.identity: by_pid[r.pid] for r, f in found if r.pid and r.pid in by_pid}
         distinct = findings.distinct(finding for _, finding in found)
@@ -220,6 +223,21 @@ class Executor:
             ),
         )
 
+    def _complete(self, processes: Sequence[Process], launch: Launch, done: Finished) -> None:
+        """Add what only the outside knows of each process."""
+        launched = [each for each in processes if each.pid == done.pid]
+        tested = {each.program for each in launched[:1] if not launch.audited}
+        for each in launched[-1:]:
+            each.code = done.code
+        source_of = functools.cache(symbols.source_of)
+        for each in processes:
+            each.own = each.sanitized or each.program in tested
+            each.stopped = done.ending is not Ending.EXITED and not each.crash
+            if each.own_malloc and self._symbolizer:
+                source = source_of(self._symbolizer, each.own_malloc, "malloc")
+                source = each.program if source == each.copy else source
+                each.own_malloc = files.relative(source, self._space.root)
+
     def _findings(
         self, reports: Sequence[Report], by_pid: Mapping[int, Process]
     ) -> list[tuple[Report, Finding]]:
@@ -266,13 +284,9 @@ class Executor:
         for program, own in by_program.items():
             symbols.add_units(own, self._target.tools.llvm.prefix / "bin" / "llvm-readobj", program)
 
-    def _witness_for(self, launch: Launch) -> Path | None:
-        """Without a sanitizer, it is needed only to learn which of a project's programs ran."""
-        return self._target.witness if self._target.sanitizer.tools or launch.audited else None
-
     def _run(self, launch: Launch) -> tuple[Finished, float]:
         env = {**self._space.env, **self.environment(launch)}
-        if library := self._witness_for(launch):
+        if library := self._target.witness:
             ours = witness.install(
                 library,
                 launch.scratch,

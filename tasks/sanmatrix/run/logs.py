@@ -68,8 +68,10 @@ class LogReader:
                 if self.target.sanitizer.having(Trait.FRONT_END_CHECKS):
                     parsed.extend(_panics(done, output))
         parsed.reports += rust.unprinted(aborts, parsed.reports)
-        if not (parsed.reports or parsed.failures):
-            for each in (process for process in processes if process.died):
+        # A report that names no process may be that of any.
+        heard = {report.pid for report in parsed.reports}
+        for each in () if parsed.failures or None in heard else processes:
+            if each.died and each.pid not in heard and not (each.ended and heard):
                 parsed.fail(f"it stopped {os.path.basename(each.program)}, and no report was found")
         return parsed
 

@@ -112,8 +112,10 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
             by_content[path] = _binary(build, path, path.name)
     binaries = tuple(by_content.values())
     wrapped = any(tool.wraps for tool in build.target.sanitizer.tools)
-    known = {each.unit.name for each in binaries} if wrapped else ()
-    own = tuple(p for p in tests if p.sanitized or files.relative(p.program, root) in known)
+    known = {each.unit.name for each in binaries}
+    for test in tests:
+        test.own |= files.relative(test.program, root) in known
+    own = tuple(p for p in tests if p.sanitized or (wrapped and p.own))
     kept = set(copies.values())
     return Sample(
         seen=replace(seen, processes=tests),

@@ -17,7 +17,7 @@ from sanmatrix.facts.units import Process
 # For an object, the offset and the size of each function.
 Extents = Callable[[str], Mapping[str, tuple[int, int]]]
 # The notes that say one thing, and the field that each sets.
-_FLAGS = {"end": "ended", "died": "died", "leak-check": "checked_leaks", "own-malloc": "own_malloc"}
+_FLAGS = {"end": "ended", "died": "died", "confined": "confined", "leak-check": "checked_leaks"}
 
 
 def place(process: Process, frame: Frame, extents: Extents) -> Frame:
@@ -38,7 +38,7 @@ def install(library: Path, folder: Path, *, copies: bool, echo: bool, aborts: bo
     for name, wanted in (("notes", True), ("echo", echo), ("aborts", aborts)):
         if wanted:
             (folder / name).touch()
-    for name in ("confined", *["copies"] * copies):
+    for name in ("marks", *["copies"] * copies):
         (folder / name).mkdir()
     (folder / library.name).symlink_to(library)
     return folder / library.name
@@ -46,7 +46,7 @@ def install(library: Path, folder: Path, *, copies: bool, echo: bool, aborts: bo
 
 def made_in(folder: Path) -> list[Path]:
     """What `install` has put there."""
-    names = ("notes", "echo", "aborts", "confined", "copies", "libsanmatrix-witness.so")
+    names = ("notes", "echo", "aborts", "marks", "copies", "libsanmatrix-witness.so")
     return [folder / name for name in names if (folder / name).exists()]
 
 
@@ -75,6 +75,20 @@ class _Reader:
         self.lost: list[Process] = []
         # The children whose own start came before their parent's word of it.
         self._early: set[int] = set()
+        # Those that failed to start a program. A child that was forked only for that ran no test.
+        self._launchers: set[int] = set()
+
+    def known(self, pid: int) -> Process | None:
+        """The process that has this number now."""
+        found = self.awaited.get(pid) or self.current.get(pid)
+        return self.copy(pid, self._forked[pid]) if not found and pid in self._forked else found
+
+    def finish(self) -> list[Process]:
+        for pid in list(self._forked):
+            self.known(pid)
+        for pid in self.awaited.keys() & self.current.keys():
+            self.current[pid].replaced = True
+        return [*self.every, *self.lost, *self.awaited.values()]
 
     def origin(self, pid: int, parent: int) -> Process | None:
         return self._forked.get(pid) or self.current.get(parent) or self._forked.get(parent)
@@ -89,12 +103,18 @@ class _Reader:
             self._await(pid, fields[0], self.current.get(pid) or origin)
         elif kind == "exec-failed":
             self.awaited.pop(pid, None)
+            self._launchers.add(pid)
+        elif kind in ("exited", "killed"):
+            if child := self.known(_id(namespace, fields[0])):
+                child.code = int(fields[1]) * (-1 if kind == "killed" else 1)
+        elif kind == "left" and pid in self._launchers and pid not in self.current:
+            self._forked.pop(pid, None)
         elif kind == "spawned":
-            child = _id(namespace, fields[1])
-            if child not in self._early:
-                self._forget(child)
-                self._await(child, fields[0], self.current.get(pid) or origin)
-            self._early.discard(child)
+            spawned = _id(namespace, fields[1])
+            if spawned not in self._early:
+                self._forget(spawned)
+                self._await(spawned, fields[0], self.current.get(pid) or origin)
+            self._early.discard(spawned)
         elif kind == "start":
             self._start(pid, origin, fields)
         else:
@@ -104,6 +124,7 @@ class _Reader:
         """The number has been given out again."""
         self.current.pop(pid, None)
         self._forked.pop(pid, None)
+        self._launchers.discard(pid)
         self.lost += filter(None, [self.awaited.pop(pid, None)])
 
     def _await(self, pid: int, program: str, by: Process | None) -> None:
@@ -139,6 +160,8 @@ class _Reader:
             ended=False,
             died=False,
             replaced=False,
+            code=None,
+            fault=0,
             checked_leaks=False,
             owned_leaks=set(),
             leak_kin={},
@@ -154,7 +177,7 @@ def read(folder: Path) -> list[Process]:
     """
     try:
         notes = os.fsdecode((folder / "notes").read_bytes()).split("\0\x1e\0")[:-1]
-        confined = [_id(*name.split("-")) for name in os.listdir(folder / "confined")]
+        marks = [name.split("-") for name in os.listdir(folder / "marks")]
     except FileNotFoundError:
         return []
     reader = _Reader()
@@ -162,12 +185,10 @@ def read(folder: Path) -> list[Process]:
         namespace, pid, parent, kind, *fields = [*note.split("\0"), "", "", "", ""]
         if all(map(str.isdigit, (namespace, pid, parent))):
             reader.take(namespace, pid, parent, kind, fields[:-1])
-    for number in confined:
-        known = reader.awaited.get(number) or reader.current.get(number)
-        (known or reader.copy(number, reader.origin(number, 0))).confined = True
-    for number in reader.awaited.keys() & reader.current.keys():
-        reader.current[number].replaced = True
-    return [*reader.every, *reader.lost, *reader.awaited.values()]
+    for namespace, pid, what in marks:
+        number = _id(namespace, pid)
+        _apply(reader.known(number) or reader.copy(number, None), what, [])
+    return reader.finish()
 
 
 def should_have_noted(program: str) -> bool:
@@ -200,6 +221,13 @@ def _apply(process: Process, kind: str, fields: list[str]) -> None:
         process.copy = fields[0]
     elif kind in _FLAGS:
         setattr(process, _FLAGS[kind], True)
+    elif kind == "left":
+        process.code = int(fields[0])
+    elif kind == "fault":
+        process.fault, process.in_handler = int(fields[0]), fields[1] == "1"
+    elif kind == "own-malloc":
+        holders = (p for (a, b), p in process.libraries.items() if a <= int(fields[0]) < b)
+        process.own_malloc = next(holders, process.copy or process.program)
     elif kind == "hook":
         process.hooks += (fields[0],)
     elif kind == "options":

@@ -38,15 +38,6 @@ _RESERVED = {
 _NOT_UNDEFINED = ("unsigned-", "implicit-", "float-divide-", "local-", "dynamic-type-", "cfi-")
 
 _OPTION = re.compile(r"""(\w+)=("[^"]*"|'[^']*'|[^\s:,]*)""")
-_HARMLESS = re.compile(
-    r"(print|log|symbolize|dump|fast_unwind|sleep|coverage|stack_trace)\w*|\w+_(symbolizer_path|coredump)"
-    r"|verbosity|color|exitcode|(abort|halt)_on_error|allocator_may_return_null|malloc_context_size"
-    r"|report_(objects|error_type)|suppressions|strip_path_prefix|verify_asan_link_order"
-    r"|second_deadlock_stack|disable_core|allow_addr2line|use_sigaltstack"
-)
-_STRICTER_IF_ON = re.compile(
-    r"(detect|check|poison|report|handle|strict|intercept|replace)_\w+|\w+_mismatch|leak_check_at_exit"
-)
 
 
 @functools.cache
@@ -90,9 +81,18 @@ def parse(texts: Iterable[str]) -> dict[str, str]:
     return {name: value.strip("\"'") for name, value in found}
 
 
+@functools.cache
+def harmless() -> dict[str, list[str]]:
+    """The options that hide no bug, each with the ends of its harmless range."""
+    lines = Path(__file__).with_name("harmless_options.txt").read_text().splitlines()
+    return {row[0]: row[1:] for row in map(str.split, lines) if row and row[0] != "#"}
+
+
 def weakens(name: str, value: str) -> bool:
-    """Whether an option may keep a bug from being reported. One that is in doubt may."""
-    return not (_HARMLESS.fullmatch(name) or (_STRICTER_IF_ON.fullmatch(name) and is_on(value)))
+    """Whether an option may keep a bug from being reported. One that is not listed may."""
+    low, high = harmless().get(name, ("1", "0"))
+    number = int(value) if value.isdecimal() else int(is_on(value))
+    return low.isdigit() and not int(low) <= number <= int(high)
 
 
 def _quoted(value: str) -> str:

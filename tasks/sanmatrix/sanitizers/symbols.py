@@ -81,3 +81,8 @@ def add_units(reports: Iterable[Report], readobj: Path, program: str) -> None:
             units.setdefault(function_name(words[7]), unit)
     for stack in stacks:
         stack[:] = [replace(f, unit=units.get(f.function)) if f.in_ir else f for f in stack]
+
+
+def source_of(symbolizer: Path, module: str, function: str) -> str:
+    """The file that defines a function of a module, or that module if it has no lines."""
+    return next((f.file for f in locate(symbolizer, module, [function])[0][-1:] if f.file), module)

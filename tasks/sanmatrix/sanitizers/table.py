@@ -46,6 +46,7 @@ _TSAN_INTERCEPTED = _words("""
     unlock-of-an-unlocked-mutex use-of-an-invalid-mutex read-lock-of-a-write-locked-mutex
     read-unlock-of-a-write-locked-mutex signal-unsafe-call-inside-of-a-signal
     signal-handler-spoils-errno""")
+_HIDING_LEAKS = r"__lsan_(?:disable|ignore_object)"
 _CANNOT = {
     "c++": "cannot check C++ on an uninstrumented libstdc++",
     "ir": "cannot check LLVM IR: a C or C++ front end makes its checks",
@@ -127,6 +128,8 @@ class Tool:
     has_a_heap: bool = False
     # A regular expression for the flags that switch a part of it off, beside -fno-sanitize=.
     weakened_by: str | None = None
+    # A regular expression for the functions with which a program hides findings from it.
+    hidden_by: str | None = None
     # Flags that undo what would blind it, or make it report correct code.
     last_flags: tuple[str, ...] = ()
     # Whether it says which suppressions matched.
@@ -162,6 +165,7 @@ _ROWS = (
         has_a_heap=True,
         weakened_by=r"-fno-sanitize-address-use-after-scope|-asan-[\w-]+=(0|false)"
         r"|-fsanitize-address-use-after-return=never|-fcommon",
+        hidden_by=_HIDING_LEAKS,
         checks=r"__asan_(report_(exp_)?)?(load|store)\w*|__asan_mem(cpy|move|set)",
         marker=r"__asan_init",
         variable="ASAN_OPTIONS",
@@ -220,6 +224,8 @@ _ROWS = (
         has_a_heap=True,
         weakened_by=r"-fno-sanitize-thread-[\w-]+",
         counts_suppressions=True,
+        hidden_by=r"(?:WTF)?Annotate(?:BenignRace(?:Sized)?|Ignore(?:Reads|Writes)Begin)"
+        r"|__tsan_ignore_thread_begin",
         checks=r"__tsan_(unaligned_)?(volatile_)?(read|write)\w*",
         marker=r"__tsan_init",
         variable="TSAN_OPTIONS",
@@ -263,6 +269,7 @@ _ROWS = (
         clang="leak",
         has_a_heap=True,
         counts_suppressions=True,
+        hidden_by=_HIDING_LEAKS,
         marker=r"__lsan_do_leak_check",
         variable="LSAN_OPTIONS",
         suppressions=_words("leak"),
@@ -327,6 +334,7 @@ _ROWS = (
 TOOLS = {tool.name: tool for tool in _ROWS}
 KINDS = frozenset().union(*(tool.kinds for tool in _ROWS))
 VARIABLES = tuple(tool.variable for tool in _ROWS if tool.variable)
+HIDING = "|".join({tool.hidden_by: None for tool in _ROWS if tool.hidden_by})
 # A regular expression for what the functions of the runtimes are called after: `asan|ubsan|...`.
 RUNTIME_NAMES = "|".join(variable.removesuffix("_OPTIONS").lower() for variable in VARIABLES)
 

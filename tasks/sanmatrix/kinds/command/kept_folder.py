@@ -9,26 +9,15 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import files, freshness
 from sanmatrix.compile.suffixes import HEADERS, SUFFIXES
 from sanmatrix.errors import some
+from sanmatrix.freshness import Tree
 
 _SOURCES = (*SUFFIXES, *HEADERS)
-# The size of each file, and the times at which it was written and at which it last changed.
-Tree = dict[str, list[int]]
-
-
-def _tree(root: Path) -> Tree:
-    found: Tree = {}
-    for path in files.walk(root, root):
-        with contextlib.suppress(OSError):
-            stat = os.stat(path)
-            found[files.relative(path, root)] = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    return found
 
 
 def _is_an_edit(name: str, before: Tree, now: Tree, green: int) -> bool:
@@ -40,7 +29,7 @@ def _is_an_edit(name: str, before: Tree, now: Tree, green: int) -> bool:
 @dataclass(frozen=True)
 class KeptFolder:
     root: Path
-    # Where its state is noted, and a hash of the flags, tools and set-up that it must be built by.
+    # Where its state is noted, and a hash of all but the files that it must be built by.
     notes: Path
     key: str
 
@@ -56,12 +45,12 @@ class KeptFolder:
     def why_not(self, tree: Tree | None, *, narrowed: bool) -> str | None:
         """Why it must start empty, if it must. A narrowed run never counts, and risks more."""
         if (self.notes / "key").read_text() != self.key:
-            return "the flags, tools or set-up changed"
+            return "the flags, tools, variables or commands changed"
         if narrowed:
             return None
         if tree is None:
             return "the last run was red, narrowed or interrupted"
-        now = _tree(self.root)
+        now = freshness.tree(self.root)
         green = (self.notes / "ended").stat().st_mtime_ns
         differing = (name for name in {*tree, *now} if tree.get(name) != now.get(name))
         changed = sorted(name for name in differing if not _is_an_edit(name, tree, now, green))
@@ -76,4 +65,4 @@ class KeptFolder:
 
     def mark_green(self, tree: Tree | None = None) -> None:
         (self.notes / "ended").touch()
-        files.write_json(self.notes / "green.json", tree or _tree(self.root), indent=None)
+        files.write_json(self.notes / "green.json", tree or freshness.tree(self.root), indent=None)

@@ -64,7 +64,12 @@ class Project:
         tools = run.target.tools
         # A build system keeps the flags of its first run, and does not watch its compiler.
         key = files.digest(
-            [self.build.identity, environment.clang_key(space.env), run.settings.setup],
+            [
+                self.build.identity,
+                environment.key(space.env),
+                run.settings.setup,
+                run.settings.steps,
+            ],
             [tools.llvm.identity, self.rust and tools.rust.identity],
             linked and files.file_digest(linked.path),
         )

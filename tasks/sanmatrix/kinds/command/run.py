@@ -55,7 +55,7 @@ def _planted_command(project: Project, name: str, planted: PlantedCommand) -> At
         role=Role.CONTROL,
         expected=Expectation(finding=planted.finding, only_finding=True),
         runs=((seen, 1),),
-        inventory=Inventory.of_control(name, seen, planted.finding),
+        inventory=Inventory.of_control(seen, planted.finding),
         replay=kept.replay(executor, launch),
         rerun=project.run.rerun(),
         files=kept.name,

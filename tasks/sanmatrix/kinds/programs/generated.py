@@ -20,7 +20,7 @@ from sanmatrix.events import Remark
 from sanmatrix.facts import Shard
 from sanmatrix.judge import programs
 from sanmatrix.judge.attempts import Attempt, Generation
-from sanmatrix.judge.inventory import Inventory
+from sanmatrix.judge.inventory import Inventory, outline
 from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.kinds.programs.spec import Generate, ProgramsRequest, ProgramsSettings
 from sanmatrix.matrix import placeholders
@@ -40,10 +40,7 @@ def _bugs(case: Case) -> list[object]:
 def _outline(inventory: Inventory) -> str:
     """All of it that could be a gap."""
     units = {replace(unit, name="", aliases=()) for unit in inventory.units}
-    processes = {
-        (p.sanitized, p.witnessed, p.confined, p.checked_leaks, p.own_malloc, p.hooks)
-        for _, p in inventory.processes
-    }
+    processes = {outline(each) for _, each in inventory.processes}
     rules = {rule for counts in inventory.suppressed for rule in counts}
     return files.digest([sorted(map(repr, each)) for each in (units, processes, rules)])
 
@@ -125,8 +122,8 @@ class Generated:
         self._passed_over += bool(passed_over)
         inventory = journal.weigh(attempt).inventory
         attempt = replace(attempt, inventory=Inventory())
-        if not passed_over and (outline := _outline(inventory)) not in self._outlines:
-            self._outlines.add(outline)
+        if not passed_over and (shape := _outline(inventory)) not in self._outlines:
+            self._outlines.add(shape)
             journal.add(Attempt(inventory=inventory))
         if passed_over or not case.is_red:
             if not passed_over and self._counts[str(case.status)] <= _LISTED:

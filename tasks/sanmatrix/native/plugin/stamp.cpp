@@ -40,6 +40,18 @@ bool mayOptOut(StringRef Text) {
          Text.contains("no_address_safety_analysis");
 }
 
+// The functions of a sanitizer's interface that it calls, and the allocators that it defines.
+void listSymbols(const Module &M, std::vector<std::string> &Fields) {
+  for (const Function &F : M) {
+    StringRef Name = F.getName();
+    bool OfASanitizer = Name.starts_with("__lsan_") || Name.starts_with("__tsan_ignore") ||
+                        Name.contains("Annotate");
+    bool Called = F.isDeclaration() && !F.use_empty() && OfASanitizer;
+    bool Replaces = !F.isDeclarationForLinker() && (Name == "_Znwm" || Name == "_Znam");
+    if (Called || Replaces) Fields.push_back("sanmatrix-symbol:" + Name.str());
+  }
+}
+
 } // namespace
 
 void noteOrigin(Module &M, StringRef Source, const json::Value &Facts) {
@@ -83,10 +95,12 @@ void stamp(Module &M, StringRef Order) {
     Inputs += Digest.substr(0, ShortDigest);
     Suspect |= mayOptOut(Text);
   }
+  std::vector<std::string> Rest(Words.begin() + 2, Words.end());
+  listSymbols(M, Rest);
   Strings.push_back(join_items(Separator, "sanmatrix-stamp", Words[0],
                                sys::path::filename(M.getSourceFileName()), Source, absolute("."),
                                Inputs, Suspect ? "1" : "", Facts,
-                               join(ArrayRef(Words).drop_front(2), Separator)));
+                               join(Rest, Separator)));
 
   LLVMContext &Context = M.getContext();
   std::string Logged;

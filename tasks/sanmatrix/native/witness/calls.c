@@ -57,6 +57,7 @@ static int installs_a_filter(long number, const long word[6]) {
 static long for_the_program(long number, const long word[6]) {
   long result = 0;
   if (installs_a_filter(number, word)) confine();
+  if (number == SYS_exit_group) note_leaving((int)word[0]);
   // NOLINTBEGIN(performance-no-int-to-ptr)
   if (number == SYS_execve)
     result = exec_at(AT_FDCWD, (char *)word[0], (char **)word[1], (char **)word[2], 0);

@@ -77,6 +77,7 @@ static char *const *watched(char *const env[], char *copy[], struct text *entry)
 static int exec_with(exec_function **real, const char *path, char *const argv[],
                      char *const env[]) {
   WATCH(env);
+  note_fault();
   note_field("exec", path);
   int result = (*real)(path, argv, env);
   note_field("exec-failed", "");

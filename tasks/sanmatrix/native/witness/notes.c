@@ -91,28 +91,38 @@ void find_namespace(void) {
   pid_namespace = about.st_ino;
 }
 
-/* An empty file says so, since that can be made under any limit on the size of files. */
-void confine(void) {
+__attribute__((noinline)) void mark(const char *what) {
   struct text path;
-  if (confined) return;
   find_folder();
-  in_folder(&path, "confined/");
+  in_folder(&path, "marks/");
   add_number(&path, pid_namespace);
   add(&path, "-");
   add_number(&path, RAW(SYS_getpid, 0));
-  RAW(SYS_close, open_file(path.bytes, O_WRONLY | O_CREAT));
+  add(&path, "-");
+  add(&path, what);
+  RAW(SYS_mknodat, AT_FDCWD, path.bytes, S_IFREG | 0644, 0);
+}
+
+void confine(void) {
+  if (!confined) mark("confined");
   confined = 1;
+}
+
+/* It is static, since a note may be made on a handler's small stack. */
+static const char *path_of_notes(void) {
+  static struct text path;
+  find_folder();
+  if (!path.size) in_folder(&path, "notes");
+  return path.bytes;
 }
 
 int is_confined(void) {
   struct rlimit size;
   struct stat notes;
-  struct text path;
   if (confined || RAW(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &size)) return confined;
   if (size.rlim_cur == RLIM_INFINITY) return 0;
   /* Writing past the limit is a signal. Other processes write too, so there must be ample room. */
-  in_folder(&path, "notes");
-  if (RAW(SYS_newfstatat, AT_FDCWD, path.bytes, &notes, 0) ||
+  if (RAW(SYS_newfstatat, AT_FDCWD, path_of_notes(), &notes, 0) ||
       size.rlim_cur < notes.st_size + (1UL << 20))
     confine();
   return confined;
@@ -132,10 +142,8 @@ void begin_note(struct text *note, const char *kind) {
 }
 
 int end_note(struct text *note) {
-  struct text path;
   if (is_confined()) return 0;
-  in_folder(&path, "notes");
-  long file = open_file(path.bytes, O_WRONLY | O_APPEND);
+  long file = open_file(path_of_notes(), O_WRONLY | O_APPEND);
   if (file < 0) return 0;
   note->bytes[note->size++] = '\x1e';
   note->bytes[note->size++] = 0;

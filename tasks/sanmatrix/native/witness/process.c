@@ -103,6 +103,7 @@ static void note_surroundings(void) {
 static void after_fork(void) {
   int saved = errno;
   find_namespace();
+  forget_faults();
   note_field("fork", "");
   errno = saved;
 }
@@ -112,7 +113,7 @@ static int dying;
 static void at_death(void) {
   dying = 1;
   if (is_confined()) return;
-  note_field("died", "");
+  if (!note_field("died", "")) mark("died");
   note_test();
   note_libraries();
   if (__lsan_do_leak_check) note_owned_leaks();
@@ -170,6 +171,7 @@ __attribute__((constructor)) static void at_start(int count, char **arguments) {
 
 __attribute__((destructor)) static void at_end(void) {
   if (is_confined()) return;
+  note_fault();
   note_libraries();
   /* A process that can open no file any more would die of the question. */
   if (note_field("end", "")) note_report_path();

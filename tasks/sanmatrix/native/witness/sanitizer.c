@@ -10,6 +10,8 @@ WEAK void *__interceptor_malloc(size_t size);
 WEAK void *__interceptor_trampoline_malloc(size_t size);
 WEAK const char *__sanitizer_get_report_path(void);
 WEAK int __lsan_is_turned_off(void);
+WEAK const char *__asan_default_suppressions(void);
+WEAK const char *__ubsan_default_suppressions(void);
 WEAK const char *__lsan_default_options(void);
 WEAK const char *__msan_default_options(void);
 WEAK const char *__tsan_default_options(void);
@@ -71,12 +73,22 @@ void watch_sanitizer(void) {
     note_options("hook", TOOLS[i].hook());
     note_options("options", getenv(TOOLS[i].variable));
   }
-  if (has_its_own_malloc()) note_field("own-malloc", "");
+  /* The other tools say when one of their suppressions matches. */
+  if (__asan_default_suppressions && contains(__asan_default_suppressions(), ":"))
+    note_field("hook", "suppressions=__asan_default_suppressions");
+  if (__ubsan_default_suppressions && contains(__ubsan_default_suppressions(), ":"))
+    note_field("hook", "suppressions=__ubsan_default_suppressions");
+  if (!has_its_own_malloc()) return;
+  struct text note;
+  begin_note(&note, "own-malloc");
+  add_number_field(&note, (uintptr_t)malloc);
+  end_note(&note);
 }
 
 void check_leaks(void) {
   if (!checks_leaks_at_exit || (__lsan_is_turned_off && __lsan_is_turned_off())) return;
   note_field("leak-check", "");
+  clear_dead_stack();
   __lsan_do_leak_check();
 }
 

@@ -52,6 +52,8 @@ int note_field(const char *kind, const char *field);
 /* Whether the process has limited itself, so that a system call of ours could kill it. */
 int is_confined(void);
 void confine(void);
+/* Says one thing of this process in a way that needs no descriptor and no room in a file. */
+void mark(const char *what);
 /* Whether its limit on the size of files allows one of this size. */
 int may_write(uint64_t bytes);
 
@@ -70,4 +72,8 @@ void check_leaks(void);
 void note_report_path(void);
 void echo_reports(void);
 void note_abort(void);
+void note_leaving(int code);
+void note_fault(void);
+void forget_faults(void);
+void clear_dead_stack(void);
 long exec_at(int folder, const char *path, char *const argv[], char *const env[], int flags);
