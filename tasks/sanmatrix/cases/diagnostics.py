@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from sanmatrix.run.launch import Expectation
+
+_PLACE = re.compile(r'\b([\w+-]{1,99}\.[A-Za-z]\w{0,9})"?(?::|,? line )(\d+)')
 
 
 def unsaid(expected: Expectation, log: str, source: Path) -> str | None:
@@ -23,3 +26,11 @@ def unsaid(expected: Expectation, log: str, source: Path) -> str | None:
         if line not in (said if source.name in line else nameless)
     )
     return next(lacking, None)
+
+
+def places(said: Sequence[str], source: Path) -> tuple[bool, str | None]:
+    """Return whether a compiler's words name the program, and the first other place in them."""
+    text = "\n".join(said)
+    found = [each.groups() for each in _PLACE.finditer(text)]
+    named = source.name in text or any(file.endswith(source.suffix) for file, _ in found)
+    return named, next(map(":".join, found), None)

@@ -275,9 +275,10 @@ class Harness:
         if isinstance(built, BuildError):
             failure = failure_of(built, kept.path("build.log"), self.space.root)
             hints = (hint for sign, hint in _HINTS.items() if re.search(sign, built.tail))
-            return replace(
-                attempt, failure=replace(failure, hint="" if program.control else next(hints, ""))
-            )
+            named, place = diagnostics.places(built.last_words, source.path)
+            failure = replace(failure, names_the_source=named, place=place)
+            hint = "" if program.control else next(hints, "")
+            return replace(attempt, failure=replace(failure, hint=hint))
         if attempt.unsaid:
             kept.write({"build.log": built.log.encode(errors="replace")})
         program = replace(program, product=built)
@@ -340,7 +341,8 @@ class Harness:
         narrower, file = files.digest(finding.identity, program.id)[:16], finding.file or program.id
         if finding.likeness:
             return replace(finding, file=file, likeness=narrower)
-        return replace(finding, file=file, fingerprint=narrower)
+        broader = finding.broader and files.digest(finding.broader, program.id)[:16]
+        return replace(finding, file=file, fingerprint=narrower, broader=broader)
 
     def _run(
         self, attempt: ProgramAttempt, program: Program, product: Product, kept: CaseFiles

@@ -136,4 +136,9 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
         [harness.profiles, *profiles],
     )
     measured = coverage.measure(target.tools.llvm, run.space, every, folders, wanted)
+    for name in sorted((chosen or set()) - measured.keys() - {u.name for u in inventory.units}):
+        if unbuilt := coverage.of_unbuilt(root / name):
+            what = "nothing built it, so each of its statements counts as missed"
+            run.space.not_checked(GapKind.NOT_MEASURED, what, name)
+            measured[name] = unbuilt
     journal.add(Measurement(coverage=measured))

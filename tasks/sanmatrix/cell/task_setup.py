@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.cell.harness import failure_of
@@ -13,9 +14,14 @@ from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Note
+from sanmatrix.facts.gaps import GapKind
 from sanmatrix.frontends.project import wrong_compiler
 from sanmatrix.judge.attempts import Attempt, BuildAttempt, Obstructed
 from sanmatrix.matrix import placeholders
+from sanmatrix.run.samples import PROBE
+from sanmatrix.sanitizers import findings
+from sanmatrix.sanitizers.parsers import llvm
+from sanmatrix.workspace import Workspace
 
 # How compilers, linkers, shells and build systems stop for something that is not there.
 _LACKS = re.compile(
@@ -52,10 +58,26 @@ def _lack(said: list[str]) -> str | None:
     return None
 
 
+def _say_reports(space: Workspace, name: str, log: str, folder: Path | None) -> None:
+    """A build system's probes look for bugs on purpose, and are left out."""
+    reports = llvm.parse_output(log.splitlines()).reports
+    for path in sorted(folder.glob("*")) if folder else ():
+        reports += llvm.parse(files.lines(path)).reports
+        path.unlink()
+    for finding in findings.distinct(findings.to_finding(each, space.root) for each in reports):
+        if not any(PROBE.search(f"/{each.file or each.module}") for each in finding.frames):
+            what = f"a program that it ran had a {finding.kind} at {finding.place}"
+            space.not_checked(GapKind.NOT_JUDGED, what, name)
+
+
 def run(
-    run: AnyRun, values: placeholders.Values, env: Mapping[str, str], timeout: float
+    run: AnyRun,
+    values: placeholders.Values,
+    env: Mapping[str, str],
+    timeout: float,
+    logs: Path | None = None,
 ) -> Attempt | None:
-    """Return the attempt of the command that failed, if one did."""
+    """Return the attempt of the command that failed, if one did. `logs` gets the sanitizers'."""
     space, log, path = run.space, "", run.space.results / "setup.log"
     try:
         for number, command in enumerate(run.settings.setup, 1):
@@ -72,6 +94,7 @@ def run(
                 return BuildAttempt(id=name, failure=failure, rerun=run.rerun())
             finally:
                 log += build.log
+            _say_reports(space, name, build.log, logs)
     finally:
         files.write_atomic(path, log)
     return None

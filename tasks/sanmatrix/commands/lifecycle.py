@@ -151,9 +151,8 @@ def run_cell(matrix: Matrix, cell: Cell, kind: Kind, request: Request, emit: Lis
             lock = matrix.folders.lock(f"{folder.parent.name}-{folder.name}")
             stack.enter_context(locks.held(lock, f"the record of {record.label}", emit))
             stack.enter_context(_outlasting_a_clean(matrix.folders, path))
-            journal.about["started"] = datetime.datetime.now(datetime.timezone.utc).isoformat(
-                "T", "seconds"
-            )
+            now = datetime.datetime.now(datetime.timezone.utc)
+            journal.about["started"] = now.isoformat("T", "milliseconds")
             # If the disk is full, an earlier pass must not stay behind as this run's result.
             path.unlink(missing_ok=True)
             journal.save()

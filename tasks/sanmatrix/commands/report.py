@@ -40,7 +40,16 @@ def _overview(call: Invocation, options: argparse.Namespace) -> Overview:
         plan = load_plan(call.path(options.plan), matrix.cells, host_name())
     folders = [call.path(name) for name in options.folders] or [matrix.folders.results]
     found = reading.read(folders, call.cwd)
-    verdict = gate.judge(found, plan, release=options.release, matrix=matrix.cells)
+    own = matrix.folders.results.resolve() in map(Path.resolve, folders)
+    narrowed = reading.read([matrix.folders.output / "partial"] * own, call.cwd).partial
+    verdict = gate.judge(
+        found,
+        plan,
+        release=options.release,
+        matrix=matrix.cells,
+        host=host_name(),
+        narrowed=narrowed,
+    )
     if options.baseline is None:
         if options.fail_on_regression:
             raise UsageError("--fail-on-regression needs --baseline.")

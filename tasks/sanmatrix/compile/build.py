@@ -58,10 +58,15 @@ class BuildError(SanmatrixError):
         return [line for line in self.log.splitlines() if not line.startswith("$ ")]
 
     @property
-    def tail(self) -> str:
-        """What the command that failed said, from its first error on."""
+    def last_words(self) -> list[str]:
+        """What the command that failed said."""
         said = self.log.rpartition("\n$ ")[2].splitlines()
-        said = said[1:] if self.log.startswith("$ ") or "\n$ " in self.log else said
+        return said[1:] if self.log.startswith("$ ") or "\n$ " in self.log else said
+
+    @property
+    def tail(self) -> str:
+        """The same from its first error on, and abridged."""
+        said = self.last_words
         found = (at for sign in _ERRORS for at, line in enumerate(said) if sign.search(line))
         first = next(found, 0) if len(said) > _SHOWN else 0
         return abridged(said[first:], _SHOWN - 6, 6)

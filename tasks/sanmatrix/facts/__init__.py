@@ -122,8 +122,10 @@ class Finding:
     fingerprint: str = ""
     # In that case, a hash that it shares with the findings that look like it.
     likeness: str | None = None
-    # The fingerprint that earlier releases gave it, and other bugs too.
+    # The fingerprint that the first releases gave it, and the other bugs of its case too.
     former: str | None = None
+    # Its fingerprint without the caller that is at fault, as earlier releases printed it.
+    broader: str | None = None
     frames: tuple[Frame, ...] = ()
     # The text of the source line, so that a report needs no checkout.
     source: str | None = None

@@ -71,6 +71,8 @@ def merged(parts: Iterable[Coverage | None]) -> Coverage | None:
     files = {}
     for path in sorted({path for part in measured for path in part.files}):
         same = [part.files[path] for part in measured if path in part.files]
+        # A part that did not build the file has only an estimate, with no functions.
+        same = [file for file in same if file.functions or file.hit] or same
         files[path] = FileCoverage.of(
             {line for file in same for line in file.hit},
             {line for file in same for line in file.missed},

@@ -86,6 +86,9 @@ class BuildFailure:
     rejected: bool = False
     hung: bool = False
     broke_down: bool = False
+    # Whether its words name the program's source, and the first place that they name.
+    names_the_source: bool = True
+    place: str | None = None
     # What the output shows to be missing from the machine or the task.
     lack: str | None = None
     hint: str = ""
@@ -161,6 +164,8 @@ class Generation(Attempt):
 
     made: int
     passed_over: int
+    # How many ran to their end as they should, or failed.
+    telling: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,9 +235,9 @@ class StepAttempt(Attempt):
     others: Sequence[str] = ()
     left: Sequence[str] = ()
     unasked: Collection[str] = ()
-    # The tests that its runner listed, and by runner how many were announced and have no result.
+    # The tests that its runner listed, and by runner how many each call left without a result.
     listed: Sequence[str] = ()
-    unaccounted: Mapping[str, int] = field(default_factory=dict)
+    unaccounted: Mapping[str, Sequence[int]] = field(default_factory=dict)
     # How many tests its output speaks of, and whether it wrote a file of `results`.
     announced: int | None = None
     wrote_results: bool = False
@@ -274,6 +279,8 @@ class WatchAttempt(Attempt):
 @dataclass(frozen=True, kw_only=True)
 class ResidentAttempt(Attempt):
     memory: Memory
+    # Its bytes over the run, if no other resource would explain a steady rise.
+    samples: Sequence[int] = ()
     # The finding that growth would be, but for its message.
     finding: Finding
 

@@ -262,6 +262,11 @@ def _of_the_run(expected: Expected, weighed: Sequence[Weighed]) -> Iterator[Reas
                 f"{each.passed_over} of the {each.made} generated programs were passed over, so "
                 "too few remain. Does the task have the flags and the `timeout` that they need?"
             )
+        elif isinstance(each, Generation) and not each.telling:
+            none = "no program was generated. Raise `count` or `seconds`"
+            yield _error(
+                f"none of the {each.made} generated programs passed" if each.made else none
+            )
 
 
 def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -> Record:
@@ -287,6 +292,9 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         every = expected.every or steps.known_ids(expected, cases, excuses.known)
         stale, matched = known.review(excuses.known, cases, every, narrowed=expected.narrowed)
         given += [Reason(CellStatus.FAILED, why) for why in stale]
+    for cure, in_one_process in known.too_wide(excuses.known, cases):
+        given += [Reason(CellStatus.FAILED, cure)] if in_one_process else []
+        found += [] if in_one_process else [Unchecked(GapKind.SUPPRESSED, cure)]
     record = replace(record, controls=shown, gaps=gaps.settle(found, excuses))
     record = replace(record, known_matched=matched, left=record.left if record.is_a_part else [])
     reasons = reasons_of(record, given, bool(halts))

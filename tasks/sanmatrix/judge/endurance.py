@@ -109,6 +109,8 @@ def of_resident(attempt: ResidentAttempt) -> Iterable[Case | Unchecked]:
     message = f"resident memory grew by {mib:g} MiB, and the limit is {limit:g} MiB"
     if mib > limit:
         return [_grows(attempt, message)]
+    if trend.fills(attempt.samples):
+        return [_grows(attempt, f"resident memory rose steadily, by {mib:g} MiB")]
     return [Case(id=attempt.id, status=Status.PASSED, message=message)]
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sanmatrix.errors import plural, some
 from sanmatrix.facts import CellId, Shard
+from sanmatrix.facts.extras import Pipeline
 from sanmatrix.judge.shards import Merged, merge
 from sanmatrix.judge.verdict import CellStatus, Record
 
@@ -35,7 +36,7 @@ class Reading:
     # A folder or a file, and why it gave no record.
     unreadable: list[tuple[str, str]] = field(default_factory=list)
     # Narrowed runs, which never count.
-    partial: list[str] = field(default_factory=list)
+    partial: list[Record] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,9 @@ class Verdict:
     faults: Sequence[str]
     notes: Sequence[str]
     revisions: Sequence[str]
+    # Without a plan: how many cells this host has, and those of them without a record.
+    expected: int = 0
+    absent: Sequence[str] = ()
 
     @property
     def red_cells(self) -> list[Merged]:
@@ -56,7 +60,7 @@ class Verdict:
 
     @property
     def word(self) -> str:
-        return "FAILED" if self.is_red else "PASSED"
+        return "FAILED" if self.is_red else "PASSED IN PART" if self.absent else "PASSED"
 
     @property
     def records(self) -> list[Record]:
@@ -66,7 +70,9 @@ class Verdict:
     def tally(self) -> str:
         counts = collections.Counter(cell.state for cell in self.cells)
         states = ", ".join(f"{counts[state]} {state}" for state in CellStatus if counts[state])
-        return f"{plural(len(self.cells), 'cell')}: {states}" if states else "no cell"
+        said = f"{plural(len(self.cells), 'cell')}: {states}" if states else "no cell"
+        covered = f"; it covers {self.expected - len(self.absent)} of this host's {self.expected}"
+        return said + covered * bool(self.absent)
 
 
 def _cells(records: Sequence[Record], plan: Plan | None) -> list[Merged]:
@@ -119,25 +125,64 @@ def _shorter_than_planned(records: Sequence[Record], plan: Plan) -> list[str]:
     ]
 
 
+def _is_in(matrix: Sequence[CellId], cell: CellId) -> bool:
+    """A task with one platform may be meant for whichever host runs it."""
+    own = [each for each in matrix if each.task == cell.task]
+    free = len({each.platform for each in own}) == 1
+    point = {**cell.point, "platform": own[0].platform} if free else cell.point
+    return any(each.name == cell.name or (free and each.point == point) for each in own)
+
+
+def _contradicted(records: Sequence[Record], narrowed: Sequence[Record]) -> Iterator[str]:
+    """A narrowed run never counts for its cell, but it can show that a pass is out of date."""
+    for later in narrowed:
+        own = [each for each in records if each.cell.name == later.cell.name]
+        # Other passes or flags ask another question.
+        asked = {
+            (f.passes, repr(f.flags)) for r in (later, *own) if isinstance(f := r.facts, Pipeline)
+        }
+        newer = all(
+            each.status is CellStatus.PASSED and each.started < later.started for each in own
+        )
+        if own and newer and len(asked) < 2 and (red := [c.id for c in later.cases if c.fails]):
+            yield f"{later.cell.name} passed, but {some(red, 3)} has failed in a narrowed run since"
+
+
 def judge(
     reading: Reading,
     plan: Plan | None = None,
     *,
     release: bool = False,
     matrix: Sequence[CellId] = (),
+    host: str | None = None,
+    narrowed: Sequence[Record] = (),
 ) -> Verdict:
-    """`matrix` also says which reliability runs a release needs, where the plan names none."""
-    cells, records = _cells(reading.records, plan), reading.records
+    """Without a plan, the `matrix` says what is expected on the `host`, and what a release needs.
+
+    `narrowed` are further runs that can only contradict a pass.
+    """
+    planned_cells = {job.cell.name for job in plan.jobs} if plan else set()
+    ids = {r.cell.name: r.cell for r in reading.records if r.cell.name not in planned_cells}
+    gone = sorted(name for name, cell in ids.items() if matrix and not _is_in(matrix, cell))
+    records = [record for record in reading.records if record.cell.name not in gone]
+    cells, expected = _cells(records, plan), [c.name for c in matrix if c.platform == host]
+    absent = [] if plan else [name for name in expected if name not in ids]
     faults = [f"unreadable: {path}: {why}" for path, why in reading.unreadable]
-    notes = [f"{label} was a narrowed run, and does not count" for label in reading.partial]
+    faults += _contradicted(records, [*reading.partial, *narrowed])
+    notes = [f"{each.label} was a narrowed run, and does not count" for each in reading.partial]
+    notes += [f"no record yet: {some(absent, 8)}"] if absent else []
     if not any(cell.state is CellStatus.PASSED for cell in cells):
-        faults.append("no cell passed" if records else "no record was found, so nothing passed")
+        faults.append(
+            "no cell passed" if reading.records else "no record was found, so nothing passed"
+        )
     if mixed := _mixed_revisions(records):
         (faults if plan else notes).append(mixed)
     if dirty := sum((record.revision or "").endswith(_DIRTY) for record in records):
         notes.append(f"{plural(dirty, 'record')} came from a tree with uncommitted changes")
-    if matrix and (strays := sorted({r.cell.name for r in records} - {c.name for c in matrix})):
-        notes.append(f"these records belong to no cell of the matrix: {some(strays)}")
+    if gone:
+        notes.append(
+            f"these records belong to no cell of the matrix, and do not count: {some(gone)}"
+        )
     if emulated := [c.cell.name for c in cells if any(r.emulated for r in c.records)]:
         notes.append(f"under emulation: {', '.join(emulated)}")
     notes += _shorter_than_planned(records, plan) if plan else []
@@ -148,4 +193,11 @@ def judge(
         if not owed:
             notes.append("the matrix has no reliability task, so no soak backs this release")
     revisions = sorted({record.revision for record in records if record.revision})
-    return Verdict(cells=cells, faults=faults, notes=notes, revisions=revisions)
+    return Verdict(
+        cells=cells,
+        faults=faults,
+        notes=notes,
+        revisions=revisions,
+        expected=len(expected),
+        absent=absent,
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from sanmatrix.cases.names import OF_STEP, Exists, Patterns, among
@@ -28,7 +28,7 @@ def _accepts(entry: Known, case: str, finding: Finding) -> bool:
     in_one_case = entry.case is not None or finding.file == case
     older = (finding.identity, finding.former) if in_one_case else ()
     return (
-        entry.fingerprint in (None, finding.fingerprint, *older)
+        entry.fingerprint in (None, finding.fingerprint, finding.broader, *older)
         and entry.kind in (None, finding.kind)
         and (entry.case is None or bool(_pattern(entry.case, entry.exact).naming(case)))
     )
@@ -85,6 +85,31 @@ def review(
             why = "it matched no finding" if covered else "the task has no such case"
             stale.append(stale_entry(_name(entry), why))
     return stale, shared
+
+
+def _with_its_callers(bug: Finding) -> str:
+    callers = " < ".join(frame.function or "?" for frame in bug.frames[:3])
+    return f'fingerprint = "{bug.fingerprint}" ({callers})'
+
+
+def too_wide(known: Sequence[Known], cases: Sequence[Case]) -> Iterator[tuple[str, bool]]:
+    """Yield the cure for each earlier release's entry that matches several bugs.
+
+    With it comes whether one process has several of them. Otherwise they may be one bug of a
+    library, which several programs reach.
+    """
+    found = [(case.id, each) for case in cases for each in case.findings if each.broader]
+    for entry in (each for each in known if each.fingerprint):
+        hits = [
+            (c, f) for c, f in found if f.broader == entry.fingerprint and _accepts(entry, c, f)
+        ]
+        bugs = {finding.fingerprint: finding for _, finding in hits}
+        if len(bugs) > 1:
+            narrower = ", ".join(map(_with_its_callers, bugs.values()))
+            places = {(case, each.command, each.fingerprint) for case, each in hits}
+            cure = f"Replace it with those that you mean: {narrower}"
+            in_one = len(places) > len({place[:2] for place in places})
+            yield f"the known entry {_name(entry)} matches {len(bugs)} bugs. {cure}", in_one
 
 
 def stale_entry(name: str, why: str) -> str:

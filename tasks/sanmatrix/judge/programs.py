@@ -52,9 +52,25 @@ def of_run(case: str, seen: Observation, expected: Expectation, excuses: Excuses
     return _settled(runs.unless_swallowed(judged, seen, excuses.allow), excuses)
 
 
+def _thrown(failure: BuildFailure) -> BuildFailure:
+    """A compiler that points into other code, and not at the program, has broken down."""
+    if failure.names_the_source or not (failure.rejected and failure.place):
+        return failure
+    message = f"{failure.message}; it names {failure.place}, and not the program"
+    return replace(failure, message=message, rejected=False, broke_down=True)
+
+
+def unexplained(attempt: ProgramAttempt) -> Iterator[Unchecked]:
+    """For a program that counts as rejected."""
+    if attempt.failure and not (attempt.failure.names_the_source or attempt.expected.compile_fail):
+        what = "its compiler failed without naming it, so that may have been a crash"
+        yield Unchecked(GapKind.NOT_JUDGED, what, attempt.id)
+
+
 def _alone(attempt: ProgramAttempt, excuses: Excuses) -> Case:
     name, expected, unsaid = attempt.id, attempt.expected, attempt.unsaid
     if failure := attempt.failure:
+        failure = failure if expected.compile_fail else _thrown(failure)
         if expected.compile_fail is None or not failure.rejected:
             return _not_built(name, failure)
         if unsaid:
@@ -147,6 +163,7 @@ def weigh(attempt: ProgramAttempt, excuses: Excuses) -> Iterator[Case | Unchecke
     case = _with_its_compiler(alone, attempt.compilations, excuses)
     for seen in () if case.is_red else attempt.compilations:
         yield Inventory.of_run(f"the compiler of {case.id}", seen)
+    yield from unexplained(attempt) if isinstance(case.facts, Rejection) else ()
     for seen, _ in attempt.runs if case.status is Status.KNOWN else ():
         for finding in (each for each in seen.findings if each.identity in seen.fatal):
             what = f"what follows the known {finding.kind} at {finding.place}"
@@ -157,10 +174,14 @@ def weigh(attempt: ProgramAttempt, excuses: Excuses) -> Iterator[Case | Unchecke
     yield _settled(case if isinstance(compared, str) else compared, excuses)
 
 
-def passed_over(attempt: Attempt, case: Case, ends: Callable[[], bool] | None) -> str | None:
-    """Say why a generated program shows nothing. `ends` asks its other side, if it has one."""
+def passed_over(attempt: Attempt, case: Case, there: Callable[[], Ending | None]) -> str | None:
+    """Say why a generated program shows nothing.
+
+    `there` says how it ends on the side that it is compared with, or None if it does not build.
+    """
     # An optimiser may make anything of an endless loop.
-    if ends and case.is_red and case.facts and not case.findings:
-        return None if ends() else "without an end"
-    refused = isinstance(attempt, ProgramAttempt) and attempt.failure and attempt.failure.rejected
-    return "rejected by the compiler" if refused and case.status is Status.BUILD_ERROR else None
+    if case.is_red and case.facts and not case.findings:
+        return None if there() in (Ending.EXITED, None) else "without an end"
+    failure = attempt.failure if isinstance(attempt, ProgramAttempt) else None
+    refused = failure and _thrown(failure).rejected and case.status is Status.BUILD_ERROR
+    return "rejected by the compiler" if refused and there() is None else None

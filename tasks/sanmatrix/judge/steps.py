@@ -99,8 +99,16 @@ def _without_a_result(step: StepAttempt) -> str | None:
     reported = {test.name for test in step.tests}
     if reported and (lost := [name for name in dict.fromkeys(step.listed) if name not in reported]):
         return f"{some(lost, 5)} never ran. Does the runner stop at a failure, or at a time?"
-    # That a finding ended a program early is a gap of its own, if it is not red.
-    for runner, count in () if step.seen.fatal else step.unaccounted.items():
+    fatal = [
+        (s, owner) for s, owner in zip(step.seen.sightings, step.owners, strict=True) if s.fatal
+    ]
+    for runner, calls in step.unaccounted.items():
+        # A finding that stopped a test inside its program explains that one call. It is a gap.
+        ended = {t.name for t in step.tests if t.runner == runner and t.result is Result.CRASH}
+        stopped = {(owner, s.process and s.process.pid) for s, owner in fatal if owner in ended}
+        if sum(map(bool, calls)) <= len(stopped):
+            continue
+        count = sum(calls)
         some_tests = f"up to {count} tests" if count > 1 else "a test"
         return (
             f"{runner} ended without a result for {some_tests}. Does a test end its program, or "

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from enum import Enum
 
 _STRETCHES = 10
+# Less than this can come from code and stacks that are touched for the first time.
+_LEAST_FILLED = 512 << 10
 MIN_SAMPLES = 25
 MIN_SECONDS = 4
 # For resident memory. Fewer would leave a quarter with one sample, which is no median.
@@ -54,3 +56,11 @@ def resident_growth(samples: Sequence[int]) -> float | None:
     steady = samples[len(samples) // 5 :]
     quarter = len(steady) // 4
     return statistics.median(steady[-quarter:]) - statistics.median(steady[:quarter])
+
+
+def fills(resident: Sequence[int]) -> bool:
+    """Whether memory that was taken long ago, or in one piece, is filled without an end."""
+    if len(resident) < MIN_SAMPLES or of(resident) is not Trend.GROWS:
+        return False
+    low = floors(resident)
+    return low[-1] - low[0] >= _LEAST_FILLED

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import bisect
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, process
+from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.errors import ToolError
 from sanmatrix.facts.coverage import FileCoverage, Function
 from sanmatrix.toolchain.llvm import Llvm
@@ -101,3 +103,10 @@ def measure(
     text = os.fsdecode(_run(llvm, space, "llvm-cov", "export", words))
     named = ((files.relative(path, space.root), file) for path, file in read_lcov(text))
     return _demangled(llvm, {name: file for name, file in named if wanted(name)})
+
+
+def of_unbuilt(path: Path) -> FileCoverage | None:
+    """An estimate for a source with functions, of which no compiler has said what it holds."""
+    text = files.read_text(path) if SUFFIXES.get(path.suffix) in ("c", "c++", "rust") else ""
+    lines = {number for number, line in enumerate(text.split("\n"), 1) if re.search("[;{}]", line)}
+    return FileCoverage.of(set(), lines, ()) if re.search(r"\)[^;(){}]*\{", text) else None

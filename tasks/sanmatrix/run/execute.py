@@ -13,7 +13,7 @@ from pathlib import Path
 from sanmatrix import files, globs, process
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import abridged, some
-from sanmatrix.facts import Finding
+from sanmatrix.facts import Finding, Frame
 from sanmatrix.facts.gaps import GapKind
 from sanmatrix.facts.units import Process
 from sanmatrix.matrix import Cell
@@ -244,9 +244,10 @@ class Executor:
         root, settings = self._space.root, self._cell.settings
         halting = options.halting({}, settings.flags)
         last = {report.pid: report for report in reports}
+        handing_on = self._handing_on([each for each in reports if each.kind == LEAK], by_pid)
         found = []
         for report in reports:
-            finding = findings.to_finding(report, root)
+            finding = findings.to_finding(report, root, handing_on)
             finding = details.added(finding, report, root, settings.pass_over)
             inside = by_pid.get(report.pid or 0)
             # A project's own build may have the flag where the task does not.
@@ -255,6 +256,16 @@ class Executor:
             cure = cures.of(finding, self.rules, root, cannot_recover=stops)
             found.append((report, replace(finding, cure=cure)))
         return details.with_roots(found)
+
+    def _handing_on(self, leaks: Sequence[Report], by_pid: Mapping[int, Process]) -> set[str]:
+        """The functions on the stacks of leaks that may return what they allocate."""
+        frames = {frame for each in leaks for stack in each.stacks[:1] for frame in stack[:16]}
+        names = {findings.plain_name(each) for each in frames if not findings.is_tool_frame(each)}
+        inside = [by_pid[pid] for pid in {each.pid or 0 for each in leaks} & by_pid.keys()]
+        modules = {name for p in inside for name in (p.copy or p.program, *p.libraries.values())}
+        own = [name for name in modules if not findings.is_tool_frame(Frame(module=name))]
+        dwarfdump = self._target.tools.llvm.find("llvm-dwarfdump")
+        return symbols.handing_on(dwarfdump, own, names) if dwarfdump and own and names else set()
 
     def _symbolize(self, reports: Sequence[Report], by_pid: Mapping[int, Process]) -> None:
         bare = []

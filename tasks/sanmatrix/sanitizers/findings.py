@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +21,13 @@ _CORRUPTION |= {"invalid-read", "invalid-write", "unaddressable-access"}
 # UBSan says these just before ASan or a signal stops the same access.
 BAD_ACCESS = _CORRUPTION | {"out-of-bounds-index", "insufficient-object-size"}
 BAD_ACCESS |= {"null-pointer-use", "segv"}
+_AFTER_A_FREE = {
+    "heap-use-after-free",
+    "double-free",
+    "invalid-read",
+    "invalid-write",
+    "invalid-free",
+}
 MISALIGNED = "misaligned-pointer-use"
 
 _TOOL_FUNCTION = re.compile(
@@ -45,7 +52,7 @@ _TOOL_MODULE = re.compile(
     r"|libpthread|ld-linux|libsystem_|libdyld|ucrtbase|kernel32|kernelbase|ntdll",
     re.IGNORECASE,
 )
-# A runtime's own allocator tops every leak's stack, and would make all leaks one bug.
+# Stored fingerprints leave out a function with such a name. `_callers` needs no names.
 _ALLOCATOR = re.compile(r"(^|_|::)(x?[mcz]alloc|x?realloc|alloc(ate)?)(_\w+)?(\(.*|<.*)?$")
 
 
@@ -145,7 +152,35 @@ def _own_frames(stacks: Iterable[list[Frame]], kind: str) -> list[Frame]:
     return (list(beyond) or frames) if kind == LEAK else frames
 
 
-def to_finding(report: Report, root: Path) -> Finding:
+def _callers(kind: str, stacks: Sequence[list[Frame]], handing_on: Collection[str]) -> list[Frame]:
+    """Return the frames that are at fault, if the top one only allocates or releases for them.
+
+    A function that returns its block leaves that to its caller. One that touches a block which it
+    freed in another call is a release that was called once too often.
+    """
+    own = _own_frames(stacks, kind)
+    if kind == LEAK and own and plain_name(own[0]) in handing_on:
+        return [frame for frame in own if plain_name(frame) not in handing_on][:1]
+    if not (kind in _AFTER_A_FREE and stacks[1:] and stacks[0]):
+        return []
+    (used, freed), release = stacks[:2], stacks[0][0].function
+    if all(frame.function != release for frame in freed):
+        return []
+    places = [{(f.function, f.file, f.line) for f in stack} for stack in (used, freed)]
+    apart = (
+        [f for f in stack if f.function != release and (f.function, f.file, f.line) not in other]
+        for stack, other in zip((used, freed), places[::-1], strict=True)
+    )
+    return [stack[0] for stack in apart if stack]
+
+
+def plain_name(frame: Frame) -> str:
+    """Its function, without a scope and parameters."""
+    return re.sub(r"\(anonymous namespace\)|[(<].*", "", frame.function or "").rpartition("::")[2]
+
+
+def to_finding(report: Report, root: Path, handing_on: Collection[str] = ()) -> Finding:
+    """`handing_on` are the plain names of the functions that may return a block."""
     shown = _own_frames((user_frames(stack, root) for stack in report.stacks), report.kind)
     stacks = [user_frames(_without_ir_lines(stack), root) for stack in report.stacks]
     frames = _own_frames(stacks, report.kind)
@@ -182,10 +217,11 @@ def to_finding(report: Report, root: Path) -> Finding:
         ]
     else:
         identity = _identity(frames, root, _HASHED_FRAMES)
-    digest, placed = (
-        files.digest(report.kind, identity)[:16],
-        report.subject or top.file or top.function or top.module,
-    )
+    digest, broader = files.digest(report.kind, identity)[:16], None
+    if callers := _callers(report.kind, stacks, handing_on):
+        at_fault = [[frame.function, _source_line(frame, root)] for frame in callers]
+        digest, broader = files.digest(digest, at_fault)[:16], digest
+    placed = report.subject or top.file or top.function or top.module
     return Finding(
         tool=report.tool,
         kind=report.kind,
@@ -197,6 +233,7 @@ def to_finding(report: Report, root: Path) -> Finding:
         fingerprint=digest if placed else "",
         likeness=None if placed else digest,
         former=former,
+        broader=broader,
         frames=tuple(shown[:_SHOWN_FRAMES]),
         source=_source_line(top, root),
         report="\n".join(report.lines).strip(),

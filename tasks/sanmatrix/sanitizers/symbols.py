@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,8 @@ from sanmatrix.sanitizers.parsers.base import Report
 from sanmatrix.sanitizers.parsers.frames import at, function_name
 
 _AT_ONCE = 1000
+_ATTRIBUTE = re.compile(r'DW_AT_(name|type)\s+\((?:0x\w+ )?"(.*)"\)')
+_SMALL = ("int", "unsigned int", "bool", "_Bool", "char", "float", "double")
 
 
 def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[Frame]]:
@@ -86,3 +89,12 @@ def add_units(reports: Iterable[Report], readobj: Path, program: str) -> None:
 def source_of(symbolizer: Path, module: str, function: str) -> str:
     """The file that defines a function of a module, or that module if it has no lines."""
     return next((f.file for f in locate(symbolizer, module, [function])[0][-1:] if f.file), module)
+
+
+def handing_on(dwarfdump: Path, modules: Iterable[str], names: Iterable[str]) -> set[str]:
+    """Those of the functions whose result, by its type, may hold a pointer."""
+    argv = [str(dwarfdump), *(f"--name={name}" for name in names), *modules]
+    entries = process.run(argv, timeout=120, output_limit=1 << 28).text.split(" DW_TAG_")
+    functions = (each for each in entries if each.startswith("subprogram"))
+    described = (dict(_ATTRIBUTE.findall(each)) for each in functions)
+    return {each.get("name", "") for each in described if each.get("type", "int") not in _SMALL}

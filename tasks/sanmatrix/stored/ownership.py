@@ -25,9 +25,9 @@ _SIGNATURES = {
     "summary.md": rb"\A## sanmatrix: ",
     "index.html": rb"<title>sanmatrix: ",
 }
-# What a cell writes beside its record.
+# What a cell writes beside its record, but for the generated programs that failed.
 _BESIDE_A_RECORD = re.compile(
-    r"cases|controls|generated|export|(inventory|sources)\.json|\w+\.supp"
+    r"cases|controls|export|(inventory|sources)\.json|\w+\.supp"
     r"|(runtime|sources|setup(-.+)?)\.log|\.results\.json\.\w+\.tmp"
 )
 CURE = 'Give sanmatrix a folder of its own in the matrix: [output] dir = "sanmatrix-out".'

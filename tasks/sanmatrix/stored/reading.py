@@ -60,7 +60,7 @@ class _Search:
         if content not in self._contents:
             self._contents.add(content)
             if record.partial:
-                self.reading.partial.append(record.label)
+                self.reading.partial.append(record)
             else:
                 self.reading.records.append(record)
         return record

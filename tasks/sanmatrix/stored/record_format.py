@@ -65,6 +65,7 @@ class StoredFinding(msgspec.Struct, kw_only=True):
     fingerprint: str
     likeness: str | None = None
     former: str | None = None
+    broader: str | None = None
     frames: list[StoredFrame] = []
     source: str | None = None
     report: str = ""

@@ -165,6 +165,8 @@ class Project:
             replace(launch, env={**self._env, **self.build.env})
         )
         try:
-            return task_setup.run(self.run, self.values, env | quiet, launch.timeout)
+            return task_setup.run(
+                self.run, self.values, env | quiet, launch.timeout, launch.scratch
+            )
         finally:
             shutil.rmtree(self.build.wrapper.profiles, ignore_errors=True)

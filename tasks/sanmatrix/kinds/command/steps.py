@@ -124,7 +124,7 @@ class Steps:
         wanted = {test: Expectation(**given.settings_for(case)) for test, case in ids.items()}
         self._drop_profiles(name, ran, tests, {test for test in wanted if wanted[test].skip})
         for each in results.replaced:
-            what = f"it calls {each} several times, and only the tests of the last are judged"
+            what = f"it calls {each} several times, and only the last call's tests are cases"
             self._space.not_checked(GapKind.NO_TESTS, f"{what}. Give each call a step", name)
         any_ran = any(test.result is not Result.SKIPPED for test in tests)
         return StepAttempt(

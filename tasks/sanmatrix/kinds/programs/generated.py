@@ -10,16 +10,17 @@ import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import files, globs
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.running import CellRun
-from sanmatrix.compile.build import BUILD_TIMEOUT, Build, BuildError
+from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.errors import EvidenceError
 from sanmatrix.events import Remark
 from sanmatrix.facts import Shard
 from sanmatrix.judge import programs
-from sanmatrix.judge.attempts import Attempt, Generation
+from sanmatrix.judge.attempts import Attempt, Generation, ProgramAttempt
 from sanmatrix.judge.inventory import Inventory, outline
 from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.kinds.programs.spec import Generate, ProgramsRequest, ProgramsSettings
@@ -59,10 +60,25 @@ class Generated:
         self._smallest: dict[object, tuple[int, Attempt]] = {}
         self._hits: collections.Counter[object] = collections.Counter()
         self._outlines: set[str] = set()
-        self._passed_over = 0
+        self._passed_over = self._telling = 0
+        self._folder = run.space.results / "generated"
+        self._kept = {} if run.request.programs else self._of_earlier_runs()
         run.journal(Remark(f"the first seed is {self._first}; `--seed {self._first}` repeats this"))
 
+    def _of_earlier_runs(self) -> dict[int, Path]:
+        """The programs that failed before, by their seeds. A whole run takes those of any run."""
+        run, cell = self._run, globs.escape(self._run.cell.name)
+        parts = (f"partial/{cell}", f"results/{cell}.shard-*")
+        whole = not (run.request.shard or run.request.narrowed)
+        others = (f for each in parts for f in run.space.folders.output.glob(f"{each}/generated"))
+        found = (
+            path for each in (*(others if whole else ()), self._folder) for path in each.glob("*")
+        )
+        seeds = {path.name.removesuffix(self._how.suffix): path for path in found}
+        return {int(seed): path for seed, path in sorted(seeds.items()) if seed.isdecimal()}
+
     def _seeds(self) -> Iterator[int]:
+        yield from self._kept
         request, how = self._run.request, self._how
         shard, limit = request.shard or Shard(1, 1), request.programs or how.count
         end = time.monotonic() + how.seconds if how.seconds and not request.programs else None
@@ -70,46 +86,56 @@ class Generated:
             over = (limit and seed - self._first >= limit) or (end and time.monotonic() > end)
             if over or (request.fail_fast and self._hits):
                 return
-            yield seed
+            if seed not in self._kept:
+                yield seed
 
     def program(self, seed: int | None = None) -> Program:
         """Without a seed, one that shows which front end is needed."""
-        space, seed = self._run.space, seed or self._first
-        path = space.results / "generated" / f"{seed}{self._how.suffix}"
+        seed = seed or self._first
+        path = self._folder / f"{seed}{self._how.suffix}"
         path.parent.mkdir(parents=True, exist_ok=True)
-        values = {**self._harness.front_ends.config.values, "seed": str(seed), "out": str(path)}
-        build = Build(space.scratch, space.root, self._harness.front_ends.config.env)
+        if seed in self._kept:
+            path.write_bytes(self._kept[seed].read_bytes())
+        else:
+            self._generate(seed, path)
+        program = self._harness.program(files.relative(path, self._run.space.root))
+        alone = ("--seed", str(seed), "--programs", "1")
+        return replace(program, narrowing=alone, transient=True, repeat=self._run.request.repeat)
+
+    def _generate(self, seed: int, path: Path) -> None:
+        space, config = self._run.space, self._harness.front_ends.config
+        values = {**config.values, "seed": str(seed), "out": str(path)}
+        build = Build(space.scratch, space.root, config.env)
+        path.unlink(missing_ok=True)
         try:
             argv = placeholders.fill_words(self._how.command, values)
-            printed = build.run(argv, timeout=BUILD_TIMEOUT, stdout_is_output=True).stdout
+            printed = build.run(argv, stdout_is_output=True).stdout
         except BuildError as error:
             raise EvidenceError(f"the generator, at seed {seed}: {error}\n{error.tail}") from None
         if "out" not in placeholders.names(self._how.command):
             path.write_bytes(printed)
         if not (path.is_file() and path.stat().st_size):
+            path.unlink(missing_ok=True)
             raise EvidenceError(f"the generator wrote no program for the seed {seed}.")
-        program = self._harness.program(files.relative(path, space.root))
-        alone = ("--seed", str(seed), "--programs", "1")
-        return replace(program, narrowing=alone, transient=True, repeat=self._run.request.repeat)
 
     def _check(self, seed: int) -> tuple[Attempt, Case, str | None]:
         """Return the attempt, its case, and the reason why it is passed over, if it is."""
         harness = self._harness
         case = harness.judged(attempt := harness.check(self.program(seed)))
 
-        def ends() -> bool:
+        def there() -> Ending | None:
             if not (other := harness.other):
-                return case.status is not Status.TIMEOUT
-            program = replace(
-                there := other.program(case.id), product=(built := other.build(there))
-            )
+                hung = self._run.settings.compared_with and case.status is Status.TIMEOUT
+                return Ending.TIMEOUT if hung else None
             try:
-                return other.observe(program).finished.ending is Ending.EXITED
-            finally:
-                built.discard()
+                built = other.build(program := other.program(case.id))
+            except BuildError:
+                return None
+            ending = other.observe(replace(program, product=built)).finished.ending
+            built.discard()
+            return ending
 
-        compared = bool(self._run.settings.compared_with)
-        return attempt, case, programs.passed_over(attempt, case, ends if compared else None)
+        return attempt, case, programs.passed_over(attempt, case, there)
 
     def _forget(self, case: Attempt) -> None:
         space = self._run.space
@@ -120,6 +146,10 @@ class Generated:
         (attempt, case, passed_over), journal = done, self._run.journal
         self._counts[passed_over or ("failed" if case.is_red else str(case.status))] += 1
         self._passed_over += bool(passed_over)
+        self._telling += not passed_over and (case.shows_something or case.is_red)
+        if passed_over and isinstance(attempt, ProgramAttempt):
+            for gap in programs.unexplained(attempt):
+                journal(replace(gap, place="a generated program"))
         inventory = journal.weigh(attempt).inventory
         attempt = replace(attempt, inventory=Inventory())
         if not passed_over and (shape := _outline(inventory)) not in self._outlines:
@@ -152,4 +182,6 @@ class Generated:
                 journal.add(replace(attempt, caveats=(*attempt.caveats, *more)))
             told = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
             journal(Remark(f"{counts.total()} programs were generated: {told or 'none ended'}"))
-        journal.add(Generation(made=counts.total(), passed_over=self._passed_over))
+        journal.add(
+            Generation(made=counts.total(), passed_over=self._passed_over, telling=self._telling)
+        )

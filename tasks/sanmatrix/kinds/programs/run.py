@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, globs
+from sanmatrix import files, freshness, globs
 from sanmatrix.cell import runtime, selection, suite, task_setup
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
 from sanmatrix.cell.running import AnyRun, CellRun
-from sanmatrix.compile.build import BuildError
+from sanmatrix.compile.build import BuildError, files_named
 from sanmatrix.diagnose import programs as diagnosis
 from sanmatrix.errors import (
     ConfigError,
@@ -21,6 +23,7 @@ from sanmatrix.errors import (
     UsageError,
 )
 from sanmatrix.facts.extras import ProgramRun, Rejection
+from sanmatrix.facts.gaps import GapKind
 from sanmatrix.judge.attempts import Attempt
 from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.kinds.programs.generated import Generated
@@ -55,13 +58,40 @@ def _with_its_other_side(run: Run, harness: Harness) -> Harness:
     return replace(harness, other=other, point=point)
 
 
+@contextlib.contextmanager
+def _sparing_the_other_side(run: Run, harness: Harness, began: int) -> Iterator[None]:
+    """The cell's set-up must not change what its other side has been set up with since `began`."""
+    root, compilers = run.space.root, run.matrix.compilers.values()
+    if not (harness.other and (run.settings.setup or any(each.setup for each in compilers))):
+        yield
+        return
+    words = (word for each in compilers for words in (*each.build, each.link) for word in words)
+    named = {*map(str, files_named((word.replace("{root}/", "") for word in words), root))}
+    fresh = (root / name for name, (*_, at) in freshness.tree(root).items() if at >= began)
+    before = freshness.digests([*named, *fresh])
+    yield
+    for path in freshness.changed(before):
+        what = "the set-ups of both sides write it. Write only to {setup}"
+        if path in named:
+            raise EvidenceError(
+                f"{files.relative(path, root)} would be compared with itself: {what}."
+            )
+        run.space.not_checked(GapKind.OUTPUT_NOT_COMPARED, what, files.relative(path, root))
+
+
+def _set_up_compilers(side: Harness, programs: Sequence[Program]) -> None:
+    for front_end in {side.front_ends.of(each.source.path): None for each in programs}:
+        if not front_end.unsupported:
+            front_end.set_up()
+
+
 def _prepare(run: Run, harness: Harness, programs: Sequence[Program]) -> list[Work] | None:
     """A compiler's set-up may remove the output folder, so it runs before anything is built."""
-    sides = [each for each in (harness.other, harness) if each]
-    for side in sides:
-        for front_end in {side.front_ends.of(each.source.path): None for each in programs}:
-            if not front_end.unsupported:
-                front_end.set_up()
+    began = time.time_ns()
+    if harness.other:
+        _set_up_compilers(harness.other, programs)
+    with _sparing_the_other_side(run, harness, began):
+        _set_up_compilers(harness, programs)
     if (work := suite.prepare(run, harness, programs)) is not None and (other := harness.other):
         wanted = (each.source.path for each in programs if not harness.skip_reason(each))
         try:
@@ -134,10 +164,13 @@ def run(run: Run) -> None:
         # Cells of the task may write to the same place outside their folders, and read from there.
         lock = space.locked(f"setup-task-{run.cell.task}", f"the set-up of {run.cell.task}")
         space.cleanup.enter_context(lock)
+    began = time.time_ns()
     harness = _with_its_other_side(run, harness)
-    if settings.setup and (failed := _set_up(run, harness)):
-        journal.add(failed)
-        return
+    apart = harness.other and harness.other.cell.name != run.cell.name
+    with _sparing_the_other_side(run, harness, began) if apart else contextlib.nullcontext():
+        if settings.setup and (failed := _set_up(run, harness)):
+            journal.add(failed)
+            return
     every = suite.program_ids(run, harness)
     harness.expectations.check(every)
     if settings.generate and (request.failed or request.changed):

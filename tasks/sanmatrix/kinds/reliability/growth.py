@@ -48,7 +48,10 @@ def resident(subject: Subject, sampler: Sampler) -> ResidentAttempt:
     limit = None if subject.harness.target.sanitizer.tools else subject.settings.max_growth_mib
     plotted = _thinned([(seconds, round(size / MIB, 2)) for seconds, size in samples])
     facts = Memory(growth_mib=mib, limit_mib=limit, count=len(samples), samples=plotted)
-    return ResidentAttempt(id="memory", memory=facts, finding=_finding(subject, "memory-growth"))
+    # Any other resource that grows says more, and so does its finding.
+    told = sampler.seconds < trend.MIN_SECONDS or Trend.GROWS in sampler.trends().values()
+    own, finding = () if told else sampler.series["resident"], _finding(subject, "memory-growth")
+    return ResidentAttempt(id="memory", memory=facts, samples=own, finding=finding)
 
 
 def _again(
@@ -117,7 +120,7 @@ def _attempt(subject: Subject, resource: Resource, sampler: Sampler) -> GrowthAt
         duration=sampler.seconds,
         causes={each: sampler.series[each] for each in resource.follows},
         unread=f"not measured in {some(unread)}: {resource.why_unread}" if unread else None,
-        mostly=sampler.growing_kind() if name == "descriptors" else None,
+        mostly=sampler.growing_kind(name),
         finding=_finding(subject, resource.finding),
     )
 

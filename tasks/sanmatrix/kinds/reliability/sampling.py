@@ -85,7 +85,7 @@ class Sampler:
         self._due = 0.0
         self.times: list[float] = []
         self.series: dict[str, list[int]] = collections.defaultdict(list)
-        self._readings = 0
+        self._readings = self.zombies = 0
         # How often each process could not be asked for a resource, and the names of the processes.
         self._unread: collections.Counter[tuple[str, int]] = collections.Counter()
         self._names: dict[int, str] = {}
@@ -100,13 +100,18 @@ class Sampler:
             return False
         # At even intervals, a sawtooth of nearly that period would look like a slow rise.
         self._due = now + self._interval * random.uniform(0.5, 1.5)
-        members, work = list_members(), []
+        members, work, self.zombies = list_members(), [], 0
+        pids = {member.pid for member in members}
         total = dict.fromkeys(("resident", *(each.name for each in RESOURCES)), 0)
         for member in members:
             with contextlib.suppress(psutil.Error), member.oneshot():
                 if member.status() != psutil.STATUS_ZOMBIE:
                     self._add(member, total)
                     work.append((member.pid, member.cpu_times(), member.num_ctx_switches()))
+                else:
+                    self.zombies += member.ppid() in pids
+        # A child that nobody waited for still holds its last thread.
+        total["threads"] += self.zombies
         # A process that has just ended has no memory, which is no sample.
         if not total["resident"]:
             return False
@@ -163,8 +168,11 @@ class Sampler:
             return {}
         return {each.name: trend.of(self.series[each.name]) for each in RESOURCES}
 
-    def growing_kind(self) -> str | None:
-        """The kind of descriptor that has gained most. Many files count by their folder."""
+    def growing_kind(self, resource: str) -> str | None:
+        """The kind of descriptor or thread that has gained most. Files count by their folder."""
+        if resource != "descriptors":
+            unwaited = resource == "threads" and 2 * self.zombies > self.series[resource][-1]
+            return "processes that nobody waited for" if unwaited else None
         gained = self._kinds[-1][1] - self._kinds[max(len(self._kinds) - 2, 0)][1]
         folders = collections.Counter(os.path.dirname(name) for name in gained if "/" in name)
         gained.update({f"files in {name}": n for name, n in folders.items() if n > 1})

@@ -22,7 +22,7 @@ from sanmatrix.judge.attempts import (
     WatchAttempt,
 )
 from sanmatrix.judge.inventory import Inventory, total
-from sanmatrix.judge.trend import Trend
+from sanmatrix.judge.trend import Trend, fills
 from sanmatrix.kinds.reliability import meter
 from sanmatrix.kinds.reliability.sampling import Sampler, interval_for
 from sanmatrix.kinds.reliability.spec import ReliabilitySettings
@@ -131,7 +131,9 @@ class Subject:
             if not ends or sampler.seconds < ends[0]:
                 return False
             ends.pop(0)
-            return not ends or {*sampler.trends().values()} <= {Trend.STEADY}
+            steady = {*sampler.trends().values()} <= {Trend.STEADY}
+            filling = not harness.target.sanitizer.tools and fills(sampler.series["resident"])
+            return not ends or (steady and not filling)
 
         replay = kept.replay(harness.executor, launch, product)
         with kept.path("samples.csv").open("w") as log:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.judge.attempts import Test
+from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners import (
     automake,
     ctest,
@@ -41,8 +41,8 @@ RUNNERS: dict[str, Runner] = {
 @dataclass(frozen=True)
 class Results:
     tests: Sequence[Test] = ()
-    # By runner, how many tests were announced and have no result.
-    unaccounted: Mapping[str, int] = field(default_factory=dict)
+    # By runner, how many tests each call announced and gave no result for.
+    unaccounted: Mapping[str, Sequence[int]] = field(default_factory=dict)
     # The runners whose report holds only the last of several calls.
     replaced: Sequence[str] = ()
 
@@ -70,11 +70,17 @@ def collect(ran: Ran, written: Sequence[Path]) -> Results:
         inner = [each for each in RUNNERS.values() if not each.isolates]
         found = {each: [] if tests else each.tests(ran) for each in inner}
         tests += [test for own in found.values() for test in own]
-    return Results(
-        tests,
-        {each.name: n for each, own in found.items() if (n := each.unaccounted(ran, own))},
-        [each.name for each, own in found.items() if own and each.replaced(ran, own)],
-    )
+    replaced = []
+    for runner, own in found.items():
+        if own and (calls := runner.replaced(ran, own)) is not None:
+            replaced.append(runner.name)
+            failed = sum(bool(call.code) and not call.forked for call in calls)
+            if failed > any(test.result.is_failure for test in own):
+                lost = "it failed, and a later call overwrote its report"
+                name = f"an earlier call of {runner.name}"
+                tests.append(Test(runner="results", name=name, result=Result.FAILED, message=lost))
+    unaccounted = {each.name: each.unaccounted(ran, own) for each, own in found.items()}
+    return Results(tests, unaccounted, replaced)
 
 
 def owners(tests: Sequence[Test]) -> Callable[[Trace], str | None]:

@@ -83,17 +83,15 @@ class Ran:
     def matches(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
         return filter(None, map(pattern.match, self.lines()))
 
-    def uncounted(self, counter: re.Pattern[str]) -> int:
-        """How far the calls of a runner that prints `3/7` for each test stayed below their ends."""
-        short, last = 0, (0, 0)
+    def uncounted(self, counter: re.Pattern[str]) -> list[int]:
+        """How far each call of a runner that prints `3/7` for each test stayed below its end."""
+        short: list[int] = []
         for line in self.matches(counter):
-            now = int(line[1]), int(line[2])
-            short += last[1] - last[0] if now[0] == 1 else 0
-            last = now
-        return short + last[1] - last[0]
+            short[len(short) - (line[1] != "1") :] = [int(line[2]) - int(line[1])]
+        return short
 
-    def unclosed(self, start: re.Pattern[str], end: re.Pattern[str]) -> int:
-        """How many tests were announced by a `start` line whose total no `end` line repeats.
+    def unclosed(self, start: re.Pattern[str], end: re.Pattern[str]) -> list[int]:
+        """How many tests were announced by each `start` line whose total no `end` line repeats.
 
         A test may run its own program again and let that die, so an end closes those within it.
         """
@@ -103,7 +101,7 @@ class Ran:
                 opened.append(int(found[1]))
             elif (found := end.search(line)) and (total := sum(map(int, found.groups()))) in opened:
                 del opened[len(opened) - 1 - opened[::-1].index(total) :]
-        return sum(opened)
+        return opened
 
 
 class Runner:
@@ -122,13 +120,13 @@ class Runner:
         """The tests that the step is to run, if they can be known beforehand."""
         return ()
 
-    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
-        """How many tests it announced, and gave no result for. `tests` are those of its report."""
-        return 0
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
+        """How many tests each call announced, and gave no result for. `tests` are of its report."""
+        return []
 
-    def replaced(self, ran: Ran, tests: Sequence[Test]) -> bool:
-        """Whether the step called it several times, and the report holds only the last call."""
-        return False
+    def replaced(self, ran: Ran, tests: Sequence[Test]) -> Sequence[Process] | None:
+        """If the report holds only the last of several calls, the processes of all of them."""
+        return None
 
     def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         """Have it run only these tests, or as few others as it can."""

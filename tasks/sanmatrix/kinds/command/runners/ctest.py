@@ -80,8 +80,8 @@ class CTest(Runner):
         if call.calls("ctest") and len(pattern := any_of(selectors)) < _LONGEST_PATTERN:
             call.add_options("-R", pattern)
 
-    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
-        return 0 if ran.listed else ran.uncounted(_COUNTER)
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
+        return [] if ran.listed else ran.uncounted(_COUNTER)
 
     def tests(self, ran: Ran) -> list[Test]:
         # A test that is repeated has its last word. Tests in two folders may share a name.

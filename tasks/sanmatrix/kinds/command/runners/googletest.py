@@ -40,7 +40,7 @@ class GoogleTest(Runner):
     def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         call.env["GTEST_FILTER"] = ":".join(words[0] for words in selectors)
 
-    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
         return ran.unclosed(_START, _END)
 
     def tests(self, ran: Ran) -> list[Test]:

@@ -36,12 +36,14 @@ def _has_failed(element: ElementTree.Element) -> bool:
 def _test(case: ElementTree.Element, runner: str, name: str) -> Test:
     faults, skips = _within(case, *_FAULTS), _within(case, "skipped")
     idle = skips or case.get("status", "").lower() in _IDLE
+    # Catch2 lists the failures that a test's tag allows.
+    failed = _has_failed(case) and not any("!mayfail" in each.get("message", "") for each in skips)
     time = re.fullmatch(r"\d{1,9}(\.\d*)?", case.get("time", ""))
     printed = _within(case, "system-out", "system-err")
     return Test(
         runner=runner,
         name=name,
-        result=Result.FAILED if _has_failed(case) else Result.SKIPPED if idle else Result.PASSED,
+        result=Result.FAILED if failed else Result.SKIPPED if idle else Result.PASSED,
         seconds=float(time[0]) if time else 0.0,
         message=next((each.get("message", "") for each in (*faults, *skips)), ""),
         output="\n".join(each.text or "" for each in (*printed, *faults)),

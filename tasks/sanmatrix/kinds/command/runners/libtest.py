@@ -69,7 +69,7 @@ class Libtest(Runner):
             exact = [] if "--exact" in call.argv else ["--exact"]
             _pass_on(call, [*exact, *(words[0] for words in selectors)])
 
-    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
         return ran.unclosed(_START, _END)
 
     def tests(self, ran: Ran) -> list[Test]:

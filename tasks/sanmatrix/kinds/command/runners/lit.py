@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from sanmatrix.facts.units import Process
 from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, any_of, only, option, runs
 from sanmatrix.matrix.keys import Words
@@ -36,6 +37,10 @@ def _own_report(call: StepCall) -> str | None:
     return option([*argv, *shlex.split(call.environment.get("LIT_OPTS", ""))], *_REPORT)
 
 
+def _calls(ran: Ran) -> list[Process]:
+    return [each for each in ran.seen.processes if runs(each, "lit", "llvm-lit", "lit.py")]
+
+
 class Lit(Runner):
     name = "lit"
 
@@ -52,9 +57,9 @@ class Lit(Runner):
         else:
             call.add_to("LIT_OPTS", shlex.join(words))
 
-    def replaced(self, ran: Ran, tests: Sequence[Test]) -> bool:
+    def replaced(self, ran: Ran, tests: Sequence[Test]) -> Sequence[Process] | None:
         announced = sum(int(line[1]) for line in ran.matches(_START))
-        return announced > sum(not test.excluded for test in tests)
+        return _calls(ran) if announced > sum(not test.excluded for test in tests) else None
 
     def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         call.env["LIT_FILTER"] = any_of(selectors)
@@ -63,7 +68,7 @@ class Lit(Runner):
         if not ran.wrote(report := ran.call.root / (_own_report(ran.call) or "")):
             return []
         # Our variable has overruled the option of a call in a script.
-        for each in (p for p in ran.seen.processes if runs(p, "lit", "llvm-lit", "lit.py")):
+        for each in _calls(ran):
             if (own := option(each.argv, *_REPORT)) and not ran.wrote(Path(each.cwd, own)):
                 shutil.copyfile(report, Path(each.cwd, own))
         return [

@@ -8,8 +8,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from sanmatrix.facts.units import Process
 from sanmatrix.judge.attempts import Result, Test
-from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, runs
 from sanmatrix.matrix.keys import Words
 
 _LOG = re.compile(r"Full log written to (.+)\.txt$")
@@ -31,12 +32,13 @@ class Meson(Runner):
         if call.calls("meson", "test"):
             call.argv += [words[0] for words in selectors]
 
-    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
-        return ran.uncounted(_COUNTER) if tests else 0
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
+        return ran.uncounted(_COUNTER) if tests else []
 
-    def replaced(self, ran: Ran, tests: Sequence[Test]) -> bool:
+    def replaced(self, ran: Ran, tests: Sequence[Test]) -> Sequence[Process] | None:
         logs = [line[1] for line in ran.matches(_LOG)]
-        return len(logs) > len(set(logs))
+        calls = [p for p in ran.seen.processes if runs(p, "meson") and "test" in p.argv]
+        return calls if len(logs) > len(set(logs)) else None
 
     def tests(self, ran: Ran) -> list[Test]:
         tests = []

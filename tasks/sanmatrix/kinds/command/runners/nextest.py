@@ -16,6 +16,7 @@ _LINE = re.compile(
     r" +(?:TRY \d+ )?(PASS|LEAK|FAIL|TIMEOUT|ABORT|SIG[A-Z]+) \[ *([\d.]+)s\] "
     r"(?:\(.*?\) )?\S+ (\S+)$"
 )
+_SKIPPED = re.compile(r" +SKIP \[ *\] (?:\(.*?\) )?\S+ (\S+)$")
 _STOPPED = re.compile(r" +Summary \[.*\] +(\d{1,9})/(\d{1,9}) tests? run")
 _STATUSES = {"PASS": Result.PASSED, "LEAK": Result.PASSED, "TIMEOUT": Result.TIMEOUT}
 
@@ -31,6 +32,9 @@ class Nextest(Runner):
         return _is_called(call) and "--no-fail-fast" in call.argv
 
     def prepare(self, call: StepCall) -> None:
+        # Its report leaves ignored tests out, and only this has it name them.
+        if "NEXTEST_FINAL_STATUS_LEVEL" not in call.environment:
+            call.env["NEXTEST_FINAL_STATUS_LEVEL"] = "skip"
         if _is_called(call):
             path = json.dumps(str(call.reports / "nextest.xml"), ensure_ascii=False)
             config = call.reports / "nextest.toml"
@@ -41,10 +45,20 @@ class Nextest(Runner):
         if _is_called(call):
             call.argv[3:3] = ["-E", " | ".join(f"test(={words[0]})" for words in selectors)]
 
-    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
-        return sum(int(line[2]) - int(line[1]) for line in ran.matches(_STOPPED))
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
+        return [int(line[2]) - int(line[1]) for line in ran.matches(_STOPPED)]
 
     def tests(self, ran: Ran) -> list[Test]:
+        tests = self._that_ran(ran)
+        # It does not say whether a test is ignored or is another shard's.
+        split = any(word.startswith("--partition") for word in ran.call.argv)
+        skipped = () if split else {line[1] for line in ran.matches(_SKIPPED)}
+        return tests + [
+            Test(runner=self.name, name=name, result=Result.SKIPPED, excluded="-E" in ran.call.argv)
+            for name in sorted(skipped)
+        ]
+
+    def _that_ran(self, ran: Ran) -> list[Test]:
         if ran.wrote(report := ran.call.reports / "nextest.xml"):
             return junit.read(report, self.name, lambda each: each.get("name", ""))
         # A project may send that report elsewhere, or call nextest from a script.

@@ -23,6 +23,7 @@ from sanmatrix.matrix.keys import Words
 from sanmatrix.run.launch import Trace
 
 _NOT_STARTED = ("failed on setup", "collection failure")
+_NONE_COLLECTED = 5
 _REPORT = ("--junitxml", "--junit-xml")
 _CONFIGURATIONS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _SUMMARY = re.compile(
@@ -102,13 +103,14 @@ class Pytest(Runner):
         named |= {ran.call.reports / "pytest.xml", ran.call.root / (own or "")}
         return sorted({path.resolve() for path in named if ran.wrote(path)})
 
-    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> int:
+    def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
         """It does not always say how many it has. A call without an end has lost at least one."""
         ends = max(len(self._reports(ran)), sum(1 for _ in ran.matches(_SUMMARY)))
-        return max(len(_calls(ran)) - ends, 0)
+        return [1] * (len(_calls(ran)) - ends)
 
-    def replaced(self, ran: Ran, tests: Sequence[Test]) -> bool:
-        return len(_calls(ran)) > len(self._reports(ran)) > 0
+    def replaced(self, ran: Ran, tests: Sequence[Test]) -> Sequence[Process] | None:
+        calls = [each for each in _calls(ran) if each.code != _NONE_COLLECTED]
+        return calls if len(_calls(ran)) > len(self._reports(ran)) > 0 else None
 
     def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         names = {words[0].partition("[")[0].rpartition("::")[2] for words in selectors}
