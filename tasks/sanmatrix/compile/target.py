@@ -182,6 +182,8 @@ class Target:
             machine = self.tools.emulator.flags if self.emulated else []
             ours.append(f"-Wl,{parts.provision('ir-runtime', self.tools, machine)}")
         ours += [] if self.emulated else self.tools.llvm.library_flags
+        if self.watched and self.uses_lld:
+            ours += [flag for tool in self.sanitizer.tools for flag in tool.link_flags]
         counts = ["-fprofile-instr-generate"] if self.coverage else []
         lld = ["-fuse-ld=lld"] if self.uses_lld else []
         platform = [*self.platform.debug_flags, *self.platform.c_runtime_flags]

@@ -69,7 +69,7 @@ CURES = {
     GapKind.NO_TESTS: "Let the step run tests, or move it to `setup`.",
     GapKind.CUT_SHORT: "Let it run to its end, or `allow` this gap if a test stops it on purpose.",
     GapKind.HANDLED_FAULT: "Mend the fault, or `allow` this gap if it is caused on purpose.",
-    GapKind.NOT_JUDGED: "Run tests in `steps`, one runner to a step. Give `compile-fail` its text.",
+    GapKind.NOT_JUDGED: "Give `compile-fail` its text, and run tests in `steps`, not in `setup`.",
     GapKind.UNWATCHED: "Run it on Linux, linked dynamically, and with no sandbox of its own.",
     GapKind.MAYBE_STALE: "Build into {dir} with the provisioned LLVM, or rebuild all (make -B).",
     GapKind.NOT_MEASURED: "Measure it in a longer run or another cell.",

@@ -166,8 +166,7 @@ def weigh(attempt: ProgramAttempt, excuses: Excuses) -> Iterator[Case | Unchecke
     yield from unexplained(attempt) if isinstance(case.facts, Rejection) else ()
     for seen, _ in attempt.runs if case.status is Status.KNOWN else ():
         for finding in (each for each in seen.findings if each.identity in seen.fatal):
-            what = f"what follows the known {finding.kind} at {finding.place}"
-            yield Unchecked(GapKind.CUT_SHORT, what, case.id)
+            yield Unchecked(GapKind.CUT_SHORT, f"what follows the known {finding.kind}", case.id)
     compared = _compared(case, attempt.comparison) if attempt.comparison else case
     if isinstance(compared, str):
         yield Unchecked(GapKind.OUTPUT_NOT_COMPARED, compared, case.id)

@@ -70,6 +70,11 @@ def _is_the_projects(build: OwnBuild, path: Path, name: Path) -> bool:
     return stamps.is_tagged(path)
 
 
+def _shown(build: OwnBuild, path: str) -> str:
+    inside = Path(path).is_relative_to(build.folder)
+    return "{dir}/" * inside + files.relative(path, build.folder if inside else build.space.root)
+
+
 def _binary(build: OwnBuild, path: Path, name: str) -> Binary:
     target, read = build.target, build.reader.read(path, name)
     tools = {
@@ -94,7 +99,7 @@ def _binary(build: OwnBuild, path: Path, name: str) -> Binary:
 
 def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     """Call it when the launch has ended, before a later one can replace its programs."""
-    root, tests = build.space.root, [p for p in seen.processes if not PROBE.search(p.program)]
+    tests = [p for p in seen.processes if not PROBE.search(p.program)]
     names = {name for each in tests for name in (each.program, *each.libraries.values())}
     # A harness may delete a program, or write the next one over it.
     copies = {each.copy: each.program for each in tests if each.copy}
@@ -104,9 +109,7 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
         path = Path(file)
         if path.is_file() and _is_the_projects(build, path, Path(name)):
             key = files.file_digest(path)
-            by_content[key] = by_content.get(key) or _binary(
-                build, path, files.relative(name, root)
-            )
+            by_content[key] = by_content.get(key) or _binary(build, path, _shown(build, name))
     for path in sorted({Path(name) for each in tests for name, _ in each.loaded.values()}):
         if path.is_file():
             by_content[path] = _binary(build, path, path.name)
@@ -114,7 +117,7 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     wrapped = any(tool.wraps for tool in build.target.sanitizer.tools)
     known = {each.unit.name for each in binaries}
     for test in tests:
-        test.own |= files.relative(test.program, root) in known
+        test.own |= _shown(build, test.program) in known
     own = tuple(p for p in tests if p.sanitized or (wrapped and p.own))
     kept = set(copies.values())
     return Sample(
@@ -122,7 +125,7 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
         binaries=binaries,
         processes=own,
         lost=tuple(
-            files.relative(each.program, root)
+            _shown(build, each.program)
             for each in own
             if each.program not in kept and not os.path.exists(each.program)
         ),

@@ -19,14 +19,16 @@ _SMALL = ("int", "unsigned int", "bool", "_Bool", "char", "float", "double")
 
 
 def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[Frame]]:
-    """For each offset its frames, inlined ones first. An unknown offset gets none."""
+    """For each offset or function's name its frames, inlined ones first. An unknown offset gets none."""
     located: list[list[Frame]] = []
     for start in range(0, len(offsets), _AT_ONCE):
         batch = offsets[start : start + _AT_ONCE]
         argv = [str(symbolizer), "--output-style=JSON", "--no-debuginfod", f"--obj={module}"]
         done = process.run([*argv, *batch], timeout=120, output_limit=1 << 28)
         try:
-            answers = [answer.get("Symbol", []) for answer in json.loads(done.stdout)]
+            answers = [
+                answer.get("Symbol", answer.get("Loc", [])) for answer in json.loads(done.stdout)
+            ]
         except (ValueError, AttributeError):
             answers = []
         located += [

@@ -132,6 +132,8 @@ class Tool:
     hidden_by: str | None = None
     # Flags that undo what would blind it, or make it report correct code.
     last_flags: tuple[str, ...] = ()
+    # What lld needs on Linux, for the witness to see into it.
+    link_flags: tuple[str, ...] = ()
     # Whether it says which suppressions matched.
     counts_suppressions: bool = False
     # The first major version of LLVM that has it.
@@ -228,6 +230,7 @@ _ROWS = (
         r"|__tsan_ignore_thread_begin",
         checks=r"__tsan_(unaligned_)?(volatile_)?(read|write)\w*",
         marker=r"__tsan_init",
+        link_flags=("-Wl,--export-dynamic-symbol=__tsan_default_options",),
         variable="TSAN_OPTIONS",
         suppressions=_words("race race_top thread mutex signal deadlock called_from_lib"),
     ),

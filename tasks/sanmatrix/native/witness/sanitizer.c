@@ -10,6 +10,7 @@ WEAK void *__interceptor_malloc(size_t size);
 WEAK void *__interceptor_trampoline_malloc(size_t size);
 WEAK const char *__sanitizer_get_report_path(void);
 WEAK int __lsan_is_turned_off(void);
+WEAK void __tsan_init(void);
 WEAK const char *__asan_default_suppressions(void);
 WEAK const char *__ubsan_default_suppressions(void);
 WEAK const char *__lsan_default_options(void);
@@ -73,6 +74,8 @@ void watch_sanitizer(void) {
     note_options("hook", TOOLS[i].hook());
     note_options("options", getenv(TOOLS[i].variable));
   }
+  /* TSan's hook is hidden, unless the program was linked with the cell's flags. */
+  if (__tsan_init && !__tsan_default_options) note_options("options", getenv("TSAN_OPTIONS"));
   /* The other tools say when one of their suppressions matches. */
   if (__asan_default_suppressions && contains(__asan_default_suppressions(), ":"))
     note_field("hook", "suppressions=__asan_default_suppressions");
