@@ -72,8 +72,7 @@ def write_pairs(matrix, task, folder, seed):
             pair = pairs.get(file) or pairs.setdefault(file, sources.pair(file))
             pair = pair.with_exported(name) if pair.before.symbols[name].local else pair
             source, target = (
-                optimiser.tool.cuts(side.text, [name], deep=True).get(name)
-                for side in (pair.before, pair.after)
+                optimiser.tool.deep_cut(side.text, name) for side in (pair.before, pair.after)
             )
             if target and (made := mutant(target, name, chance)):
                 (folder / f"{number}.preopt.ll").write_text(source)

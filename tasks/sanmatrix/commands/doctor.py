@@ -77,9 +77,7 @@ def _alive2(run: CellRun[Any, Any]) -> Row:
         tool = run.alive2
     except ToolError as error:
         return "missing", str(error)
-    run.journal.run(
-        cases.FunctionCases(run, cases.optimiser_of(run).tool).control_work(),
-    )
+    run.journal.run(cases.FunctionCases(run).control_work())
     state, said = _verdict(run)
     return state, f"{tool.version} on LLVM {tool.llvm} ({tool.source}); {said}"
 

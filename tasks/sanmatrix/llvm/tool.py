@@ -100,9 +100,12 @@ class IrTool:
         with self.run(ir, [*words, "-S", "-o", "out.ll"], **question) as (folder, said):
             return (folder / "out.ll").read_text(encoding="utf-8"), said
 
-    def cuts(self, ir: str, names: Iterable[str], *, deep: bool = False) -> dict[str, str]:
-        """A deep cut has the bodies of the callees too."""
-        return self._ask(ir, "sanmatrix-cut", dict[str, str], names=list(names), deep=deep)
+    def cuts(self, ir: str, names: Iterable[str]) -> dict[str, str]:
+        return self._ask(ir, "sanmatrix-cut", dict[str, str], names=list(names), deep=False)
+
+    def deep_cut(self, ir: str, name: str) -> str:
+        """A cut with the bodies of the callees too. It is empty if there is no such function."""
+        return self._ask(ir, "sanmatrix-cut", dict[str, str], names=[name], deep=True).get(name, "")
 
     def files_of(self, ir: bytes) -> dict[str, str]:
         """The file in which each function was written, as far as debug information says."""

@@ -4,10 +4,14 @@ import re
 
 import pytest
 
+from sanmatrix.facts.extras import THOROUGH
 from sanmatrix.kinds.alive2.both_sides import Fuzzer
-from sanmatrix.kinds.alive2.cases import optimiser_of
-from sanmatrix.kinds.alive2.optimiser import for_the_back_end, options_in
+from sanmatrix.kinds.alive2.cases import for_the_back_end, optimiser_of, options_in
 from support import HOST, sources_of
+
+
+def is_thorough(ran):
+    return ran.agreed > 0 and ran.reached >= THOROUGH * ran.blocks > 0
 
 
 def ran(project, file, *names):
@@ -15,10 +19,8 @@ def ran(project, file, *names):
     (project.root / "queue.c.in").rename(project.root / "queue.c")
     project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"')
     with project.opened() as run:
-        pair, runner = (
-            sources_of(run).pair(file),
-            Fuzzer(optimiser_of(run).tool, run.target, seconds=0.3),
-        )
+        pair = sources_of(run).pair(file)
+        runner = Fuzzer(optimiser_of(run).tool, run.target, seconds=0.3)
         return [runner.run(pair, name, run.space.scratch / name) for name in names]
 
 
@@ -41,14 +43,14 @@ def test_each_kind_of_difference_names_its_place_and_both_values(project):
 
 def test_inputs_on_which_the_source_is_undefined_or_not_deterministic_are_left_out(project):
     for each in ran(project, "run.preopt.ll", "overflows", "unset", "outside"):
-        assert (each.difference, each.is_thorough) == ("", True)
+        assert (each.difference, is_thorough(each)) == ("", True)
 
 
 def test_a_bug_of_an_inter_procedural_pass_is_found_and_bisected(project):
     wrong, right, helper = ran(project, "queue.c", "f", "quarter", "shift")
     assert wrong.difference.endswith("the result is 9 in the source and 5 in the target")
     assert wrong.guilty_pass == "IPSCCPPass"
-    assert (right.is_thorough, helper.is_thorough) == (True, True)
+    assert (is_thorough(right), is_thorough(helper)) == (True, True)
 
 
 # Each is a source, and what the target has in place of a part of it.
@@ -207,7 +209,7 @@ def test_a_wrong_target_differs(project, what):
 @pytest.mark.parametrize("what", RIGHT)
 def test_a_right_target_agrees(project, what):
     found = searched(project, *RIGHT[what])
-    assert (found.difference, found.is_thorough) == ("", True)
+    assert (found.difference, is_thorough(found)) == ("", True)
 
 
 def test_arguments_that_may_overlap_do(project):
@@ -222,7 +224,7 @@ def test_the_back_end_gets_the_tasks_processor(project):
       ret i32 %r
     }"""
     assert searched(project, source, ("", "")).obstacle.startswith("it does not build")
-    assert searched(project, source, ("", ""), for_the_back_end(["-Ia", "-msse4.2"])).is_thorough
+    assert is_thorough(searched(project, source, ("", ""), for_the_back_end(["-Ia", "-msse4.2"])))
 
 
 def test_a_functions_key_holds_its_callees_and_no_other_function(project):
@@ -291,7 +293,7 @@ def test_what_a_constant_leaves_undefined_is_not_compared(project):
     project.write("none.preopt.ll", module.replace("VALUE", "%value"))
     project.write("none.postopt.ll", module.replace("VALUE", "7"))
     (done,) = ran(project, "none.preopt.ll", "f")
-    assert (done.difference, done.is_thorough) == ("", True)
+    assert (done.difference, is_thorough(done)) == ("", True)
 
 
 def test_an_alias_of_an_alias_has_its_body_on_both_sides(project):
@@ -309,7 +311,7 @@ def test_an_alias_of_an_alias_has_its_body_on_both_sides(project):
     """
     project.write("aliases.ll", module)
     (done,) = ran(project, "aliases.ll", "f")
-    assert (done.difference, done.is_thorough) == ("", True)
+    assert (done.difference, is_thorough(done)) == ("", True)
 
 
 @pytest.mark.parametrize("callee", ["memcpy", "memmove", "memset"])
@@ -320,5 +322,5 @@ def test_the_librarys_copies_run_as_their_intrinsics_do(project, callee):
       %same = call ptr @{callee}(ptr %to, {kind} {value}, i64 5)
       ret ptr %same
     }}"""
-    assert searched(project, source, ("", "")).is_thorough
+    assert is_thorough(searched(project, source, ("", "")))
     assert "4" in searched(project, source, ("i64 5", "i64 4")).difference

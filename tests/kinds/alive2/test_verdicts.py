@@ -16,7 +16,7 @@ from sanmatrix.judge.attempts import FunctionAttempt
 from sanmatrix.kinds.alive2 import alive_tv
 from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.cut_proof import CutProver
-from sanmatrix.kinds.alive2.function_proof import FunctionProver
+from sanmatrix.kinds.alive2.function_proof import prove
 from sanmatrix.process import Ending, Finished
 from support import DATA, HOST, sources_of
 
@@ -154,12 +154,9 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
             path=ALIVE_TV or "alive-tv", scratch=run.space.scratch, memory_mib=4096
         )
         seconds = 2 if status == "timeout" else 120
-        prover = FunctionProver(
-            cut_prover=CutProver(tool=alive, ir=optimiser_of(run).tool, unroll=16),
-            seconds=seconds,
-        )
+        prover = CutProver(tool=alive, ir=optimiser_of(run).tool, unroll=16)
         needed = pair.why_needed(function)
-        proving = None if needed else prover.prove(pair, function, run.space.scratch)
+        proving = None if needed else prove(prover, pair, function, seconds)
     if recording:
         files.write_json(tape.path, tape.answers)
     result = proofs.claim_of(FunctionAttempt(proving=proving, needed=needed))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.judge.attempts import Answer, Said
+from sanmatrix.llvm.tool import Sides
 from sanmatrix.process import Ending, Finished
 
 _SUMMARY = re.compile(
@@ -21,61 +22,58 @@ _ERROR = re.compile(r"^ERROR: (.*)", re.MULTILINE)
 LOCAL_RESULT = re.compile(r"\.from\.callee\S* = .*pointer\(local")
 _ALWAYS_UB = "the source is always undefined behaviour"
 _OUTPUT_KEPT = 20_000
+NO_TIME = Answer(said=Said.TIMEOUT, reason="no time was left", timed_out=True)
+
+
+def options(name: str, unroll: int, undef: bool) -> list[str]:
+    # Without --always-verify, sides that merely print alike count as correct.
+    words = ["--always-verify", f"--func={name}"]
+    words += [f"--src-unroll={unroll}", f"--tgt-unroll={unroll}"] if unroll else []
+    return words if undef else [*words, "--disable-undef-input"]
+
+
+def _is_starved(done: Finished) -> bool:
+    """A system that is short of memory ends it with SIGKILL."""
+    return done.code == -9 or bool(re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE))
 
 
 def read(done: Finished) -> Answer:
-    text = done.stdout.decode(errors="replace").replace("\r\n", "\n")
-    output = text if len(text) <= _OUTPUT_KEPT else "...\n" + text[-_OUTPUT_KEPT:]
     if done.ending in (Ending.TIMEOUT, Ending.MEMORY_LIMIT):
         limit = "time" if done.ending is Ending.TIMEOUT else "memory"
         return Answer(said=Said.TIMEOUT, reason=f"alive-tv reached the {limit} limit")
+    if done.crashed and not _is_starved(done):
+        reason = f"alive-tv crashed on it: {done.how}"
+        return Answer(said=Said.INCONCLUSIVE, reason=reason, output=done.tail())
+    text = done.stdout.decode(errors="replace").replace("\r\n", "\n")
     summaries = _SUMMARY.findall(text)
-    # A system that is short of memory ends it with SIGKILL.
-    starved = done.code == -9 or re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE)
-    if done.crashed and not starved:
-        return Answer(
-            said=Said.INCONCLUSIVE, reason=f"alive-tv crashed on it: {done.how}", output=done.tail()
-        )
     if len(summaries) != 1 or done.code not in (0, 1) or done.ending is Ending.OUTPUT_LIMIT:
-        if starved:
+        if _is_starved(done):
             return Answer(said=Said.TIMEOUT, reason="alive-tv ran out of memory")
-        return Answer(
-            said=Said.BROKEN,
-            reason=f"alive-tv gave no verdict (exit code {done.code})",
-            output=done.tail(),
-        )
-    correct, wrong, unproved, errors = map(int, summaries[0])
-    if correct + wrong + unproved + errors != 1:
-        count = correct + wrong + unproved + errors
-        return Answer(
-            said=Said.BROKEN,
-            reason=f"alive-tv looked at {count} functions, not at one",
-            output=output,
-        )
+        reason = f"alive-tv gave no verdict (exit code {done.code})"
+        return Answer(said=Said.BROKEN, reason=reason, output=done.tail())
+    output = text if len(text) <= _OUTPUT_KEPT else "...\n" + text[-_OUTPUT_KEPT:]
+    return replace(_verdict(text, *map(int, summaries[0])), output=output)
+
+
+def _verdict(text: str, correct: int, wrong: int, unproved: int, errors: int) -> Answer:
+    if (count := correct + wrong + unproved + errors) != 1:
+        return Answer(said=Said.BROKEN, reason=f"alive-tv looked at {count} functions, not at one")
     # "Unsupported attribute" is printed for harmless ones too, so the counts decide.
     reasons = _ERROR.findall(text)
     last = reasons[-1].strip() if reasons else "no reason given"
     if correct:
-        return Answer(
-            said=Said.CORRECT,
-            output=output,
-            vacuous=_ALWAYS_UB * ("WARNING: Source function is always UB" in text),
-        )
+        always_undefined = "WARNING: Source function is always UB" in text
+        return Answer(said=Said.CORRECT, vacuous=_ALWAYS_UB * always_undefined)
     if wrong:
-        return Answer(
-            said=Said.WRONG,
-            reason=last,
-            output=output,
-            local_result=bool(LOCAL_RESULT.search(text)),
-        )
+        return Answer(said=Said.WRONG, reason=last, local_result=bool(LOCAL_RESULT.search(text)))
     if errors and "Could not translate" in last:
         cause = " ".join(reasons[-2].split()) if len(reasons) > 1 else last
-        return Answer(said=Said.UNTRANSLATABLE, reason=cause[:200], output=output)
+        return Answer(said=Said.UNTRANSLATABLE, reason=cause[:200])
     if "doesn't reach a return" in last:
-        return Answer(said=Said.CUT_OFF, reason=last, output=output)
+        return Answer(said=Said.CUT_OFF, reason=last)
     if re.match(r"Timeout|Out of memory|SMT Error: .*(memory|canceled|timeout)", last):
-        return Answer(said=Said.TIMEOUT, reason=f"the solver gave up: {last}", output=output)
-    return Answer(said=Said.INCONCLUSIVE, reason=last, output=output)
+        return Answer(said=Said.TIMEOUT, reason=f"the solver gave up: {last}")
+    return Answer(said=Said.INCONCLUSIVE, reason=last)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,56 +86,32 @@ class AliveTv:
     # The reason of each question that it had no time for.
     late: list[str] = field(default_factory=list)
 
-    def arguments(self, name: str, unroll: int, undef: bool) -> list[str]:
-        # Without --always-verify, sides that merely print alike count as correct.
-        words = [str(self.path), "--always-verify", f"--func={name}"]
-        words += [f"--src-unroll={unroll}", f"--tgt-unroll={unroll}"] if unroll else []
-        return words if undef else [*words, "--disable-undef-input"]
-
     def ask(
-        self,
-        sides: tuple[str, str],
-        name: str,
-        seconds: float,
-        unroll: int,
-        undef: bool,
-        *,
-        quiet: bool = False,
+        self, sides: Sides, name: str, seconds: float, unroll: int, undef: bool, quiet: bool = False
     ) -> Answer:
-        key = files.digest(sides, name, unroll, undef)
-        answer = self.answers.get(key) or self._ask(sides, name, seconds, unroll, undef, quiet)
+        question = options(name, unroll, undef)
+        # Its own limits bound one query, not the process.
+        words = [*question, f"--smt-to={min(int(seconds * 1000) + 1, 2**31)}"]
+        words += [f"--smt-max-mem={self.memory_mib}", *(["--quiet"] if quiet else [])]
+        key = files.digest(sides, question)
+        answer = self.answers.get(key) or self._run(sides, words, seconds)
         if answer.said is Said.TIMEOUT:
             self.late.append(answer.reason)
         else:
             self.answers[key] = answer
         return answer
 
-    def _ask(
-        self,
-        sides: tuple[str, str],
-        name: str,
-        seconds: float,
-        unroll: int,
-        undef: bool,
-        quiet: bool,
-    ) -> Answer:
+    def _run(self, sides: Sides, words: list[str], seconds: float) -> Answer:
         if seconds <= 0:
-            return Answer(said=Said.TIMEOUT, reason="no time was left")
+            return NO_TIME
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             for file, text in zip(("src.ll", "tgt.ll"), sides, strict=True):
                 Path(folder, file).write_bytes(text.encode())
-            # Its own limits bound one query, not the process.
-            argv = [
-                *self.arguments(name, unroll, undef),
-                f"--smt-to={min(int(seconds * 1000) + 1, 2**31)}",
-            ]
-            argv += [f"--smt-max-mem={self.memory_mib}", *(["--quiet"] if quiet else [])]
-            return read(
-                process.run(
-                    [*argv, "src.ll", "tgt.ll"],
-                    cwd=Path(folder),
-                    timeout=seconds,
-                    memory_limit=self.memory_mib << 20,
-                    output_limit=256 << 20,
-                )
+            done = process.run(
+                [str(self.path), *words, "src.ll", "tgt.ll"],
+                cwd=Path(folder),
+                timeout=seconds,
+                memory_limit=self.memory_mib << 20,
+                output_limit=256 << 20,
             )
+        return read(done)

@@ -132,8 +132,8 @@ class Fuzzer:
             return None, 0
 
         def differs(limit: int) -> bool:
-            cut = self.ir.cuts(optimiser.run_until(pair.before, limit)[0], [name], deep=True)
-            return name in cut and self._differs((source, cut[name]), name, folder)
+            cut = self.ir.deep_cut(optimiser.run_until(pair.before, limit)[0], name)
+            return bool(cut) and self._differs((source, cut), name, folder)
 
         with contextlib.suppress(_NotRun, IrError):
             # A pass that LLVM never skips is not among them.
@@ -143,11 +143,8 @@ class Fuzzer:
         return None, 0
 
     def run(self, pair: Pair, name: str, folder: Path) -> BothSides:
-        own = self.target.tools.llvm.triple.partition("-")[0]
-        if self.target.platform.system != "linux" or pair.before.triple.partition("-")[0] not in (
-            "",
-            own,
-        ):
+        own, machine = self.target.tools.llvm.triple, pair.before.triple.partition("-")[0]
+        if self.target.platform.system != "linux" or machine not in ("", own.partition("-")[0]):
             return BothSides(obstacle="this host cannot run it")
         if pair.before.symbols[name].local:
             if pair.optimiser is None:
@@ -155,9 +152,7 @@ class Fuzzer:
                     obstacle="only its own module calls it, and the target may rely on how"
                 )
             pair = pair.with_exported(name)
-        source, target = (
-            self.ir.cuts(side.text, [name], deep=True)[name] for side in (pair.before, pair.after)
-        )
+        source, target = (self.ir.deep_cut(side.text, name) for side in (pair.before, pair.after))
         ran = self.search((source, target), name, folder)
         if not ran.difference or ran.guilty_pass:
             return ran

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 import shlex
 import shutil
 import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -25,13 +26,11 @@ from sanmatrix.facts.extras import Proof
 from sanmatrix.judge import proofs
 from sanmatrix.judge.attempts import Attempt, BothSides, FunctionAttempt, Proving
 from sanmatrix.judge.verdict import Status
-from sanmatrix.kinds.alive2 import controls, counterexample
-from sanmatrix.kinds.alive2.alive_tv import AliveTv
+from sanmatrix.kinds.alive2 import alive_tv, controls, counterexample
 from sanmatrix.kinds.alive2.both_sides import INPUT, PROGRAM, Fuzzer
 from sanmatrix.kinds.alive2.cut_proof import CutProver
-from sanmatrix.kinds.alive2.function_proof import FunctionProver
-from sanmatrix.kinds.alive2.optimiser import Optimiser, for_the_back_end, options_in
-from sanmatrix.kinds.alive2.pairs import Pair
+from sanmatrix.kinds.alive2.function_proof import prove
+from sanmatrix.kinds.alive2.pairs import Optimiser, Pair
 from sanmatrix.kinds.alive2.spec import Alive2Request, Alive2Settings
 from sanmatrix.llvm.tool import IrError, IrTool
 from sanmatrix.matrix import placeholders
@@ -46,8 +45,24 @@ _LONGEST_RUN = 10
 Made = TypeVar("Made")
 
 
-class _NeedsTime(Exception):
+class NeedsTime(Exception):
     """A first, short attempt at a proof ran out of time."""
+
+
+def options_in(flags: Sequence[str], rustflags: Sequence[str]) -> list[str]:
+    """What the flags say to LLVM. Their front ends run no pass, so it is for our `opt`."""
+    words = [flag for flag in flags if flag != "-Xclang"]
+    found = [word for before, word in zip(["", *words], words, strict=False) if before == "-mllvm"]
+    found += [word.removeprefix("-mllvm=") for word in words if word.startswith("-mllvm=")]
+    rusts = (re.fullmatch(r"(?:-C|--codegen=)?llvm[-_]args=(.*)", flag) for flag in rustflags)
+    return found + [word for each in rusts if each for word in each[1].split()]
+
+
+def for_the_back_end(flags: Sequence[str]) -> list[str]:
+    """The flags that choose a processor, and what the flags say to LLVM but for loading passes."""
+    to_llvm = (each for each in options_in(flags, ()) if "-load-pass-plugin" not in each)
+    own = [flag for flag in flags if flag.startswith("-m") and not flag.startswith("-mllvm")]
+    return [*own, *(f"-mllvm={each}" for each in to_llvm)]
 
 
 def optimiser_of(run: Run) -> Optimiser:
@@ -57,26 +72,22 @@ def optimiser_of(run: Run) -> Optimiser:
     return Optimiser(IrTool(run.target.tools, run.space.scratch), passes, options_in(*flags))
 
 
-def proves(run: Run) -> bool:
-    return run.settings.prove and not run.request.run_only
-
-
 class FunctionCases:
     """Makes the attempt of each function: it is run first, and then proved. Both are cached."""
 
-    def __init__(self, run: Run, ir: IrTool) -> None:
-        self._run, settings = run, run.settings
-        self._cache, self._space = run.cache, run.space
+    def __init__(self, run: Run) -> None:
+        self.run, settings, ir = run, run.settings, optimiser_of(run).tool
+        proves = settings.prove and not run.request.run_only
         self.seconds = run.request.timeout or settings.timeout
         self._ran: dict[tuple[Pair, str], tuple[BothSides, Built]] = {}
         self.runner: Fuzzer | None = None
         self.cut_prover: CutProver | None = None
-        if settings.run_both or not proves(run):
+        if settings.run_both or not proves:
             given = placeholders.fill_words(settings.flags, run.values)
-            seconds = min(self.seconds * (_FOR_RUNNING if proves(run) else 1), _LONGEST_RUN)
+            seconds = min(self.seconds * (_FOR_RUNNING if proves else 1), _LONGEST_RUN)
             self.runner = Fuzzer(ir, run.target, for_the_back_end(given), run.request.seed, seconds)
-        if proves(run):
-            tool = AliveTv(
+        if proves:
+            tool = alive_tv.AliveTv(
                 path=run.alive2.path, scratch=run.space.scratch, memory_mib=settings.memory_mib
             )
             prover = CutProver(tool=tool, ir=ir, unroll=settings.unroll)
@@ -87,8 +98,8 @@ class FunctionCases:
 
     def control_work(self) -> list[Work]:
         work = controls.work(replace(self.cut_prover, runner=None)) if self.cut_prover else []
-        if self.runner and self._run.target.platform.system == "linux":
-            work += controls.run_work(self.runner, self._space.new_scratch(), every=not work)
+        if self.runner and self.run.target.platform.system == "linux":
+            work += controls.run_work(self.runner, self.run.space.new_scratch(), every=not work)
         return work
 
     def _cached(
@@ -98,10 +109,11 @@ class FunctionCases:
             files.write_json(build.folder / "conclusion.json", msgspec.to_builtins(make(build)))
             return build.folder / "conclusion.json"
 
-        tools, runner = self._run.target.tools, self.runner
+        tools, runner = self.run.target.tools, self.runner
         ours = [str(plugins.for_proofs(tools)), str(plugins.driver(tools))]
-        how = runner and [runner.flags, runner.seed, runner.seconds, self._run.cell.opt]
-        built = self._cache.build([key, pair.digest(name), name, ours, how], self._space.env, write)
+        how = runner and [runner.flags, runner.seed, runner.seconds, self.run.cell.opt]
+        whole_key = [key, pair.digest(name), name, ours, how]
+        built = self.run.cache.build(whole_key, self.run.space.env, write)
         return msgspec.convert(json.loads(built.path.read_bytes()), form), built
 
     def _by_running(self, runner: Fuzzer, pair: Pair, name: str) -> tuple[BothSides, Built]:
@@ -115,47 +127,35 @@ class FunctionCases:
             self._ran[pair, name] = self._cached("run", pair, name, BothSides, make)
         return self._ran[pair, name]
 
-    def _by_proving(self, pair: Pair, name: str, share: float) -> tuple[Proving, Built] | None:
-        """None if this `share` of the function's time was not enough for every question."""
+    def _by_proving(self, pair: Pair, name: str, share: float) -> tuple[Proving, Built]:
         assert self.cut_prover is not None
         prover = replace(self.cut_prover, tool=replace(self.cut_prover.tool, late=[]))
 
         def make(build: Build) -> Proving:
-            seconds = self.seconds * share
-            whole = FunctionProver(cut_prover=prover, seconds=seconds)
-            reached = whole.prove(pair, name, build.folder)
+            reached = prove(prover, pair, name, self.seconds * share)
             result = proofs.of_proving(reached)
             unsettled = result.timed_out and result.status is not Status.FAILED
             build.reusable = not unsettled and result.status not in (Status.TIMEOUT, Status.ERROR)
             if share < 1 and (prover.tool.late or not build.reusable):
-                raise _NeedsTime
+                raise NeedsTime
             return reached
 
-        key = [self._run.alive2.identity, self.seconds, prover.unroll, prover.tool.memory_mib]
-        try:
-            return self._cached(key, pair, name, Proving, make)
-        except _NeedsTime:
-            return None
+        limits = [self.seconds, prover.unroll, prover.tool.memory_mib]
+        return self._cached(["proof", self.run.alive2.identity, *limits], pair, name, Proving, make)
 
-    def look(
-        self, pair: Pair, name: str, share: float = 1
-    ) -> tuple[FunctionAttempt, Built | None] | None:
-        """Return what running and proving show, with the last build. None if it needs more time."""
-        attempt, built = (
-            FunctionAttempt(gone=name not in pair.after.functions, needed=pair.why_needed(name)),
-            None,
-        )
-        if self.runner and not attempt.gone:
+    def look(self, pair: Pair, name: str, share: float = 1) -> tuple[FunctionAttempt, Built | None]:
+        """Return what running and proving show, with the last build."""
+        gone, needed = name not in pair.after.functions, pair.why_needed(name)
+        ran = proving = built = None
+        if self.runner and not gone:
             ran, built = self._by_running(self.runner, pair, name)
-            attempt = replace(attempt, ran=ran)
-        if attempt.needed or (attempt.ran and attempt.ran.difference) or not self.cut_prover:
-            return attempt, built
-        proved = self._by_proving(pair, name, share)
-        return proved and (replace(attempt, proving=proved[0]), proved[1])
+        if self.cut_prover and not (needed or (ran and ran.difference)):
+            proving, built = self._by_proving(pair, name, share)
+        return FunctionAttempt(gone=gone, needed=needed, ran=ran, proving=proving), built
 
     def _rerun(self, file: str, name: str) -> str:
-        request = self._run.request
-        return self._run.rerun(
+        request = self.run.request
+        return self.run.rerun(
             *([file] if request.file else []),
             f"--function={name}",
             *([f"--passes={request.passes}"] if request.passes else []),
@@ -163,36 +163,36 @@ class FunctionCases:
             *([f"--seed={request.seed}"] if request.seed != 1 else []),
         )
 
-    def _failure(
-        self, name: str, reached: FunctionAttempt, folder: Path, kept: CaseFiles
-    ) -> tuple[str, str]:
-        """Keep its files from `folder`. Returns its few lines, and the command that shows it."""
-        result = proofs.claim_of(reached).answer
-        if reached.ran and reached.ran.difference:
-            words = [shutil.copy(folder / "run" / each, kept.path("")) for each in (PROGRAM, INPUT)]
-            shown = textwrap.indent(reached.ran.detail, "  ")
-            return f"input:\n{shown}" if shown else "", shlex.join(map(str, words))
-        if not (self.cut_prover and (folder / "reproducer.src.ll").exists()):
-            return "", ""
-        sides = [shutil.copy(folder / f"reproducer.{s}.ll", kept.path("")) for s in ("src", "tgt")]
-        kept.write({"alive-tv.txt": result.output.encode()})
-        whole = f"alive-tv's text: {files.relative(kept.path('alive-tv.txt'), self._space.root)}"
-        arguments = self.cut_prover.tool.arguments(name, result.unroll, result.undef)
-        told = f"{counterexample.brief(result.output)}\n{whole}".strip()
-        return told, shlex.join([*arguments, *map(str, sides)])
+    def _reproducer(self, name: str, claim: proofs.Claim, kept: CaseFiles) -> tuple[str, str]:
+        """Keep a counterexample's files. Returns its few lines, and the command that shows it."""
+        answer, guilty = claim.answer, claim.guilty_pass
+        options = alive_tv.options(name, answer.unroll, answer.undef)
+        source, target = kept.path("reproducer.src.ll"), kept.path("reproducer.tgt.ll")
+        about = f"The input of {guilty}." if guilty else "The function before optimisation."
+        command = shlex.join(["alive-tv", *options, source.name, target.name])
+        head = textwrap.indent(f"{about}\n{command}\n", "; ")
+        files.write_atomic(source, head + answer.sides[0])
+        files.write_atomic(target, answer.sides[1])
+        files.write_atomic(output := kept.path("alive-tv.txt"), answer.output)
+        whole = f"alive-tv's text: {files.relative(output, self.run.space.root)}"
+        replay = shlex.join(map(str, [self.run.alive2.path, *options, source, target]))
+        return f"{counterexample.brief(answer.output)}\n{whole}".strip(), replay
 
-    def attempt(self, file: str, pair: Pair, name: str, share: float = 1) -> Attempt | None:
-        """None if `share` is less than 1, and the function needs more of its time."""
-        start, kept = time.monotonic(), CaseFiles(self._space.results, f"{file}::{name}")
+    def attempt(self, file: str, pair: Pair, name: str, share: float = 1) -> Attempt:
+        """Raises `NeedsTime` if `share` is less than 1, and the function needs more of its time."""
+        start, kept = time.monotonic(), CaseFiles(self.run.space.results, f"{file}::{name}")
         try:
-            if (looked := self.look(pair, name, share)) is None:
-                return None
+            attempt, built = self.look(pair, name, share)
         except IrError as error:
-            looked = FunctionAttempt(obstacle="opt failed on it", example=str(error)), None
-        (attempt, built), replay = looked, None
-        if built and proofs.claim_of(attempt).answer.refutes:
-            example, replay = self._failure(name, attempt, built.path.parent, kept)
-            attempt = replace(attempt, example=example)
+            attempt, built = FunctionAttempt(obstacle="opt failed on it", example=str(error)), None
+        example, replay = attempt.example, None
+        if built and attempt.ran and attempt.ran.difference:
+            left = (built.path.parent / "run" / each for each in (PROGRAM, INPUT))
+            replay = shlex.join(str(shutil.copy(each, kept.path(""))) for each in left)
+            shown = textwrap.indent(attempt.ran.detail, "  ")
+            example = f"input:\n{shown}" if shown else ""
+        elif (claim := proofs.claim_of(attempt)).answer.refutes:
+            example, replay = self._reproducer(name, claim, kept)
         proof = Proof(
             file=file,
             function=name,
@@ -206,9 +206,10 @@ class FunctionCases:
             id=f"{file}::{name}",
             seconds=time.monotonic() - start,
             proof=proof,
-            verbose=self._run.request.verbose,
+            verbose=self.run.request.verbose,
             subject_for=functools.partial(suppressions.subject, (pair.before, pair.after), name),
             entry_for=functools.partial(suppressions.entry, file, name),
+            example=example,
             replay=replay,
             rerun=self._rerun(file, name),
             files=kept.if_any,

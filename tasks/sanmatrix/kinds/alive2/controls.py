@@ -9,8 +9,7 @@ from pathlib import Path
 from sanmatrix.cell.journal import Work
 from sanmatrix.judge.attempts import Answer, Attempt, FunctionAttempt, Proving, Role
 from sanmatrix.kinds.alive2.both_sides import Fuzzer
-from sanmatrix.kinds.alive2.cut_proof import CutProver
-from sanmatrix.kinds.alive2.queries import Clock
+from sanmatrix.kinds.alive2.cut_proof import Clock, CutProver
 
 _SECONDS = 60
 _FUNCTION = "define i32 @f(i32 noundef %x, ptr noundef %p) {{\nentry:\n{}\n  ret i32 %r\n}}\n"

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
-from sanmatrix.judge import proofs
 from sanmatrix.judge.attempts import Answer, Link, Proving, Said
-from sanmatrix.judge.proofs import Claim
-from sanmatrix.kinds.alive2.cut_proof import CutProver
+from sanmatrix.kinds.alive2.alive_tv import NO_TIME
+from sanmatrix.kinds.alive2.cut_proof import Clock, CutProver
 from sanmatrix.kinds.alive2.pairs import UNSEEN, Pair
-from sanmatrix.kinds.alive2.queries import Clock
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import IrError, Step
 
-_NO_TIME = Answer(said=Said.TIMEOUT, reason="no time was left", timed_out=True)
 # The part of a function's time that the whole pipeline gets, where steps can follow.
 _FOR_THE_WHOLE = 0.5
 
@@ -59,7 +54,7 @@ def walk(
     """
     portion = clock.left / min(len(steps) - 1, 4)
     for earlier, step in itertools.pairwise(steps):
-        link = Link(name=step.name, across=step.across, inlined=bool(step.inlined), answer=_NO_TIME)
+        link = Link(name=step.name, across=step.across, inlined=bool(step.inlined), answer=NO_TIME)
         if clock.left <= 0:
             yield link
             continue
@@ -84,55 +79,25 @@ def walk(
             return
 
 
-@dataclass(frozen=True, kw_only=True)
-class FunctionProver:
-    cut_prover: CutProver
-    seconds: float
-
-    def prove(self, pair: Pair, name: str, folder: Path) -> Proving:
-        """A failure leaves its reproducer in `folder`. The result holds no IR."""
-        proving = self._prove(pair, name)
-        if (claim := proofs.of_proving(proving)).answer.refutes:
-            self._write_reproducer(claim, name, folder)
-        chain = tuple(replace(x, answer=replace(x.answer, sides=("", ""))) for x in proving.chain)
-        whole = proving.whole and replace(proving.whole, sides=("", ""))
-        return replace(proving, whole=whole, chain=chain)
-
-    def _prove(self, pair: Pair, name: str) -> Proving:
-        (before, after), proving = pair.cuts(name), Proving()
-        if after is not None:
-            if (
-                name.isdigit()
-                and not pair.optimiser
-                and _numbered(pair.before) != _numbered(pair.after)
-            ):
-                reason = "unnamed functions cannot be paired once some are gone"
-                return Proving(whole=Answer(said=Said.INCONCLUSIVE, reason=reason))
-            first = Clock(self.seconds * (_FOR_THE_WHOLE if pair.optimiser else 1))
-            whole, (old, new) = self.cut_prover.compare((before, after), name, first)
-            alone = not (old.symbols[name].references or old.symbols[name].local)
-            proving = Proving(
-                whole=whole, changed=old.function.shape != new.function.shape, alone=alone
-            )
-            if whole.proves or whole.vacuous or whole.said is Said.BROKEN:
-                return proving
-        if not (pair.optimiser and (steps := pair.steps(name))[1:]):
+def prove(prover: CutProver, pair: Pair, name: str, seconds: float) -> Proving:
+    (before, after), proving = pair.cuts(name), Proving()
+    if after is not None:
+        paired_by_number = name.isdigit() and not pair.optimiser
+        if paired_by_number and _numbered(pair.before) != _numbered(pair.after):
+            reason = "unnamed functions cannot be paired once some are gone"
+            return Proving(whole=Answer(said=Said.INCONCLUSIVE, reason=reason))
+        first = Clock(seconds * (_FOR_THE_WHOLE if pair.optimiser else 1))
+        whole, (old, new) = prover.compare((before, after), name, first)
+        alone = not (old.symbols[name].references or old.symbols[name].local)
+        changed = old.function.shape != new.function.shape
+        proving = Proving(whole=whole, changed=changed, alone=alone)
+        if whole.proves or whole.vacuous or whole.said is Said.BROKEN:
             return proving
-        refuted = bool(proving.whole and proving.whole.refutes)
-        chain = walk(self.cut_prover, steps, name, Clock(self.seconds), refuted=refuted)
-        return replace(proving, steps=len(steps) - 1, chain=tuple(chain))
-
-    def _write_reproducer(self, claim: Claim, name: str, folder: Path) -> None:
-        """Two files, and in the first the command that shows their difference."""
-        result, guilty = claim.answer, claim.guilty_pass
-        words = self.cut_prover.tool.arguments(name, result.unroll, result.undef)[1:]
-        command = shlex.join(["alive-tv", *words, "reproducer.src.ll", "reproducer.tgt.ll"])
-        about = f"The input of {guilty}." if guilty else "The function before optimisation."
-        head = "".join(f"; {line}\n" for line in f"{about}\n{command}".splitlines())
-        for side, text in zip(
-            ("src", "tgt"), (head + result.sides[0], result.sides[1]), strict=True
-        ):
-            (folder / f"reproducer.{side}.ll").write_bytes(text.encode(errors="backslashreplace"))
+    if not (pair.optimiser and (steps := pair.steps(name))[1:]):
+        return proving
+    refuted = bool(proving.whole and proving.whole.refutes)
+    chain = walk(prover, steps, name, Clock(seconds), refuted=refuted)
+    return replace(proving, steps=len(steps) - 1, chain=tuple(chain))
 
 
 def _numbered(module: Module) -> list[str]:

@@ -3,22 +3,44 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.compile.suffixes import IR
+from sanmatrix.diagnose import bisection
 from sanmatrix.errors import ConfigError
 from sanmatrix.frontends.registry import FrontEnds
-from sanmatrix.kinds.alive2.optimiser import Optimiser
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.portable import portable
 from sanmatrix.llvm.tool import IrError, IrTool, Step
 from sanmatrix.stored.suppressions import AFTER, BEFORE
 
 UNSEEN = "a change that no pass reported"
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    """The task's pipeline of passes."""
+
+    tool: IrTool
+    passes: str
+    options: Sequence[str] = ()
+
+    @property
+    def words(self) -> list[str]:
+        return [f"-passes={self.passes}", *self.options]
+
+    def pair(self, before: Module) -> Pair:
+        after = self.tool.read(self.tool.changed(before.text, self.words)[0], aliases=True)
+        return Pair(before, after, self.tool, self)
+
+    def run_until(self, module: Module, limit: int) -> tuple[str, list[str]]:
+        """The IR after the first `limit` runs of a pass or after all, and their names."""
+        text, said = self.tool.changed(module.text, [*self.words, bisection.flag(limit)])
+        return text, [run.name for run in bisection.runs(said)]
 
 
 class Pair:
@@ -73,10 +95,9 @@ class Pair:
     def with_exported(self, name: str) -> Pair:
         """The pair of an internal function and what it uses, as if other modules could call it."""
         assert self.optimiser is not None
-        cut = self._tool.cuts(self.before.text, [name], deep=True)[name]
+        cut = self._tool.deep_cut(self.before.text, name)
         text = self._tool.changed(cut, ["-passes=sanmatrix-export"], function=name)[0]
-        before = self._tool.read(text)
-        return Pair(before, self.optimiser.run(before), self._tool, self.optimiser)
+        return self.optimiser.pair(self._tool.read(text))
 
     def changes(self, name: str) -> bool:
         """Whether the optimiser changed the function's instructions."""
@@ -119,50 +140,40 @@ class Sources:
     def __init__(self, front_ends: FrontEnds, optimiser: Optimiser, *, own: bool = False) -> None:
         """With `own`, each pair says which functions its file itself defines."""
         self._own = own
-        self._front_ends, self._config, self._optimiser = front_ends, front_ends.config, optimiser
+        self.front_ends, self._config, self._optimiser = front_ends, front_ends.config, optimiser
         self._space, self._tools = self._config.space, self._config.target.tools
         # The flags of each front end that was run.
         self.flags: dict[str, list[str]] = {}
 
-    def set_up(self, file: str) -> None:
-        """Build the file's compiler, before work starts on several threads."""
-        self._front_ends.of(self._space.root / file).set_up()
-
     def pair(self, file: str) -> Pair:
         path = self._space.root / file
-        build = Build(self._space.new_scratch(), self._space.root, self._config.env)
-        if file.endswith(BEFORE):
-            before, after = path, self._space.root / (file.removesuffix(BEFORE) + AFTER)
-            for side in (before, after):
+        before, after = self._sides(path)
+        module, tool = self._read(before), self._optimiser.tool
+        if after:
+            pair = Pair(module, self._read(after, aliases=True), tool)
+        else:
+            try:
+                pair = self._optimiser.pair(module)
+            except IrError as error:
+                raise BuildError("opt failed on it", str(error)) from None
+        if self._own:
+            pair.own = _written_in(path, module, tool.files_of(files.as_ir(before.read_bytes())))
+        return pair
+
+    def _sides(self, path: Path) -> tuple[Path, Path | None]:
+        """The second is None if our optimiser is to make it."""
+        root = self._space.root
+        if path.name.endswith(BEFORE):
+            after = path.with_name(path.name.removesuffix(BEFORE) + AFTER)
+            for side in (path, after):
                 if not side.is_file():
-                    raise ConfigError(
-                        f"{files.relative(side, self._space.root)} is missing from its pair."
-                    )
-            return self._with_own(self._given(before, after), before, path)
-        front_end = self._front_ends.of(path)
-        made = front_end.for_proofs(build, path)
+                    raise ConfigError(f"{files.relative(side, root)} is missing from its pair.")
+            return path, after
+        front_end = self.front_ends.of(path)
+        made = front_end.for_proofs(Build(self._space.new_scratch(), root, self._config.env), path)
         if made.flags:
             self.flags[front_end.name] = list(made.flags)
-        pair = self._given(made.before, made.after) if made.after else self._optimised(made.before)
-        return self._with_own(pair, made.before, path)
-
-    def _with_own(self, pair: Pair, module: Path, source: Path) -> Pair:
-        """IR names the file that it was made from, which has another suffix."""
-        if not self._own:
-            return pair
-        written_in = self._optimiser.tool.files_of(files.as_ir(module.read_bytes()))
-        if not written_in and source.suffix in IR:
-            return pair
-        if not written_in and pair.before.functions:
-            raise ConfigError(f"own_functions: the IR of {source.name} has no debug information.")
-
-        def is_the_source(name: str) -> bool:
-            if source.suffix in IR:
-                return Path(name).name.partition(".")[0] == source.name.partition(".")[0]
-            return Path(name).name == source.name
-
-        pair.own = {name for name, file in written_in.items() if is_the_source(file)}
-        return pair
+        return made.before, made.after
 
     def _read(self, path: Path, *, aliases: bool = False) -> Module:
         try:
@@ -174,12 +185,14 @@ class Sources:
                 + str(error).replace("in.ll", path.name)
             ) from None
 
-    def _given(self, before: Path, after: Path) -> Pair:
-        return Pair(self._read(before), self._read(after, aliases=True), self._optimiser.tool)
 
-    def _optimised(self, path: Path) -> Pair:
-        before, optimiser = self._read(path), self._optimiser
-        try:
-            return Pair(before, optimiser.run(before), optimiser.tool, optimiser)
-        except IrError as error:
-            raise BuildError("opt failed on it", str(error)) from None
+def _written_in(source: Path, module: Module, places: dict[str, str]) -> Collection[str]:
+    """The functions that the source itself defines, given the file of each function."""
+    if source.suffix not in IR:
+        if module.functions and not places:
+            raise ConfigError(f"own_functions: the IR of {source.name} has no debug information.")
+        return {name for name, file in places.items() if Path(file).name == source.name}
+    # IR names the file that it was made from, which has another suffix.
+    stem = source.name.partition(".")[0]
+    own = {name for name, file in places.items() if Path(file).name.partition(".")[0] == stem}
+    return own if places else module.functions

@@ -21,10 +21,9 @@ from sanmatrix.judge.verdict import Status
 from sanmatrix.kinds.alive2 import counterexample
 from sanmatrix.kinds.alive2.both_sides import BACK_END
 from sanmatrix.kinds.alive2.cases import FunctionCases, Run, optimiser_of
+from sanmatrix.kinds.alive2.cut_proof import Clock
 from sanmatrix.kinds.alive2.function_proof import walk
-from sanmatrix.kinds.alive2.optimiser import Optimiser
-from sanmatrix.kinds.alive2.pairs import Pair
-from sanmatrix.kinds.alive2.queries import Clock
+from sanmatrix.kinds.alive2.pairs import Optimiser, Pair
 from sanmatrix.llvm.tool import IrError
 from sanmatrix.toolchain import reducers
 
@@ -42,13 +41,12 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class SameFailure:
-    run: Run
     proofs: FunctionCases
     failure: Failure
 
     @property
     def optimiser(self) -> Optimiser:
-        return replace(optimiser_of(self.run), passes=self.failure.passes)
+        return replace(optimiser_of(self.proofs.run), passes=self.failure.passes)
 
     def __call__(self, candidate: Path) -> bool:
         return self.shown_by(candidate) is not None
@@ -57,10 +55,9 @@ class SameFailure:
         """The candidate's pair and its counterexample, if it has this failure."""
         optimiser, name = self.optimiser, self.failure.function
         try:
-            before = optimiser.tool.read(candidate.read_bytes())
-            pair = Pair(before, optimiser.run(before), optimiser.tool, optimiser)
+            pair = optimiser.pair(optimiser.tool.read(candidate.read_bytes()))
             pair.wanted = [name]
-            example = name in before.functions and self._example(pair)
+            example = name in pair.before.functions and self._example(pair)
         except IrError:
             return None
         return (pair, example) if example else None
@@ -70,7 +67,7 @@ class SameFailure:
         name = failure.function
         if failure.error is None:
             assert runner is not None
-            folder = self.run.space.new_scratch()
+            folder = self.proofs.run.space.new_scratch()
             ran = runner.run(pair, name, folder / "run")
             shutil.rmtree(folder, ignore_errors=True)
             same = ran.difference and ran.guilty_pass == failure.guilty_pass
@@ -87,9 +84,8 @@ class SameFailure:
 
 def _starts(proofs: FunctionCases, pair: Pair, name: str) -> Iterator[tuple[Failure, str]]:
     """The guilty pass alone on its input, and then the whole pipeline on the source."""
-    concluded, optimiser = proofs.look(pair, name), pair.optimiser
-    assert concluded is not None
-    claim, ran = claim_of(concluded[0]), concluded[0].ran
+    attempt, optimiser = proofs.look(pair, name)[0], pair.optimiser
+    claim, ran = claim_of(attempt), attempt.ran
     guilty = claim.guilty_pass
     if not (optimiser and guilty) or guilty == BACK_END:
         raise EvidenceError("no pass is known that could be run on a smaller file")
@@ -103,10 +99,7 @@ def _starts(proofs: FunctionCases, pair: Pair, name: str) -> Iterator[tuple[Fail
         error=None if by_running else claim.reason,
         seconds=proofs.seconds,
     )
-
-    def cut(text: str) -> str:
-        return optimiser.tool.cuts(text, [name], deep=True)[name]
-
+    cut = functools.partial(optimiser.tool.deep_cut, name=name)
     if word := pair.word_for(guilty, name):
         alone, every = msgspec.structs.replace(failure, passes=word), pair.steps(name)
         if ran and by_running:
@@ -122,7 +115,7 @@ def _write_report(holds: SameFailure, result: Path) -> None:
     """What an LLVM bug report asks for."""
     if not (shown := holds.shown_by(result)):
         return
-    (pair, example), failure, tools = shown, holds.failure, holds.run.target.tools
+    (pair, example), failure, tools = shown, holds.failure, holds.proofs.run.target.tools
     command = shlex.join(["opt", *holds.optimiser.words, "-S", result.name])
     witness = "Run with no further pass" if failure.error is None else "Alive2 says"
     parts = [
@@ -137,27 +130,24 @@ def _write_report(holds: SameFailure, result: Path) -> None:
     files.write_atomic(result.with_name("report.md"), "\n\n".join(parts) + "\n")
 
 
-def _reduce(proofs: FunctionCases, pairs: Mapping[str, Pair], run: Run, job: CaseReduction) -> None:
-    proof, start = job.case.proof, run.space.new_scratch() / "reduced.ll"
+def _reduce(proofs: FunctionCases, pairs: Mapping[str, Pair], job: CaseReduction) -> None:
+    proof, start = job.case.proof, job.run.space.new_scratch() / "reduced.ll"
     assert proof is not None
     for failure, text in _starts(proofs, pairs[proof.file], proof.function):
         start.write_bytes(text.encode())
-        if (holds := SameFailure(run, proofs, failure))(start):
+        if (holds := SameFailure(proofs, failure))(start):
             break
     else:
         raise EvidenceError("the failure does not show again in a copy of the original")
-    reducer, keeps = (
-        reducers.for_ir(run.target.tools.llvm),
-        f"{failure.guilty_pass} stays wrong on it",
-    )
+    reducer = reducers.for_ir(job.run.target.tools.llvm)
+    keeps = f"{failure.guilty_pass} stays wrong on it"
     _write_report(holds, job.shrink(start, holds, reducer, keeps=keeps, about=failure))
 
 
 def reduce_failures(run: Run, proofs: FunctionCases, pairs: Mapping[str, Pair]) -> None:
     failed = [case for case in run.journal.cases if case.status is Status.FAILED and case.proof]
-    case_reduction.each(run, failed, functools.partial(_reduce, proofs, pairs, run))
+    case_reduction.each(run, failed, functools.partial(_reduce, proofs, pairs))
 
 
 def answer(run: Run, about: object, candidate: Path) -> bool:
-    proofs = FunctionCases(run, optimiser_of(run).tool)
-    return SameFailure(run, proofs, msgspec.convert(about, Failure))(candidate)
+    return SameFailure(FunctionCases(run), msgspec.convert(about, Failure))(candidate)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,9 +23,8 @@ from sanmatrix.judge.attempts import (
     Obstructed,
 )
 from sanmatrix.kinds.alive2 import caveats, reproducer, summary, targets
-from sanmatrix.kinds.alive2.cases import FunctionCases, Run, optimiser_of
-from sanmatrix.kinds.alive2.optimiser import Optimiser
-from sanmatrix.kinds.alive2.pairs import Pair, Sources
+from sanmatrix.kinds.alive2.cases import FunctionCases, NeedsTime, Run, optimiser_of
+from sanmatrix.kinds.alive2.pairs import Optimiser, Pair, Sources
 from sanmatrix.llvm.tool import IrError
 from sanmatrix.process import schedule
 from sanmatrix.stored import export, suppressions
@@ -36,8 +36,9 @@ _FIRST_SHARE = 0.1
 
 def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair | Attempt]:
     """Each file's pair, or the attempt that says why it has none."""
+    # Each compiler is built before work starts on several threads.
     for file in wanted:
-        sources.set_up(file)
+        sources.front_ends.of(run.space.root / file).set_up()
 
     def one(file: str) -> Pair | Attempt:
         try:
@@ -116,27 +117,19 @@ def _check(run: Run, proofs: FunctionCases, functions: Sequence[tuple[str, Pair,
 
     def first(file: str, pair: Pair, name: str) -> Attempt:
         if name not in pair.before.functions:
-            why, proof = (
-                unknown("function", name, pair.before.functions),
-                Proof(file=file, function=name),
-            )
+            why = unknown("function", name, pair.before.functions)
+            proof = Proof(file=file, function=name)
             return FunctionAttempt(id=f"{file}::{name}", obstacle=why, undefined=True, proof=proof)
-        stays = name in pair.after.functions
-        if not (stays and (done := proofs.attempt(file, pair, name, _FIRST_SHARE))):
-            later.append((file, pair, name))
-            return Attempt()
-        return done
+        with contextlib.suppress(NeedsTime):
+            if name in pair.after.functions:
+                return proofs.attempt(file, pair, name, _FIRST_SHARE)
+        later.append((file, pair, name))
+        return Attempt()
 
-    def second(file: str, pair: Pair, name: str) -> Attempt:
-        return proofs.attempt(file, pair, name) or Attempt()
-
-    schedule.run_all(
-        (functools.partial(first, *each) for each in functions), run.request.jobs, run.journal.add
-    )
+    jobs, add = run.request.jobs, run.journal.add
+    schedule.run_all((functools.partial(first, *each) for each in functions), jobs, add)
     later.sort(key=lambda each: (each[2] not in each[1].after.functions, each[0], each[2]))
-    schedule.run_all(
-        (functools.partial(second, *each) for each in later), run.request.jobs, run.journal.add
-    )
+    schedule.run_all((functools.partial(proofs.attempt, *each) for each in later), jobs, add)
 
 
 def run(run: Run) -> None:
@@ -149,7 +142,7 @@ def run(run: Run) -> None:
     entries = suppressions.load(named, space.root)
     journal.excuses = replace(journal.excuses, suppressions={} if request.strict else entries)
     _check_passes(run, optimiser := optimiser_of(run))
-    proofs = FunctionCases(run, optimiser.tool)
+    proofs = FunctionCases(run)
     sources, seed = _sources(run, optimiser), request.seed if proofs.runner else None
     journal.about["facts"] = facts = Pipeline(
         passes=optimiser.passes, flags=sources.flags, seed=seed

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum
 from pathlib import Path
 
 from sanmatrix.errors import some
@@ -12,17 +13,25 @@ from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.kinds.alive2.pairs import Pair
 
 _NAMED = 20
-_DEPTHS = ("proved", "run thoroughly", "run shallowly", "not checked", "inlined away", "failed")
 
 
-def depth(case: Case) -> str:
+class Depth(Enum):
+    PROVED = "proved"
+    THOROUGH = "run thoroughly"
+    SHALLOW = "run shallowly"
+    UNCHECKED = "not checked"
+    INLINED = "inlined away"
+    FAILED = "failed"
+
+
+def depth(case: Case) -> Depth:
     if case.is_red or not (proof := case.proof):
-        return "failed"
+        return Depth.FAILED
     if case.status in (Status.VERIFIED, Status.INLINED):
-        return "proved" if case.status is Status.VERIFIED else "inlined away"
+        return Depth.PROVED if case.status is Status.VERIFIED else Depth.INLINED
     if not proof.agreed:
-        return "not checked"
-    return "run thoroughly" if proof.ran_thoroughly else "run shallowly"
+        return Depth.UNCHECKED
+    return Depth.THOROUGH if proof.ran_thoroughly else Depth.SHALLOW
 
 
 def lines(cases: Sequence[Case]) -> Iterator[str]:
@@ -34,8 +43,8 @@ def lines(cases: Sequence[Case]) -> Iterator[str]:
     if names := sorted(proof.plain or proof.function for proof in late if proof):
         yield f"{len(names)} timed out: {some(names, _NAMED)}"
     counts = collections.Counter(map(depth, cases))
-    shown = [*_DEPTHS[:4], *(name for name in _DEPTHS[4:] if counts[name])]
-    yield ", ".join(f"{counts[name]} {name}" for name in shown)
+    shown = (each for each in Depth if counts[each] or each not in (Depth.INLINED, Depth.FAILED))
+    yield ", ".join(f"{counts[each]} {each.value}" for each in shown)
 
 
 def unneeded(
