@@ -113,7 +113,7 @@ def test_the_driver_checks_the_predicate_on_the_original_first(project):
             reduction.reduce(source, lambda path: "sdiv" in path.read_text(), result, **how)
         assert not result.exists()
         done = reduction.reduce(source, lambda path: " mul " in path.read_text(), result, **how)
-    assert done.stopped is None
+    assert done.endswith(" tries")
     assert " mul " in result.read_text()
     assert "malloc" not in result.read_text()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from llvm.promises import INNOCENT, OF_UBSAN, PROMISES, RUNTIME, program
-from sanmatrix.diagnose import false_promise, guilty_pass
+from sanmatrix.diagnose import front_ends, guilty_pass
 from sanmatrix.errors import ToolError
 from sanmatrix.judge.constructs import ROWS
 from support import REPOSITORY, case, documented, gaps, why
@@ -155,7 +155,7 @@ def test_blame_goes_on_without_debug_information_that_crashes_the_back_end(proje
         return again(argv, config)
 
     monkeypatch.setattr(guilty_pass, "_again", crashing)
-    monkeypatch.setattr(false_promise, "find", lambda *_: None)
+    monkeypatch.setattr(front_ends, "false_promise", lambda *_: None)
     project.write("t/a.ll", TWICE % "call void @clear(ptr %b)")
     project.programs(sanitizer="none", opt="O2")
     assert project.run("t", "--blame").cases[0].blame.guilty_pass

@@ -10,7 +10,7 @@ import msgspec
 from sanmatrix import process
 from sanmatrix.commands import lifecycle
 from sanmatrix.commands.run import cells_named
-from sanmatrix.diagnose.script import Question
+from sanmatrix.diagnose.case_reduction import Question
 from sanmatrix.errors import SanmatrixError
 from sanmatrix.kinds import KINDS, load
 

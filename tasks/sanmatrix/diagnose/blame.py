@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from sanmatrix.diagnose import false_promise, guilty_pass, own_passes
-from sanmatrix.diagnose.variants import Variants
+from sanmatrix.diagnose import front_ends, guilty_pass
+from sanmatrix.diagnose.variants import Fails, Variants
 from sanmatrix.errors import EvidenceError
 from sanmatrix.facts import Blame
 from sanmatrix.judge.programs import behaviour
@@ -20,7 +19,6 @@ from sanmatrix.sanitizers import findings
 from sanmatrix.sanitizers.table import FOR_BUGS, FOR_PROMISES
 
 _PLAIN = {"opt": "O0"}
-_NOT_EVERY_TIME = "it does not fail in every run, so it cannot be bisected"
 
 
 def _undefined(variants: Variants, kept: CaseFiles) -> Blame | None:
@@ -45,19 +43,18 @@ def _undefined(variants: Variants, kept: CaseFiles) -> Blame | None:
     return None
 
 
-def _bisected(
-    variants: Variants, point: axes.Point, fails: Callable[[Observation], bool], kept: CaseFiles
-) -> Blame | None:
+def _bisected(variants: Variants, point: axes.Point, fails: Fails, kept: CaseFiles) -> Blame | None:
     """None if it does not fail at that point."""
     variant, plain = variants.at(point), variants.at({**point, **_PLAIN})
     product = variant.build()
     if not fails(variant.run(product)):
         return None
-    found = own_passes.find(variant, plain, fails, kept) or false_promise.find(variant, fails, kept)
+    found = front_ends.own_pass(variant, plain, fails, kept)
+    found = found or front_ends.false_promise(variant, fails, kept)
     return found or guilty_pass.find(variant, product, fails, kept)
 
 
-def _unlike(plain: Observation) -> Callable[[Observation], bool]:
+def _unlike(plain: Observation) -> Fails:
     return lambda seen: behaviour(seen.finished) != behaviour(plain.finished)
 
 
@@ -72,7 +69,7 @@ def _of_a_difference(variants: Variants, other: axes.Point, kept: CaseFiles) -> 
             found, message=f"not this cell, but its other side, {there}: {found.message}"
         )
     if not _unlike(own)(theirs):
-        raise EvidenceError(_NOT_EVERY_TIME)
+        raise EvidenceError(guilty_pass.NOT_EVERY_TIME)
     return Blame(
         side="front-end",
         message=f"not the optimiser: it differs from {there} when both sides are unoptimised too",
@@ -103,5 +100,5 @@ def find(variants: Variants, case: Case, other: axes.Point, kept: CaseFiles) -> 
     if found := _bisected(variants, {}, fails, kept):
         return found
     if kinds or not other:
-        raise EvidenceError(_NOT_EVERY_TIME)
+        raise EvidenceError(guilty_pass.NOT_EVERY_TIME)
     return _of_a_difference(variants, other, kept)

@@ -3,18 +3,46 @@
 from __future__ import annotations
 
 import functools
+import shlex
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import msgspec
+
 from sanmatrix import files
 from sanmatrix.cell.running import AnyRun
-from sanmatrix.diagnose import reduction, script
+from sanmatrix.diagnose import reduction
 from sanmatrix.errors import SanmatrixError, StoppedError
 from sanmatrix.events import Note, Remark
 from sanmatrix.judge.verdict import Case
 from sanmatrix.llvm import functions
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.toolchain.reducers import Reducer
+
+
+class Question(msgspec.Struct, frozen=True, kw_only=True):
+    """What the script needs, to ask on its own. Only the cell's kind knows what `about` holds."""
+
+    matrix: str
+    cell: str
+    about: object
+
+
+def _write_script(run: AnyRun, about: object, result: Path, stem: str) -> None:
+    """Beside `result`. Without an argument it tests a file of that name in its working folder."""
+    plan, script = result.with_name(f"{stem}.json"), result.with_name(f"{stem}.sh")
+    question = Question(matrix=str(run.matrix.path.absolute()), cell=run.cell.name, about=about)
+    files.write_json(plan, msgspec.to_builtins(question))
+    command = shlex.join([sys.executable, "-m", "sanmatrix.commands.same_bug", str(plan)])
+    lines = [
+        "#!/bin/sh",
+        "# Exits 0 if a file still has the bug. For llvm-reduce, shrinkray, C-Vise and C-Reduce.",
+        f"[ $# = 0 ] && set -- {shlex.quote(result.name)}",
+        f'PYTHONPATH={shlex.quote(str(files.PACKAGE.parent))} exec {command} "$1"',
+    ]
+    files.write_atomic(script, "\n".join(lines) + "\n")
+    script.chmod(0o755)
 
 
 class CaseReduction:
@@ -55,7 +83,7 @@ class CaseReduction:
             )
         finally:
             if result.is_file():
-                script.write(run, about, result, stem)
+                _write_script(run, about, result, stem)
                 self._first = self._first or files.relative(result, space.root)
                 run.journal.explain(self.case.id, reduced=self._first, folder=self._kept.name)
         space.emit(Remark(f"{files.relative(result, space.root)}: {done}"))

@@ -97,7 +97,8 @@ def explain(run: AnyRun, again: Again | None, cases: Sequence[Case]) -> None:
         return
     causes: dict[object, list[Case]] = {}
     for case in cases:
-        if case.is_red and _links_statically(run, case):
+        # In a static link, a sanitizer's runtime lacks the loader's symbol.
+        if case.is_red and ("-static" in run.settings.flags or "_DYNAMIC" in case.detail):
             run.journal.explain(case.id, hints=(_STATIC,))
         elif _is_unexplained(case):
             cause = case.status, tuple(each.identity for each in _new(case)) or case.message
@@ -118,8 +119,3 @@ def explain(run: AnyRun, again: Again | None, cases: Sequence[Case]) -> None:
                 run.journal.explain(first.id, hints=hints)
     if expired.is_set():
         run.space.emit(Note(f"stopped trying other options after {SECONDS} s"))
-
-
-def _links_statically(run: AnyRun, case: Case) -> bool:
-    """A sanitizer's runtime then lacks the loader's symbol."""
-    return "-static" in run.settings.flags or "_DYNAMIC" in case.detail

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.compile.build import BUILD_TIMEOUT
 from sanmatrix.diagnose import bisection
-from sanmatrix.diagnose.variants import Variant
+from sanmatrix.diagnose.variants import Fails, Variant
 from sanmatrix.errors import EvidenceError, ToolError, some
 from sanmatrix.facts import Blame
 from sanmatrix.frontends.base import Product
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.llvm import functions
 from sanmatrix.run.case_files import CaseFiles
-from sanmatrix.run.launch import Observation
+
+NOT_EVERY_TIME = "it does not fail in every run, so it cannot be bisected"
 
 
 def _again(argv: Sequence[str | Path], config: BuildConfig) -> str:
@@ -62,9 +63,7 @@ class _ClangCall:
             self._limit = limit
 
 
-def find(
-    variant: Variant, product: Product, fails: Callable[[Observation], bool], kept: CaseFiles
-) -> Blame:
+def find(variant: Variant, product: Product, fails: Fails, kept: CaseFiles) -> Blame:
     """The runs of passes are counted through all that the program links, and then its own."""
     config = variant.harness.front_ends.config
     if not product.compiles:
@@ -90,7 +89,7 @@ def find(
         )
     right, wrong = bisection.search(sum(len(part.runs) for part in parts), fails_after)
     if not fails_after(wrong) or fails_after(right):
-        raise EvidenceError("it does not fail in every run, so it cannot be bisected")
+        raise EvidenceError(NOT_EVERY_TIME)
     for part in parts:
         if wrong <= len(part.runs):
             break

@@ -11,12 +11,12 @@ from pathlib import Path
 import msgspec
 
 from sanmatrix import files
-from sanmatrix.cell.harness import Harness, Program
+from sanmatrix.cell.harness import Harness
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile.build import Build
 from sanmatrix.compile.suffixes import IR
 from sanmatrix.diagnose import blame as blaming
-from sanmatrix.diagnose import case_reduction, conflicts, own_passes, same_bug
+from sanmatrix.diagnose import case_reduction, conflicts, same_bug
 from sanmatrix.diagnose.case_reduction import CaseReduction
 from sanmatrix.diagnose.same_bug import Bug, SameBug
 from sanmatrix.diagnose.variants import Variant, Variants
@@ -29,6 +29,7 @@ from sanmatrix.llvm.preparing import is_bitcode
 from sanmatrix.matrix.axes import Point
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.toolchain import reducers
+from sanmatrix.toolchain.reducers import Reducer
 
 
 class _About(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,19 +39,17 @@ class _About(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _again(run: AnyRun, harness: Harness) -> conflicts.Again:
-    def ran(variant: Variant, options: Mapping[str, str]) -> Case:
-        return variant.judged(variant.run(options=options))
+    @functools.cache
+    def built(name: str) -> Variant:
+        program = harness.program(name)
+        return Variant(harness, replace(program, product=harness.build(program)))
 
     def with_options(case: Case, options: Mapping[str, str]) -> Case:
-        return ran(Variant(harness, built(case.id)), options)
-
-    @functools.cache
-    def built(name: str) -> Program:
-        program = harness.program(name)
-        return replace(program, product=harness.build(program))
+        return built(case.id).judged(built(case.id).run(options=options))
 
     def unsanitized(case: Case) -> Case:
-        return ran(Variants(run, harness, case.id).at({"sanitizer": "none"}), {})
+        variant = Variants(run, harness, case.id).at({"sanitizer": "none"})
+        return variant.judged(variant.run())
 
     # A set-up that ran again for another cell could change what this one's programs read.
     alone = not (run.settings.setup or any(each.setup for each in run.matrix.compilers.values()))
@@ -90,9 +89,7 @@ def _reduce(harness: Harness, other: Point, job: CaseReduction) -> None:
     bug, seconds = same_bug.of(variants, case, other), run.request.reduce_seconds
     generates &= not bug.in_compiler
 
-    def shrink(
-        file: Path, reducer: reducers.Reducer, limit: float, generated: bool = False
-    ) -> Path:
+    def shrink(file: Path, reducer: Reducer, limit: float, generated: bool = False) -> Path:
         return job.shrink(
             file,
             SameBug(variants, bug, generated),
@@ -104,7 +101,7 @@ def _reduce(harness: Harness, other: Point, job: CaseReduction) -> None:
         )
 
     if source.suffix in IR and not generates:
-        shrink(_as_text(run, source, source.stem), reducers.for_ir(tools.llvm, runs=True), seconds)
+        shrink(_as_text(run, source), reducers.for_ir(tools.llvm, runs=True), seconds)
         return
     try:
         reducer = reducers.for_source(tools.store)
@@ -118,13 +115,13 @@ def _reduce(harness: Harness, other: Point, job: CaseReduction) -> None:
         seconds = max(seconds - (time.monotonic() - start), seconds / 3)
     if generates:
         variant = variants.at()
-        whole = own_passes.generated(variant, replace(variant.source(source), more=()))
-        module = _as_text(run, whole, source.stem)
+        whole = variant.whole_ir(replace(variant.source(source), more=()))
+        module = whole.replace(whole.with_name(f"{source.stem}.ll"))
         shrink(module, reducers.for_ir(tools.llvm, runs=True), seconds, generated=True)
 
 
-def _as_text(run: AnyRun, module: Path, stem: str) -> Path:
-    text, data = run.space.new_scratch() / f"{stem}.ll", module.read_bytes()
+def _as_text(run: AnyRun, module: Path) -> Path:
+    text, data = run.space.new_scratch() / f"{module.stem}.ll", module.read_bytes()
     if is_bitcode(data):
         build = Build(text.parent, run.space.root, run.space.env)
         build.run([run.target.tools.llvm.tool("opt"), "-S", module, "-o", text])

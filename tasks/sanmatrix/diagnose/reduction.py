@@ -15,7 +15,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import process
@@ -41,19 +40,6 @@ sys.exit(link.recv(1) != b"y")
 """
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reduced:
-    lines_before: int
-    lines: int
-    tried: int
-    # Why the reducer did not get to its end, if it did not.
-    stopped: str | None = None
-
-    def __str__(self) -> str:
-        counts = f"{self.lines_before} lines to {self.lines}, in {self.tried} tries"
-        return f"{counts}; {self.stopped}" if self.stopped else counts
-
-
 def _lines(data: bytes) -> int:
     return len(data.splitlines())
 
@@ -64,30 +50,26 @@ class _Judge:
     def __init__(self, predicate: Predicate, result: Path, space: Workspace):
         self._predicate, self._result, self._space = predicate, result, space
         self._lock = threading.Lock()
-        self._answers: dict[bytes, bool] = {}
+        self.answers: dict[bytes, bool] = {}
         self.best: bytes | None = None
         # What kept the predicate from giving an answer. That is no verdict on a candidate.
         self.failure: Exception | None = None
 
-    @property
-    def tried(self) -> int:
-        return len(self._answers)
-
     def __call__(self, data: bytes) -> bool:
         key = hashlib.sha256(data).digest()
-        if key not in self._answers:
+        if key not in self.answers:
             path = self._space.new_scratch() / self._result.name
             try:
                 path.write_bytes(data)
-                self._answers[key] = self._predicate(path)
+                self.answers[key] = self._predicate(path)
             finally:
                 shutil.rmtree(path.parent, ignore_errors=True)
         with self._lock:
-            if self._answers[key] and (self.best is None or len(data) <= len(self.best)):
+            if self.answers[key] and (self.best is None or len(data) <= len(self.best)):
                 self.best = data
                 (partial := self._result.with_name(f".{self._result.name}")).write_bytes(data)
                 partial.replace(self._result)
-        return self._answers[key]
+        return self.answers[key]
 
 
 @contextlib.contextmanager
@@ -130,8 +112,8 @@ def reduce(
     space: Workspace,
     seconds: float,
     refill: Mend | None = None,
-) -> Reduced:
-    """Shrink a copy of `source`. From the start on, `result` holds the best file so far.
+) -> str:
+    """Shrink a copy of `source`, and say how that went. `result` holds the best file so far.
 
     Raises `EvidenceError` if the predicate does not hold for `source` itself. The predicate
     is called from several threads. `refill` gives bodies back to the functions that lost theirs.
@@ -148,7 +130,7 @@ def reduce(
     def show(_members: object) -> bool:
         if judge.failure:
             raise judge.failure
-        amount = f"{_lines(judge.best or b'')} lines after {judge.tried} tries"
+        amount = f"{_lines(judge.best or b'')} lines after {len(judge.answers)} tries"
         passed = min(int(time.monotonic() - start), int(seconds))
         space.emit(Progress(f"reducing {result.name}", passed, max(int(seconds), 1), amount))
         return False
@@ -166,16 +148,10 @@ def reduce(
             )
         if done.ending is Ending.TIMEOUT:
             break
-    stopped = None
+    said = f"{_lines(original)} lines to {_lines(judge.best or b'')}, in {len(judge.answers)} tries"
     if done.ending is Ending.TIMEOUT:
-        stopped = f"stopped at the time limit of {seconds:g} s"
-    elif not done.ok:
-        stopped = f"{reducer.name} failed: {done.how}"
-        if judge.best == original:
-            raise ToolError(f"{stopped}\n{abridged(done.text.splitlines())}")
-    return Reduced(
-        lines_before=_lines(original),
-        lines=_lines(judge.best or b""),
-        tried=judge.tried,
-        stopped=stopped,
-    )
+        return f"{said}; stopped at the time limit of {seconds:g} s"
+    failure = f"{reducer.name} failed: {done.how}"
+    if not done.ok and judge.best == original:
+        raise ToolError(f"{failure}\n{abridged(done.text.splitlines())}")
+    return said if done.ok else f"{said}; {failure}"

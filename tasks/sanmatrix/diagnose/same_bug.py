@@ -10,6 +10,7 @@ from pathlib import Path
 from sanmatrix.compile.build import BuildError
 from sanmatrix.diagnose.variants import Variant, Variants
 from sanmatrix.errors import EvidenceError, SanmatrixError, StoppedError
+from sanmatrix.facts import Finding
 from sanmatrix.judge.verdict import Case
 from sanmatrix.matrix import axes
 from sanmatrix.matrix.axes import Point
@@ -39,7 +40,7 @@ class Bug:
     # For a difference, the kinds that each sanitizer found in the original. No other may come.
     undefined: dict[str, tuple[str, ...]] | None = None
     # A candidate that runs for longer than this has become an endless loop.
-    seconds: float
+    seconds: float = 0
 
     def __str__(self) -> str:
         if self.difference:
@@ -64,13 +65,11 @@ def _patience(seen: Observation) -> float:
 
 def of(variants: Variants, case: Case, point: Point) -> Bug:
     """The bug of a failing case. If it has no finding, it is compared with itself at `point`."""
-    if found := [each for each in case.unexpected if each.compiler]:
-        gravest = min(found, key=findings.gravity_of)
-        return Bug(kind=gravest.kind, function=gravest.function, in_compiler=True, seconds=0)
+    in_compiler = [each for each in case.unexpected if each.compiler]
+    if gravest := min(in_compiler or case.unexpected, key=findings.gravity_of, default=None):
+        bug = Bug(kind=gravest.kind, function=gravest.function, in_compiler=bool(in_compiler))
+        return bug if in_compiler else replace(bug, seconds=_patience(variants.at().run()))
     seen = variants.at().run()
-    if found := case.unexpected:
-        gravest = min(found, key=findings.gravity_of)
-        return Bug(kind=gravest.kind, function=gravest.function, seconds=_patience(seen))
     reference = variants.at(point).run()
     if not (difference := _difference(point, seen.finished, reference.finished)):
         raise EvidenceError(
@@ -99,29 +98,24 @@ class SameBug:
     generated: bool = False
 
     def __call__(self, candidate: Path) -> bool:
-        if self.bug.in_compiler:
-            return self._breaks_the_compiler(candidate)
         try:
             if self.bug.difference:
                 return self._differs(candidate, self.bug.difference)
-            (seen,) = self._runs(self.variants.at(), candidate)
+            found = self._findings(self.variants.at(), candidate)
         except BuildError:
             return False
-        wanted = self.bug.kind, self.bug.function
-        return any(
-            (f.kind, f.function) == wanted and not f.known
-            for f in self.variants.at().judged(seen).findings
-        )
+        return (self.bug.kind, self.bug.function) in {(f.kind, f.function) for f in found}
 
-    def _breaks_the_compiler(self, candidate: Path) -> bool:
-        variant = self.variants.at()
+    def _findings(self, variant: Variant, candidate: Path) -> list[Finding]:
+        if not self.bug.in_compiler:
+            (seen,) = self._runs(variant, candidate)
+            return [each for each in variant.judged(seen).findings if not each.known]
         watch = variant.harness.compilation(variant.program.front_end)
         assert watch
         with contextlib.suppress(BuildError):
             variant.build(replace(variant.source(candidate), through=watch)).discard()
         watch.clear()
-        wanted = self.bug.kind, self.bug.function
-        return any((f.kind, f.function) == wanted for _, seen in watch.runs for f in seen.findings)
+        return [each for _, seen in watch.runs for each in seen.findings]
 
     def _runs(
         self, variant: Variant, candidate: Path, times: int = 1, strict: bool = False

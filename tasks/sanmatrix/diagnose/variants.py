@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sanmatrix import files
 from sanmatrix.cell import runtime
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.running import AnyRun
+from sanmatrix.compile.build import Build
 from sanmatrix.errors import UnsupportedError
 from sanmatrix.frontends.base import Product, Source
 from sanmatrix.judge import programs
@@ -18,6 +20,9 @@ from sanmatrix.judge.verdict import Case
 from sanmatrix.matrix.axes import Point
 from sanmatrix.run.launch import Observation
 from sanmatrix.sanitizers.table import Sanitizer
+
+# Whether a run shows the failure that is to be explained.
+Fails = Callable[[Observation], bool]
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,21 @@ class Variant:
         return self.harness.observe(
             replace(self.program, product=product or self.build()), **changes
         )
+
+    def scratch_build(self) -> Build:
+        config = self.program.front_end.config
+        return Build(config.space.new_scratch(), config.space.root, config.env)
+
+    def whole_ir(self, source: Source) -> Path:
+        """All of a program's IR, as one module in text."""
+        front_end, build = self.program.front_end, self.scratch_build()
+        modules = front_end.emit(build, source) if front_end.generates_ir else [source.path]
+        texts = [build.folder / f"part{number}.ll" for number in range(len(modules))]
+        for module, text in zip(modules, texts, strict=True):
+            text.write_bytes(files.as_ir(module.read_bytes()))
+        whole = build.folder / "whole.ll"
+        build.run([front_end.target.tools.llvm.tool("llvm-link"), "-S", *texts, "-o", whole])
+        return whole
 
     def judged(self, seen: Observation) -> Case:
         return programs.of_run(self.program.id, seen, self.program.expected, self.harness.excuses)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import tempfile
 from pathlib import Path
+
+import msgspec
 
 from sanmatrix import process
 from sanmatrix.native import plugins
@@ -26,10 +27,8 @@ def _ask(tools: Toolbox, name: str, module: bytes, other: Path) -> bytes | None:
 
 def changed(tools: Toolbox, before: Path, after: Path) -> list[str]:
     """The functions of `before` that are different in `after`, or gone."""
-    names: list[str] = json.loads(
-        _ask(tools, "sanmatrix-changed", before.read_bytes(), after) or "[]"
-    )
-    return names
+    answer = _ask(tools, "sanmatrix-changed", before.read_bytes(), after)
+    return msgspec.json.decode(answer or b"[]", type=list[str])
 
 
 def refilled(tools: Toolbox, original: Path, candidate: bytes) -> bytes:
