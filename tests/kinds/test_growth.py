@@ -9,7 +9,7 @@ import pytest
 from sanmatrix.errors import ConfigError
 from sanmatrix.judge import trend
 from sanmatrix.kinds import load
-from sanmatrix.reports import plots
+from sanmatrix.reports.html import plots_of
 from support import case, documented, gaps, statuses, why
 
 RESOURCES = ("descriptors", "threads", "heap", "mappings")
@@ -34,7 +34,7 @@ def test_a_sawtooth_passes_with_a_control_and_a_plot_for_each_resource(project):
         assert case(record, f"growth/{name}").status == "passed"
         assert case(record, f"control/growth/{name}").status == "passed"
         assert re.fullmatch(r"steady(, to within .*)?", case(record, f"growth/{name}").message)
-    assert [plot.caption.partition(":")[0] for plot in plots.of(record)] == ["memory", *RESOURCES]
+    assert [plot.caption.partition(":")[0] for plot in plots_of(record)] == ["memory", *RESOURCES]
 
 
 @pytest.mark.own_controls

@@ -90,8 +90,8 @@ def test_annotations_are_one_a_bug_and_at_most_ten(desk):
     (command,) = annotations.for_record(record, "sub")
     assert command.startswith("::error file=sub/a.c,line=7,title=segv in t-")
     many = desk.add(*(desk.case("crash", f"{number}.c") for number in range(12)))
-    assert len(annotations.for_record(many)) == 10
-    assert annotations.for_record(desk.add(desk.case("crash", tolerated=True))) == []
+    assert len(list(annotations.for_record(many))) == 10
+    assert not list(annotations.for_record(desk.add(desk.case("crash", tolerated=True))))
     (command,) = annotations.for_record(desk.add(status="error", reasons=["no clang"]))
     assert command.endswith("::no clang")
 

@@ -21,17 +21,10 @@ from sanmatrix.run.launch import Expectation
 _PATTERN_SECONDS = 2
 
 
-def _captured(found: Any) -> list[str]:
-    """All that the groups of a match took, in the order of the text."""
-    spans = sorted(
-        span for group in range(1, len(found.groups()) + 1) for span in found.spans(group)
-    )
-    return [found.string[start:end] for start, end in spans]
-
-
 def _as_lines(found: Any) -> str:
-    """A line for each capture. A block brings its own line ends, and may have none."""
-    parts = _captured(found)
+    """A line for each capture, in the text's order. A block brings its own line ends, or none."""
+    spans = (span for group in range(len(found.groups())) for span in found.spans(group + 1))
+    parts = [found.string[start:end] for start, end in sorted(spans)]
     if parts == [""] and "\n" in found[0].strip("\n"):
         return ""
     return "".join(part if part.endswith("\n") else f"{part}\n" for part in parts)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -67,6 +69,10 @@ class Definition:
     reducible: bool
 
 
+def _outside_strings(pattern: str, change: Callable[[str], str], text: str) -> str:
+    return re.sub(f'{pattern}|"[^"]*"', lambda m: m[0] if m[0][0] == '"' else change(m[0]), text)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Module:
     text: str
@@ -93,12 +99,28 @@ class Module:
     def _bytes(self) -> bytes:
         return self.text.encode()
 
-    def text_of(self, name: str) -> str:
-        """A function from its `define` to its last brace, or the line that declares it."""
+    @functools.cached_property
+    def _numbered(self) -> dict[str, str]:
+        """What each `#1` and `!1` stands for."""
+        groups = re.findall(r"(?m)^attributes (#\d+) = \{ (.*) \}$", self.text)
+        plain = {number: re.sub(r' ?"[^"]*"(="[^"]*")?', "", words) for number, words in groups}
+        return plain | dict(re.findall(r"(?m)^(!\d+) = (.*)$", self.text))
+
+    def _spelled_out(self, number: str, depth: int = 3) -> str:
+        # Metadata can refer to itself, so it is followed only so far.
+        text = self._numbered.get(number, "") if depth else ""
+        return _outside_strings(r"!\d+", lambda inner: self._spelled_out(inner, depth - 1), text)
+
+    def portable(self, name: str) -> str:
+        """A function's text, free of the numbers that edits elsewhere in its file change.
+
+        Stored suppressions hold a hash of this very text, so it must stay as it is.
+        """
         symbol, data = self.symbols[name], self._bytes
         word, end = (b"define ", b"\n}\n") if symbol.defined else (b"declare ", b"\n")
         start = data.index(word, symbol.start)
-        return data[start : data.index(end, start) + len(end) - 1].decode()
+        text = data[start : data.index(end, start) + len(end) - 1].decode()
+        return _outside_strings(r"#\d+|!\d+| *; preds = .*", self._spelled_out, text)
 
     def reachable(self, name: str) -> set[str]:
         """All that a function uses, directly or through callees and initialisers."""

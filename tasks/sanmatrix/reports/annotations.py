@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Iterator
 
 from sanmatrix.errors import some
 from sanmatrix.judge.verdict import CellStatus, Record
@@ -26,23 +27,16 @@ def _command(message: str, **properties: object) -> str:
     return line.replace("##[", "## [")
 
 
-def for_record(record: Record, under: str = ".") -> list[str]:
+def for_record(record: Record, under: str = ".") -> Iterator[str]:
     """One command a distinct bug or failing case. `under` is the root's path in the repository."""
     red = [problem for problem in problems.collect([record]) if problem.is_red]
-    commands = []
     for problem in red[:_MOST]:
         file, line = problem.location
         lines = [clip(problem.message, 1000), f"in {some(problem.cases)}"]
         lines += [f"rerun: {problem.command}"] if problem.command else []
-        commands.append(
-            _command(
-                "\n".join(lines),
-                file=file and posixpath.normpath(posixpath.join(under, file)),
-                line=line,
-                title=f"{problem.kind} in {record.label}",
-            )
-        )
+        path = file and posixpath.normpath(posixpath.join(under, file))
+        title = f"{problem.kind} in {record.label}"
+        yield _command("\n".join(lines), file=path, line=line, title=title)
     if not red and record.status in (CellStatus.FAILED, CellStatus.ERROR):
         reasons = clip("\n".join(record.reasons), 2000)
-        commands.append(_command(reasons, title=f"{record.status}: {record.label}"))
-    return commands
+        yield _command(reasons, title=f"{record.status}: {record.label}")

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sanmatrix.judge.verdict import Record, Status
 from sanmatrix.reports import problems
 from sanmatrix.reports.axes import Runs
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass
 class Changes:
-    new_fingerprints: frozenset[str]
-    new: Sequence[str]
-    fixed: Sequence[str]
-    lost: Sequence[str]
-    unchecked: Sequence[str]
+    new_fingerprints: set[str] = field(default_factory=set)
+    new: list[str] = field(default_factory=list)
+    fixed: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
 
     @property
     def sections(self) -> dict[str, Sequence[str]]:
@@ -39,33 +39,25 @@ def _seen(records: Sequence[Record]) -> set[str]:
 
 def compare(before: Sequence[Record], now: Sequence[Record]) -> Changes:
     old_runs, runs, seen_before, seen_now = Runs(before), Runs(now), _seen(before), _seen(now)
-    fixed: list[str] = []
-    lost: list[str] = []
-    unchecked: list[str] = []
-    new = {}
+    changes = Changes()
     for bug in problems.found_in(now):
         if bug.fingerprint not in seen_before:
             was_clean = any(old_runs.clean(r.cell.name, case.id) for r, case in bug.hits)
             doubt = "" if was_clean else " (the baseline has no clean run of its case)"
-            new[bug.fingerprint] = bug.title + doubt
+            changes.new_fingerprints.add(bug.fingerprint)
+            changes.new.append(bug.title + doubt)
     earlier: dict[str, list[problems.Problem]] = {}
     for bug in [*problems.found_in(before), *problems.found_in(before, known=True)]:
         earlier.setdefault(bug.fingerprint, []).append(bug)
     for fingerprint, same in earlier.items():
         if fingerprint not in seen_now:
             gone = all(runs.clean(r.cell.name, case.id) for bug in same for r, case in bug.hits)
-            (fixed if gone else unchecked).append(same[0].title)
+            (changes.fixed if gone else changes.unchecked).append(same[0].title)
     proofs = ((r.cell.name, c.id) for r in before for c in r.cases if c.status is Status.VERIFIED)
     for cell, name in dict.fromkeys(proofs):
         again = [case for case in runs.of(cell, name) if case.status is not Status.SKIPPED]
         if not again:
-            unchecked.append(f"the proof of {name} in {cell}")
+            changes.unchecked.append(f"the proof of {name} in {cell}")
         elif worse := [case for case in again if case.status is not Status.VERIFIED]:
-            lost.append(f"{name} in {cell}: was verified, now {worse[0].status}")
-    return Changes(
-        new_fingerprints=frozenset(new),
-        new=list(new.values()),
-        fixed=fixed,
-        lost=lost,
-        unchecked=unchecked,
-    )
+            changes.lost.append(f"{name} in {cell}: was verified, now {worse[0].status}")
+    return changes

@@ -42,13 +42,8 @@ def _cell(root: Element, merged: Merged) -> None:
     for control in merged.controls:
         _case(suite, f"{name}.controls", control)
     if merged.state is not CellStatus.PASSED:
-        tag = (
-            "failure"
-            if merged.state is CellStatus.FAILED
-            else "error"
-            if merged.is_red
-            else "skipped"
-        )
+        otherwise = "error" if merged.is_red else "skipped"
+        tag = "failure" if merged.state is CellStatus.FAILED else otherwise
         test = _add(suite, "testcase", classname=name, name="(cell)")
         _add(test, tag, message=f"{merged.state}: {'; '.join(merged.reasons)}")
 

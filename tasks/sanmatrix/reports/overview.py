@@ -49,9 +49,8 @@ class Overview:
         found = sum(bool(problem.finding) for problem in self.problems)
         counts = {"distinct bug": found, "other failure": len(self.problems) - found}
         said = [plural(count, noun) for noun, count in counts.items() if count]
-        return "; ".join(
-            [self.verdict.tally, *said, *([str(self.coverage)] if self.coverage else [])]
-        )
+        said += [str(self.coverage)] if self.coverage else []
+        return "; ".join([self.verdict.tally, *said])
 
 
 def clip(words: str, most: int) -> str:

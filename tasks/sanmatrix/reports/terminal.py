@@ -20,7 +20,7 @@ from sanmatrix.errors import plural, some
 from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import ProgramRun
 from sanmatrix.facts.gaps import CURES, Gap, Level
-from sanmatrix.judge.verdict import Case, CellStatus, Record, Status, tally
+from sanmatrix.judge.verdict import Case, Record, Status, tally
 from sanmatrix.reports import causes, failure_text, problems, text
 from sanmatrix.sanitizers.table import LEAK
 
@@ -115,20 +115,13 @@ class Terminal:
     def _case(self, count: str, case: Case) -> None:
         tolerated = case.tolerated and case.status is not Status.TIMEOUT
         status = f"{case.status}{' (tolerated)' if tolerated else ''}"
-        message = "; ".join(
-            filter(
-                None,
-                [
-                    "" if _has_an_entry(case) else case.message.partition("\n")[0],
-                    *(case.caveats if case.status is Status.PARTIAL else ()),
-                ],
-            )
-        )
+        first = "" if _has_an_entry(case) else case.message.partition("\n")[0]
+        caveats = case.caveats if case.status is Status.PARTIAL else ()
+        message = "; ".join(filter(None, [first, *caveats]))
+        title = text.one_line(case.title.removeprefix("control/"))
         line = Text(f"  {count:>7}  ", "dim")
         line.append(f"{status:<8}", f"not dim {_style(case)}")
-        line.append(
-            text.for_log(f" {text.one_line(case.title.removeprefix('control/'))}"), "not dim"
-        )
+        line.append(text.for_log(f" {title}"), "not dim")
         line.append(text.for_log(f"  {message[:160]}") if message else "")
         self._write(line)
         for note in case.notes[:5]:
@@ -139,13 +132,9 @@ class Terminal:
     def _block(self, title: str, lines: Sequence[str], case: Case) -> None:
         self.say()
         self.say(title, "bold red")
-        commands = {"replay": case.replay, "rerun": case.rerun}
-        if case.replay == case.rerun:
-            del commands["rerun"]
-        for line in [
-            *lines,
-            *(f"{name}: {command}" for name, command in commands.items() if command),
-        ]:
+        replay = [f"replay: {case.replay}"] if case.replay else []
+        rerun = [f"rerun: {case.rerun}"] if case.rerun and case.rerun != case.replay else []
+        for line in [*lines, *replay, *rerun]:
             self.say(textwrap.indent(line, "    "))
 
     def _gaps(self, record: Record) -> None:
@@ -166,10 +155,8 @@ class Terminal:
     def _bug(self, bug: problems.Problem, record: Record) -> None:
         finding, cases = bug.finding, bug.cases
         assert finding is not None
-        lines = [
-            failure_text.headline(finding),
-            *(line for line, _ in failure_text.source(finding)),
-        ]
+        lines = [failure_text.headline(finding)]
+        lines += [line for line, _ in failure_text.source(finding)]
         lines += failure_text.stacks(finding)
         lines += [f"process: {finding.command[:300]}"] if finding.command else []
         if bug.also:
@@ -191,12 +178,8 @@ class Terminal:
         """Cases that fail in the same words share an entry."""
         alike: dict[object, list[Case]] = {}
         for case in cases:
-            words = (
-                case.status,
-                case.message,
-                "" if case.broke_down else case.detail,
-                *failure_text.answers([replace(case, hints=())]),
-            )
+            answers = failure_text.answers([replace(case, hints=())])
+            words = case.status, case.message, "" if case.broke_down else case.detail, *answers
             alike.setdefault(words, []).append(case)
         for index, same in enumerate(alike.values()):
             case, title = same[0], f"{same[0].status}: {some([each.title for each in same], 3)}"
@@ -216,22 +199,18 @@ class Terminal:
         self._others([*controls, *filter(_has_an_entry, record.cases)])
         self.say()
         self._gaps(record)
+        colour = {"passed": "green", "skipped": "yellow"}.get(record.status, "red")
         for reason in failure_text.further_reasons(record):
-            self.say(
-                f"{record.status}: {reason}",
-                "yellow" if record.status is CellStatus.SKIPPED else "red",
-            )
+            self.say(f"{record.status}: {reason}", colour)
         parts = [tally(record.cases) or "no case ran"]
         if runs := [case.facts for case in record.cases if isinstance(case.facts, ProgramRun)]:
             parts.append(f"output compared in {sum(run.compared for run in runs)}")
         parts += [plural(len(found), "distinct bug")] if found else []
         if controls := [c for c in record.controls if c.status is not Status.SKIPPED]:
-            parts.append(
-                f"{sum(not c.is_red for c in controls)} of {len(controls)} controls behaved"
-            )
+            behaved = sum(not control.is_red for control in controls)
+            parts.append(f"{behaved} of {len(controls)} controls behaved")
         parts += [str(record.coverage)] if record.coverage else []
         parts.append(f"{record.seconds:.1f} s")
-        colour = {"passed": "green", "skipped": "yellow"}.get(record.status, "red")
         narrowed = " (narrowed: this is not the whole cell)" if record.partial else ""
         self.say(
             f"{record.status.upper()} {record.label}{narrowed}: {'; '.join(parts)}",

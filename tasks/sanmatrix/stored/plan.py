@@ -14,6 +14,7 @@ from sanmatrix.facts import CellId, Shard
 from sanmatrix.judge.gate import Owed, Plan
 from sanmatrix.matrix import Cell
 
+_SHARD = re.compile(r"--shard[= ]+([0-9]{1,9})/([0-9]{1,9})")
 _TEXT = {"type": ["string", "null"]}
 _NUMBER = {"type": "integer", "minimum": 1}
 _JOB = {
@@ -40,19 +41,16 @@ _SCHEMA = {
 }
 
 
-def _with_values(entry: dict[str, Any]) -> dict[str, Any]:
-    """Migrates a job of the first release, which may give these two only among its `args`."""
-    if "profile" in entry:
-        return entry
-    shard = re.search(r"--shard[= ]+([0-9]{1,9})/([0-9]{1,9})", entry.get("args") or "")
-    profile = re.search(r"--profile[= ]+(\S+)", entry.get("args") or "")
-    part = entry.get("shard") or (shard and {"index": int(shard[1]), "total": int(shard[2])})
-    return {**entry, "shard": part, "profile": profile and profile[1]}
-
-
-def _shard(entry: dict[str, Any]) -> Shard | None:
+def _shard_and_profile(entry: dict[str, Any]) -> tuple[Shard | None, str | None]:
     given = entry.get("shard")
-    return Shard(given["index"], given["total"]) if given else None
+    shard = Shard(given["index"], given["total"]) if given else None
+    if "profile" in entry:
+        return shard, entry["profile"]
+    # A job of the first release may give these two only among its `args`.
+    if not shard and (part := _SHARD.search(entry.get("args") or "")):
+        shard = Shard(int(part[1]), int(part[2]))
+    profile = re.search(r"--profile[= ]+(\S+)", entry.get("args") or "")
+    return shard, profile[1] if profile else None
 
 
 def _cells(entry: dict[str, Any], cells: Sequence[Cell], host: str) -> list[CellId]:
@@ -79,8 +77,8 @@ def load_plan(path: Path, cells: Sequence[Cell], host: str) -> Plan:
     if problem:
         raise UsageError(f"cannot read the plan {path}: {problem} `nox -s plan` writes one.")
     jobs = (
-        Owed(c, _shard(entry), entry["profile"])
-        for entry in map(_with_values, data["include"])
+        Owed(c, *_shard_and_profile(entry))
+        for entry in data["include"]
         for c in _cells(entry, cells, host)
     )
     return Plan(data.get("event"), tuple(dict.fromkeys(jobs)))

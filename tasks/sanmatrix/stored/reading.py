@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sanmatrix import files
@@ -38,62 +38,43 @@ def _parse(path: Path) -> Record | str:
     return record
 
 
-class _Search:
-    def __init__(self, cwd: Path) -> None:
-        self.reading = Reading()
-        self._cwd = cwd
-        self._folders: set[str] = set()
-        self._contents: set[str] = set()
-
-    def fault(self, path: str | Path, why: str) -> None:
-        entry = (files.relative(path, self._cwd), why)
-        if entry not in self.reading.unreadable:
-            self.reading.unreadable.append(entry)
-
-    def file(self, path: Path) -> Record | None:
-        record = _parse(path)
-        if isinstance(record, str):
-            if (path.parent.name, path.name) != (_DASHBOARD, FILE_NAME):
-                self.fault(path, record)
-            return None
-        content = files.digest(encode(record))
-        if content not in self._contents:
-            self._contents.add(content)
-            if record.partial:
-                self.reading.partial.append(record.label)
-            else:
-                self.reading.records.append(record)
-        return record
-
-    def folder(self, top: Path) -> None:
-        def refused(error: OSError) -> None:
-            self.fault(error.filename, error.strerror or str(error))
-
-        for folder, inner, names in os.walk(top, onerror=refused, followlinks=True):
-            if (real := os.path.realpath(folder)) in self._folders:
-                inner.clear()
-                continue
-            self._folders.add(real)
-            inner.sort()
-            if FILE_NAME not in names:
-                continue
-            record = self.file(Path(folder, FILE_NAME))
-            if record and os.path.basename(real) in (record.label, record.cell.name):
-                inner.clear()
-            else:
-                # A copy, as from `--output`, must not hide the records in the folders around it.
-                inner[:] = [name for name in inner if name not in _BESIDE_A_RECORD]
+def _under(top: Path, entered: set[str]) -> Iterator[tuple[Path, Record | str]]:
+    """Each file that is named like a record, and each folder that cannot be listed."""
+    refused: list[OSError] = []
+    for folder, inner, names in os.walk(top, onerror=refused.append, followlinks=True):
+        if (real := os.path.realpath(folder)) in entered:
+            inner.clear()
+            continue
+        entered.add(real)
+        inner.sort()
+        if FILE_NAME not in names:
+            continue
+        yield Path(folder, FILE_NAME), (found := _parse(Path(folder, FILE_NAME)))
+        if isinstance(found, Record) and os.path.basename(real) in (found.label, found.cell.name):
+            inner.clear()
+        else:
+            # A copy, as from `--output`, must not hide the records in the folders around it.
+            inner[:] = [name for name in inner if name not in _BESIDE_A_RECORD]
+    yield from ((Path(error.filename), error.strerror or str(error)) for error in refused)
 
 
 def read(paths: Iterable[Path], cwd: Path) -> Reading:
     """The records at any depth under `paths`. Faults are named relative to `cwd`."""
-    search = _Search(cwd)
-    for path in paths:
-        if path.is_dir():
-            search.folder(path)
-        elif path.exists():
-            search.file(path)
-        else:
-            search.fault(path, "there is no such folder")
-    search.reading.records.sort(key=lambda record: (record.cell.name, str(record.shard)))
-    return search.reading
+    entered: set[str] = set()
+    distinct: dict[str, Record] = {}
+    faults: list[tuple[str, str]] = []
+    for top in paths:
+        if not top.exists():
+            faults.append((files.relative(top, cwd), "there is no such folder"))
+            continue
+        for path, found in _under(top, entered) if top.is_dir() else [(top, _parse(top))]:
+            if isinstance(found, Record):
+                distinct.setdefault(files.digest(encode(found)), found)
+            elif (path.parent.name, path.name) != (_DASHBOARD, FILE_NAME):
+                faults.append((files.relative(path, cwd), found))
+    whole = (record for record in distinct.values() if not record.partial)
+    return Reading(
+        records=sorted(whole, key=lambda record: (record.cell.name, str(record.shard))),
+        unreadable=list(dict.fromkeys(faults)),
+        partial=[record.label for record in distinct.values() if record.partial],
+    )

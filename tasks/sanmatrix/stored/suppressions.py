@@ -11,7 +11,6 @@ from sanmatrix import files, validation
 from sanmatrix.errors import ConfigError
 from sanmatrix.judge.expected import Suppression
 from sanmatrix.llvm.module import Module
-from sanmatrix.llvm.portable import portable
 
 BEFORE, AFTER = ".preopt.ll", ".postopt.ll"
 
@@ -50,7 +49,7 @@ def load(paths: Iterable[Path], root: Path) -> dict[str, Suppression]:
 
 def subject(sides: tuple[Module, Module], name: str, kind: str) -> str:
     """The text of a counterexample changes with the solver; its kind and the function do not."""
-    texts = (portable(side, name) if name in side.functions else "" for side in sides)
+    texts = (side.portable(name) if name in side.functions else "" for side in sides)
     return files.digest(kind, *texts)[:16]
 
 

@@ -14,7 +14,6 @@ from sanmatrix.diagnose import bisection
 from sanmatrix.errors import ConfigError
 from sanmatrix.frontends.registry import FrontEnds
 from sanmatrix.llvm.module import Module
-from sanmatrix.llvm.portable import portable
 from sanmatrix.llvm.tool import IrError, IrTool, Step
 from sanmatrix.stored.suppressions import AFTER, BEFORE
 
@@ -126,7 +125,7 @@ class Pair:
         if name not in self.after.functions:
             return files.digest(self.before.text, self.after.text)
         used = [
-            (each, symbol.content if symbol.start is None else portable(side, each))
+            (each, symbol.content if symbol.start is None else side.portable(each))
             for side in (self.before, self.after)
             for each in sorted(side.reachable(name))
             for symbol in [side.symbols[each]]

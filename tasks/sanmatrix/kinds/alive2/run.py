@@ -6,6 +6,7 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.cell import selection
@@ -49,10 +50,9 @@ def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair
             )
         except ConfigError as error:
             return Obstructed(id=file, why=str(error))
-        for suffix, side in ((BEFORE, pair.before), (AFTER, pair.after)):
-            files.write_atomic(
-                run.space.results / export.FOLDER / (files.slug(file) + suffix), side.text
-            )
+        stem = run.space.results / export.FOLDER / files.slug(file)
+        files.write_atomic(Path(f"{stem}{BEFORE}"), pair.before.text)
+        files.write_atomic(Path(f"{stem}{AFTER}"), pair.after.text)
         return pair
 
     return dict(zip(wanted, schedule.mapped(one, wanted, run.request.jobs), strict=True))
@@ -88,11 +88,8 @@ def _functions(
         pair.wanted = sorted(n for n in names if not only or only in spelled.get(n, [n]))
         work |= {f"{file}::{name}": (file, pair, name) for name in pair.wanted}
         if changed := caveats.outside_functions(pair.before, pair.after):
-            run.space.not_checked(
-                GapKind.NOT_PROVED,
-                f"changed or removed globals: {listed(changed, '@')}",
-                file,
-            )
+            what = f"changed or removed globals: {listed(changed, '@')}"
+            run.space.not_checked(GapKind.NOT_PROVED, what, file)
         if not own and not (defined and names):
             what = "it defines no function" + " of its own" * bool(defined)
             run.space.not_checked(GapKind.NOT_PROVED, what, file)

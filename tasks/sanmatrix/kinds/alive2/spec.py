@@ -86,10 +86,10 @@ class Alive2Kind(Kind):
         return sorted(targets.of(matrix, cell, cell.settings_as(Alive2Settings).list))
 
     def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
-        file = request.file if isinstance(request, Alive2Request) else None
-        wanted = targets.of(matrix, cell, cell.settings_as(Alive2Settings).list, file)
-        only_runs = isinstance(request, Alive2Request) and request.run_only
-        proves = cell.settings_as(Alive2Settings).prove and not only_runs
+        assert isinstance(request, Alive2Request)
+        settings = cell.settings_as(Alive2Settings)
+        wanted = targets.of(matrix, cell, settings.list, request.file)
+        proves = settings.prove and not request.run_only
         return Tools(rust=tools_for(matrix, cell, wanted).rust, alive2=proves, proofs=True)
 
     def workload(
