@@ -75,11 +75,10 @@ class Pair:
             if not self._steps:
                 for step in self._tool.trace(self.before.text, self.optimiser.words, self.wanted):
                     self._steps.setdefault(step.function, []).append(step)
-        steps, ends = self._steps.get(name, []), self.cuts(name)
+        steps, (source, target) = self._steps.get(name, []), self.cuts(name)
         # The chain must lead from the real source to the real target, whatever the trace missed.
-        first, last = (
-            Step(function=name, name=UNSEEN, word="", across=False, text=end or "") for end in ends
-        )
+        first = Step(function=name, name=UNSEEN, word="", across=False, text=source)
+        last = replace(first, text=target or "")
         if not steps or self._differ(steps[0], first):
             steps = [first, *(replace(step, name=UNSEEN) for step in steps[:1]), *steps[1:]]
         return [*steps, last] if last.text and self._differ(steps[-1], last) else steps
@@ -139,10 +138,14 @@ class Sources:
     def __init__(self, front_ends: FrontEnds, optimiser: Optimiser, *, own: bool = False) -> None:
         """With `own`, each pair says which functions its file itself defines."""
         self._own = own
-        self.front_ends, self._config, self._optimiser = front_ends, front_ends.config, optimiser
+        self._front_ends, self._config, self._optimiser = front_ends, front_ends.config, optimiser
         self._space, self._tools = self._config.space, self._config.target.tools
         # The flags of each front end that was run.
         self.flags: dict[str, list[str]] = {}
+
+    def set_up(self, file: str) -> None:
+        """Build the file's compiler, before work starts on several threads."""
+        self._front_ends.of(self._space.root / file).set_up()
 
     def pair(self, file: str) -> Pair:
         path = self._space.root / file
@@ -168,7 +171,7 @@ class Sources:
                 if not side.is_file():
                     raise ConfigError(f"{files.relative(side, root)} is missing from its pair.")
             return path, after
-        front_end = self.front_ends.of(path)
+        front_end = self._front_ends.of(path)
         made = front_end.for_proofs(Build(self._space.new_scratch(), root, self._config.env), path)
         if made.flags:
             self.flags[front_end.name] = list(made.flags)

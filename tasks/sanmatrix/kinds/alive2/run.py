@@ -37,9 +37,8 @@ _FIRST_SHARE = 0.1
 
 def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair | Attempt]:
     """Each file's pair, or the attempt that says why it has none."""
-    # Each compiler is built before work starts on several threads.
     for file in wanted:
-        sources.front_ends.of(run.space.root / file).set_up()
+        sources.set_up(file)
 
     def one(file: str) -> Pair | Attempt:
         try:
