@@ -8,8 +8,8 @@ import shutil
 import pytest
 
 from sanmatrix import __main__ as cli
-from sanmatrix.commands import caches
 from sanmatrix.commands.arguments import request_for
+from sanmatrix.commands.jobs import CACHE_SLOTS
 from sanmatrix.kinds import KINDS
 from sanmatrix.pins import Pins
 from sanmatrix.sanitizers.platforms import PLATFORMS
@@ -218,7 +218,7 @@ def test_each_large_tool_is_in_one_cache_entry(planner):
     matrix += "same_output_as = { llvm = '20' }\n"
     matrix += task("proof", "alive2", include=["t/a.*"])
     jobs = planner.jobs(matrix)
-    assert max(len(job["caches"]) for job in jobs) == caches.SLOTS
+    assert max(len(job["caches"]) for job in jobs) == CACHE_SLOTS
     large = {(each["key"], each["path"]) for job in jobs for each in job["caches"][:-1]}
     assert sorted(path.rpartition("/")[2] for _, path in large) == [
         "alive2-v21.0-*",

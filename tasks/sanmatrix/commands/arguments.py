@@ -19,14 +19,12 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, prog: str) -> None:
         super().__init__(prog=prog, allow_abbrev=False, add_help=False)
-        self._repeatable: set[str] = set()
-        self._options: list[str] = []
+        # Whether each may be given more than once.
+        self._options: dict[str, bool] = {}
 
     def option(self, name: str, help: str, **how: Any) -> None:
         self.add_argument(name, help=help, **how)
-        self._options.append(name)
-        if how.get("action") == "append":
-            self._repeatable.add(name)
+        self._options[name] = how.get("action") == "append"
 
     def flag(self, name: str, help: str) -> None:
         self.option(name, help, action="store_true")
@@ -41,7 +39,7 @@ class Parser(argparse.ArgumentParser):
         for name in given:
             if name not in self._options:
                 self.error(unknown("option", name, self._options))
-            if given.count(name) > 1 and name not in self._repeatable:
+            if given.count(name) > 1 and not self._options[name]:
                 self.error(f"{name} is given more than once.")
         return self.parse_intermixed_args(words)
 

@@ -5,13 +5,8 @@ from __future__ import annotations
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import UsageError, plural, unknown
-from sanmatrix.matrix import Cell
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import host_name
-
-
-def _row(cell: Cell) -> str:
-    return cell.name.removesuffix(f"-{cell.platform}")
 
 
 def main(call: Invocation) -> None:
@@ -29,7 +24,7 @@ def main(call: Invocation) -> None:
             mark = "here" if cell.platform == host else "yes"
             if cell.absent:
                 mark = f"no [{reasons.setdefault(cell.absent, len(reasons) + 1)}]"
-            rows.setdefault(_row(cell), {})[cell.platform] = mark
+            rows.setdefault(cell.name.removesuffix(f"-{cell.platform}"), {})[cell.platform] = mark
         heads = [f"{name} ({matrix.tasks[name].kind})", *platforms]
         terminal.table(
             [heads, *([row, *map(marks.__getitem__, platforms)] for row, marks in rows.items())]

@@ -14,9 +14,8 @@ from sanmatrix.reports.terminal import Terminal
 def main(call: Invocation) -> None:
     Parser("nox -s clear-cache --").read(call.words)
     folders = call.matrix.folders
-    if any(map(locks.is_held, folders.working.glob("locks/*"))) or not cache.prune(
-        folders.cache, 0
-    ):
+    in_use = any(map(locks.is_held, folders.working.glob("locks/*")))
+    if in_use or not cache.prune(folders.cache, 0):
         raise ToolError(f"{folders.cache} is in use by another run, or cannot be written.")
     for room in ("work", "setup", "runtime"):
         files.fresh_folder(folders.working / room)

@@ -75,10 +75,9 @@ def _write_workflow(root: Path, requirement: str) -> None:
             f"Wrote {path}, but it cannot run yet: it is unknown where a runner can get sanmatrix, "
             f"which is not published. Set SANMATRIX_REQUIREMENT in it, as in {workflow.EXAMPLE}"
         )
-    top = next(
-        (f for f in (root.resolve(), *root.resolve().parents) if (f / ".git").exists()), None
-    )
-    if top and top != root.resolve():
+    here = root.resolve()
+    top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
+    if top != here:
         print(f"GitHub reads workflows only in {top}, and this one expects matrix.toml there.")
 
 

@@ -23,6 +23,5 @@ class Invocation:
         return self.cwd / Path(text).expanduser()
 
     def run(self, command: str, names: Sequence[str]) -> None:
-        importlib.import_module(f"sanmatrix.commands.{command.replace('-', '_')}").main(
-            self, *names
-        )
+        module = importlib.import_module(f"sanmatrix.commands.{command.replace('-', '_')}")
+        module.main(self, *names)

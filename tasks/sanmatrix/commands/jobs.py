@@ -5,77 +5,43 @@ from __future__ import annotations
 import graphlib
 import math
 import shlex
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
 
-from sanmatrix.cell.kind import Workload
-from sanmatrix.commands.caches import Entry
+from sanmatrix import files, globs
+from sanmatrix.cell.kind import Tools, Workload
 from sanmatrix.errors import ConfigError
 from sanmatrix.facts import Shard, folder_name
 from sanmatrix.kinds import KINDS
-from sanmatrix.matrix import Cell, Matrix
+from sanmatrix.matrix import Cell, Matrix, expand
 from sanmatrix.sanitizers.platforms import PLATFORMS
+from sanmatrix.sanitizers.table import SANITIZERS
+from sanmatrix.toolchain import store
 
 # GitHub's limits.
 MAX_JOBS = 256
 MAX_MINUTES = 360
 # A workflow cannot make jobs that wait for each other at run time, so it has this many ready.
 STAGES = 3
+# A workflow cannot repeat a step, so it has this many ready: two LLVMs, Rust, its standard
+# library or alive-tv, and the rest.
+CACHE_SLOTS = 5
+# The workflow's SANMATRIX_CACHE.
+CACHE_FOLDER = "~/.sanmatrix"
 
 # With a cold cache: the tools, Rust's standard library, the runtime and the controls.
 _SETUP_MINUTES = 30
 
-
-@dataclass(frozen=True, kw_only=True)
-class Load:
-    """What a look at a cell's files tells."""
-
-    # How many files it checks, if that is known.
-    cases: int | None
-    # The entries that hold its tools.
-    caches: list[Entry]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    session: str
-    args: str
-    runner: str
-    timeout: int
-    caches: list[Entry]
-    artifact: str
-    stage: int
-    cell: str
-    kind: str
-    platform: str
-    shard: Shard | None
-    profile: str | None
-    # As actions/checkout takes it, and as a script for bash.
-    submodules: str
-    setup: str
-
-
-def cells_on(matrix: Matrix, event: str) -> list[Cell]:
-    return [cell for cell in matrix.cells if event in cell.settings.on]
+# One entry of a plan's `include`.
+Job = dict[str, Any]
 
 
 def submodules(matrix: Matrix) -> str:
     return "recursive" if matrix.ci.submodules else "false"
 
 
-def profile_for(event: str, chosen: str | None) -> str:
-    return {"manual": chosen or "soak", "release": "soak"}.get(event, "ci")
-
-
-def unmet_needs(matrix: Matrix, event: str) -> list[tuple[str, str]]:
-    """Each task of the event, with a task that it needs and that the event does not run."""
-    tasks = dict.fromkeys(cell.task for cell in cells_on(matrix, event))
-    return [
-        (t, need) for t in tasks for need in matrix.tasks[t].settings.needs if need not in tasks
-    ]
-
-
-def _stages(matrix: Matrix, planned: set[str]) -> dict[str, int]:
+def _stages(matrix: Matrix, planned: list[str]) -> dict[str, int]:
     """A task that is not planned takes no stage, but hands on what it needs itself."""
     needs = {name: task.settings.needs for name, task in matrix.tasks.items()}
     chains: dict[str, list[str]] = {}
@@ -118,45 +84,118 @@ def _minutes(cell: Cell, workload: Workload) -> int:
     return min(MAX_MINUTES, int(given) + probe if given else estimate)
 
 
+def _large_tools(matrix: Matrix, cell: Cell, needed: Tools) -> Iterator[tuple[str, object]]:
+    """The start of the folder name of each large tool, with what else decides its content."""
+    pins, sanitizer = matrix.pins_of(cell), SANITIZERS[cell.sanitizer or "none"]
+    other = expand.cell_at(matrix, matrix.tasks[cell.task], {**cell.point, **cell.other_side})
+    for version in sorted({pins.llvm.version, matrix.pins_of(other).llvm.version}):
+        yield f"llvm-{version}-", version
+    if needed.rust:
+        yield f"rust-nightly-{pins.rust.nightly}", None
+        if needed.rust_std and sanitizer.rust and pins.rust.build_std:
+            yield f"rust-std-{sanitizer.rust}-", pins.rust
+    if needed.alive2:
+        key = f"{matrix.path.name}: tools.alive2.inputs"
+        inputs = globs.digest(matrix.root, pins.alive2.inputs, key)
+        yield f"alive2-{pins.alive2.version}-", [pins.alive2, pins.llvm, inputs]
+
+
+def _package_digest(*patterns: str) -> str:
+    paths = sorted(path for pattern in patterns for path in files.PACKAGE.glob(pattern))
+    return files.digest(list(map(files.file_digest, paths)))
+
+
+def _caches(matrix: Matrix, cell: Cell, needed: Tools) -> list[dict[str, str]]:
+    """The entries of GitHub's cache that hold a job's tools. None changes once it is saved.
+
+    There is one for each large tool, which all jobs of a platform share, and last one for the rest.
+    A `path` has its patterns one a line, as actions/cache takes them.
+    """
+    sanitizer, tools = SANITIZERS[cell.sanitizer or "none"], f"{CACHE_FOLDER}/tools"
+    # Another sanmatrix may install the same pins under other names.
+    installers = _package_digest("toolchain/*.py")
+
+    def key(name: str, content: object) -> str:
+        hashed = files.digest(installers, content)[:16]
+        return "-".join(["sanmatrix", cell.platform, name.rstrip("-"), hashed])
+
+    large = [
+        {
+            "key": key(store.folder_name(name), content),
+            "path": f"{tools}/{store.folder_name(name)}*",
+        }
+        for name, content in _large_tools(matrix, cell, needed)
+    ]
+    rest = [
+        large,
+        _package_digest("native/*.py", "native/*.toml", "native/*/*.[ch]", "native/*/*.cpp"),
+        [tool.name for tool in sanitizer.tools if not tool.clang],
+        # Whether the plugins for IR and for proofs are among them.
+        needed.wrapper or (bool(sanitizer.tools) and needed.ir),
+        needed.proofs,
+        cell.other_side.get("sanitizer"),
+    ]
+    patterns = [f"{tools}/*", *(f"!{each['path']}" for each in large)]
+    return [*large, {"key": key("helpers", rest), "path": "\n".join(patterns)}]
+
+
 def _jobs_of(
-    matrix: Matrix, cell: Cell, load: Load, event: str, profile: str, stage: int
+    matrix: Matrix, cell: Cell, event: str, profile: str, notes: list[str]
 ) -> Iterator[Job]:
-    total = int(min(cell.settings.shards, load.cases or cell.settings.shards))
+    kind, shards = KINDS[cell.kind], cell.settings.shards
+    try:
+        cases, needed = len(kind.files(matrix, cell)), kind.tools(matrix, cell, kind.request())
+    except ConfigError as error:
+        if shards > 1:
+            raise
+        # The job's record will say the same, and the other tasks still get their verdicts.
+        notes.append(f"The jobs of {cell.task} will fail: {error}")
+        cases, needed = 0, Tools()
+    entries, total = _caches(matrix, cell, needed), int(min(shards, cases or shards))
     _check_size(total, event)
-    cases = math.ceil((load.cases or 0) / total)
-    workload = KINDS[cell.kind].workload(matrix, cell, cases, event, profile)
+    workload = kind.workload(matrix, cell, math.ceil(cases / total), event, profile)
     options = ["--profile", workload.profile] if workload.profile else []
     options += ["--release"] if workload.release else []
     for index in range(1, total + 1):
         shard = Shard(index, total) if total > 1 else None
-        yield Job(
-            session=cell.name,
-            args=" ".join([*options, *(["--shard", str(shard)] if shard else [])]),
-            runner=PLATFORMS[cell.platform].runner,
-            timeout=_minutes(cell, workload),
-            caches=load.caches,
-            artifact=f"results-{folder_name(cell.name, shard)}",
-            stage=stage,
-            cell=cell.name,
-            kind=cell.kind,
-            platform=cell.platform,
-            shard=shard,
-            profile=workload.profile,
-            submodules=submodules(matrix),
-            setup="\n".join(map(shlex.join, matrix.ci.setup.get(cell.platform, ()))),
-        )
+        yield {
+            "session": cell.name,
+            "args": " ".join([*options, *(["--shard", str(shard)] if shard else [])]),
+            "runner": PLATFORMS[cell.platform].runner,
+            "timeout": _minutes(cell, workload),
+            "caches": entries,
+            "artifact": f"results-{folder_name(cell.name, shard)}",
+            "cell": cell.name,
+            "kind": cell.kind,
+            "platform": cell.platform,
+            "shard": asdict(shard) if shard else None,
+            "profile": workload.profile,
+            # As actions/checkout takes it, and as a script for bash.
+            "submodules": submodules(matrix),
+            "setup": "\n".join(map(shlex.join, matrix.ci.setup.get(cell.platform, ()))),
+        }
 
 
-def plan(matrix: Matrix, event: str, profile: str, load_of: Callable[[Cell], Load]) -> list[Job]:
-    cells = cells_on(matrix, event)
+def plan(matrix: Matrix, event: str, chosen: str | None) -> tuple[list[Job], list[str]]:
+    """Return the jobs, and notes for the user. `chosen` is the profile of a manual run."""
+    cells = [cell for cell in matrix.cells if event in cell.settings.on]
     _check_size(len(cells), event)
     for kind in KINDS.values():
         kind.check_plan(matrix, [cell for cell in cells if cell.kind == kind.name], event)
-    stages = _stages(matrix, {cell.task for cell in cells})
+    stages = _stages(matrix, [cell.task for cell in cells])
+    notes = [
+        f"{task} needs {need}, which is not on {event}, and runs without it."
+        for task in stages
+        for need in matrix.tasks[task].settings.needs
+        if need not in stages
+    ]
+    profile = {"manual": chosen or "soak", "release": "soak"}.get(event, "ci")
+    if chosen and chosen != profile:
+        notes.append(f"--profile is for manual runs; {event} always takes {profile}.")
     jobs = [
-        job
+        {**job, "stage": stages[cell.task]}
         for cell in cells
-        for job in _jobs_of(matrix, cell, load_of(cell), event, profile, stages[cell.task])
+        for job in _jobs_of(matrix, cell, event, profile, notes)
     ]
     _check_size(len(jobs), event)
-    return sorted(jobs, key=lambda job: job.stage)
+    return sorted(jobs, key=lambda job: job["stage"]), list(dict.fromkeys(notes))

@@ -21,11 +21,8 @@ def main(call: Invocation) -> None:
     parser.flag("--emulate", "also what emulated cells need")
     options, matrix, terminal = parser.read(call.words), call.matrix, Terminal()
     named = [c for name in options.sessions for c in cells_named(matrix, name, options.emulate)]
-    cells = [
-        c
-        for c in named or matrix.cells
-        if not lifecycle.host_gap(c, KINDS[c.kind], options.emulate)
-    ]
+    asked = named or matrix.cells
+    cells = [c for c in asked if not lifecycle.host_gap(c, KINDS[c.kind], options.emulate)]
     said: set[Note] = set()
 
     def emit(event: Event) -> None:

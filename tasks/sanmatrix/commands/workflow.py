@@ -11,8 +11,7 @@ import jinja2
 from packaging.requirements import InvalidRequirement, Requirement
 
 from sanmatrix import files
-from sanmatrix.commands import caches
-from sanmatrix.commands.jobs import STAGES
+from sanmatrix.commands.jobs import CACHE_FOLDER, CACHE_SLOTS, STAGES
 from sanmatrix.errors import UsageError
 
 PATH = ".github/workflows/verification.yml"
@@ -38,8 +37,8 @@ def render(requirement: str, paths: Sequence[str] = ()) -> dict[str, str]:
         "paths": [json.dumps(path) for path in ([*paths, PATH, STAGE_PATH] if paths else [])],
         "stages": [f"stage{number}" for number in range(1, STAGES + 1)],
         "stage_path": STAGE_PATH,
-        "cache": caches.FOLDER,
-        "slots": range(caches.SLOTS),
+        "cache": CACHE_FOLDER,
+        "slots": range(CACHE_SLOTS),
     }
     return {
         path: templates.get_template(f"{posixpath.basename(path)}.jinja").render(values)

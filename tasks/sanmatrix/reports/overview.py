@@ -32,14 +32,11 @@ class Overview:
         found = [(path, f) for path, file in files.items() for f in file.functions if not f.reached]
         return sorted(found, key=lambda each: -each[1].size)
 
-    def is_new(self, problem: Problem) -> bool:
-        new = self.changes.new_fingerprints if self.changes else ()
-        return any(each.fingerprint in new for each in (problem, *problem.also))
-
     def tags(self, problem: Problem) -> list[str]:
         """Such as "new" and "only at O2"."""
+        new = self.changes.new_fingerprints if self.changes else ()
         return [
-            *(["new"] if self.is_new(problem) else []),
+            *(["new"] if any(each.fingerprint in new for each in (problem, *problem.also)) else []),
             *([] if problem.is_red else ["tolerated"]),
             *axes.follows(problem, self._cells, self._runs),
         ]

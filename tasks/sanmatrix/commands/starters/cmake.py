@@ -13,6 +13,7 @@ from typing import Any
 from sanmatrix.commands.starters import survey
 from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch, until_tests
 from sanmatrix.commands.starters.task import NO_TESTS, Proposal, commands, folder, unasked, word
+from sanmatrix.errors import plural
 
 FILES = ("CMakeLists.txt",)
 _WHY = '# The build type "None" adds no -O flag to the cell\'s.\n'
@@ -100,6 +101,6 @@ def propose(scratch: Scratch, source: str) -> Proposal:
         steps = [[f"{{dir}}/{word(path)}"] for path in found.programs]
         guess = "ctest knows no tests. "
         guess += "`steps` runs the programs that are named like tests." if steps else NO_TESTS
-    tests = f" with {found.tests} test{'s' * (found.tests != 1)}" if found.tests else ""
+    tests = f" with {plural(found.tests, 'test')}" if found.tests else ""
     toml = commands(setup, steps, _WHY)
     return Proposal(found=f"a CMake project{tests}", toml=toml, guess=guess, has_tests=bool(steps))

@@ -11,6 +11,7 @@ from sanmatrix import globs
 from sanmatrix.commands.starters import survey
 from sanmatrix.commands.starters.task import Proposal, array, word
 from sanmatrix.compile.suffixes import HEADERS, SUFFIXES
+from sanmatrix.errors import plural
 
 _PROGRAMS = """\
 # Each file is built and run. It passes if it exits 0 with no sanitizer report, and prints
@@ -99,11 +100,10 @@ def propose(root: Path) -> Proposal:
     flags += ["-lm"] if any("<math.h>" in text for text in texts.values()) else []
     toml += array("flags", flags) if flags else ""
     toml += 'timeout = 10  # seconds a program\n# cwd = "{root}"  # default: a scratch folder\n'
-    count = len(programs)
     # UBSan is a part of clang's C and C++ front end.
     only_others = all(path.suffix in (".rs", ".ll") for path in programs)
     return Proposal(
-        found=f"{count} program{'s' * (count != 1)} with a `main`",
+        found=f"{plural(len(programs), 'program')} with a `main`",
         toml=toml,
         sanitizer="asan" if only_others else "asan+ubsan",
         guess="Nothing says how they are built: check `include`, `sources` and `flags`.",

@@ -66,11 +66,7 @@ def folder(path: object) -> str:
 def commands(setup: Sequence[Sequence[str]], steps: Sequence[Sequence[str]], why: str = "") -> str:
     """The start of a `command` task. `why` is a comment on its commands."""
     lists = {"setup": setup, "steps": steps} if setup else {"steps": steps}
-    return (
-        _COMMAND
-        + why
-        + "".join(
-            _listed(key, [f"[{', '.join(map(string, words))}]" for words in some])
-            for key, some in lists.items()
-        )
-    )
+    text = _COMMAND + why
+    for key, some in lists.items():
+        text += _listed(key, [f"[{', '.join(map(string, words))}]" for words in some])
+    return text
