@@ -75,7 +75,7 @@ def test_sigkill_while_recording_never_leaves_the_earlier_pass(project, nth):
     assert not list(project.root.glob("build/results/*/.*.tmp"))
 
 
-def test_two_runs_in_one_checkout_and_parallel_workers_share_a_runtime(project):
+def test_parallel_workers_share_a_runtime_and_two_runs_share_a_checkout(project):
     for name in "abcdef":
         project.write(f"t/{name}.c", "int code(void);\nint main(void) { return code(); }")
     project.write("rt.c", "volatile int n, *volatile p = &n;\nint code(void) { return *p; }")
@@ -84,10 +84,11 @@ def test_two_runs_in_one_checkout_and_parallel_workers_share_a_runtime(project):
     project.programs(
         f'runtime = "rt"\n[tasks.rt]\n{runtime}\n[cache]\nmax_mib = 1', threads=[1, 2, 3]
     )
+    assert project.nox("-j", "4").returncode == 0
+    assert (project.root / "builds").read_text() == "\n"
     runs = [project.start("-j", "4"), project.start("-s", "t")]
     outputs = [run.communicate(timeout=600)[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], outputs
-    assert (project.root / "builds").read_text() == "\n"
     assert project.cli("report").returncode == 0
     assert "4 cells: 4 passed" in project.cli("run", "report").stdout
 

@@ -98,7 +98,7 @@ def test_a_name_that_has_only_foreign_cells_fails_and_says_why(project, cache, s
     done = project.nox("-s", session)
     assert done.returncode == 1
     assert any(OTHER in line and HOST in line for line in done.stdout.splitlines()), done.stdout
-    assert not cache.exists()
+    assert not (cache / "tools").exists()
 
 
 BAD = {

@@ -89,7 +89,7 @@ def test_an_entry_must_apply_in_some_shard(project):
     cmake(project, tests, '{ match = "b", exit = 1 }', step, shards=2)
     assert shards(project).state == "passed"
     cmake(project, tests, '{ match = ["b", "gone"], exit = 1 }', step, shards=2)
-    assert '"gone" matches none of the shards\' tests' in "".join(shards(project).reasons)
+    assert '"gone" matches none of the 4 tests' in "".join(shards(project).reasons)
 
 
 def test_a_test_must_run_in_some_shard(project):

@@ -28,7 +28,7 @@ def mend(project):
 
 @pytest.mark.parametrize("opt", ["O0", "O2"])
 def test_a_compiler_that_only_emits_ir_gains_asan(tiny, opt):
-    tiny.matrix(documented("ir-compiler"))
+    tiny.in_one_nox_run().matrix(documented("ir-compiler"))
     record = tiny.run(f"spec-asan-{opt}")
     assert record.status == "passed", why(record)
     tiny.write("spec/overflow.tiny", OVERFLOW)
@@ -38,7 +38,7 @@ def test_a_compiler_that_only_emits_ir_gains_asan(tiny, opt):
 
 
 def test_a_changed_compiler_is_set_up_again_and_its_programs_rebuilt(tiny):
-    tiny.matrix(documented("ir-compiler"))
+    tiny.in_one_nox_run().matrix(documented("ir-compiler"))
     tiny.run("spec-tsan-O0")
     tiny.run("spec-tsan-O0")
     assert case(tiny.run("spec-tsan-O0"), "spec/store.tiny").facts.reused

@@ -7,7 +7,7 @@ import pytest
 
 from sanmatrix.facts import CellId
 from sanmatrix.facts.extras import Endurance, Measured, Sampled
-from sanmatrix.judge import probe_lines, trend
+from sanmatrix.judge import endurance, probe_lines, trend
 from sanmatrix.judge.verdict import Case, CellStatus, Record, Status
 from sanmatrix.kinds import load
 from sanmatrix.kinds.reliability import spec
@@ -148,7 +148,7 @@ def test_a_rejected_call_replaces_the_earlier_pass(project):
     assert read_record(project.root / "second.json").status == "error"
     path.write_text(passed)
     assert project.cli("run", "t", "--output", "probe.c/under_a_file").returncode != 0
-    assert "--output: cannot write" in why(read_record(path))
+    assert "--output: probe.c is not sanmatrix's" in why(read_record(path))
 
 
 def test_a_wrong_workload_must_exit_zero(project):
@@ -179,7 +179,7 @@ def test_a_release_is_qualified_by_what_was_measured(change, qualifies):
             measured=Measured(**{"seconds": 1800, "cycles": 1000, "rounds": 1000, **change})
         ),
     )
-    assert spec.qualifies(record) is qualifies
+    assert endurance.qualifies(record) is qualifies
     uneven = Sampled(name="heap", unit="bytes", trend="unsure", samples=())
     assert not spec.qualifies(replace(record, facts=replace(record.facts, resources=(uneven,))))
 

@@ -94,7 +94,7 @@ def test_without_build_std_the_record_says_that_std_was_not_checked(crate):
 
 
 def test_commands_are_rerun_unless_their_inputs_are_declared_and_unchanged(archive):
-    archive.matrix(TASKS % (COMMANDS % "$CFLAGS"))
+    archive.in_one_nox_run().matrix(TASKS % (COMMANDS % "$CFLAGS"))
     assert archive.run().status == archive.run().status == "passed"
     assert "building" in archive.notes
     archive.matrix(TASKS % (COMMANDS % "$CFLAGS" + 'inputs = ["rt.c"]'))
@@ -178,7 +178,7 @@ def test_c_files_outside_the_crate_make_it_stale(crate):
     crate.write("rt/src/lib.rs", PEEK.replace("peek", "other") % 0)
     source = '#include "at.h"\nint peek(int *p) { return p[AT + %d]; }\n'
     crate.write("h/at.h", "#define AT 0\n")
-    crate.write("c/part.c", source % 0)
+    crate.in_one_nox_run().write("c/part.c", source % 0)
     assert crate.run().status == crate.run().status == crate.run().status == "passed"
     assert "building" not in crate.notes
     crate.write("h/at.h", "#define AT 1\n")

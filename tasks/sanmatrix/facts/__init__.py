@@ -6,6 +6,8 @@ import itertools
 from dataclasses import dataclass, field
 
 _TOP_FRAMES = 5
+# The title of the stack at which a finding's block was allocated.
+ALLOCATED = "allocated"
 
 
 @dataclass(frozen=True, kw_only=True)

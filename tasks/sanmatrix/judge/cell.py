@@ -279,6 +279,8 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
     if terms := expected.terms:
         inventory, red = total(w.inventory for w in weighed), {c.id for c in cases if c.is_red}
         found += gaps.in_inventory(inventory, terms, excuses, red)
+        if terms.sanitizer.tools and expected.min_coverage and not record.coverage:
+            given.append(_error(_NOTHING_MEASURED))
         with_programs = {each.id for each in weighed if each.ran_a_program}
         for each in steps.tests_ran(cases, with_programs, sanitized=bool(terms.sanitizer.tools)):
             shown, found = (
@@ -290,7 +292,7 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
     matched: dict[str, bool] = {}
     if expected.cases and not halts:
         every = expected.every or steps.known_ids(expected, cases, excuses.known)
-        stale, matched = known.review(excuses.known, cases, every, narrowed=expected.narrowed)
+        stale, matched = known.review(excuses.known, cases, every, expected)
         given += [Reason(CellStatus.FAILED, why) for why in stale]
     for cure, in_one_process in known.too_wide(excuses.known, cases):
         given += [Reason(CellStatus.FAILED, cure)] if in_one_process else []

@@ -9,6 +9,7 @@ from dataclasses import replace
 from sanmatrix.cases.names import OF_STEP, Exists, Patterns, among
 from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import Execution
+from sanmatrix.judge.expected import Expected
 from sanmatrix.judge.verdict import Case
 from sanmatrix.matrix.settings import Known
 
@@ -65,11 +66,12 @@ def _broke_off(case: Case) -> bool:
 
 
 def review(
-    known: Sequence[Known], cases: Iterable[Case], every_id: Sequence[str], *, narrowed: bool
+    known: Sequence[Known], cases: Iterable[Case], every_id: Sequence[str], expected: Expected
 ) -> tuple[list[str], dict[str, bool]]:
     """Return why entries are stale, and whether each that other shards may need matched here."""
     stale, shared, done = [], {}, {case.id: case for case in cases}
-    exists = among(every_id)
+    exists, narrowed = among(every_id), expected.narrowed
+    in_parts = expected.shard is not None and expected.shard.total > 1
     named = Patterns((entry.case for entry in known if entry.case), exists).named(every_id)
     for entry in (each for each in resolved(known, exists) if not each.flaky):
         covered = named.get(entry.case, ()) if entry.case else every_id
@@ -78,9 +80,11 @@ def review(
         # Whatever broke a case off may have come before the known finding.
         matched |= any(map(_broke_off, here))
         ran = any(map(_ran_to_the_end, here))
-        if len(here) < len(covered):
-            if (ran or matched) and not narrowed:
-                shared[_name(entry)] = matched
+        # No shard knows whether another has a test, so each says whether it has it itself.
+        of_a_test = in_parts and OF_STEP in (entry.case or "")
+        if len(here) < len(covered) or of_a_test:
+            if (ran or matched or of_a_test) and not narrowed:
+                shared[_name(entry)] = matched or bool(here and not ran)
         elif not matched and (ran or not (covered or narrowed)):
             why = "it matched no finding" if covered else "the task has no such case"
             stale.append(stale_entry(_name(entry), why))

@@ -112,9 +112,14 @@ def _as_one(parts: Sequence[Sequence[Record]]) -> Record:
     )
 
 
+def _halted(record: Record) -> bool:
+    return record.status is CellStatus.ERROR and not record.cases
+
+
 def _across(parts: Sequence[Sequence[Record]], *, otherwise_green: bool) -> list[Reason]:
     every = [record for copies in parts for record in copies]
-    if any(record.unfinished or record.status is CellStatus.RUNNING for record in every):
+    # A shard that halted before it listed its cases has said why.
+    if any(r.unfinished or r.status is CellStatus.RUNNING or _halted(r) for r in every):
         return []
     found = []
     if len({record.dealt for record in every if record.dealt}) > 1:

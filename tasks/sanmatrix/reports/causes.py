@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from sanmatrix.facts import Finding, Frame
+from sanmatrix.facts import ALLOCATED, Finding, Frame
 from sanmatrix.judge.verdict import Status
 from sanmatrix.reports.problems import Problem
 from sanmatrix.sanitizers import findings
@@ -23,7 +23,7 @@ def _gravity(problem: Problem) -> int:
 
 
 def _allocation(finding: Finding) -> tuple[Frame, ...]:
-    frames = next((stack.frames for stack in finding.stacks if stack.title == "allocated"), ())
+    frames = next((stack.frames for stack in finding.stacks if stack.title == ALLOCATED), ())
     return tuple(frames) if all(f.line for f in frames) else ()
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs
-from sanmatrix.facts import Excerpt, Finding, Frame, Stack
+from sanmatrix.facts import ALLOCATED, Excerpt, Finding, Frame, Stack
 from sanmatrix.sanitizers import findings
 from sanmatrix.sanitizers.parsers.base import Report
 from sanmatrix.sanitizers.table import LEAK
@@ -37,7 +37,7 @@ _TITLES = {
         "{} of {} bytes by {}"
     ),
     r"^freed by|free'd$": "freed",
-    r"allocated by|alloc'd|created by a heap allocation": "allocated",
+    r"allocated by|alloc'd|created by a heap allocation": ALLOCATED,
     r"located in stack of|created by an allocation of": "declared",
     r"^Thread (T\d+).* created by": "thread {} started",
     r"^Mutex (M\d+) (acquired|previously acquired|created)|^Mutex (M\d+) \(\w+\) (created)": (
@@ -78,7 +78,7 @@ def _title(report: Report, index: int) -> str:
     if index:
         return line.rstrip(":") or "also"
     if report.kind == LEAK:
-        return "allocated"
+        return ALLOCATED
     return "freed again" if report.kind == "double-free" else "used" if report.stacks[1:] else "at"
 
 

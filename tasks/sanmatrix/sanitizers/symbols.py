@@ -19,7 +19,7 @@ _SMALL = ("int", "unsigned int", "bool", "_Bool", "char", "float", "double")
 
 
 def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[Frame]]:
-    """For each offset or function's name its frames, inlined ones first. An unknown offset gets none."""
+    """For each offset or function its frames, inlined ones first. An unknown one gets none."""
     located: list[list[Frame]] = []
     for start in range(0, len(offsets), _AT_ONCE):
         batch = offsets[start : start + _AT_ONCE]

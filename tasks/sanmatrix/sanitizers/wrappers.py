@@ -20,6 +20,10 @@ class Instrumenter:
     logs: str
     parse: Callable[[Iterable[str]], Parsed]
     compile_flags: tuple[str, ...] = ()
+    version_flag: str = "--version"
+    # Its release on conda-forge, or else how to get it.
+    release: str | None = None
+    cure: str = ""
 
     def arguments(self, logs: str, leaks: bool, suppressions: str | None) -> list[str]:
         words = [word.format(logs=logs) for word in self.options]
@@ -53,6 +57,7 @@ WRAPPERS = {
         without_leaks=("--show-leak-kinds=none", "--errors-for-leak-kinds=none"),
         suppress=("--suppressions={file}",),
         logs="valgrind.*",
+        release="3.27.1",
         parse=valgrind.parse,
         # Valgrind 3.19 cannot read clang's DWARF 5.
         compile_flags=("-gdwarf-4",),
@@ -73,6 +78,8 @@ WRAPPERS = {
         without_leaks=("-no_count_leaks",),
         suppress=("-suppress", "{file}"),
         logs="*/results.txt",
+        version_flag="-version",
+        cure="Install Dr. Memory, and put its bin64 on PATH.",
         parse=drmemory.parse,
     ),
 }

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from sanmatrix import process
 from sanmatrix.errors import ToolError
+from sanmatrix.sanitizers.table import TOOLS
+from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.toolchain import conda
 from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.toolchain.store import Store
 
-_VALGRIND = "3.27.1"
 # Debian's QEMU 7.2 hangs under ASan.
 _QEMU = "10.2.2"
 _TRIPLE = "aarch64-conda-linux-gnu"
@@ -21,14 +22,15 @@ _TRIPLE = "aarch64-conda-linux-gnu"
 
 def wrapper(name: str, store: Store) -> tuple[Path, str]:
     """The tool and its version. The system's Valgrind comes first: it knows the system's libc."""
+    row = WRAPPERS[name]
     if found := shutil.which(name):
         path = Path(found)
-    elif name == "valgrind":
-        specs = [f"valgrind =={_VALGRIND}"]
-        path = conda.environment(store, "valgrind", f"Valgrind {_VALGRIND}", specs) / "bin" / name
+    elif row.release:
+        title, specs = f"{TOOLS[name].title} {row.release}", [f"{name} =={row.release}"]
+        path = conda.environment(store, name, title, specs) / "bin" / name
     else:
-        raise ToolError(f"{name} is not on PATH. Install Dr. Memory, and put its bin64 on PATH.")
-    done = process.run([path, "--version" if name == "valgrind" else "-version"], timeout=60)
+        raise ToolError(f"{name} is not on PATH. {row.cure}")
+    done = process.run([path, row.version_flag], timeout=60)
     if not (version := re.search(r"\d+\.\d+\.\d+", done.text)):
         raise ToolError(f"{path} does not say its version: {done.tail(3)}")
     return path, version[0]

@@ -2,13 +2,15 @@
 
 import pytest
 
-from sanmatrix.commands.invocation import Invocation
+from sanmatrix.commands.invocation import StepCall
 from sanmatrix.errors import EvidenceError
 from sanmatrix.kinds.command.runners import junit, tap
 from sanmatrix.kinds.command.runners.libtest import Libtest
 from sanmatrix.kinds.command.runners.pytest import Pytest
 
 pytestmark = pytest.mark.quick
+
+MAY_FAIL = '<skipped message="TEST_CASE tagged with !mayfail"/>'
 
 
 @pytest.mark.parametrize(
@@ -39,6 +41,8 @@ def test_tap(text, wanted):
         ('<testsuite name="s"><testcase name="a"/><error/>', {"a": "passed", "s": "failed"}),
         ('<testsuite name="s" failures="1"><testcase name="a"/>', {"a": "passed", "s": "failed"}),
         ('<testsuite errors="0"><testcase name="a"><flakyFailure/></testcase>', {"a": "passed"}),
+        ('<testsuite><testcase name="a"><skipped/><error/></testcase>', {"a": "failed"}),
+        (f'<testsuite><testcase name="a">{MAY_FAIL}<failure/></testcase>', {"a": "skipped"}),
         ('<testsuite><testcase name="a" status="failed"/>', {"a": "failed"}),
     ],
 )
@@ -54,7 +58,7 @@ def test_other_xml_is_no_empty_report(tmp_path):
 
 
 def prepared(runner, root, *argv):
-    call = Invocation(argv=list(argv), inherited={}, root=root, work=root, reports=root)
+    call = StepCall(argv=list(argv), inherited={}, root=root, work=root, reports=root)
     runner.prepare(call)
     return call
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.cell import selection
@@ -22,9 +24,8 @@ from sanmatrix.judge.attempts import (
     Obstructed,
 )
 from sanmatrix.kinds.alive2 import caveats, reproducer, summary, targets
-from sanmatrix.kinds.alive2.cases import FunctionCases, Run, optimiser_of
-from sanmatrix.kinds.alive2.optimiser import Optimiser
-from sanmatrix.kinds.alive2.pairs import Pair, Sources
+from sanmatrix.kinds.alive2.cases import FunctionCases, NeedsTime, Run, optimiser_of
+from sanmatrix.kinds.alive2.pairs import Optimiser, Pair, Sources
 from sanmatrix.llvm.tool import IrError
 from sanmatrix.process import schedule
 from sanmatrix.stored import export, suppressions
@@ -48,10 +49,9 @@ def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair
             )
         except ConfigError as error:
             return Obstructed(id=file, why=str(error))
-        for suffix, side in ((BEFORE, pair.before), (AFTER, pair.after)):
-            files.write_atomic(
-                run.space.results / export.FOLDER / (files.slug(file) + suffix), side.text
-            )
+        stem = run.space.results / export.FOLDER / files.slug(file)
+        files.write_atomic(Path(f"{stem}{BEFORE}"), pair.before.text)
+        files.write_atomic(Path(f"{stem}{AFTER}"), pair.after.text)
         return pair
 
     return dict(zip(wanted, schedule.mapped(one, wanted, run.request.jobs), strict=True))
@@ -87,11 +87,8 @@ def _functions(
         pair.wanted = sorted(n for n in names if not only or only in spelled.get(n, [n]))
         work |= {f"{file}::{name}": (file, pair, name) for name in pair.wanted}
         if changed := caveats.outside_functions(pair.before, pair.after):
-            run.space.not_checked(
-                GapKind.NOT_PROVED,
-                f"changed or removed globals: {listed(changed, '@')}",
-                file,
-            )
+            what = f"changed or removed globals: {listed(changed, '@')}"
+            run.space.not_checked(GapKind.NOT_PROVED, what, file)
         if not own and not (defined and names):
             what = "it defines no function" + " of its own" * bool(defined)
             run.space.not_checked(GapKind.NOT_PROVED, what, file)
@@ -116,27 +113,19 @@ def _check(run: Run, proofs: FunctionCases, functions: Sequence[tuple[str, Pair,
 
     def first(file: str, pair: Pair, name: str) -> Attempt:
         if name not in pair.before.functions:
-            why, proof = (
-                unknown("function", name, pair.before.functions),
-                Proof(file=file, function=name),
-            )
+            why = unknown("function", name, pair.before.functions)
+            proof = Proof(file=file, function=name)
             return FunctionAttempt(id=f"{file}::{name}", obstacle=why, undefined=True, proof=proof)
-        stays = name in pair.after.functions
-        if not (stays and (done := proofs.attempt(file, pair, name, _FIRST_SHARE))):
-            later.append((file, pair, name))
-            return Attempt()
-        return done
+        with contextlib.suppress(NeedsTime):
+            if name in pair.after.functions:
+                return proofs.attempt(file, pair, name, _FIRST_SHARE)
+        later.append((file, pair, name))
+        return Attempt()
 
-    def second(file: str, pair: Pair, name: str) -> Attempt:
-        return proofs.attempt(file, pair, name) or Attempt()
-
-    schedule.run_all(
-        (functools.partial(first, *each) for each in functions), run.request.jobs, run.journal.add
-    )
+    jobs, add = run.request.jobs, run.journal.add
+    schedule.run_all((functools.partial(first, *each) for each in functions), jobs, add)
     later.sort(key=lambda each: (each[2] not in each[1].after.functions, each[0], each[2]))
-    schedule.run_all(
-        (functools.partial(second, *each) for each in later), run.request.jobs, run.journal.add
-    )
+    schedule.run_all((functools.partial(proofs.attempt, *each) for each in later), jobs, add)
 
 
 def run(run: Run) -> None:
@@ -149,7 +138,7 @@ def run(run: Run) -> None:
     entries = suppressions.load(named, space.root)
     journal.excuses = replace(journal.excuses, suppressions={} if request.strict else entries)
     _check_passes(run, optimiser := optimiser_of(run))
-    proofs = FunctionCases(run, optimiser.tool)
+    proofs = FunctionCases(run)
     sources, seed = _sources(run, optimiser), request.seed if proofs.runner else None
     journal.about["facts"] = facts = Pipeline(
         passes=optimiser.passes, flags=sources.flags, seed=seed

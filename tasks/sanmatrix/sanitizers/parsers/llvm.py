@@ -106,7 +106,7 @@ _C_FAMILY = re.compile(r"\.([ch](c|h|pp|xx|\+\+)?|inc|inl|ipp|tcc|def|mm?)$", re
 
 def parse(lines: Iterable[str], *, own_log: bool = True) -> Parsed:
     """In a sanitizer's `own_log`, every line is accounted for."""
-    parser = _Parser(own_log)
+    parser = _LogParser(own_log)
     for line in lines:
         parser.feed(line)
     return parser.finish()
@@ -128,7 +128,7 @@ def parse_output(lines: Iterable[str]) -> Parsed:
     return parsed
 
 
-class _Parser:
+class _LogParser:
     def __init__(self, own_log: bool) -> None:
         self._parsed, self._own_log = Parsed(), own_log
         self._open: Report | None = None

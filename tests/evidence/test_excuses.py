@@ -1,0 +1,169 @@
+"""An excuse covers the one thing that it names."""
+
+import sys
+
+import pytest
+
+from support import case, gaps, statuses, why
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the witness")
+
+BUSY = "int n, *volatile p = &n;\nint main(void) { return *p; }\n"
+RUNTIME = """\
+#include <stdlib.h>
+typedef struct { int count; } *Object;
+Object make(void) { Object made = malloc(sizeof *made); made->count = 1; return made; }
+void drop(Object object) { if (--object->count == 0) free(object); }
+void tidy(void) { char *volatile scratch = malloc(9); scratch = 0; }
+"""
+DECLARED = "void *make(void), drop(void *), tidy(void);\n"
+# As the third release printed them for `make` and for `drop`.
+OLD_LEAK, OLD_RELEASE = "a59b052b05a3016b", "ce3d27cd306e61d0"
+
+
+def prints(record, name):
+    return {finding.fingerprint for finding in case(record, f"t/{name}.c").findings}
+
+
+@pytest.fixture
+def counted(project):
+    project.write("rt.c", RUNTIME)
+    programs = {
+        "two": "void lex(void) { make(); }\nvoid emit(void) { make(); }\n"
+        "int main(void) { lex(); emit(); }",
+        "first": "int main(void) { void *a = make();\ndrop(a);\ndrop(a); }",
+        "second": "int main(void) { void *b = make();\ndrop(b);\ndrop(b); }",
+        "once": "int main(void) { tidy(); }",
+        "again": "void more(void) { tidy(); }\nint main(void) { more(); }",
+    }
+    for name, text in programs.items():
+        project.write(f"t/{name}.c", DECLARED + text)
+    return project
+
+
+def test_a_fingerprint_takes_in_the_caller_only_where_that_is_at_fault(counted):
+    counted.programs('sources = "rt.c"')
+    record = counted.run()
+    assert len(prints(record, "two")) == 2
+    assert prints(record, "first") != prints(record, "second")
+    assert prints(record, "once") == prints(record, "again")
+    one = min(prints(record, "two"))
+    counted.programs(f'sources = "rt.c"\nknown = [{{ fingerprint = "{one}", reason = "r" }}]')
+    found = case(counted.run("t", "--only", "two.c"), "t/two.c")
+    assert (found.status, sum(bool(each.known) for each in found.findings)) == ("finding", 1)
+
+
+def test_an_earlier_releases_entry_still_matches_and_prints_the_narrower_ones(counted):
+    def run(old, *names):
+        known = f'known = [{{ fingerprint = "{old}", reason = "r" }}]'
+        counted.write("t/busy.c", BUSY)
+        counted.programs(f'sources = "rt.c"\n{known}', [f"t/{n}.c" for n in (*names, "busy")])
+        return counted.run()
+
+    record = run(OLD_RELEASE, "first", "second")
+    assert record.status == "passed", why(record)
+    narrower = prints(record, "first") | prints(record, "second")
+    assert [each in gaps(record)["suppressed"] for each in narrower] == [True, True]
+    record = run(OLD_LEAK, "two")
+    assert (record.status, statuses(record)["t/two.c"]) == ("failed", "known")
+    assert [each in why(record) for each in prints(record, "two")] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("sanitizer", "hook", "variable", "kinds"),
+    [
+        ("asan", "", "ASAN_OPTIONS=$ASAN_OPTIONS:suppressions=none.supp", {"suppressed"}),
+        (
+            "asan",
+            '__asan_default_suppressions(void) { return "interceptor_name:x"; }',
+            "",
+            {"suppressed"},
+        ),
+        ("asan", "", "LSAN_OPTIONS=$LSAN_OPTIONS:malloc_context_size=1", {"weakened"}),
+        ("asan", "", "ASAN_OPTIONS=$ASAN_OPTIONS:malloc_context_size=9:verbosity=0", set()),
+        ("tsan", "", "TSAN_OPTIONS=$TSAN_OPTIONS:report_bugs=0", {"weakened"}),
+        (
+            "tsan",
+            '__tsan_default_options(void) { return "report_atomic_races=0"; }',
+            "",
+            {"weakened"},
+        ),
+    ],
+)
+def test_what_a_suite_sets_for_itself_is_a_gap(project, sanitizer, hook, variable, kinds):
+    project.write("t.c", BUSY + (hook and f"const char *{hook}"))
+    project.write("none.supp", "")
+    project.write("ours.supp", "interceptor_name:memchr\n" if kinds == set() else "")
+    steps = [["sh", "-c", f"{variable} {{dir}}/t"]]
+    project.command("$CC t.c -o {dir}/t", 'suppressions = "ours.supp"', steps, sanitizer=sanitizer)
+    record = project.run()
+    said = {gap.kind for gap in record.gaps if "memchr" not in gap.message}
+    assert (record.status, said) == ("passed", kinds), record.gaps
+
+
+def test_an_annotation_that_hides_findings_is_a_gap_only_where_it_is_called(project):
+    declared = "void __lsan_ignore_object(const void *);\n"
+    project.write("t/declares.c", declared + BUSY)
+    project.write("t/calls.c", declared + BUSY.replace("return", "__lsan_ignore_object(0); return"))
+    project.programs()
+    said = "t/calls.c: it calls __lsan_ignore_object, which hides findings from ASan"
+    assert gaps(project.run()) == {"weakened": said}
+    steps = [["{dir}/calls"], ["{dir}/declares"]]
+    project.command("for t in calls declares; do $CC t/$t.c -o {dir}/$t; done", steps=steps)
+    assert gaps(project.run()) == {"weakened": said}
+
+
+HEAP = """\
+#include <stddef.h>
+void __asan_poison_memory_region(const volatile void *, size_t);
+static _Alignas(64) char space[1 << 20];
+static size_t next;
+int guards;
+__attribute__((disable_sanitizer_instrumentation)) void *malloc(size_t size) {
+  char *block = space + next;
+  next += (size | 63) + 65;
+  if (guards && %d) __asan_poison_memory_region(block + size, 32);
+  return block;
+}
+void *calloc(size_t count, size_t size) { return malloc(count * size); }
+void free(void *block) {}
+"""
+
+
+def test_a_control_vouches_for_the_heap_that_it_was_caught_in(project):
+    project.write("guarded.c", HEAP % 1)
+    project.write("bare.c", HEAP % 0)
+    use = "#include <stdlib.h>\nextern int guards;\nint main(int n, char **w) { guards = 1;\n"
+    project.write("use.c", use + "volatile char *p = malloc(8); p[8 * (n - 1)] = 1; }")
+    build = "$CC guarded.c use.c -o {dir}/planted; for t in guarded bare; do $CC $t.c use.c -o {dir}/$t; done"
+    control = 'controls = [{ run = ["{dir}/planted", "over"], finding = "use-after-poison" }]'
+    project.command(build, control, [["{dir}/guarded"], ["{dir}/bare"]])
+    (denied,) = project.run().denied
+    assert denied.message.startswith("bare in step-2: bare.c replaces malloc")
+
+
+def test_an_operator_new_that_the_sanitizer_displaces_is_a_gap(project):
+    own = "#include <cstdlib>\nvoid *operator new(std::size_t size) { return std::malloc(size); }"
+    project.write("own.cpp", own)
+    project.write(
+        "t.cpp", "int main() { int *volatile p = new int(0); int n = *p; delete p; return n; }"
+    )
+    archive = "$CXX -c own.cpp -o {dir}/own.o; $AR rc {dir}/own.a {dir}/own.o"
+    project.command(archive + "; $CXX t.cpp {dir}/own.a -o {dir}/t")
+    assert "own.cpp: no program ran with its operator new" in gaps(project.run())["unchecked-code"]
+
+
+@pytest.mark.parametrize(("flag", "status"), [("", "passed"), ("-fno-sanitize=address", "error")])
+def test_a_program_with_nothing_to_check_passes_if_its_stamp_has_the_sanitizer(
+    project, flag, status
+):
+    project.write("t.c", "int main(void) {}")
+    project.command(f"$CC {flag} -c t.c -o {{dir}}/t.o; $CC {{dir}}/t.o -o {{dir}}/t")
+    assert project.run().status == status
+
+
+def test_an_object_that_an_earlier_run_left_is_a_gap(project):
+    project.write("t.c", BUSY)
+    project.command("test -f t || $CC t.c -o t", steps=[["./t"]])
+    assert gaps(project.run()) == {}
+    assert gaps(project.run())["maybe-stale"].startswith("t.c: an earlier run built it")
