@@ -1,7 +1,10 @@
 """Attempts that are sound unless a test says otherwise, and a cell to judge them in."""
 
+import inspect
 import json
 from dataclasses import fields, replace
+
+import pytest
 
 from sanmatrix.facts import CellId, Finding, Shard
 from sanmatrix.facts.coverage import FileCoverage
@@ -26,6 +29,16 @@ RIGHT, WRONG = Answer(said=Said.CORRECT), Answer(said=Said.WRONG, reason="Value 
 SLOW, BROKEN = Answer(said=Said.TIMEOUT, timed_out=True), Answer(said=Said.BROKEN)
 LIMITED, OPEN = RIGHT.limited("a loop was cut"), Answer(said=Said.INCONCLUSIVE)
 THOROUGH = attempts.BothSides(agreed=9, reached=4, blocks=5)
+
+
+def table(*rows):
+    """Run a test for each row, which gives its last parameters."""
+
+    def apply(test):
+        names = list(inspect.signature(test).parameters)[-len(rows[0]) :]
+        return pytest.mark.parametrize(names, rows)(test)
+
+    return apply
 
 
 def _take(cls, given):

@@ -1,0 +1,197 @@
+"""What a cell's code and processes leave unchecked."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from judge import builders as b
+from sanmatrix.compile.stamps import Input, Stamp, Stamps
+from sanmatrix.facts.gaps import GapKind, Unchecked
+from sanmatrix.facts.units import Origin, Process, Unit
+from sanmatrix.judge import code
+from sanmatrix.judge.attempts import Inspection, OwnBuildAttempt, Role
+from sanmatrix.judge.inventory import Inventory
+from sanmatrix.judge.stale import Today
+from sanmatrix.sanitizers.table import SANITIZERS, TOOLS
+
+pytestmark = pytest.mark.quick
+
+ASAN, NONE = frozenset({"asan"}), frozenset()
+
+
+def unit(**more):
+    return Unit(**{"name": "a.c", "origin": Origin.SOURCE} | more)
+
+
+def process(**more):
+    return Process(
+        **{"pid": 1, "program": "program", "sanitized": True, "checked_leaks": True} | more
+    )
+
+
+def gaps(terms, *runs, excuses=None, **inventory):
+    """Return each gap's kind, with its level unless that is `said`."""
+    attempt = b.program(*runs, inventory=Inventory(**inventory))
+    found = b.judged(attempt, terms=terms, **excuses or {}).gaps
+    return " ".join(sorted(f"{gap.kind}:{gap.level.value}".removesuffix(":said") for gap in found))
+
+
+@b.table(
+    ("asan", unit(tools=ASAN, checks=ASAN, unread="it is too new"), ""),
+    ("msan", unit(language="c++"), "unchecked-code"),
+    ("ubsan", unit(unread="it is too new"), "unchecked-code"),
+    ("asan", unit(unstamped=True), "unchecked-code"),
+    ("asan", unit(tools=NONE), "unchecked-code"),
+    ("lsan", unit(tools=NONE, unstamped=True, unmarked=("f",)), ""),
+    ("asan", unit(unmarked=("f",)), "unchecked-code"),
+    ("asan", unit(tools=ASAN, checks=NONE), "unchecked-code"),
+    ("asan", unit(tools=ASAN, checks=NONE, ran=True), ""),
+    ("asan", unit(tools=ASAN, checks=NONE, language="rust"), ""),
+    ("asan", unit(flags=("-fcommon", "-fsanitize=address")), "weakened"),
+    ("asan", unit(flags=("-fcommon", "-fno-common")), ""),
+    ("ubsan", unit(flags=("-fno-sanitize=null", "-fsanitize=undefined")), ""),
+    ("ubsan", unit(flags=("-fno-sanitize=null", "-fsanitize=address", "-fno-common")), "weakened"),
+    ("asan", unit(switched_off=(("f", 'no_sanitize("address")'),)), "weakened"),
+    ("asan", unit(switched_off=(("f", 'no_sanitize("null")'),)), ""),
+    ("ubsan", unit(switched_off=(("f", 'no_sanitize("null")'),)), "weakened"),
+    ("ubsan", unit(switched_off=(("f", "no_sanitize_address"),)), ""),
+    *(("asan", unit(switched_off=(("f", a),)), "weakened") for a in ("", "disable_x", '"all"')),
+    ("none", unit(idle_asserts=True, own_allocator=True), "weakened"),
+    ("asan", unit(own_allocator=True), "own-allocator"),
+    ("asan", unit(constructs=("llvm.memcpy", "new_flag")), ""),
+    ("asan", unit(constructs=("llvm.new",)), "unchecked-promise"),
+    ("tsan", unit(constructs=("llvm.new",)), ""),
+    ("irsan", unit(language="ir", constructs=("nsw", "llvm.va_end")), ""),
+    ("irsan", unit(language="ir", constructs=("new_flag",)), "unchecked-promise"),
+    ("irsan", unit(language="c"), "unchecked-promise"),
+)
+def test_code_that_the_sanitizer_does_not_see_is_a_gap(sanitizer, built, found):
+    assert gaps(b.terms(sanitizer), units=(built,)) == found
+
+
+@pytest.mark.parametrize("built", [unit(optnone=("f",)), unit(optimised=False)])
+def test_code_that_the_opt_level_does_not_reach_is_a_gap(built):
+    assert [gaps(b.terms(opt=o), units=(built,)) for o in ("O0", "O2")] == ["", "not-optimised"]
+
+
+@b.table(("a.o", "unchecked-code:allowed"), ("b.o", "unchecked-code:denied"))
+def test_what_excuses_an_object_excuses_only_its_sources_lack_of_checks(pattern, found):
+    units = (unit(tools=NONE, aliases=("lib/a.o",), idle_asserts=True),)
+    excuses = {"uninstrumented": [pattern], "deny": ["unchecked-code"]}
+    assert gaps(b.terms(), units=units, excuses=excuses) == f"{found} weakened"
+
+
+UNCHECKED = process(checked_leaks=False)
+
+
+@b.table(
+    (b.terms(), [process(), process(sanitized=False, own_malloc=True)], ""),
+    (b.terms("none"), [process(own_malloc=True)], ""),
+    (b.terms(), [process(own_malloc=True), process()], "own-allocator:denied"),
+    (b.terms(), [process(confined=True)], "unwatched"),
+    (b.terms(), [process(witnessed=False)], "unwatched"),
+    (b.terms(), [process(witnessed=False, sanitized=False)], "unwatched:allowed"),
+    (b.terms(), [process(witnessed=False), process()], "cut-short"),
+    (b.terms(), [process(witnessed=False, sanitized=False), process()], "cut-short:allowed"),
+    (b.terms(), [UNCHECKED], "no-leak-check"),
+    (b.terms(), [replace(UNCHECKED, died=True), replace(UNCHECKED, replaced=True)], ""),
+    (b.terms(detect_leaks="0"), [UNCHECKED], ""),
+    (b.terms("valgrind"), [UNCHECKED], ""),
+    (b.terms("lsan"), [UNCHECKED], "no-leak-check:denied"),
+    (b.terms("lsan"), [UNCHECKED, process()], "no-leak-check"),
+    (b.terms(), [process(log=""), process()], "weakened"),
+    (b.terms(), [process(hooks=("poison_heap=0",))], "weakened"),
+    (b.terms(), [process(options=("poison_heap=0",))], "weakened"),
+    (b.terms(), [process(hooks=("poison_heap=0",), options=("poison_heap=1",))], ""),
+    (b.terms(poison_heap="0"), [process(options=("poison_heap=0",))], ""),
+    (b.terms(), [process(options=("ignore_noninstrumented_modules=no",))], ""),
+    (b.terms(), [process(options=("ignore_noninstrumented_modules=1",))], "weakened"),
+    (b.terms("ubsan", suppressions={"ubsan": "null:a.c"}), [], "suppressed"),
+    (b.terms("tsan", suppressions={"tsan": "race:f"}), [], ""),
+)
+def test_a_process_that_could_lose_a_report_is_a_gap(terms, every, found):
+    assert gaps(terms, processes=tuple(("a.c", each) for each in every)) == found
+
+
+def test_the_processes_of_a_failed_case_add_no_gap_and_a_matched_suppression_does():
+    held = {"processes": (("a.c", UNCHECKED),), "suppressed": (Counter({"leak:f": 1}),)}
+    assert gaps(b.terms(), b.seen(code=1), **held) == "suppressed"
+
+
+@b.table(
+    (b.FREED, process(), "own-allocator own-allocator:denied"),
+    (b.FREED, process(own_malloc=True), "own-allocator:denied"),
+    (replace(b.FREED, kind="use-after-poison"), None, "own-allocator:denied"),
+    (replace(b.FREED, report="in __rust_dealloc"), None, ""),
+)
+def test_only_a_bug_that_is_caught_in_a_heap_lifts_that_heaps_gap(finding, where, found):
+    run = b.seen(finding, replace(b.LEAK, report="in __rust_alloc"), found_in={"freed": where})
+    caught = vars(Inventory.of_control("control", run, finding.kind))
+    heaps = {"units": (unit(own_allocator=True),), "unseen_rust_heaps": ("runtime",)}
+    assert gaps(b.terms(), **caught | heaps) == found
+
+
+CHECKED = unit(origin=Origin.RUNTIME, tools=ASAN, checks=ASAN)
+PLAIN = unit(name="copy.S", origin=Origin.RUNTIME)
+
+
+@b.table(
+    ([CHECKED], "asan", [], False),
+    ([unit(tools=ASAN, checks=ASAN)], "none", [], True),
+    ([PLAIN], "none", [], False),
+    ([PLAIN], "asan", ["*.S"], True),
+    ([CHECKED, PLAIN], "asan", [], True),
+    ([CHECKED, PLAIN], "asan", ["*.S"], False),
+)
+def test_a_runtime_needs_checks_in_each_member_that_is_not_excused(members, name, excused, refused):
+    assert bool(code.refusal(members, SANITIZERS[name], excused)) == refused
+
+
+ROOT, TAG = Path("/project"), "asan-O0/1"
+SOURCE = Input("0123456789ab", ROOT / "a.c")
+STAMP = Stamp(
+    tag=TAG,
+    file="a.c",
+    source=SOURCE.path,
+    folder=ROOT,
+    inputs=(SOURCE.short,),
+    suspect=False,
+    facts="",
+    flags=(),
+)
+EDITED = {"digests": {SOURCE.path: "edited"}}
+
+
+@b.table(
+    ({}, ASAN, "passed", ["unwatched", "weakened"]),
+    ({}, NONE, "error", []),
+    ({"tag": "tsan-O0/1"}, ASAN, "error", []),
+    ({"outdated": {STAMP: "Makefile"}}, ASAN, "error", []),
+    (EDITED, ASAN, "error", []),
+    (EDITED | {"compiled": {SOURCE}}, ASAN, "passed", ["unwatched", "weakened"]),
+    (
+        EDITED | {"rewritten": {SOURCE.path}},
+        ASAN,
+        "passed",
+        ["maybe-stale", "unwatched", "weakened"],
+    ),
+    ({"digests": {SOURCE.path: None}}, ASAN, "passed", ["maybe-stale", "unwatched", "weakened"]),
+)
+def test_a_projects_own_build_must_be_fresh_and_have_the_main_tool(now, checks, status, found):
+    built, lack = (unit(tools=checks, checks=checks),), Unchecked(GapKind.WEAKENED, "no UBSan")
+    stamps = Stamps(objects=frozenset({STAMP}), inputs=frozenset({SOURCE}), tags=frozenset({TAG}))
+    own = OwnBuildAttempt(
+        role=Role.CONTROL,
+        stamps=[("tests", stamps)],
+        today=Today(**{"tag": TAG, "root": ROOT, "digests": {SOURCE.path: SOURCE.digest}} | now),
+        inspections=(
+            Inspection(tool=TOOLS["asan"], units=built),
+            Inspection(tool=TOOLS["ubsan"], units=built, needed=False, otherwise=lack),
+        ),
+        units=built,
+        unread=(Unchecked(GapKind.UNWATCHED, "it is stripped"),),
+    )
+    record = b.judged(b.program(), own, terms=b.terms("asan+ubsan"))
+    assert (record.status, b.gap_kinds(record)) == (status, found)

@@ -1,0 +1,128 @@
+"""What may be claimed of a function."""
+
+from dataclasses import replace
+
+import pytest
+
+from judge import builders as b
+from judge.builders import BROKEN, LIMITED, OPEN, RIGHT, SLOW, WRONG, across, case_of, function
+from sanmatrix.judge.attempts import Answer, BothSides, Said
+from sanmatrix.judge.proofs import BY_RUNNING
+
+pytestmark = pytest.mark.quick
+
+DOUBTED, VACUOUS = replace(WRONG, doubt="it may be false"), replace(RIGHT, vacuous="always UB")
+CUT_OFF, STRIPPED = Answer(said=Said.CUT_OFF), replace(OPEN, relies_on="nsw")
+DIFFERS = BothSides(difference="it returns 1, not 2")
+
+
+@b.table(
+    (function(RIGHT), "verified"),
+    (function(WRONG), "failed"),
+    (function(DOUBTED), "unsupported"),
+    (function(VACUOUS), "vacuous"),
+    (function(LIMITED), "partial"),
+    (function(CUT_OFF), "unsupported"),
+    (function(replace(CUT_OFF, loops_cut=True)), "partial"),
+    (function(replace(OPEN, loops_cut=True, vacuous="always UB")), "unsupported"),
+    (function(SLOW), "timeout"),
+    (function(BROKEN), "error"),
+    (function(RIGHT, ran=DIFFERS), "failed"),
+    (function(RIGHT, obstacle="its IR is broken"), "error"),
+    (function(ran=b.THOROUGH), "passed"),
+    (function(ran=BothSides()), "skipped"),
+    (function(gone=True), "inlined"),
+    (function(gone=True, needed="it is still used"), "failed"),
+    (function(None, RIGHT), "inlined"),
+    (function(None, RIGHT, WRONG), "failed"),
+)
+def test_only_a_proof_without_limits_is_verified(attempt, status):
+    case = case_of(attempt)
+    assert (case.status, case.is_red) == (status, status in ("failed", "error"))
+
+
+@b.table(
+    (function(SLOW, RIGHT, across(RIGHT)), "verified"),
+    (function(SLOW, RIGHT, steps=2), "error"),
+    (function(SLOW, BROKEN, WRONG), "failed"),
+    (function(SLOW, RIGHT, DOUBTED), "unsupported"),
+    (function(SLOW, RIGHT, VACUOUS), "vacuous"),
+    (function(SLOW, RIGHT, SLOW), "timeout"),
+    (function(SLOW, SLOW, OPEN), "unsupported"),
+    (function(SLOW, RIGHT, LIMITED), "partial"),
+    (function(SLOW, RIGHT, STRIPPED), "partial"),
+    (function(SLOW, RIGHT, across(WRONG)), "partial"),
+    (function(SLOW, RIGHT, across(LIMITED, inlined=True)), "partial"),
+    (function(LIMITED, RIGHT), "verified"),
+    (function(LIMITED, OPEN), "partial"),
+    (function(LIMITED, WRONG), "failed"),
+)
+def test_verified_in_steps_needs_an_unbroken_chain(attempt, status):
+    assert case_of(attempt).status == status
+
+
+def test_a_step_that_broke_alive_tv_is_an_error_although_it_is_inter_procedural():
+    assert case_of(function(SLOW, across(BROKEN))).status == "error"
+
+
+@b.table((SLOW, "unsupported"), (LIMITED, "partial"), (RIGHT, "partial"), (BROKEN, "error"))
+def test_a_counterexample_to_the_whole_is_said_where_no_step_shows_one(answer, status):
+    case = case_of(function(WRONG, answer))
+    assert case.status == status
+    assert "has a counterexample" in " ".join([case.message, *case.caveats])
+
+
+@b.table(([SLOW], "failed"), ([across(SLOW)], "partial"), ([SLOW, across(WRONG)], "unsupported"))
+def test_a_counterexample_to_a_lone_function_stands_if_an_open_step_can_explain_it(chain, status):
+    assert case_of(function(WRONG, *chain, alone=True)).status == status
+
+
+@b.table(
+    (function(WRONG), WRONG.reason, "suppressed"),
+    (function(WRONG), "Mismatch in memory", "suppression-stale"),
+    (function(WRONG), "partial", "suppression-stale"),
+    (function(BROKEN), WRONG.reason, "suppression-stale"),
+    (function(BROKEN), "error", "suppressed"),
+    (function(LIMITED), WRONG.reason, "suppressed"),
+    (function(LIMITED), "of another text", "suppression-stale"),
+    (function(ran=DIFFERS), BY_RUNNING, "suppressed"),
+    (function(ran=DIFFERS), WRONG.reason, "suppressed"),
+    (function(ran=DIFFERS), "partial", "suppression-stale"),
+    (function(RIGHT), WRONG.reason, "verified"),
+    (function(SLOW), WRONG.reason, "timeout"),
+    (function(WRONG, id="a.c::g"), WRONG.reason, "failed"),
+    (function(obstacle="it is not defined", undefined=True), "error", "error"),
+)
+def test_a_suppression_holds_for_its_own_result_or_a_milder_one(attempt, subject, status):
+    assert case_of(attempt, suppressions={"a.c::f": b.suppression(subject)}).status == status
+
+
+@b.table(
+    *((function(answer), False) for answer in (RIGHT, SLOW, replace(LIMITED, timed_out=True))),
+    *((function(answer), True) for answer in (LIMITED, VACUOUS, replace(OPEN, timed_out=True))),
+    (function(SLOW, RIGHT, across(SLOW)), False),
+    (function(SLOW, RIGHT, across(OPEN)), True),
+    (function(ran=b.THOROUGH), False),
+    (function(gone=True), True),
+)
+def test_a_curated_list_demands_a_proof_unless_time_ran_out(attempt, fails):
+    assert (case_of(attempt).fails, case_of(attempt, curated=True).fails) == (False, fails)
+
+
+def test_a_listed_function_that_is_not_defined_fails_its_cell():
+    assert b.judged(function(obstacle="it is not defined", undefined=True)).status == "failed"
+
+
+def test_a_function_that_was_neither_proved_nor_run_thoroughly_is_a_gap():
+    unrun, shallow = BothSides(obstacle="it has assembly"), replace(b.THOROUGH, reached=3)
+    record = b.judged(
+        function(RIGHT, id="proved", ran=unrun),
+        function(WRONG, id="wrong", ran=shallow),
+        function(LIMITED, id="thorough", ran=b.THOROUGH),
+        function(LIMITED, id="shallow", ran=shallow),
+        replace(function(SLOW, ran=unrun), proof=replace(function().proof, plain="b()")),
+    )
+    assert [(gap.kind, gap.message[:25]) for gap in record.gaps] == [
+        ("not-run", "shallow: its inputs reach"),
+        ("not-run", "a.c::b(): it could not be"),
+    ]
