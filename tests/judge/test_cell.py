@@ -125,6 +125,16 @@ def test_an_overrun_budget_fails(seconds, status):
     assert judged(GOOD, Measurement(seconds=seconds), budget=5).status == status
 
 
+def test_a_lost_control_hides_no_overrun():
+    assert judged(GOOD, Measurement(seconds=6), budget=5, controls=("lost",)).status == "failed"
+
+
+def test_only_passes_and_proofs_of_changed_functions_count_for_a_minimum():
+    proofs = [b.function(b.RIGHT), b.function(b.RIGHT, changed=False)]
+    proofs.append(b.function(b.LIMITED, ran=b.THOROUGH))
+    assert judged(GOOD, BAD, SKIPPED, *proofs, known=[b.known(LEAK)]).achieved == 2
+
+
 def test_a_cell_that_does_not_apply_is_skipped_unless_a_case_failed():
     assert [judged(*more, ABSENT).status for more in ([], [BAD])] == ["skipped", "failed"]
     assert [judged(replace(ABSENT, idle=idle)).idle for idle in (False, True)] == [False, True]
@@ -151,9 +161,22 @@ def test_a_cell_that_does_not_apply_is_skipped_unless_a_case_failed():
     (b.known(LEAK, case="step-1::gone"), [b.step(b.reported("t"))], {}, "failed"),
     (b.known(LEAK, case="step-1::t"), [b.step(run=seen(failures=("broke",)))], {}, "error"),
     (b.known(LEAK, case="step-2::t"), [b.step(run=seen(failures=("broke",)))], {}, "failed"),
+    (b.known(LEAK, case="b*.c"), [BAD], {}, "passed"),
+    (b.known(LEAK, case="a.c"), [program(compilations=(seen(LEAK),))], {}, "passed"),
+    (b.known(LEAK, case="step-1"), [b.step()], {"narrowed": True}, "failed"),
+    (b.known(LEAK, case="step-1::gone"), [b.step()], {"shard": Shard(1, 1)}, "failed"),
+    (
+        b.known(LEAK, case="step-*::a::b"),
+        [b.step(run=seen(code=1), wrong_compiler="gcc")],
+        {},
+        "error",
+    ),
 )
 def test_a_known_entry_is_stale_if_its_case_is_gone_or_ended_without_it(entry, given, keys, status):
     assert judged(*given, known=[entry], **keys).status == status
+
+
+LINKED = Unit(name="a.c", origin=Origin.SOURCE, tools=frozenset({"lsan"}))
 
 
 def search(*origins, **more):
@@ -184,6 +207,8 @@ def search(*origins, **more):
     (Role.CONTROL, search(Origin.SOURCE), "passed"),
     (Role.CONTROL, search(Origin.SYSTEM), "missed"),
     (Role.CONTROL, Acceptance(compiler="cc", answered=False), "missed"),
+    (Role.CONTROL, replace(b.CONTROL, inspection=search(), known_hang="it does here"), "missed"),
+    (Role.CONTROL, Inspection(tool=TOOLS["lsan"], units=(LINKED,)), "passed"),
 )
 def test_a_control_passes_only_by_what_its_role_demands(role, attempt, status):
     excuses = {"tolerate": ["crash", "wrong-exit"], "suppressions": {"a.c::f": b.suppression("")}}

@@ -55,6 +55,7 @@ def test_a_probes_lines_must_balance_and_show_all_the_work(attempt, reason):
     (watch(seen()), "error"),
     (watch(seen(code=-6)), "crash"),
     (watch(seen(LEAK, ending=Ending.STOPPED)), "finding"),
+    (watch(STOPPED, worked=6, longest_pause=2), "passed"),
 )
 def test_a_long_run_must_be_sound_and_keep_working(attempt, status):
     assert case_of(attempt).status == status
@@ -96,6 +97,26 @@ def test_a_planted_leak_must_be_caught_as_a_leak(attempt, status):
 def test_growth_is_a_finding_and_what_cannot_be_told_is_a_gap(attempt, status, gap):
     record = b.judged(attempt)
     assert (record.cases[0].status, b.gap_kinds(record)) == (status, ["not-measured"] * gap)
+    assert len(record.cases[0].findings) == (status == "finding")
+
+
+@b.table(
+    ([0, 2, 2, 4, 4, 5, 6, 6, 6, 7], "grows"),
+    ([0, 1, 2, 5, 4, 3, 4, 7, 8, 10], "grows"),
+    ([0, 0, 0, 0, 1, 2, 3, 4, 5, 6], "unsure"),
+    ([0, 1, 1, 2, 3, 4, 4, 4, 5, 5], "unsure"),
+    ([0, 0, 1, 2, 3, 4, 6, 7, 5, 6], "unsure"),
+    ([0, 0, 1, 0, 1, 0, 1, 2, 1, 1], "unsure"),
+    ([0, 1, 0, 0, 3, 3, 2, 1, 3, 3], "unsure"),
+    ([0, 0, 0, 2, 3, 1, 2, 3, 5, 3], "steady"),
+    ([0, 1, 1, 1, 2, 2, 2, 2, 2, 2], "steady"),
+    ([0, 0, 0, 0, 0, 0, 0, 0, 0, 1], "steady"),
+    ([5, 0, 1, 2, 3, 4, 6, 7, 8, 9], "unsure"),
+    ([5, 5, 5, 6, 8, 8, 8, 8, 8, 8], "unsure"),
+)
+def test_growth_needs_floors_that_keep_rising_between_warming_up_and_the_end(floors, course):
+    samples = [0] * 8 + [floor + more for floor in floors for more in (0, 9, 0)] + [0] * 2
+    assert (trend.floors(samples), trend.of(samples).value) == (floors, course)
 
 
 SOAK = Measured(seconds=1800, cycles=1000, rounds=1000)
@@ -118,5 +139,5 @@ def test_only_a_whole_soak_with_steady_memory_qualifies_a_release(memory, facts,
 
 
 def test_resident_growth_leaves_out_warming_up_and_needs_ten_samples():
-    assert trend.resident_growth([0, 0, 10, 12, 99, 0, 0, 99, 20, 24]) == 11
+    assert trend.resident_growth([0, 0, 10, 12, 99, 99, 99, 99, 20, 24]) == 11
     assert trend.resident_growth(range(9)) is None

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from judge import builders as b
+from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.stamps import Input, Stamp, Stamps
 from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.facts.units import Origin, Process, Unit
+from sanmatrix.frontends.base import Product
 from sanmatrix.judge import code
 from sanmatrix.judge.attempts import Inspection, OwnBuildAttempt, Role
 from sanmatrix.judge.inventory import Inventory
@@ -66,6 +68,8 @@ def gaps(terms, *runs, excuses=None, **inventory):
     ("irsan", unit(language="ir", constructs=("nsw", "llvm.va_end")), ""),
     ("irsan", unit(language="ir", constructs=("new_flag",)), "unchecked-promise"),
     ("irsan", unit(language="c"), "unchecked-promise"),
+    ("irsan", unit(language="ir", constructs=("llvm.new",)), "unchecked-promise"),
+    ("ubsan", unit(flags=("-fno-sanitize=thread,address",)), ""),
 )
 def test_code_that_the_sanitizer_does_not_see_is_a_gap(sanitizer, built, found):
     assert gaps(b.terms(sanitizer), units=(built,)) == found
@@ -76,9 +80,10 @@ def test_code_that_the_opt_level_does_not_reach_is_a_gap(built):
     assert [gaps(b.terms(opt=o), units=(built,)) for o in ("O0", "O2")] == ["", "not-optimised"]
 
 
+@pytest.mark.parametrize("tools", [NONE, ASAN])
 @b.table(("a.o", "unchecked-code:allowed"), ("b.o", "unchecked-code:denied"))
-def test_what_excuses_an_object_excuses_only_its_sources_lack_of_checks(pattern, found):
-    units = (unit(tools=NONE, aliases=("lib/a.o",), idle_asserts=True),)
+def test_what_excuses_an_object_excuses_only_its_sources_lack_of_checks(tools, pattern, found):
+    units = (unit(tools=tools, checks=NONE, aliases=("lib/a.o",), idle_asserts=True),)
     excuses = {"uninstrumented": [pattern], "deny": ["unchecked-code"]}
     assert gaps(b.terms(), units=units, excuses=excuses) == f"{found} weakened"
 
@@ -110,6 +115,8 @@ UNCHECKED = process(checked_leaks=False)
     (b.terms(), [process(options=("ignore_noninstrumented_modules=1",))], "weakened"),
     (b.terms("ubsan", suppressions={"ubsan": "null:a.c"}), [], "suppressed"),
     (b.terms("tsan", suppressions={"tsan": "race:f"}), [], ""),
+    (b.terms(), [replace(UNCHECKED, program="unit")], "no-leak-check"),
+    (b.terms(), [replace(UNCHECKED, program="unit")] * 2, "no-leak-check"),
 )
 def test_a_process_that_could_lose_a_report_is_a_gap(terms, every, found):
     assert gaps(terms, processes=tuple(("a.c", each) for each in every)) == found
@@ -120,6 +127,30 @@ def test_the_processes_of_a_failed_case_add_no_gap_and_a_matched_suppression_doe
     assert gaps(b.terms(), b.seen(code=1), **held) == "suppressed"
 
 
+LOOSE = b.seen(processes=[UNCHECKED])
+WATCHED = Inventory.of_run("step-1", replace(LOOSE, suppressed={"leak:f": 1}))
+PRODUCT = Product(
+    argv=(), units=(unit(tools=NONE),), linkage=Linkage(units=(unit(idle_asserts=True),))
+)
+
+
+@b.table(
+    ([b.step(earlier=(b.step(), b.step(inventory=WATCHED)))], ["no-leak-check", "suppressed"]),
+    (
+        [
+            b.step(inventory=WATCHED),
+            b.program(b.seen(code=1), inventory=Inventory.of_run("a.c", LOOSE)),
+        ],
+        ["no-leak-check", "suppressed"],
+    ),
+    ([b.program(compilations=(LOOSE,))], ["no-leak-check"]),
+    ([b.program(compilations=(LOOSE,), stdout=b"1")], []),
+    ([b.program(inventory=Inventory.of_product(PRODUCT))], ["unchecked-code", "weakened"]),
+)
+def test_all_that_was_built_and_ran_is_looked_at(given, kinds):
+    assert b.gap_kinds(b.judged(*given, terms=b.terms())) == kinds
+
+
 @b.table(
     (b.FREED, process(), "own-allocator own-allocator:denied"),
     (b.FREED, process(own_malloc=True), "own-allocator:denied"),
@@ -127,7 +158,8 @@ def test_the_processes_of_a_failed_case_add_no_gap_and_a_matched_suppression_doe
     (replace(b.FREED, report="in __rust_dealloc"), None, ""),
 )
 def test_only_a_bug_that_is_caught_in_a_heap_lifts_that_heaps_gap(finding, where, found):
-    run = b.seen(finding, replace(b.LEAK, report="in __rust_alloc"), found_in={"freed": where})
+    others = replace(b.LEAK, report="in __rust_alloc"), replace(b.FREED, fingerprint="other")
+    run = b.seen(finding, *others, found_in={"freed": where})
     caught = vars(Inventory.of_control("control", run, finding.kind))
     heaps = {"units": (unit(own_allocator=True),), "unseen_rust_heaps": ("runtime",)}
     assert gaps(b.terms(), **caught | heaps) == found
@@ -150,48 +182,49 @@ def test_a_runtime_needs_checks_in_each_member_that_is_not_excused(members, name
 
 
 ROOT, TAG = Path("/project"), "asan-O0/1"
-SOURCE = Input("0123456789ab", ROOT / "a.c")
-STAMP = Stamp(
-    tag=TAG,
-    file="a.c",
-    source=SOURCE.path,
-    folder=ROOT,
-    inputs=(SOURCE.short,),
-    suspect=False,
-    facts="",
-    flags=(),
-)
-EDITED = {"digests": {SOURCE.path: "edited"}}
+INPUTS = [Input(name * 4, ROOT / name) for name in ("a.c", "b.c")]
+READ = tuple(each.short for each in INPUTS)
+EMPTY = {"file": "", "folder": ROOT, "suspect": False, "facts": "", "flags": ()}
+STAMPS = [Stamp(tag=TAG, source=each.path, inputs=READ, **EMPTY) for each in INPUTS]
+DIGESTS = {each.path: each.digest for each in INPUTS}
+EDITED = {"digests": dict.fromkeys(DIGESTS, "edited")}
+
+
+def own_build(*units, unread=(), **now):
+    """A build with ASan as its main tool, and without UBSan."""
+    lack = Unchecked(GapKind.WEAKENED, "no UBSan")
+    main = Inspection(tool=TOOLS["asan"], units=units)
+    own = OwnBuildAttempt(
+        role=Role.CONTROL,
+        stamps=[("tests", Stamps(objects={*STAMPS}, inputs={*INPUTS}, tags={TAG}))],
+        today=Today(**{"tag": TAG, "root": ROOT, "digests": DIGESTS} | now),
+        inspections=(main, replace(main, tool=TOOLS["ubsan"], needed=False, otherwise=lack), main),
+        units=units,
+        unread=unread,
+    )
+    return b.judged(b.program(), own, terms=b.terms("asan+ubsan"))
 
 
 @b.table(
-    ({}, ASAN, "passed", ["unwatched", "weakened"]),
-    ({}, NONE, "error", []),
-    ({"tag": "tsan-O0/1"}, ASAN, "error", []),
-    ({"outdated": {STAMP: "Makefile"}}, ASAN, "error", []),
-    (EDITED, ASAN, "error", []),
-    (EDITED | {"compiled": {SOURCE}}, ASAN, "passed", ["unwatched", "weakened"]),
-    (
-        EDITED | {"rewritten": {SOURCE.path}},
-        ASAN,
-        "passed",
-        ["maybe-stale", "unwatched", "weakened"],
-    ),
-    ({"digests": {SOURCE.path: None}}, ASAN, "passed", ["maybe-stale", "unwatched", "weakened"]),
+    ({}, "passed", ["weakened"]),
+    ({"tag": "tsan-O0/1"}, "error", []),
+    ({"outdated": dict.fromkeys(STAMPS, "Makefile")}, "error", []),
+    (EDITED, "error", []),
+    (EDITED | {"compiled": {*INPUTS}}, "passed", ["weakened"]),
+    (EDITED | {"rewritten": {*DIGESTS}}, "passed", ["maybe-stale", "weakened"]),
+    ({"digests": dict.fromkeys(DIGESTS)}, "passed", ["maybe-stale", "weakened"]),
 )
-def test_a_projects_own_build_must_be_fresh_and_have_the_main_tool(now, checks, status, found):
-    built, lack = (unit(tools=checks, checks=checks),), Unchecked(GapKind.WEAKENED, "no UBSan")
-    stamps = Stamps(objects=frozenset({STAMP}), inputs=frozenset({SOURCE}), tags=frozenset({TAG}))
-    own = OwnBuildAttempt(
-        role=Role.CONTROL,
-        stamps=[("tests", stamps)],
-        today=Today(**{"tag": TAG, "root": ROOT, "digests": {SOURCE.path: SOURCE.digest}} | now),
-        inspections=(
-            Inspection(tool=TOOLS["asan"], units=built),
-            Inspection(tool=TOOLS["ubsan"], units=built, needed=False, otherwise=lack),
-        ),
-        units=built,
-        unread=(Unchecked(GapKind.UNWATCHED, "it is stripped"),),
-    )
-    record = b.judged(b.program(), own, terms=b.terms("asan+ubsan"))
+def test_a_projects_own_build_must_be_fresh(now, status, found):
+    record = own_build(unit(tools=ASAN, checks=ASAN), unit(name="b.c"), **now)
     assert (record.status, b.gap_kinds(record)) == (status, found)
+
+
+def test_a_projects_own_build_needs_the_main_tool_and_a_unit_without_it_is_a_gap():
+    plain, checked = unit(name="b.c", tools=NONE), unit(tools=ASAN, checks=ASAN)
+    assert own_build(plain).status == "error"
+    assert b.gap_kinds(own_build(plain, checked)) == ["unchecked-code", "weakened"]
+
+
+def test_what_could_not_be_read_of_a_projects_own_build_is_a_gap():
+    unread = (Unchecked(GapKind.UNWATCHED, "it is stripped"),)
+    assert "unwatched" in b.gap_kinds(own_build(unit(tools=ASAN, checks=ASAN), unread=unread))

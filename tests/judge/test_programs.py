@@ -55,6 +55,8 @@ def test_a_build_must_end_as_expected(attempt, status):
     (seen(FREED, code=1), {"finding": FREED.kind}, "wrong-exit"),
     (seen(FREED, code=1), {"finding": FREED.kind, "only_finding": True}, "passed"),
     (seen(), {"finding": FREED.kind, "only_finding": True}, "missed"),
+    (seen(stdout=b"1\r\n2\r\n"), {"stdout": b"1\n2\n"}, "passed"),
+    (seen(stdout=b"\n"), {"stdout": b""}, "wrong-output"),
 )
 def test_a_run_must_be_checked_and_end_as_expected(run, wanted, status):
     assert case_of(program(run, **wanted)).status == status
@@ -80,6 +82,7 @@ def test_a_known_entry_accepts_only_what_it_names(entry, finding, status):
     ([seen(LEAK), seen(code=-6)], "crash", False),
     ([seen(code=-6), seen(code=1), seen()], "wrong-exit", True),
     ([UNCHECKED, seen(OVERFLOW)], "finding", True),
+    ([UNCHECKED, seen(LEAK, ending=Ending.TIMEOUT)], "timeout", True),
 )
 def test_the_gravest_run_speaks_and_a_tolerated_one_hides_no_other(runs, status, red):
     case = case_of(program(*runs, repeated=True), known=ACCEPTED, tolerate=["crash"])
@@ -121,6 +124,18 @@ def test_two_sides_must_agree_or_leave_a_gap(attempt, rounds, failure, status, g
     other = Comparison(here="O2", there="O0", rounds=tuple(rounds), failure=failure)
     record = b.judged(replace(attempt, comparison=other), known=ACCEPTED)
     assert (record.cases[0].status, b.gap_kinds(record)) == (status, ["output-not-compared"] * gap)
+
+
+def test_output_counts_as_compared_only_beside_an_expectation_or_another_side():
+    other = Comparison(here="O2", there="O0", rounds=((ONE, ONE),))
+    every = (program(), program(stdout=b""), program(comparison=other))
+    assert [case_of(each).facts.compared for each in every] == [False, True, True]
+
+
+def test_a_compiler_that_was_watched_and_gave_up_makes_no_entry_stale():
+    unbuilt = program(id="b.c", failure=b.REJECTED, compilations=(seen(LEAK),))
+    excuses = {"known": [b.known(LEAK), b.known(FREED)], "tolerate": ["build-error"]}
+    assert b.judged(program(), unbuilt, **excuses).status == "passed"
 
 
 def test_only_a_steady_difference_is_run_again_up_to_five_times():

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.quick
 
 DOUBTED, VACUOUS = replace(WRONG, doubt="it may be false"), replace(RIGHT, vacuous="always UB")
 CUT_OFF, STRIPPED = Answer(said=Said.CUT_OFF), replace(OPEN, relies_on="nsw")
-DIFFERS = BothSides(difference="it returns 1, not 2")
+DIFFERS, LATE = BothSides(difference="it returns 1, not 2"), replace(LIMITED, timed_out=True)
 
 
 @b.table(
@@ -56,6 +56,8 @@ def test_only_a_proof_without_limits_is_verified(attempt, status):
     (function(LIMITED, RIGHT), "verified"),
     (function(LIMITED, OPEN), "partial"),
     (function(LIMITED, WRONG), "failed"),
+    (function(SLOW, LIMITED, SLOW), "timeout"),
+    (function(SLOW, SLOW.limited("a loop was cut")), "timeout"),
 )
 def test_verified_in_steps_needs_an_unbroken_chain(attempt, status):
     assert case_of(attempt).status == status
@@ -92,21 +94,35 @@ def test_a_counterexample_to_a_lone_function_stands_if_an_open_step_can_explain_
     (function(SLOW), WRONG.reason, "timeout"),
     (function(WRONG, id="a.c::g"), WRONG.reason, "failed"),
     (function(obstacle="it is not defined", undefined=True), "error", "error"),
+    (function(ran=b.THOROUGH), WRONG.reason, "passed"),
+    (function(ran=BothSides()), WRONG.reason, "skipped"),
 )
 def test_a_suppression_holds_for_its_own_result_or_a_milder_one(attempt, subject, status):
     assert case_of(attempt, suppressions={"a.c::f": b.suppression(subject)}).status == status
 
 
 @b.table(
-    *((function(answer), False) for answer in (RIGHT, SLOW, replace(LIMITED, timed_out=True))),
+    *((function(answer), False) for answer in (RIGHT, SLOW, LATE)),
     *((function(answer), True) for answer in (LIMITED, VACUOUS, replace(OPEN, timed_out=True))),
     (function(SLOW, RIGHT, across(SLOW)), False),
     (function(SLOW, RIGHT, across(OPEN)), True),
     (function(ran=b.THOROUGH), False),
     (function(gone=True), True),
+    (function(SLOW, replace(CUT_OFF, loops_cut=True), across(SLOW)), False),
+    # A partial proof of the whole speaks, unless the steps leave out only inter-procedural ones.
+    (function(LIMITED, RIGHT, across(LATE)), False),
+    (function(LIMITED, RIGHT, across(LATE, inlined=True)), True),
+    (function(LIMITED, LIMITED, across(SLOW)), True),
+    (function(LIMITED, across(SLOW)), True),
 )
 def test_a_curated_list_demands_a_proof_unless_time_ran_out(attempt, fails):
     assert (case_of(attempt).fails, case_of(attempt, curated=True).fails) == (False, fails)
+
+
+def test_the_entry_for_one_difference_holds_for_another_and_in_a_curated_list():
+    entries = {"a.c::f": b.suppression(case_of(function(ran=DIFFERS)).proof.alive2_output_hash)}
+    another = function(ran=BothSides(difference="it returns 3, not 4"))
+    assert not case_of(another, suppressions=entries, curated=True).is_red
 
 
 def test_a_listed_function_that_is_not_defined_fails_its_cell():
@@ -119,6 +135,7 @@ def test_a_function_that_was_neither_proved_nor_run_thoroughly_is_a_gap():
         function(RIGHT, id="proved", ran=unrun),
         function(WRONG, id="wrong", ran=shallow),
         function(LIMITED, id="thorough", ran=b.THOROUGH),
+        function(LIMITED, id="not-asked-to-run"),
         function(LIMITED, id="shallow", ran=shallow),
         replace(function(SLOW, ran=unrun), proof=replace(function().proof, plain="b()")),
     )

@@ -46,6 +46,9 @@ def step(test, **more):
     ([SKIPPED], "skipped"),
     ([says("skipped", SKIPPED)], "skipped"),
     ([], "missing"),
+    ([says("passed", judged(A, minimum=2))], "failed"),
+    ([judged(A, Halt(why="interrupted"), minimum=2)], "error"),
+    ([FIRST, says("passed", part(2, cases=("b.c",)))], "error"),
 )
 def test_a_stored_status_is_not_trusted_and_a_pass_hides_nothing(records, state):
     assert merged(*records).state == state
@@ -60,6 +63,7 @@ def test_a_stored_status_is_not_trusted_and_a_pass_hides_nothing(records, state)
     ([FIRST, part(2, ABSENT)], [], "incomplete"),
     ([PASSED, FIRST], [Shard(2, 2)], "incomplete"),
     ([PASSED], [Shard(2, 2)], "incomplete"),
+    ([part(1, ABSENT)], [Shard(1, 2)], "skipped"),
 )
 def test_every_shard_must_be_there(records, planned, state):
     assert merged(*records, planned=planned).state == state
@@ -92,6 +96,7 @@ def test_the_rules_of_the_whole_apply_to_the_shards_together(first, second, keys
     ([A], [B], [IDLE], {"minimum": 2}),
     ([A, lines_reached(1)], [B, lines_reached(2, 3)], [B, lines_reached(2)], {"min_coverage": 75}),
     ([A], [BAD], [B], KNOWN),
+    ([A, lines_reached(1)], [B, lines_reached(2)], [B], {"min_coverage": 50}),
 )
 def test_the_worst_copy_of_a_shard_counts(first, better, worse, keys):
     copies = [part(2, *each, **keys) for each in (better, worse, better)]
@@ -140,6 +145,9 @@ def at(*revisions):
     ([PASSED, says("skipped", SOAKED)], {"release": True, "matrix": [SOAK]}, True),
     ([replace(SOAKED, facts=None)], {"plan": plan(SOAK, event="release")}, True),
     ([PASSED], {"plan": plan(CELL, event="release")}, False),
+    ([], {"release": True}, True),
+    ([PASSED], {"plan": plan(SOAK, event="release")}, True),
+    ([PASSED], {"plan": Plan(None, (Owed(CELL, profile="soak"),))}, False),
 )
 def test_the_gate_is_green_only_on_all_that_is_owed(records, keys, red):
     assert gate.judge(Reading(records), **keys).is_red == red

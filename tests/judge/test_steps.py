@@ -68,6 +68,17 @@ def test_a_test_is_judged_by_its_runner_and_its_findings(result, wanted, own, te
     (step(announced=3, listed=["t"]), "passed"),
     (step(SKIPPED, reported("t"), listed=["t"], left=["step-1::u"]), "passed"),
     (step(OK, wrong_compiler="CC is gcc", uses={"t": [Use.EXACT]}), "passed"),
+    (
+        step(
+            FAILED,
+            found=[(FREED, "t", True)],
+            run=seen(FREED, stopped=True, code=1),
+            is_a_runner=False,
+            **expecting(finding=FREED.kind),
+        ),
+        "failed",
+    ),
+    (step(OK, FAILED, obstacle="its report is torn", **expecting(exit=1)), "error"),
 )
 def test_a_step_passes_only_if_it_and_all_its_tests_are_accounted_for(attempt, status):
     assert judged(attempt).status == status
@@ -83,6 +94,32 @@ def test_a_step_that_a_known_finding_stopped_shows_nothing(run, fatal, one_ended
     attempt = step(OK, found=[(FREED, None, fatal)], run=run, one_ended=one_ended)
     record = judged(attempt, known=[b.known(FREED, case="step-1")])
     assert (b.statuses(record), b.gap_kinds(record)) == (statuses, CUT * fatal)
+
+
+def test_a_known_finding_that_stopped_a_step_excuses_no_failed_test():
+    attempt = step(FAILED, found=[(FREED, None, True)], run=seen(), one_ended=False)
+    assert b.statuses(judged(attempt, known=ACCEPTED))["step-1::t"] == "failed"
+
+
+@b.table(("step-1::t[1]", "finding"), ("step-1::t*", "known"))
+def test_an_entry_with_the_exact_name_of_a_test_is_no_glob(pattern, other):
+    found = [(LEAK, "t[1]", False), (LEAK, "t1", False)]
+    attempt = step(reported("t[1]"), reported("t1"), found=found)
+    own, *tests = judged(attempt, known=[b.known(LEAK, case=pattern)]).cases
+    assert [test.status for test in tests] == [other, "known"]
+    assert (own.is_red, own.findings) == (other == "finding", ())
+
+
+@b.table(
+    (reported("t"), [], True),
+    (SKIPPED, [], False),
+    (reported("t", "failed", started=False), [], False),
+    (FAILED, [(FREED, "t", True)], False),
+)
+def test_only_a_test_that_ran_to_its_end_can_make_an_entry_stale(test, found, stale):
+    entries = [b.known(LEAK, case="step-1::t")]
+    record = judged(step(OK, test, found=found), known=entries)
+    assert any("stale" in reason for reason in record.reasons) == stale
 
 
 STOPPING = {"found": [(FREED, "t", True)], "unaccounted": {"ctest": 5}}
