@@ -77,7 +77,8 @@ def test_a_failure_outranks_an_error(failing):
     ([GOOD, HALT, ABSENT], {}),
     ([BuildAttempt(id="sources")], {"cases": ("a.c",)}),
     ([GOOD, SKIPPED], {"deny": ["not-run"]}),
-    ([GOOD, Generation(made=9, passed_over=5)], {}),
+    ([GOOD, Generation(made=9, passed_over=0, telling=0)], {}),
+    ([GOOD, Generation(made=9, passed_over=5, telling=1)], {}),
     ([GOOD, Measurement(coverage={})], {"min_coverage": 0}),
 )
 def test_too_little_evidence_is_an_error(given, keys):
@@ -92,7 +93,7 @@ def test_too_little_evidence_is_an_error(given, keys):
     ([GOOD, b.rejection(id="r.c"), UNBUILT], {"tolerate": ["build-error"]}, []),
     ([BAD], {"known": [b.known(LEAK)]}, []),
     ([b.function(b.LIMITED, ran=b.THOROUGH)], {}, []),
-    ([GOOD, Generation(made=10, passed_over=5)], {}, []),
+    ([GOOD, Generation(made=10, passed_over=5, telling=1)], {}, []),
     ([GOOD, Measurement(coverage={}, seconds=9)], {}, []),
     ([program(gaps=(Unchecked(GapKind.WEAKENED, "a flag"),))], {}, ["weakened"]),
 )
@@ -115,9 +116,8 @@ def test_a_minimum_holds_for_whole_cells_only(demand, more, keys, status):
     assert judged(GOOD, SKIPPED, b.lines_reached(1, 2), *more, **demand | keys).status == status
 
 
-@pytest.mark.xfail(strict=True, reason="nothing says that a measurement is owed")
 def test_min_coverage_without_a_measurement_is_an_error():
-    assert judged(GOOD, min_coverage=80).status == "error"
+    assert judged(GOOD, min_coverage=80, terms=b.terms()).status == "error"
 
 
 @b.table((5, "passed"), (5.1, "failed"))

@@ -29,7 +29,8 @@ def unit(**more):
 
 def process(**more):
     return Process(
-        **{"pid": 1, "program": "program", "sanitized": True, "checked_leaks": True} | more
+        **{"pid": 1, "program": "program", "sanitized": True, "checked_leaks": True, "ended": True}
+        | more
     )
 
 
@@ -92,16 +93,27 @@ UNCHECKED = process(checked_leaks=False)
 
 
 @b.table(
-    (b.terms(), [process(), process(sanitized=False, own_malloc=True)], ""),
-    (b.terms("none"), [process(own_malloc=True)], ""),
-    (b.terms(), [process(own_malloc=True), process()], "own-allocator:denied"),
+    (b.terms(), [process(), process(sanitized=False, own_malloc="heap.c")], ""),
+    (b.terms("none"), [process(sanitized=False, tested=True, code=-6)], "cut-short"),
+    (b.terms("none"), [process(sanitized=False, code=-6)], ""),
+    (b.terms(), [process(fault=11)], "handled-fault"),
+    (b.terms(), [process(fault=11, died=True)], ""),
+    (b.terms("ubsan", detect_leaks="0"), [process(ended=False)], "cut-short"),
+    (b.terms("ubsan", detect_leaks="0"), [process(ended=False, code=-9)], "cut-short"),
+    (b.terms("ubsan", detect_leaks="0"), [process(ended=False, code=0)], ""),
+    (b.terms("ubsan", detect_leaks="0"), [process(ended=False, stopped=True)], ""),
+    (b.terms("valgrind"), [process(replaced=True)], "cut-short"),
+    (b.terms(exitcode="0"), [process(confined=True)], "unwatched:denied"),
+    (b.terms(), [process(own_malloc="heap.c"), process()], "own-allocator:denied"),
     (b.terms(), [process(confined=True)], "unwatched"),
     (b.terms(), [process(witnessed=False)], "unwatched"),
     (b.terms(), [process(witnessed=False, sanitized=False)], "unwatched:allowed"),
     (b.terms(), [process(witnessed=False), process()], "cut-short"),
     (b.terms(), [process(witnessed=False, sanitized=False), process()], "cut-short:allowed"),
     (b.terms(), [UNCHECKED], "no-leak-check"),
-    (b.terms(), [replace(UNCHECKED, died=True), replace(UNCHECKED, replaced=True)], ""),
+    (b.terms(), [replace(UNCHECKED, died=True)], ""),
+    (b.terms(), [replace(UNCHECKED, replaced=True)], "no-leak-check"),
+    (b.terms(), [replace(UNCHECKED, replaced=True, forked=True)], ""),
     (b.terms(detect_leaks="0"), [UNCHECKED], ""),
     (b.terms("valgrind"), [UNCHECKED], ""),
     (b.terms("lsan"), [UNCHECKED], "no-leak-check:denied"),
@@ -109,7 +121,7 @@ UNCHECKED = process(checked_leaks=False)
     (b.terms(), [process(log=""), process()], "weakened"),
     (b.terms(), [process(hooks=("poison_heap=0",))], "weakened"),
     (b.terms(), [process(options=("poison_heap=0",))], "weakened"),
-    (b.terms(), [process(hooks=("poison_heap=0",), options=("poison_heap=1",))], ""),
+    (b.terms(), [process(hooks=("report_bugs=0",), options=("report_bugs=1",))], ""),
     (b.terms(poison_heap="0"), [process(options=("poison_heap=0",))], ""),
     (b.terms(), [process(options=("ignore_noninstrumented_modules=no",))], ""),
     (b.terms(), [process(options=("ignore_noninstrumented_modules=1",))], "weakened"),
@@ -153,14 +165,15 @@ def test_all_that_was_built_and_ran_is_looked_at(given, kinds):
 
 @b.table(
     (b.FREED, process(), "own-allocator own-allocator:denied"),
-    (b.FREED, process(own_malloc=True), "own-allocator:denied"),
-    (replace(b.FREED, kind="use-after-poison"), None, "own-allocator:denied"),
+    (b.FREED, process(own_malloc="heap.c"), "own-allocator own-allocator:denied"),
+    (replace(b.FREED, kind="use-after-poison"), None, "own-allocator own-allocator:denied"),
+    (replace(b.FREED, kind="use-after-poison", file="a.rs"), None, ""),
     (replace(b.FREED, report="in __rust_dealloc"), None, ""),
 )
 def test_only_a_bug_that_is_caught_in_a_heap_lifts_that_heaps_gap(finding, where, found):
     others = replace(b.LEAK, report="in __rust_alloc"), replace(b.FREED, fingerprint="other")
     run = b.seen(finding, *others, found_in={"freed": where})
-    caught = vars(Inventory.of_control("control", run, finding.kind))
+    caught = vars(Inventory.of_control(run, finding.kind))
     heaps = {"units": (unit(own_allocator=True),), "unseen_rust_heaps": ("runtime",)}
     assert gaps(b.terms(), **caught | heaps) == found
 
@@ -208,7 +221,7 @@ def own_build(*units, unread=(), **now):
 @b.table(
     ({}, "passed", ["weakened"]),
     ({"tag": "tsan-O0/1"}, "error", []),
-    ({"outdated": dict.fromkeys(STAMPS, "Makefile")}, "error", []),
+    ({"left_over": dict.fromkeys(STAMPS, "Makefile")}, "error", []),
     (EDITED, "error", []),
     (EDITED | {"compiled": {*INPUTS}}, "passed", ["weakened"]),
     (EDITED | {"rewritten": {*DIGESTS}}, "passed", ["maybe-stale", "weakened"]),

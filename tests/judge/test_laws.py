@@ -111,7 +111,7 @@ TESTS = mostly(
     *(("passed", USUAL, (LEAK, False)), ("crash", USUAL, (FREED, True))),
     *(("passed", PLANTED, None), ("failed", Expectation(skip="it is slow"), None)),
 )
-FAULTS = mostly([{}] * 9, {"obstacle": "its report is torn"}, {"unaccounted": {"ctest": 1}})
+FAULTS = mostly([{}] * 9, {"obstacle": "its report is torn"}, {"unaccounted": {"ctest": [1]}})
 
 
 @st.composite
@@ -369,12 +369,17 @@ COUNTEREXAMPLES = {
         None,
         {"terms": b.terms("lsan")},
     ),
-    "a known entry names a test that is gone": (
-        [b.step(RAN, left=["step-1::t1"]), b.step(OTHER, left=["step-1::t0"])],
-        [b.step(RAN, OTHER)],
-        {"known": [b.known(LEAK, case="step-1::gone")]},
-    ),
 }
+
+
+@pytest.mark.parametrize(("name", "state"), [("gone", "failed"), ("t1", "passed")])
+def test_shards_know_together_whether_the_test_of_an_entry_exists(name, state):
+    keys = {"known": [b.known(LEAK, case=f"step-1::{name}")]}
+    first, second = (
+        b.step(RAN, left=["step-1::t1"]),
+        b.step(OTHER, found=[(LEAK, "t1", False)] * (name == "t1")),
+    )
+    assert b.merged(b.part(1, first, **keys), b.part(2, second, **keys)).state == state
 
 
 @pytest.mark.xfail(strict=True, reason="each shard applies a rule of the whole cell to its share")

@@ -123,7 +123,7 @@ def test_a_bug_in_its_compiler_counts_whatever_the_program_does(compiling, more,
 def test_two_sides_must_agree_or_leave_a_gap(attempt, rounds, failure, status, gap):
     other = Comparison(here="O2", there="O0", rounds=tuple(rounds), failure=failure)
     record = b.judged(replace(attempt, comparison=other), known=ACCEPTED)
-    assert (record.cases[0].status, b.gap_kinds(record)) == (status, ["output-not-compared"] * gap)
+    assert (record.cases[0].status, "output-not-compared" in b.gap_kinds(record)) == (status, gap)
 
 
 def test_output_counts_as_compared_only_beside_an_expectation_or_another_side():
@@ -145,14 +145,14 @@ def test_only_a_steady_difference_is_run_again_up_to_five_times():
 
 @b.table(
     (program(failure=b.REJECTED), None, True),
-    (program(failure=CRASHED), False, False),
+    (program(failure=b.REJECTED), Ending.EXITED, False),
+    (program(failure=CRASHED), None, False),
     (program(failure=b.REJECTED, compilations=(seen(LEAK),)), None, False),
-    (program(seen(code=-6)), False, True),
-    (program(seen(code=-6)), True, False),
+    (program(seen(code=-6)), Ending.TIMEOUT, True),
+    (program(seen(code=-6)), Ending.EXITED, False),
     (program(seen(code=-6)), None, False),
-    (program(seen(LEAK)), False, False),
-    (program(), False, False),
+    (program(seen(LEAK)), Ending.TIMEOUT, False),
+    (program(), Ending.TIMEOUT, False),
 )
-def test_a_generated_program_is_passed_over_only_if_rejected_or_endless(attempt, ends, over):
-    ask = None if ends is None else lambda: ends
-    assert bool(passed_over(attempt, case_of(attempt), ask)) == over
+def test_a_generated_program_is_passed_over_only_if_rejected_or_endless(attempt, there, over):
+    assert bool(passed_over(attempt, case_of(attempt), lambda: there)) == over

@@ -107,7 +107,6 @@ def test_shards_that_dealt_out_different_cases_are_an_error():
     assert merged(part(1, A, every=("a.c", "b.c")), part(2, B, every=("b.c",))).state == "error"
 
 
-@pytest.mark.xfail(strict=True, reason="a halted shard without a list of cases seems finished")
 def test_a_shard_that_never_began_is_an_error_and_no_shortfall():
     assert merged(part(1, A, minimum=2), part(2, Halt(why="no clang"))).state == "error"
 
@@ -155,4 +154,4 @@ def test_the_gate_is_green_only_on_all_that_is_owed(records, keys, red):
 
 def test_an_unreadable_record_is_red_and_a_narrowed_one_is_not():
     assert gate.judge(Reading([PASSED], unreadable=[("results.json", "torn")])).word == "FAILED"
-    assert gate.judge(Reading([PASSED], partial=["u"])).word == "PASSED"
+    assert gate.judge(Reading([PASSED], partial=[PASSED])).word == "PASSED"

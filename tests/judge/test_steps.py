@@ -1,5 +1,7 @@
 """A step of a project, and its tests."""
 
+from dataclasses import replace
+
 import pytest
 
 from judge import builders as b
@@ -58,7 +60,7 @@ def test_a_test_is_judged_by_its_runner_and_its_findings(result, wanted, own, te
     (step(run=seen(code=1), wrong_compiler="CC is gcc"), "error"),
     (step(OK, obstacle="its report is torn"), "error"),
     (step(OK, listed=["ok", "t"]), "error"),
-    (step(OK, unaccounted={"ctest": 1}), "error"),
+    (step(OK, unaccounted={"ctest": [1]}), "error"),
     (step(OK, uses={"cases[0]": []}), "error"),
     (step(OK, uses={"t": [Use.EXACT]}, earlier=(step(OK, uses={"t": [Use.LOOSE]}),)), "error"),
     (step(SKIPPED), "error"),
@@ -122,15 +124,17 @@ def test_only_a_test_that_ran_to_its_end_can_make_an_entry_stale(test, found, st
     assert any("stale" in reason for reason in record.reasons) == stale
 
 
-STOPPING = {"found": [(FREED, "t", True)], "unaccounted": {"ctest": 5}}
+STOPPING = {"found": [(FREED, "t", True)], "unaccounted": {"ctest": [5]}}
 
 
 def test_the_tests_that_a_finding_kept_from_running_in_its_process_are_a_gap():
-    record = judged(step(FAILED, **STOPPING, sharing=["ctest"], **expecting(finding=FREED.kind)))
-    assert (record.status, b.gap_kinds(record)) == ("passed", CUT * 2)
+    one = step(
+        reported("t", "crash"), **STOPPING, sharing=["ctest"], **expecting(finding=FREED.kind)
+    )
+    assert (judged(one).status, b.gap_kinds(judged(one))) == ("passed", CUT * 2)
+    assert judged(replace(one, unaccounted={"ctest": [5, 2]})).status == "error"
 
 
-@pytest.mark.xfail(strict=True, reason="any fatal finding excuses every test without a result")
 def test_a_finding_excuses_no_lost_test_of_another_process():
     assert judged(step(FAILED, **STOPPING, **expecting(finding=FREED.kind))).status == "error"
 

@@ -76,7 +76,7 @@ def test_an_included_program_does_not_stand_for_the_generated_ones(project):
 def test_a_generated_program_that_failed_runs_until_it_passes(project, found_by):
     project.write("bug.h", USE_AFTER_FREE)
     script = f"""[ $1 = 5 ] && echo '#include "bug.h"' || echo '{CLEAN}'"""
-    generating(project, script, 'flags = "-I."', count=1)
+    generating(project, script, 'flags = ["-I."]', count=1)
     assert project.run("t", "--seed", "5", *found_by).status == "failed"
     project.write("make", f"#!/bin/sh\necho '{CLEAN}'\n")
     assert project.run("t", "--seed", "9").status == "failed"
@@ -103,10 +103,7 @@ def test_the_report_knows_which_cells_there_should_be(project):
     done = project.cli("report")
     assert done.returncode == 0
     assert "PASSED IN PART 1 cell: 1 passed; it covers 1 of this host's 2" in done.stdout
-    assert (
-        f"no record yet: t-none-O1-t1-{HOST}"
-        in (project.root / "build/report/summary.md").read_text()
-    )
+    assert f"no record yet: t-none-O1-t1-{HOST}" in done.stdout
     project.write("t/a.c", "int main(void) { return 1; }")
     project.run("t-none-O0", "--only", "a.c")
     assert "has failed in a narrowed run since" in project.cli("report").stdout
@@ -131,8 +128,9 @@ def test_a_build_is_never_compared_with_itself(project, folder, status):
         [compilers.x]
         suffixes = ".x"
         emits = "llvm-ir"
+        stdout = true
         setup = [["sh", "-c", "sed s/N/{{axis.letter}}/ in > {folder}/made"]]
-        build = [["cp", "{folder}/made", "{{out}}"]]
+        build = [["cat", "{folder}/made", "{{src}}"]]
         """,
         sanitizer="none",
     )

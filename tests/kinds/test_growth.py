@@ -58,6 +58,25 @@ def test_each_leak_is_a_finding_with_its_stack(project, monkeypatch, sanitizer, 
 
 
 @pytest.mark.parametrize(
+    ("each_round", "text"),
+    [
+        ("static char space[1 << 28]; memset(space + round * 16384, 1, 16384);", "rose steadily"),
+        pytest.param("if (!fork()) _exit(0);", "that nobody waited for", marks=pytest.mark.slow),
+        pytest.param(
+            "if (!fork()) raise(SIGBUS); wait(0);", "died of SIGBUS", marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_what_no_counter_of_the_heap_shows(project, monkeypatch, each_round, text):
+    monkeypatch.setattr("sanmatrix.kinds.reliability.subject._MOST_OVERTIME", 0)
+    headers = "".join(f"#include <{n}.h>\n" for n in ("signal", "string", "sys/wait", "unistd"))
+    loop = f"for (long round = 0; !usleep(20000); round++) {{ {each_round} }}"
+    project.write("w.c", f"{headers}int main(void) {{ {loop} }}")
+    record = watched(project, watch='"w.c"')
+    assert [text in each.message for each in record.cases if each.fails] == [True]
+
+
+@pytest.mark.parametrize(
     ("command", "text"),
     [
         ('["sleep", "0.3"]', "must keep working"),

@@ -21,6 +21,7 @@ class Desk:
     def __init__(self, project):
         self.project = project
         self.results = project.root / "build" / "results"
+        self.cells = []
         project.programs()
 
     @staticmethod
@@ -33,7 +34,9 @@ class Desk:
         finding = Finding(tool="asan", kind="segv", file=id, line=7, fingerprint="f1")
         return self.case("finding", id, findings=(replace(finding, **more),))
 
-    def add(self, *cases, status=None, shard=None, into=None, cell=None, **more):
+    def add(
+        self, *cases, status=None, shard=None, into=None, cell=None, in_the_matrix=True, **more
+    ):
         axes = {"task": "t", "sanitizer": "asan", "opt": "O0", "threads": 1, "platform": "linux"}
         axes |= cell or {}
         name = "{task}-{sanitizer}-{opt}-t{threads}-{platform}".format(**axes)
@@ -45,6 +48,7 @@ class Desk:
             controls=[self.case(id="control/clean.c")],
         )
         record = replace(record, **more)
+        self.cells += [record.cell] if in_the_matrix else []
         folder = self.results / (into or record.label)
         files.write_json(folder / "results.json", encode(record))
         return record
@@ -55,8 +59,14 @@ class Desk:
 
     def passes(self, *words):
         root, green = self.project.root, True
+        matrix = load(root / "matrix.toml")
+        # The matrix has the cells of the records that were added.
+        like = matrix.cells[0]
+        matrix = replace(
+            matrix, grid=[*matrix.grid, *(replace(like, **vars(c)) for c in self.cells)]
+        )
         try:
-            report.main(Invocation(matrix=load(root / "matrix.toml"), words=words, cwd=root))
+            report.main(Invocation(matrix=matrix, words=words, cwd=root))
         except EvidenceError:
             green = False
         suites = ElementTree.fromstring(self.read("junit.xml"))

@@ -200,6 +200,6 @@ def test_a_record_of_no_cell_of_the_matrix_is_named(desk):
     desk.add(cell=vars(load(desk.project.root / "matrix.toml").cells[0].id))
     assert desk.passes()
     assert "no cell of the matrix" not in desk.said
-    desk.add(cell={"task": "renamed"})
+    desk.add(desk.bug(), cell={"task": "renamed"}, in_the_matrix=False)
     assert desk.passes()
-    assert "belong to no cell of the matrix: renamed-asan" in desk.said
+    assert "belong to no cell of the matrix, and do not count: renamed-asan" in desk.said

@@ -11,15 +11,21 @@ SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("msan", "lsan")]
 
 @pytest.mark.own_controls
 @pytest.mark.parametrize("end", [0, 1])
-@pytest.mark.parametrize("sanitizer", ["asan+ubsan", "tsan", *SLOW])
+@pytest.mark.parametrize("sanitizer", ["asan", "ubsan", "tsan", *SLOW])
 def test_the_controls_are_caught(project, tools, monkeypatch, sanitizer, end):
     """The options are added last, as a project's own script would add them."""
     monkeypatch.setenv("PATH", str(tools.llvm.prefix / "bin"), prepend=":")
-    added = "".join(f":{name}={ends[end]}" for name, ends in options.harmless().items())
-    usual = Executor.environment
+    # A runtime gives up after 20 options that are another's.
+    runtime = b"".join(path.read_bytes() for path in tools.llvm.runtimes(f"{sanitizer}*.a"))
+    own = {name: ends for name, ends in options.harmless().items() if name.encode() in runtime}
+    added = "".join(f":{name}={ends[end]}" for name, ends in own.items())
+    assert len(own) > 25
+    usual, variable = Executor.environment, f"{sanitizer.upper()}_OPTIONS"
 
     def environment(self, launch):
-        return {k: v + added * k.endswith("SAN_OPTIONS") for k, v in usual(self, launch).items()}
+        env = usual(self, launch)
+        others = {name: text for name, text in env.items() if not name.endswith("SAN_OPTIONS")}
+        return {**others, variable: env[variable] + added}
 
     monkeypatch.setattr(Executor, "environment", environment)
     project.write("t/a.c", CLEAN)

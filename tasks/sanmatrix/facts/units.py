@@ -66,8 +66,8 @@ class Process:
     program: str = ""
     argv: tuple[str, ...] = ()
     sanitized: bool = False
-    # Whether it runs a program under test, also in a cell with no sanitizer.
-    own: bool = False
+    # Whether its program is known to be under test, with or without a sanitizer.
+    tested: bool = False
     # Whether it has a note of its own, and whether it then limited itself and could write no more.
     witnessed: bool = True
     confined: bool = False
@@ -115,6 +115,10 @@ class Process:
     owned_leaks: set[int] = field(default_factory=set)
     # For another leak, the first of those whose blocks are linked with its own.
     leak_kin: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def own(self) -> bool:
+        return self.sanitized or self.tested
 
     @property
     def crash(self) -> str | None:

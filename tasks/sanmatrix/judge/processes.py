@@ -52,6 +52,10 @@ def _set_by_itself(process: Process, terms: Terms) -> Iterator[_Found]:
                 yield GapKind.WEAKENED, f"{source} sets the option {name}={value}", Level.SAID
 
 
+def _wraps(terms: Terms) -> bool:
+    return any(tool.wraps for tool in terms.sanitizer.tools)
+
+
 def _end(process: Process, terms: Terms, leaks: Level | None) -> Iterator[_Found]:
     """Yield what the way in which it ended leaves unchecked."""
     code, launcher = process.code, process.forked and process.replaced
@@ -68,7 +72,7 @@ def _end(process: Process, terms: Terms, leaks: Level | None) -> Iterator[_Found
             "it switched the leak check off" if process.ended else f"it {how} before the leak check"
         )
         yield GapKind.NO_LEAK_CHECK, what, leaks
-    elif process.replaced and any(tool.wraps for tool in terms.sanitizer.tools):
+    elif process.replaced and _wraps(terms):
         yield GapKind.CUT_SHORT, "it called exec, which loses what was seen until then", Level.SAID
     elif not (process.ended or process.replaced or process.stopped):
         if code is None:
@@ -120,7 +124,8 @@ def gaps(
             programs.setdefault((case, process.program), []).append(process)
     checked = any(process.checked_leaks or process.died for _, process in processes)
     level = Level.DENIED if sanitizer.having(Trait.ONLY_LEAKS) and not checked else Level.SAID
-    leaks = level if options.is_on(terms.options["detect_leaks"]) else None
+    checks = options.is_on(terms.options["detect_leaks"]) and not _wraps(terms)
+    leaks = level if checks else None
     noted = {process.program for _, process in processes if process.witnessed}
     for (case, program), every in programs.items():
         hits: dict[_Found, list[Process]] = {}

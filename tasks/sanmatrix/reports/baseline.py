@@ -45,6 +45,8 @@ def _in_todays_terms(before: Sequence[Record], now: Sequence[Record]) -> dict[st
 
 def compare(before: Sequence[Record], now: Sequence[Record]) -> Changes:
     old_runs, runs, seen_before, seen_now = Runs(before), Runs(now), _seen(before), _seen(now)
+    renamed = _in_todays_terms(before, now)
+    seen_before, seen_now = seen_before | renamed.keys(), seen_now | {*renamed.values()}
     changes = Changes()
     for bug in problems.found_in(now):
         if bug.fingerprint not in seen_before:

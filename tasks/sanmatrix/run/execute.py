@@ -231,7 +231,7 @@ class Executor:
             each.code = done.code
         source_of = functools.cache(symbols.source_of)
         for each in processes:
-            each.own = each.sanitized or each.program in tested
+            each.tested = each.program in tested
             each.stopped = done.ending is not Ending.EXITED and not each.crash
             if each.own_malloc and self._symbolizer:
                 source = source_of(self._symbolizer, each.own_malloc, "malloc")

@@ -117,8 +117,8 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     wrapped = any(tool.wraps for tool in build.target.sanitizer.tools)
     known = {each.unit.name for each in binaries}
     for test in tests:
-        test.own |= _shown(build, test.program) in known
-    own = tuple(p for p in tests if p.sanitized or (wrapped and p.own))
+        test.tested = _shown(build, test.program) in known
+    own = tuple(p for p in tests if p.sanitized or (wrapped and p.tested))
     kept = set(copies.values())
     return Sample(
         seen=replace(seen, processes=tests),

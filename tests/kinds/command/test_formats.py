@@ -2,9 +2,9 @@
 
 import pytest
 
-from sanmatrix.commands.invocation import StepCall
 from sanmatrix.errors import EvidenceError
 from sanmatrix.kinds.command.runners import junit, tap
+from sanmatrix.kinds.command.runners.base import StepCall
 from sanmatrix.kinds.command.runners.libtest import Libtest
 from sanmatrix.kinds.command.runners.pytest import Pytest
 

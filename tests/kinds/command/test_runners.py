@@ -88,6 +88,7 @@ def test_rusts_runners(suite, install, runner):
         )
     record = project.run()
     assert {n: s for n, s in of_tests(record).items() if s != "skipped"} == wanted
+    assert list(of_tests(record).values()).count("skipped") == 1
     assert "it is wrong" in case(record, "step-1::fails").detail
     assert why(record) == "failing cases: 2 finding, 1 failed"
     record, ran = rerun(project, "--only", "sound")
