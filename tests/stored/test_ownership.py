@@ -56,6 +56,7 @@ def test_a_foreign_file_stops_the_command_with_its_name_and_the_cure(small, name
 
 @pytest.mark.quick
 def test_another_tools_lcov_beside_our_report_is_not_ours(small):
+    small.copy("stored/second-release/project")
     second = DATA / "stored/second-release/records"
     for _ in range(2):
         assert "lines reached" in small.cli("report", str(second)).stdout
