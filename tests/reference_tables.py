@@ -22,7 +22,6 @@ sys.path.insert(0, str(REPOSITORY / "tasks"))
 from sanmatrix import files  # noqa: E402
 from sanmatrix.commands.arguments import Parser, parser_for  # noqa: E402
 from sanmatrix.diagnose import conflicts  # noqa: E402
-from sanmatrix.facts.gaps import MEANINGS, GapKind  # noqa: E402
 from sanmatrix.kinds import KINDS  # noqa: E402
 from sanmatrix.kinds.alive2 import caveats  # noqa: E402
 from sanmatrix.kinds.reliability.sampling import RESOURCES  # noqa: E402
@@ -128,11 +127,6 @@ def commands():
         yield from ((f"`{command} {n[1:]}", text) for n, text in _arguments(_parser_of(command)))
 
 
-def gaps():
-    yield "Kind", "Meaning"
-    yield from ((f"`{kind}`", MEANINGS[kind]) for kind in GapKind)
-
-
 def tools():
     languages = {"c": "C", "c++": "C++", "ir": "IR", "rust": "Rust"}
     systems = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
@@ -144,12 +138,6 @@ def tools():
             ", ".join(text for name, text in languages.items() if name in tool.languages),
             ", ".join(text for name, text in systems.items() if name not in tool.absent),
         )
-
-
-def irsan_families():
-    yield "Family", "Kind", "Name", "Checks"
-    for kind, name in sanitizers._FAMILIES.items():
-        yield name.removeprefix("ir-").title(), f"`{kind}`", f"`{name}`", constructs.FAMILIES[kind]
 
 
 def account():
@@ -200,9 +188,7 @@ TABLES = {
     "known keys": partial(schema_keys, "known"),
     "options": options,
     "commands": commands,
-    "gaps": gaps,
     "sanitizers": tools,
-    "irsan families": irsan_families,
     "account": account,
     "proved constructs": proved_constructs,
     "conflicts": conflict_options,

@@ -368,10 +368,8 @@ class Harness:
                 shutil.rmtree(launch.scratch, ignore_errors=True)
             if program.until_failure and case.status is not Status.PASSED:
                 break
-        (case, launch, seen), replay = (
-            min(first.values(), key=lambda each: runs.gravity(each[0])),
-            None,
-        )
+        case, launch, seen = min(first.values(), key=lambda each: runs.gravity(each[0]))
+        replay = None
         if program.keep or case.status is not Status.PASSED:
             kept.logs(launch, seen.finished)
             replay = kept.replay(self.executor, launch, product)
@@ -412,10 +410,8 @@ class Harness:
         if not (side := self.other) or own.control or own.expected.finding:
             return attempt
         here = axes.spelled({axis: self.cell.point[axis] for axis in self.point})
-        comparison, other = (
-            Comparison(here=here, there=axes.spelled(self.point)),
-            side.program(own.id),
-        )
+        comparison = Comparison(here=here, there=axes.spelled(self.point))
+        other = side.program(own.id)
         runs_there = not side.skip_reason(other) and other.expected.compile_fail is None
         if not (runs_there and programs.is_comparable(self.judged(attempt))):
             return replace(attempt, comparison=comparison)

@@ -131,10 +131,8 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
             return name in chosen
         return not (os.path.isabs(name) or files.output_around((root / name).parent, root))
 
-    every, folders = (
-        [*inventory.objects, *([linked.path] if linked else [])],
-        [harness.profiles, *profiles],
-    )
+    every = [*inventory.objects, *([linked.path] if linked else [])]
+    folders = [harness.profiles, *profiles]
     measured = coverage.measure(target.tools.llvm, run.space, every, folders, wanted)
     for name in sorted((chosen or set()) - measured.keys() - {u.name for u in inventory.units}):
         if unbuilt := coverage.of_unbuilt(root / name):

@@ -1,4 +1,4 @@
-"""A gap is something that a pass does not cover. This is the table of their kinds."""
+"""A gap is something that a pass does not cover. The manual says what each kind means."""
 
 from __future__ import annotations
 
@@ -29,25 +29,6 @@ class GapKind(str, Enum):
         return str(self.value)
 
 
-MEANINGS = {
-    GapKind.UNCHECKED_CODE: "Code of the project has none of the sanitizer's checks.",
-    GapKind.UNCHECKED_PROMISE: "IR holds something that no check covers.",
-    GapKind.OWN_ALLOCATOR: "The heap may not be the sanitizer's.",
-    GapKind.NO_LEAK_CHECK: "A process ended before the leak check, or switched it off.",
-    GapKind.WEAKENED: "A flag, attribute, annotation, hook or variable switches some checks off.",
-    GapKind.NOT_OPTIMISED: "The cell's opt level did not reach some code.",
-    GapKind.SUPPRESSED: "A suppression matched or may have, or an entry covers several bugs.",
-    GapKind.OUTPUT_NOT_COMPARED: "An expectation exists and was not applied.",
-    GapKind.NOT_RUN: "A program or test was skipped, or a function was hardly run.",
-    GapKind.NO_TESTS: "A step ran no test, or nothing shows that it did.",
-    GapKind.CUT_SHORT: "A known finding stopped a program, or a signal ended a process.",
-    GapKind.HANDLED_FAULT: "A program's own handler took a fatal signal, and did not resume.",
-    GapKind.NOT_JUDGED: "Something failed where no case could tell whether that is a bug.",
-    GapKind.UNWATCHED: "Nothing shows what a process did.",
-    GapKind.MAYBE_STALE: "Nothing shows that an object is up to date.",
-    GapKind.NOT_MEASURED: "A control or a measurement does not apply to this cell.",
-    GapKind.NOT_PROVED: "The proofs leave a part of a file out.",
-}
 CURES = {
     GapKind.UNCHECKED_CODE: "Build it with the cell's compiler, or list it in `uninstrumented`.",
     GapKind.UNCHECKED_PROMISE: (

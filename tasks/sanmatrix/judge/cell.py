@@ -282,10 +282,11 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         if terms.sanitizer.tools and expected.min_coverage and not record.coverage:
             given.append(_error(_NOTHING_MEASURED))
         with_programs = {each.id for each in weighed if each.ran_a_program}
-        for each in steps.tests_ran(cases, with_programs, sanitized=bool(terms.sanitizer.tools)):
-            shown, found = (
-                ([*shown, each], found) if isinstance(each, Case) else (shown, [*found, each])
-            )
+        untested = list(
+            steps.tests_ran(cases, with_programs, sanitized=bool(terms.sanitizer.tools))
+        )
+        shown = [*shown, *(each for each in untested if isinstance(each, Case))]
+        found += (each for each in untested if isinstance(each, Unchecked))
     if _only_rejections_passed(cases):
         what = "only compile-fail cases passed"
         found.append(Unchecked(GapKind.NOT_RUN, what, "any program at run time"))

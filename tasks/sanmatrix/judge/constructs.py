@@ -23,19 +23,6 @@ class Row:
     names: str
 
 
-# What each of irsan's families checks, by its kind of finding.
-FAMILIES = {
-    "call-mismatch": "A call gives its callee all that it takes, and gets all that it uses.",
-    "false-effect": "What a function promises about memory and unwinding holds during the call.",
-    "false-aliasing": "`noalias` on arguments and results, `!tbaa` and `!invariant.load` hold.",
-    "false-bound": "`inbounds` and `nuw` on addresses, and `dereferenceable` sizes, hold.",
-    "false-value": (
-        "`nnan` and `ninf` hold, and no literal `undef` or `poison` reaches `noundef` or a branch."
-    ),
-    "stack-misuse": (
-        "No `tail` call uses its caller's locals, and no fixed `alloca` runs 1,000 times a frame."
-    ),
-}
 ROWS = (
     Row(
         "ASan checks them.",

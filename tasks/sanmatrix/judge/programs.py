@@ -164,9 +164,8 @@ def weigh(attempt: ProgramAttempt, excuses: Excuses) -> Iterator[Case | Unchecke
     for seen in () if case.is_red else attempt.compilations:
         yield Inventory.of_run(f"the compiler of {case.id}", seen)
     yield from unexplained(attempt) if isinstance(case.facts, Rejection) else ()
-    for seen, _ in attempt.runs if case.status is Status.KNOWN else ():
-        for finding in (each for each in seen.findings if each.identity in seen.fatal):
-            yield Unchecked(GapKind.CUT_SHORT, f"what follows the known {finding.kind}", case.id)
+    if case.status is Status.KNOWN and any(seen.fatal for seen, _ in attempt.runs):
+        yield Unchecked(GapKind.CUT_SHORT, "what follows the known finding that stops it", case.id)
     compared = _compared(case, attempt.comparison) if attempt.comparison else case
     if isinstance(compared, str):
         yield Unchecked(GapKind.OUTPUT_NOT_COMPARED, compared, case.id)

@@ -82,10 +82,8 @@ def _explain(project: Project, commands: Mapping[str, Sequence[str]]) -> None:
     record = run.journal.record
 
     def once(built: Project, case: Case) -> Case | None:
-        step, only = (
-            case.id.partition(OF_STEP)[0],
-            replace(run.request, only=(case.id,), failed=False),
-        )
+        step = case.id.partition(OF_STEP)[0]
+        only = replace(run.request, only=(case.id,), failed=False)
         attempt = Steps(built, Narrowing(only, [record])).run(step, commands[step])
         return next((c for c in built.run.journal.weigh(attempt).cases if c.id == case.id), None)
 

@@ -50,11 +50,10 @@ class Automake(Runner):
             driver = drivers.get(os.path.realpath(path))
             top = work if path.is_relative_to(work) else root
             tests.append(
-                Test(
-                    runner=self.name,
-                    name=files.relative(path.with_suffix(""), top),
-                    result=Result.FAILED if failed else skipped,
-                    seconds=max(path.stat().st_mtime - driver.started, 0) if driver else 0.0,
+                self.test(
+                    files.relative(path.with_suffix(""), top),
+                    Result.FAILED if failed else skipped,
+                    max(path.stat().st_mtime - driver.started, 0) if driver else 0.0,
                     message=" ".join(sorted(results - {"PASS", "FAIL"})),
                     output=files.read_text(log) if failed and log.is_file() else "",
                     selector=(driver.cwd, files.relative(log, Path(driver.cwd))) if driver else (),

@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sanmatrix import files
 from sanmatrix.facts.units import Process
-from sanmatrix.judge.attempts import Test
+from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.matrix.keys import Words
 from sanmatrix.run.launch import Observation, Trace
 
@@ -108,6 +108,11 @@ class Runner:
     name: ClassVar[str]
     # Whether it starts processes for each test, so that no test can keep another from running.
     isolates: ClassVar[bool] = True
+
+    def test(self, name: str, result: Result, seconds: float = 0.0, **more: Any) -> Test:
+        """One of its tests. Unless `more` says otherwise, its name selects it."""
+        more = {"selector": (name,), **more}
+        return Test(runner=self.name, name=name, result=result, seconds=seconds, **more)
 
     def is_step(self, call: StepCall) -> bool:
         """Whether the step's exit code is this runner's verdict on its tests, and nothing else."""

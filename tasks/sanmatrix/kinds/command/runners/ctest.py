@@ -86,13 +86,11 @@ class CTest(Runner):
     def tests(self, ran: Ran) -> list[Test]:
         # A test that is repeated has its last word. Tests in two folders may share a name.
         printed = {
-            (number, name): Test(
-                runner=self.name,
-                name=name,
-                result=_status(word),
-                seconds=float(seconds),
+            (number, name): self.test(
+                name,
+                _status(word),
+                float(seconds),
                 message="" if word in ("Passed", "Failed") else " ".join(word.split()),
-                selector=(name,),
                 started=not word.startswith(_NOT_STARTED),
             )
             for number, name, word, seconds in (line.groups() for line in ran.matches(_LINE))

@@ -57,22 +57,12 @@ class GoogleTest(Runner):
             elif line[3]:
                 running.pop(line[2], None)
                 printed.append(
-                    self._test(line[2], _STATUSES[line[1]], int(line[3]) / _A_SECOND[line[4]])
+                    self.test(line[2], _STATUSES[line[1]], int(line[3]) / _A_SECOND[line[4]])
                 )
         known = {test.name for test in reported}
-        printed += [self._test(name, Result.CRASH, 0) for name in running if name not in known]
+        unended = "it started, and did not end"
+        printed += [self.test(n, Result.CRASH, message=unended) for n in running if n not in known]
         return reported + [t for t in printed if t.name not in known or t.result.is_failure]
-
-    def _test(self, name: str, status: Result, seconds: float) -> Test:
-        message = "it started, and did not end" if status is Result.CRASH else ""
-        return Test(
-            runner=self.name,
-            name=name,
-            result=status,
-            seconds=seconds,
-            message=message,
-            selector=(name,),
-        )
 
     def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
         bodies = (_BODY.search(function) for stack in trace.stacks for function in stack)

@@ -84,11 +84,10 @@ class Libtest(Runner):
             elif len(open_output) < 1000:
                 open_output.append(text)
         tests = [
-            Test(
-                runner=self.name,
-                name=line[1],
-                result=_STATUSES[line[2]],
-                seconds=float(line[4] or 0),
+            self.test(
+                line[1],
+                _STATUSES[line[2]],
+                float(line[4] or 0),
                 message=line[3] or "",
                 output="\n".join(outputs.get(line[1], ())),
                 # rustdoc splits its arguments at the spaces in the name of an example.
@@ -99,10 +98,7 @@ class Libtest(Runner):
         # libtest prints nothing for a test that stops its program.
         owners = {self.owner(each, ()) for each in ran.seen.sightings if each.fatal}
         stopped = sorted(filter(None, owners - {test.name for test in tests}))
-        return tests + [
-            Test(runner=self.name, name=name, result=Result.CRASH, selector=(name,))
-            for name in stopped
-        ]
+        return tests + [self.test(name, Result.CRASH) for name in stopped]
 
     def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
         names = {test.name for test in tests}

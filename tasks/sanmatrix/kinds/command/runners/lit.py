@@ -72,14 +72,12 @@ class Lit(Runner):
             if (own := option(each.argv, *_REPORT)) and not ran.wrote(Path(each.cwd, own)):
                 shutil.copyfile(report, Path(each.cwd, own))
         return [
-            Test(
-                runner=self.name,
-                name=entry["name"],
-                result=_STATUSES.get(entry["code"], Result.FAILED),
-                seconds=entry.get("elapsed") or 0.0,
+            self.test(
+                entry["name"],
+                _STATUSES.get(entry["code"], Result.FAILED),
+                entry.get("elapsed") or 0.0,
                 message="" if entry["code"] in ("PASS", "FAIL") else entry["code"],
                 output=entry.get("output", ""),
-                selector=(entry["name"],),
                 started=entry["code"] != "UNRESOLVED",
                 excluded=entry["code"] == "EXCLUDED",
             )

@@ -49,11 +49,10 @@ class Meson(Runner):
                 # The log puts the project and the suites first, in each release another way.
                 own = max(filter(entry["name"].endswith, names), key=len, default=entry["name"])
                 tests.append(
-                    Test(
-                        runner=self.name,
-                        name=own if names[own] == 1 else entry["name"],
-                        result=_STATUSES.get(entry["result"], Result.FAILED),
-                        seconds=entry["duration"],
+                    self.test(
+                        own if names[own] == 1 else entry["name"],
+                        _STATUSES.get(entry["result"], Result.FAILED),
+                        entry["duration"],
                         message="" if entry["result"] in ("OK", "FAIL") else entry["result"],
                         output=(entry.get("stdout") or "") + entry.get("stderr", ""),
                         selector=(own,) if re.fullmatch(r"[^-:*?[][^:*?[]*", own) else (),

@@ -53,23 +53,15 @@ class Nextest(Runner):
         # It does not say whether a test is ignored or is another shard's.
         split = any(word.startswith("--partition") for word in ran.call.argv)
         skipped = () if split else {line[1] for line in ran.matches(_SKIPPED)}
-        return tests + [
-            Test(runner=self.name, name=name, result=Result.SKIPPED, excluded="-E" in ran.call.argv)
-            for name in sorted(skipped)
-        ]
+        filtered = "-E" in ran.call.argv
+        return tests + [self.test(n, Result.SKIPPED, excluded=filtered) for n in sorted(skipped)]
 
     def _that_ran(self, ran: Ran) -> list[Test]:
         if ran.wrote(report := ran.call.reports / "nextest.xml"):
             return junit.read(report, self.name, lambda each: each.get("name", ""))
         # A project may send that report elsewhere, or call nextest from a script.
         return [
-            Test(
-                runner=self.name,
-                name=line[3],
-                result=_STATUSES.get(line[1], Result.FAILED),
-                seconds=float(line[2]),
-                selector=(line[3],),
-            )
+            self.test(line[3], _STATUSES.get(line[1], Result.FAILED), float(line[2]))
             for line in ran.matches(_LINE)
             if "TRY " not in line[0] or line[1] == "PASS"
         ]

@@ -124,10 +124,7 @@ class Pytest(Runner):
             return [replace(t, started=not t.message.startswith(_NOT_STARTED)) for t in every]
         # A finding that stops Python leaves no report.
         stopped = {self.owner(each, ()) for each in ran.seen.sightings if each.fatal}
-        return [
-            Test(runner=self.name, name=name, result=Result.CRASH, selector=(name,))
-            for name in sorted(filter(None, stopped))
-        ]
+        return [self.test(name, Result.CRASH) for name in sorted(filter(None, stopped))]
 
     def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
         process = trace.process
