@@ -6,6 +6,7 @@ from llvm.promises import INNOCENT, OF_UBSAN, PROMISES, RUNTIME, program
 from sanmatrix.diagnose import front_ends, guilty_pass
 from sanmatrix.errors import ToolError
 from sanmatrix.judge.constructs import ROWS
+from sanmatrix.sanitizers.table import TOOLS
 from support import REPOSITORY, case, documented, gaps, why
 
 NO_LEAKS = "options = { detect_leaks = 0 }\n"
@@ -180,3 +181,12 @@ def test_a_runtime_in_rust_is_observed_too(project):
     effect = ["false-effect"]
     wanted = {"narrow": ["call-mismatch"], "memory": effect, "readonly": effect, "right": "passed"}
     assert outcomes(record := project.run()) == wanted, why(record)
+
+
+@pytest.mark.quick
+def test_the_manual_names_each_family():
+    page, tool = (
+        (REPOSITORY / "docs/reference/irsan.md").read_text(encoding="utf-8"),
+        TOOLS["irsan"],
+    )
+    assert [name for name in tool.kinds | tool.suppressions if f"| `{name}` |" not in page] == []
