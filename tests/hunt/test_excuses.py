@@ -16,6 +16,10 @@ HEADERS = "fcntl setjmp signal stdio stdlib sys/wait unistd"
 PRELUDE = "".join(f"#include <{name}.h>\n" for name in HEADERS.split()) + (
     "char *volatile p;\nsigjmp_buf back;\n"
     "void jump(int n) { siglongjmp(back, 1); }\nvoid leave(int n) { _exit(0); }\n"
+    "struct sigaction segv, abrt;\nvoid handle(void (*f)(int)) {\n"
+    "  struct sigaction s = {.sa_handler = f};\n"
+    "  sigaction(SIGSEGV, &s, &segv); sigaction(SIGABRT, &s, &abrt);\n}\n"
+    "void restore(void) { sigaction(SIGSEGV, &segv, 0); sigaction(SIGABRT, &abrt, 0); }\n"
     'void ran(const char *s) { dprintf(open(getenv("RAN"), O_WRONLY | O_APPEND), "%s ", s); }\n'
 )
 # Each kind of bug has its code, and the gaps that may stand for a finding of it.
@@ -33,8 +37,9 @@ PLACES = [
     "if (!fork()) { close(2); if (!fork()) BUG; wait(0); exit(0); } wait(0);",
     'BUG; execlp("true", "true", NULL);',
     'if (count > 1) { BUG; exit(0); } if (!fork()) execl(*words, *words, "x", NULL); wait(0);',
-    "signal(SIGSEGV, jump); signal(SIGABRT, jump); if (!sigsetjmp(back, 1)) BUG;",
-    "if (!fork()) { signal(SIGSEGV, leave); signal(SIGABRT, leave); BUG; exit(0); } wait(0);",
+    # If the handler stayed, a later child would jump back here and fork without end.
+    "handle(jump); if (!sigsetjmp(back, 1)) BUG; restore();",
+    "if (!fork()) { handle(leave); BUG; exit(0); } wait(0);",
 ]
 
 
