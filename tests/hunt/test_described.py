@@ -56,4 +56,4 @@ def test_a_full_run_is_red_while_the_compiler_is_wrong(histories):
                 assert merged.is_red == wrong, merged.reasons
                 assert merged.is_red or not owner.is_red_when_clean(cell)
 
-    histories(history, seed=1, steps=2)
+    histories(history, seed=490, steps=2)

@@ -12,7 +12,7 @@ BUGS = {
     2: '\n#ifdef __OPTIMIZE__\nputs("optimised");\n#endif\n',
     3: "return 3;",
 }
-WAYS = ("whole", "whole", "shards", "narrowed")
+WAYS = ("whole", "whole", "shards", "narrowed", "rejected")
 TASK = {"kind": "programs", "opt": ["O0", "O2"], "same_output_as": "O0", "flags": ["-I."]}
 TASK["generate"] = {"command": ["./generate", "{seed}"], "suffix": ".c", "count": 2}
 
@@ -31,7 +31,12 @@ def test_a_bug_that_was_found_stays_red(histories):
             owner.become({**tree, "generate": GENERATOR}, tasks={"t": TASK})
             seed = dice.choice([*sorted(planted - found) * 3, 3, 5, 7])
             run, how = ("t-asan-O2", "--seed", str(seed)), dice.choice(WAYS)
-            if how == "narrowed":
+            if how == "rejected":
+                # A program that does not build for a while has not been mended.
+                reached, spoilt = set(), dict.fromkeys(tree, "no C")
+                owner.become({**spoilt, "generate": GENERATOR}, tasks={"t": TASK})
+                owner.run(*run)
+            elif how == "narrowed":
                 reached = planted & {seed}
                 assert (owner.run(*run, "--programs", "1").status != "passed") == bool(reached)
             else:
@@ -41,4 +46,4 @@ def test_a_bug_that_was_found_stays_red(histories):
                 assert merged.is_red or not owner.is_red_when_clean(*run)
             found |= reached
 
-    histories(history, seed=1, steps=3)
+    histories(history, seed=64, steps=3)

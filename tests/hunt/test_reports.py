@@ -42,4 +42,4 @@ def test_the_report_passes_only_if_every_cell_did(histories):
             if set(halves) == {False} and not any(each in cells for each, _ in doubted):
                 assert word == "PASSED" or re.search(r"shard ./2 has no record", printed), printed
 
-    histories(history, seed=1, steps=3)
+    histories(history, seed=184, steps=3)
