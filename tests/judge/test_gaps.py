@@ -142,7 +142,10 @@ def test_the_processes_of_a_failed_case_add_no_gap_and_a_matched_suppression_doe
 LOOSE = b.seen(processes=[UNCHECKED])
 WATCHED = Inventory.of_run("step-1", replace(LOOSE, suppressed={"leak:f": 1}))
 PRODUCT = Product(
-    argv=(), units=(unit(tools=NONE),), linkage=Linkage(units=(unit(idle_asserts=True),))
+    path=Path(),
+    argv=(),
+    units=(unit(tools=NONE),),
+    linkage=Linkage(units=(unit(idle_asserts=True),)),
 )
 
 

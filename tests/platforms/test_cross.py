@@ -9,6 +9,7 @@ from sanmatrix.cell import runtime
 from sanmatrix.cell.harness import front_ends
 from sanmatrix.compile import flags, instrumented, rustflags, target
 from sanmatrix.facts.units import Origin
+from sanmatrix.frontends.rust import heap_of_runtime
 from sanmatrix.judge import code
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from support import HOST, REPOSITORY
@@ -47,7 +48,7 @@ def test_the_audit_takes_the_real_archive_and_refuses_a_plain_member_in_it(run, 
     assert {"refrt (Rust)"} < with_checks
     assert "-lSystem" in built.linkage.libraries or "-lkernel32" in built.linkage.libraries
 
-    probe = front_ends(run, built).heap_of_runtime()
+    probe = heap_of_runtime(front_ends(run, built).built_in["c"])
     assert bool(probe) == (run.target.platform.system == "windows")
     if probe:
         assert [flag.partition("=")[0] for flag in sorted(probe.source.flags)] == [

@@ -20,7 +20,7 @@ from sanmatrix.errors import ToolError
 from sanmatrix.facts.extras import ProgramRun, Rejection
 from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.facts.units import Origin, Unit
-from sanmatrix.frontends.executables import Executable, Inspector
+from sanmatrix.frontends.executables import Executable
 from sanmatrix.judge import code
 from sanmatrix.judge.attempts import (
     Acceptance,
@@ -31,6 +31,7 @@ from sanmatrix.judge.attempts import (
     Role,
 )
 from sanmatrix.judge.verdict import Case, Status
+from sanmatrix.matrix import Compiler
 from sanmatrix.sanitizers import audit
 
 # A program may have no memory access, or may be rejected, so several are tried.
@@ -42,19 +43,17 @@ class Audit:
     """The controls of a front end that adds the sanitizer's checks by itself."""
 
     harness: Harness
-    inspector: Inspector
-    # The front end's name.
-    name: str
+    compiler: Compiler
 
     def work(self, planted: Sequence[Program], programs: Sequence[Program]) -> list[Work]:
         """For its `planted` bugs and its audit. `programs` are all of the task's that it builds."""
         work = [Work(p.id, functools.partial(self._control, p), control=True) for p in planted]
-        kinds = {program.expected.finding for program in planted}
+        kinds, own = {program.expected.finding for program in planted}, self.compiler.name
         for index, tool in enumerate(self.harness.target.sanitizer.standing_alone):
-            name, what = f"audit/{self.name}/{tool.name}", f"nothing shows that {tool.title} checks"
-            gap = Unchecked(GapKind.UNCHECKED_CODE, f"{what} its code", self.name)
+            name, what = f"audit/{own}/{tool.name}", f"nothing shows that {tool.title} checks"
+            gap = Unchecked(GapKind.UNCHECKED_CODE, f"{what} its code", own)
             unshown = None if kinds & tool.proving else gap
-            if self.inspector.audited and tool.marker:
+            if self.compiler.audit and tool.marker:
                 search = Inspection(
                     id=name, role=Role.CONTROL, tool=tool, needed=index == 0, otherwise=unshown
                 )
@@ -62,7 +61,7 @@ class Audit:
             elif unshown and index == 0:
                 useless = " Its controls are of kinds that are reported even without checks."
                 why = (
-                    f"{what} what {self.name} emits.{useless * bool(kinds)} Add a program with "
+                    f"{what} what {own} emits.{useless * bool(kinds)} Add a program with "
                     f'"sanmatrix: finding {tool.control}" to its `controls`'
                     f"{', or set `audit`' if tool.marker else ''}."
                 )
@@ -72,12 +71,16 @@ class Audit:
                 self.harness.space.emit(unshown)
         return work
 
+    def _open(self, program: Program) -> Executable:
+        path = self.harness.build(program).path
+        return Executable(self.harness.front_ends, self.compiler, path, program.source.path)
+
     def _executables(self, programs: Sequence[Program]) -> Iterator[Executable]:
         """The largest of the programs that build."""
         runnable = [p for p in programs if p.expected.compile_fail is None and not p.expected.skip]
         for program in sorted(runnable, key=lambda program: -program.source.path.stat().st_size):
             with contextlib.suppress(BuildError):
-                yield self.inspector.open(self.harness.build(program), program.source.path)
+                yield self._open(program)
 
     def _control(self, program: Program) -> Attempt:
         with contextlib.suppress(BuildError):
@@ -87,7 +90,7 @@ class Audit:
         tool = next((t for t in tools if program.expected.finding in t.proving and t.checks), None)
         if not (tool and program.product and isinstance(attempt, ProgramAttempt)):
             return attempt
-        executable = self.inspector.open(program.product, program.source.path)
+        executable = self._open(program)
         found = (each for seen, _ in attempt.runs for each in seen.findings)
         if any(
             executable.is_the_programs(f.frames[0]) for f in found if f.frames and not f.intercepted
@@ -112,7 +115,7 @@ class Audit:
             if not why and any(unit.origin in (Origin.GENERATED, Origin.UNKNOWN) for unit in units):
                 why = "Other functions have some: `audit` must match the names that llvm-nm prints."
             why = why or executable.why_unchecked(tool)
-        cause = f"no {tool.title} checks in the functions {', '.join(self.inspector.audited)}."
+        cause = f"no {tool.title} checks in the functions {', '.join(self.compiler.audit)}."
         why = why or "No program could be built."
         return replace(search, cause=f"{cause} {why}" if search.needed else cause)
 

@@ -14,6 +14,7 @@ from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError, some
 from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.frontends.base import Controls, FrontEnd, Planted
+from sanmatrix.frontends.rust import heap_of_runtime
 from sanmatrix.judge import requests
 from sanmatrix.judge.attempts import Attempt, Inapplicable, ProgramAttempt, Role
 from sanmatrix.judge.inventory import Inventory
@@ -109,7 +110,7 @@ def shipped(harness: Harness, supplied: Sequence[Controls] = ()) -> list[Work]:
     if not planted:
         planted += front_ends.built_in["c"].controls(leak=harness.executor.leaks).planted
     work = []
-    if isinstance(heap := front_ends.heap_of_runtime(), Planted):
+    if isinstance(heap := heap_of_runtime(front_ends.built_in["c"]), Planted):
         planted.append(heap)
     elif heap:
         name, unseen = "control/runtime/rust-heap", Inventory(unseen_rust_heaps=(heap,))

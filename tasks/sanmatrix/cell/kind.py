@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from sanmatrix.cases import discovery
 from sanmatrix.cell.request import Request
+from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.errors import UnsupportedError
-from sanmatrix.frontends import choice
 from sanmatrix.judge.verdict import Record
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.matrix.keys import TaskKind, Words
+from sanmatrix.matrix.model import compiler_for
 from sanmatrix.matrix.settings import RuntimeSettings
 from sanmatrix.sanitizers.table import SANITIZERS
 
@@ -111,12 +112,14 @@ def tools_for(
     checks_rust = not checkers or any("rust" in tool.languages for tool in checkers)
     runtime = matrix.tasks[cell.settings.runtime].settings if cell.settings.runtime else None
     std = bool(cargo) or (isinstance(runtime, RuntimeSettings) and runtime.uses_rust)
-    needs = {choice.needs(name, matrix.compilers.values()) for name in sources}
-    std |= checks_rust and any(each.rust_std for each in needs)
+    takers = {name: compiler_for(name, matrix.compilers.values()) for name in sources}
+    described = {each.name: each for each in takers.values() if each}.values()
+    built_in = {SUFFIXES.get(Path(name).suffix) for name, each in takers.items() if not each}
+    std |= checks_rust and "rust" in built_in
     return Tools(
-        rust=std or any(each.rust for each in needs),
+        rust=std or any(each.uses_rust for each in described),
         rust_std=std,
-        ir=any(each.ir for each in needs),
+        ir="ir" in built_in or any(each.emits == "llvm-ir" for each in described),
         wrapper=bool(runtime)
         or cargo is not None
         or any(each.sanitize for each in matrix.compilers.values()),

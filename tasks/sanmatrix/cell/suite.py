@@ -74,9 +74,9 @@ def _prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list
         linked = Inventory.of_linkage(harness.front_ends.linkage_of(front_end))
         run.journal.add(Attempt(inventory=linked))
         own = controls.read_own(harness, each.own, each.key)
-        if each.inspector:
+        if each.inspected:
             every = [p for p in _of_the_task(run, harness, programs) if p.front_end is front_end]
-            audits += Audit(harness, each.inspector, front_end.name).work(own, every)
+            audits += Audit(harness, each.inspected).work(own, every)
         else:
             planted += own
     further = [each for each in harness.prepare(planted) if each not in in_use]

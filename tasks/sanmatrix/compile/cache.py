@@ -39,7 +39,7 @@ _OURS = re.compile(r"\.?[0-9a-f]{32}\.(json(\.[0-9a-f]{8}\.tmp)?|[0-9a-f]{8})")
 @dataclass(frozen=True, kw_only=True)
 class Built:
     path: Path
-    log: str
+    log: str = ""
     units: tuple[Unit, ...] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
     reused: bool = False

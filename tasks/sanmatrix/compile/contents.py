@@ -135,15 +135,10 @@ def units(target: Target, space: Workspace, found: Iterable[Stamp], work: Path) 
             yield replace(made, annotations=stamp.symbols)
             continue
         own = path.is_relative_to(space.root) and not path.is_relative_to(work)
-        yield Unit(
-            name=name,
+        yield replace(
+            opt_outs.unit(target, space, path, stamp.flags, stamp.folder, stamp.suspect),
             origin=Origin.SOURCE if own else Origin.GENERATED,
             language=SUFFIXES.get(path.suffix),
             aliases=_objects_of(name),
-            flags=stamp.flags,
             annotations=stamp.symbols,
-            idle_asserts=opt_outs.has_idle_asserts(path, stamp.flags),
-            switched_off=opt_outs.find(target, path, stamp.flags, stamp.folder, space)
-            if stamp.suspect
-            else (),
         )

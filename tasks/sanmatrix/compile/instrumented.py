@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.compile import stamps
 from sanmatrix.compile.target import Target
-from sanmatrix.facts import Frame
 from sanmatrix.facts.units import Origin, Unit
-from sanmatrix.sanitizers import audit, symbols
+from sanmatrix.sanitizers import audit
 from sanmatrix.sanitizers.audit import Member
 from sanmatrix.sanitizers.table import Tool
 from sanmatrix.toolchain.llvm import Llvm
@@ -61,24 +60,6 @@ def prebuilt(target: Target, path: Path, root: Path) -> Iterator[Unit]:
     """A library that is linked as it is, as one unit: it has the tools that any member has."""
     tools = {name for unit in units(target, path, Origin.RUNTIME) for name in unit.tools or ()}
     yield Unit(name=files.relative(path, root), origin=Origin.RUNTIME, tools=frozenset(tools))
-
-
-def checked_functions(
-    llvm: Llvm, path: Path, tool: Tool, origin: Callable[[Frame, str], Origin]
-) -> list[Unit]:
-    """Return a unit for each function of a linked file that calls the tool's checks."""
-    nm, objdump, symbolizer = map(llvm.tool, ("llvm-nm", "llvm-objdump", "llvm-symbolizer"))
-    sites = list(audit.check_sites(nm, objdump, path, tool))
-    places = symbols.locate(symbolizer, str(path), [hex(site.address) for site in sites])
-    checks = frozenset({tool.name})
-    return [
-        Unit(
-            name=site.function,
-            origin=origin((frames or [Frame()])[-1], site.function),
-            checks=checks,
-        )
-        for site, frames in zip(sites, places, strict=True)
-    ]
 
 
 def has_checks(llvm: Llvm, path: Path, tool: Tool, audited: Sequence[str], is_object: bool) -> bool:

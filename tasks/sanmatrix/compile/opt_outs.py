@@ -12,10 +12,11 @@ from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.compile.target import Target
+from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.sanitizers.table import HIDING
 from sanmatrix.workspace import Workspace
 
-MENTION = rb"no_sanitize|disable_sanitizer_instrumentation|no_address_safety_analysis"
+MENTION = re.compile(rb"no_sanitize|disable_sanitizer_instrumentation|no_address_safety_analysis")
 _ATTRIBUTE = re.compile(
     r"(?:__attribute__ ?\(\(|\[\[)[^;{}]*?\b_*(no_sanitize_* ?\([^)]*\)|no_sanitize_[a-z]+"
     r"|disable_sanitizer_instrumentation|no_address_safety_analysis)"
@@ -34,20 +35,15 @@ def without_outputs(flags: Sequence[str]) -> list[str]:
     ]
 
 
-def find(
+def _find(
     target: Target, source: Path, flags: Sequence[str], cwd: Path, space: Workspace
 ) -> tuple[tuple[str, str], ...]:
     """Each place, outside the system's headers, with its attribute. That is empty if unknown."""
     unknown = ((files.relative(source, space.root), ""),)
     if not cwd.is_dir():
         return unknown
-    argv = [
-        str(target.tools.llvm.tool("clang")),
-        *target.compile_flags(without_outputs(flags)),
-        "-w",
-        "-E",
-        str(source),
-    ]
+    argv = [str(target.tools.llvm.tool("clang")), *target.compile_flags(without_outputs(flags))]
+    argv += ["-w", "-E", str(source)]
     done = process.run(argv, cwd=cwd, env=space.env, timeout=600, output_limit=1 << 30)
     found: dict[tuple[str, str], None] = {}
     file, line = "", 0
@@ -61,13 +57,26 @@ def find(
     return tuple(found) + (() if done.ok else unknown)
 
 
-def has_idle_asserts(source: Path, flags: Sequence[str]) -> bool:
+def _has_idle_asserts(source: Path, flags: Sequence[str]) -> bool:
     """Whether its flags define NDEBUG, and so remove assertions that it has."""
     said = re.findall(r"(?:^| )-([DU]) ?NDEBUG\b", " ".join(flags))
     if said[-1:] != ["D"]:
         return False
     asserts = files.find_all(source, rb"\bassert\s*\(")
     return bool(asserts) and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")
+
+
+def unit(
+    target: Target, space: Workspace, source: Path, flags: Sequence[str], cwd: Path, suspect: bool
+) -> Unit:
+    """The unit of a source in C or C++. It is `suspect` if it or a header has a `MENTION`."""
+    return Unit(
+        name=files.relative(source, space.root),
+        origin=Origin.SOURCE,
+        flags=tuple(flags),
+        idle_asserts=_has_idle_asserts(source, flags),
+        switched_off=_find(target, source, flags, cwd, space) if suspect else (),
+    )
 
 
 def hiding_calls(made: Path) -> tuple[str, ...]:

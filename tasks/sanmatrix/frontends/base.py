@@ -12,14 +12,13 @@ from sanmatrix.compile.build import Build, Runner
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import UnsupportedError
-from sanmatrix.facts.units import Unit
 from sanmatrix.frontends.config import BuildConfig
-from sanmatrix.matrix.keys import Commands, Words
+from sanmatrix.matrix import Compiler
+from sanmatrix.matrix.keys import Words
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import LEAK, Tool, Trait
 
 if TYPE_CHECKING:
-    from sanmatrix.frontends.executables import Inspector
     from sanmatrix.frontends.project import OwnBuild
 
 _PLANTED = Path(__file__).with_name("planted")
@@ -43,45 +42,25 @@ class Source:
     # compiler can tell is undefined.
     stands_for: Path | None = None
     strict: bool = False
-    # For a project that builds itself, the command that starts what it made.
-    command: Words | None = None
     # What runs a sanitized compiler on it, and judges that.
     through: Runner | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Product:
-    """A command that launches what was built, and what went into that."""
+class Product(Built):
+    """A build, and the command that launches it. The units of what it links are in `linkage`."""
 
     argv: Words
     env: Mapping[str, str] = field(default_factory=dict)
-    # The program's own units. Those of what it links are in `linkage`.
-    units: tuple[Unit, ...] = ()
     linkage: Linkage = field(default_factory=Linkage)
     # The folder with all that was made for it, if it has one of its own.
     folder: Path | None = None
-    log: str = ""
-    reused: bool = False
-    # Two builds with the same identity are the same. None if what it read is not known.
-    identity: str | None = None
-    # Our calls of clang and of the linker, which can be run again. A reused build has none.
-    compiles: Commands = ()
-    links: Commands = ()
 
     @classmethod
     def of(cls, built: Built, linkage: Linkage) -> Product:
         """For a build whose output is an executable."""
-        return cls(
-            argv=(str(built.path),),
-            units=built.units,
-            linkage=linkage,
-            folder=built.path.parent,
-            log=built.log,
-            reused=built.reused,
-            identity=built.identity,
-            compiles=built.compiles,
-            links=built.links,
-        )
+        argv, folder = (str(built.path),), built.path.parent
+        return cls(**vars(built), argv=argv, linkage=linkage, folder=folder)
 
     def discard(self) -> None:
         if self.folder:
@@ -111,7 +90,7 @@ class Controls:
     own: Words = ()
     key: str = ""
     # Set if the front end adds the sanitizer's checks by itself, so that they must be looked for.
-    inspector: Inspector | None = None
+    inspected: Compiler | None = None
 
 
 @dataclass(frozen=True)

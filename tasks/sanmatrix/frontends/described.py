@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import shlex
 import shutil
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, globs
+from sanmatrix import files, freshness, globs
 from sanmatrix.compile import environment, flags
 from sanmatrix.compile.build import Build, BuildError, Runner, files_named
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.facts.units import Origin, Unit
-from sanmatrix.frontends import capture, compiler_setup, link_inputs
+from sanmatrix.frontends import compiler_setup, link_inputs
 from sanmatrix.frontends.base import Controls, FrontEnd, Modules, Product, Source
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.emitted import Emitted
-from sanmatrix.frontends.executables import Inspector
 from sanmatrix.frontends.ir import Ir
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.matrix import Compiler, axes, placeholders
 from sanmatrix.matrix.keys import Words
+from sanmatrix.matrix.model import Capture
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import Tool
+
+_CAPTURING = threading.Lock()
 
 
 class Described(FrontEnd):
@@ -99,8 +103,7 @@ class Described(FrontEnd):
             for each in (self.own_build.controls(leak=False).planted if self.own_build else ())
         ]
         if self._ir is None:
-            inspector = Inspector(self.config, self.compiler)
-            return Controls(planted=of_itself, own=own, key=key, inspector=inspector)
+            return Controls(planted=of_itself, own=own, key=key, inspected=self.compiler)
         planted = [*self._planted(self._control_kinds, leak), *of_itself]
         return Controls(planted=planted, own=own, key=key)
 
@@ -145,11 +148,8 @@ class Described(FrontEnd):
     ) -> bytes:
         """Run the compiler's commands, and return the last one's stdout."""
         env = {k: placeholders.fill(text, values) for k, text in {**self._env, **more_env}.items()}
-        env |= (
-            options.unjudged(self.space.scratch / "unjudged")
-            if self.own_build and not through
-            else {}
-        )
+        if self.own_build and not through:
+            env |= options.unjudged(self.space.scratch / "unjudged")
         output = b""
         for command in commands:
             argv = placeholders.fill_words(command, values)
@@ -234,7 +234,7 @@ class Described(FrontEnd):
         emit = functools.partial(self.emit, source=source)
 
         def finish(modules: Callable[[Build], list[Path]], build: Build) -> Path:
-            return linker.link(build, ir.compile(build, modules(build), of=source.path), whole)
+            return linker.link(build, ir.objects(build, modules(build), of=source.path), whole)
 
         if not cache.usable:
             return Product.of(cache.build(None, env, functools.partial(finish, emit)), whole)
@@ -252,12 +252,28 @@ class Described(FrontEnd):
         return Product.of(both, whole)
 
     def for_proofs(self, build: Build, source: Path) -> Modules:
-        if wanted := self.compiler.capture:
-            values = self._values_for(Source(source), build.folder, build.folder / source.stem)
-            run = functools.partial(self._run, build, wanted.commands, values, wanted.env)
-            return capture.modules(wanted, values, run, build, self.space)
+        if self.compiler.capture:
+            return self._captured(build, source, self.compiler.capture)
         if self._ir is None:
             raise ConfigError(f"{self._at}: it emits no IR, so proofs need its `capture`.")
         linked, link = build.folder / "linked.bc", self.target.tools.llvm.tool("llvm-link")
         build.run([link, *self.emit(build, Source(source)), "-o", linked])
         return Modules(linked)
+
+    def _captured(self, build: Build, source: Path, capture: Capture) -> Modules:
+        """The result names copies, which no later capture overwrites."""
+        space, templates = self.space, filter(None, (capture.preopt, capture.postopt))
+        values = self._values_for(Source(source), build.folder, build.folder / source.stem)
+        paths = [space.root / placeholders.fill(template, values) for template in templates]
+        with contextlib.ExitStack() as turn:
+            # Two sources or cells may share a path outside {dir}, and would read each other's IR.
+            if not all(path.is_relative_to(build.folder) for path in paths):
+                turn.enter_context(_CAPTURING)
+                turn.enter_context(space.locked("capture", "the capture's files"))
+            began = freshness.now()
+            self._run(build, capture.commands, values, capture.env)
+            for path in paths:
+                if not freshness.written_since(path, began):
+                    raise BuildError(f"the capture commands did not write {path}", build.log)
+            copies = [shutil.copyfile(path, space.new_scratch() / path.name) for path in paths]
+        return Modules(copies[0], copies[1] if capture.postopt else None)

@@ -6,33 +6,25 @@ checks gets an origin.
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import globs
-from sanmatrix.compile import instrumented
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.facts import Frame
 from sanmatrix.facts.units import Origin, Unit
-from sanmatrix.frontends.base import Product
-from sanmatrix.frontends.config import BuildConfig
+from sanmatrix.frontends.registry import FrontEnds
 from sanmatrix.matrix import Compiler
-from sanmatrix.sanitizers import audit, findings
+from sanmatrix.sanitizers import audit, findings, symbols
 from sanmatrix.sanitizers.table import Tool
-from sanmatrix.toolchain.llvm import Llvm
 
 
-@dataclass(frozen=True, kw_only=True)
 class Executable:
-    path: Path
-    source: Path
-    compiler: Compiler
-    root: Path
-    llvm: Llvm
-    # The functions of the task's `runtime`.
-    runtime: Collection[str]
+    def __init__(self, front_ends: FrontEnds, compiler: Compiler, path: Path, source: Path) -> None:
+        self.compiler, self.path, self.source = compiler, path, source
+        config = front_ends.config
+        self.root, self.llvm = config.space.root, config.target.tools.llvm
+        # The functions of the task's `runtime`.
+        self.runtime = front_ends.functions_in(str(config.runtime.path)) if config.runtime else ()
 
     def is_audited(self, function: str | None) -> bool:
         patterns = (each for glob in self.compiler.audit for each in (glob, f"_{glob}"))
@@ -63,7 +55,16 @@ class Executable:
         return in_main or origin is Origin.GENERATED
 
     def checked_functions(self, tool: Tool) -> list[Unit]:
-        return instrumented.checked_functions(self.llvm, self.path, tool, self.origin)
+        """Return a unit for each function that calls the tool's checks."""
+        find, checks = self.llvm.tool, frozenset({tool.name})
+        sites = list(audit.check_sites(find("llvm-nm"), find("llvm-objdump"), self.path, tool))
+        addresses = [hex(site.address) for site in sites]
+        places = symbols.locate(find("llvm-symbolizer"), str(self.path), addresses)
+        outermost = ((frames or [Frame()])[-1] for frames in places)
+        return [
+            Unit(name=site.function, origin=self.origin(frame, site.function), checks=checks)
+            for site, frame in zip(sites, outermost, strict=True)
+        ]
 
     def why_unchecked(self, tool: Tool) -> str:
         """The likely cause and its cure, given that its generated code has no checks."""
@@ -84,32 +85,4 @@ class Executable:
             f"{cause}: clang -fsanitize={tool.clang} adds none to IR functions without the "
             f'{tool.attribute} attribute. Emit that attribute, or set emits = "llvm-ir" and '
             "sanmatrix adds it."
-        )
-
-
-@dataclass(frozen=True)
-class Inspector:
-    """Opens the products of one compiler."""
-
-    config: BuildConfig
-    compiler: Compiler
-
-    @property
-    def audited(self) -> Sequence[str]:
-        """Globs of the functions in which checks must be present."""
-        return self.compiler.audit
-
-    @functools.cached_property
-    def _of_runtime(self) -> set[str]:
-        runtime, nm = self.config.runtime, self.config.target.tools.llvm.tool("llvm-nm")
-        return audit.functions(nm, runtime.path) if runtime else set()
-
-    def open(self, product: Product, source: Path) -> Executable:
-        return Executable(
-            path=Path(product.argv[0]),
-            source=source,
-            compiler=self.compiler,
-            root=self.config.space.root,
-            llvm=self.config.target.tools.llvm,
-            runtime=self._of_runtime,
         )

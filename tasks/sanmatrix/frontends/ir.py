@@ -11,15 +11,9 @@ from pathlib import Path
 from sanmatrix import files, process
 from sanmatrix.compile import contents, environment, flags, opt_outs
 from sanmatrix.compile.build import BUILD_TIMEOUT, UNLISTED_INPUTS, Build, BuildError, files_named
-from sanmatrix.compile.cache import Built
-from sanmatrix.compile.linker import Linkage
 from sanmatrix.facts.units import Origin
-from sanmatrix.frontends.base import (
-    FrontEnd,
-    Modules,
-    Product,
-    Source,
-)
+from sanmatrix.frontends.base import Modules, Source
+from sanmatrix.frontends.clang import Clang
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.llvm.preparing import is_bitcode, prepare
 from sanmatrix.sanitizers.table import Tool, Trait
@@ -33,7 +27,7 @@ _FEATURES = {
 }
 
 
-class Ir(FrontEnd):
+class Ir(Clang):
     name = language = "ir"
 
     def __init__(self, config: BuildConfig, *, is_optimised: bool = False) -> None:
@@ -45,8 +39,8 @@ class Ir(FrontEnd):
             return f"{tool.title} needs our plugin to check LLVM IR: {lack}"
         return tool.gap(self.name)
 
-    def with_flags(self, more: Sequence[str]) -> Ir:
-        return Ir(replace(self.config, more_flags=more)) if more else self
+    def _flags_of(self, source: Source) -> list[str]:
+        return list(source.flags)
 
     @functools.cached_property
     def _flags(self) -> list[str]:
@@ -55,16 +49,15 @@ class Ir(FrontEnd):
 
     @functools.cached_property
     def key(self) -> object:
-        return (
-            self.name,
-            self._flags,
-            self._is_optimised,
-            self.target.plugin,
-            self.target.tools.llvm.identity,
-            environment.clang_key(self.config.env),
-        )
+        tools = self.target.plugin, self.target.tools.llvm.identity
+        env = environment.clang_key(self.config.env)
+        return self.name, self._flags, self._is_optimised, tools, env
 
-    def compile(self, build: Build, modules: Sequence[Path], of: Path | None = None) -> list[Path]:
+    def compile(self, build: Build, source: Path, more: Sequence[str] = ()) -> Path:
+        """`more` asks for coverage, which only a front end for C or C++ can add."""
+        return self.objects(build, [source])[0]
+
+    def objects(self, build: Build, modules: Sequence[Path], of: Path | None = None) -> list[Path]:
         """`of` is the source that a described compiler made the modules of."""
         build.depend_on([*modules, *files_named(self._flags, build.cwd)])
         return [self._one(build, module, f"module{i}", of) for i, module in enumerate(modules)]
@@ -97,46 +90,22 @@ class Ir(FrontEnd):
         try:
             build.compile([*first, *last], judges_source=of is None)
         except BuildError as error:
-            if _NO_INSTRUCTION.search(str(error)):
-                raise self._with_the_flag(error, build, first, last) from None
-            raise
+            if not _NO_INSTRUCTION.search(str(error)):
+                raise
+            cure = self._features_cure(build, [*first, "-fno-crash-diagnostics"], last)
+            log = error.log.partition("PLEASE submit")[0]
+            message = f"{error}. The IR needs target features. {cure}"
+            raise BuildError(message, log, broke_down=True) from None
         build.units.append(replace(made, annotations=opt_outs.hiding_calls(output)))
         return output
 
-    def _with_the_flag(
-        self,
-        error: BuildError,
-        build: Build,
-        first: Sequence[str | Path],
-        last: Sequence[str | Path],
-    ) -> BuildError:
+    def _features_cure(self, build: Build, first: list[str | Path], last: list[str | Path]) -> str:
         """The back end is tried with more features, until it has the instruction."""
-        cure = 'Give them to its functions as "target-features", or to the task\'s flags'
         for flag in _FEATURES.get(self.target.triple.partition("-")[0], "").split():
-            argv = [*first, "-fno-crash-diagnostics", flag, *last]
+            argv = [*first, flag, *last]
             if process.run(argv, cwd=build.cwd, env=build.env, timeout=BUILD_TIMEOUT).ok:
-                cure = f'Add "{flag}" to the task\'s flags'
-                break
-        return BuildError(
-            f"{error}. The IR needs target features. {cure}",
-            error.log.partition("PLEASE submit")[0],
-            broke_down=True,
-        )
-
-    def build_object(self, source: Path) -> Built:
-        return self.config.cache.build(
-            [self.key, source], self.config.env, lambda build: self.compile(build, [source])[0]
-        )
-
-    def build(self, source: Source, linkage: Linkage) -> Product:
-        own, path = self.with_flags(source.flags), source.path
-        linker = own.config.linker
-        built = self.config.cache.build(
-            [own.key, path, linker.key(linkage)],
-            self.config.env,
-            lambda build: linker.link(build, own.compile(build, [path]), linkage),
-        )
-        return Product.of(built, linkage)
+                return f'Add "{flag}" to the task\'s flags'
+        return 'Give them to its functions as "target-features", or to the task\'s flags'
 
     def for_proofs(self, build: Build, source: Path) -> Modules:
         return Modules(source)

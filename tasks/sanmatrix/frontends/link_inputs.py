@@ -10,10 +10,12 @@ from sanmatrix.compile import flags
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.suffixes import LINKED_AS_IS, SUFFIXES
 from sanmatrix.errors import ConfigError
-from sanmatrix.frontends.clang import Clang
+from sanmatrix.frontends.clang import Clang, ClangCxx
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.ir import Ir
 from sanmatrix.process import schedule
+
+_COMPILERS = {each.name: each for each in (Clang, ClangCxx, Ir)}
 
 
 def build(config: BuildConfig, words: Iterable[str], key: str) -> Linkage:
@@ -29,7 +31,7 @@ def build(config: BuildConfig, words: Iterable[str], key: str) -> Linkage:
             given.append(word)
             continue
         for path in globs.find_paths(root, [word], key):
-            if (language := SUFFIXES.get(path.suffix, "")) in ("c", "c++", "ir"):
+            if (language := SUFFIXES.get(path.suffix, "")) in _COMPILERS:
                 sources.append((language, path))
             elif path.suffix in LINKED_AS_IS:
                 libraries.append(str(path))
@@ -40,10 +42,7 @@ def build(config: BuildConfig, words: Iterable[str], key: str) -> Linkage:
                     "Build it in a `runtime` task."
                 )
     more = flags.without_linker(given)
-    compilers = {
-        name: (Ir(config) if name == "ir" else Clang(config, name)).with_flags(more)
-        for name in dict(sources)
-    }
+    compilers = {name: _COMPILERS[name](config).with_flags(more) for name in dict(sources)}
     jobs = config.space.jobs
     built = schedule.mapped(lambda each: compilers[each[0]].build_object(each[1]), sources, jobs)
     return Linkage(

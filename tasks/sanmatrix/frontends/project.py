@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sanmatrix.compile import contents, variables
 from sanmatrix.compile.build import Build
+from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.wrapper import install
@@ -46,10 +47,6 @@ class OwnBuild(FrontEnd):
         )
 
     def build(self, source: Source, linkage: Linkage) -> Product:
-        """For a command, the project builds by itself, and its units show once they have run."""
-        if source.command is not None:
-            argv = placeholders.fill_words(source.command, self.config.values)
-            return Product(argv=tuple(argv), env=self.env, linkage=linkage)
         build = Build(self.space.new_scratch(), self.space.root, self.space.env | self.env)
         program = build.folder / f"program{self.target.platform.executable_suffix}"
         # The task's `env` may give CC to a compiler of the project's own.
@@ -62,10 +59,12 @@ class OwnBuild(FrontEnd):
         cxx = ["-fsanitize-link-c++-runtime", *self.target.platform.cxx_libraries] * linkage.cxx
         links = [*linkage.words, *cxx, *ldflags, *self.target.platform.link_flags]
         build.run([cc, *cflags, *source.flags, source.path, *links, "-o", program])
-        return Product(argv=(str(program),), linkage=linkage, folder=build.folder, log=build.log)
+        return Product.of(Built(path=program, log=build.log), linkage)
 
     def command(self, words: Sequence[str]) -> Product:
-        return self.build(Source(self.space.root, command=tuple(words)), Linkage())
+        """The project builds by itself, and its units show once they have run."""
+        argv = tuple(placeholders.fill_words(words, self.config.values))
+        return Product(path=self.folder, argv=argv, env=self.env)
 
     def controls(self, *, leak: bool) -> Controls:
         """Those in C are built as a makefile would: by CC, with CFLAGS and LDFLAGS."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,35 +12,31 @@ from sanmatrix import files, globs
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.suffixes import HEADERS, LINKED_AS_IS, SUFFIXES
 from sanmatrix.errors import ConfigError
-from sanmatrix.frontends import choice, link_inputs, rust_heap
-from sanmatrix.frontends.base import FrontEnd, Planted, Product, Source
-from sanmatrix.frontends.clang import Clang
+from sanmatrix.frontends import link_inputs
+from sanmatrix.frontends.base import FrontEnd, Product, Source
+from sanmatrix.frontends.clang import Clang, ClangCxx
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.described import Described
 from sanmatrix.frontends.ir import Ir
 from sanmatrix.frontends.rust import Rustc
 from sanmatrix.matrix import Compiler
+from sanmatrix.matrix.model import compiler_for
 from sanmatrix.sanitizers import audit
 from sanmatrix.sanitizers.table import Trait
 
-# By the names that `compile/suffixes.py` gives their files.
-BUILT_IN: dict[str, Callable[[BuildConfig], FrontEnd]] = {
-    "c": functools.partial(Clang, name="c"),
-    "c++": functools.partial(Clang, name="c++"),
-    "ir": Ir,
-    "rust": Rustc,
-}
+# Each has the name that `compile/suffixes.py` gives its files.
+BUILT_IN = (Clang, ClangCxx, Ir, Rustc)
 
 
 class FrontEnds:
     def __init__(self, config: BuildConfig, compilers: Iterable[Compiler] = ()) -> None:
         self.config, self._compilers = config, list(compilers)
-        self.built_in = {name: make(config) for name, make in BUILT_IN.items()}
+        self.built_in: dict[str, FrontEnd] = {each.name: each(config) for each in BUILT_IN}
         self._described = {each.name: Described(config, each) for each in self._compilers}
-        self._functions_in = functools.cache(self._read_functions)
+        self.functions_in = functools.cache(self._read_functions)
 
     def of(self, path: Path) -> FrontEnd:
-        if found := choice.compiler_for(path.name, self._compilers):
+        if found := compiler_for(path.name, self._compilers):
             return self._described[found.name]
         if path.suffix in SUFFIXES:
             return self.built_in[SUFFIXES[path.suffix]]
@@ -109,11 +105,4 @@ class FrontEnds:
         links = [each.linkage for each in self._described.values() if each.is_linked]
         words = (word for each in (self.sources, self.runtime, *links) for word in each.words)
         paths = (word for word in words if word.endswith(LINKED_AS_IS) and os.path.isfile(word))
-        return any(function in self._functions_in(path) for path in paths)
-
-    def heap_of_runtime(self) -> Planted | str | None:
-        """A control of the runtime's heap if that is in doubt, or the place that can have none."""
-        runtime = self.config.runtime
-        if not (runtime and rust_heap.is_in_doubt(self.config.target) and rust_heap.is_in(runtime)):
-            return None
-        return rust_heap.of_runtime(self.built_in["c"], runtime) or rust_heap.IN_THE_RUNTIME
+        return any(function in self.functions_in(path) for path in paths)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import re
 from dataclasses import replace
@@ -11,21 +12,23 @@ from pathlib import Path
 from sanmatrix import files
 from sanmatrix.compile import environment, flags, rustflags
 from sanmatrix.compile.build import Build, files_named
-from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
+from sanmatrix.compile.target import Target
 from sanmatrix.facts.units import Origin, Unit
-from sanmatrix.frontends import rust_heap
 from sanmatrix.frontends.base import (
     Controls,
     FrontEnd,
     Modules,
+    Planted,
     Product,
     Source,
     level_for_proofs,
+    planted,
 )
 from sanmatrix.sanitizers import audit
+from sanmatrix.sanitizers.table import Trait
 
-_ON_THE_STACK = "stack-buffer-overflow"
+_ON_THE_HEAP, _ON_THE_STACK = "heap-use-after-free", "stack-buffer-overflow"
 
 
 class Rustc(FrontEnd):
@@ -56,10 +59,11 @@ class Rustc(FrontEnd):
 
     def controls(self, *, leak: bool) -> Controls:
         """Where ASan may not see Rust's heap, a bug on the stack shows that it works."""
-        if not rust_heap.is_in_doubt(self.target):
+        if not _heap_is_in_doubt(self.target):
             return super().controls(leak=leak)
-        kinds = [_ON_THE_STACK if t.control == rust_heap.KIND else t.control for t in self.tools]
-        return Controls(planted=[*self._planted(kinds, leak), rust_heap.of_programs(self)])
+        kinds = [_ON_THE_STACK if t.control == _ON_THE_HEAP else t.control for t in self.tools]
+        heap = _heap_control("rust", self, Source(planted(_ON_THE_HEAP, "rust")), "code in Rust")
+        return Controls(planted=[*self._planted(kinds, leak), heap])
 
     def for_proofs(self, build: Build, source: Path) -> Modules:
         has_main = re.search(r"^(pub )?fn main\(", files.read_text(source), re.MULTILINE)
@@ -77,41 +81,64 @@ class Rustc(FrontEnd):
 
     def build(self, source: Source, linkage: Linkage) -> Product:
         own = Rustc(replace(self.config, more_flags=source.flags)) if source.flags else self
-        return Product.of(own._executable(source.path, linkage), linkage)
+        key = [own._key, source.path, own.config.linker.key(linkage)]
+        make = functools.partial(own._executable, source.path, linkage)
+        return Product.of(self.config.cache.build(key, self.config.env, make), linkage)
 
-    def _executable(self, source: Path, linkage: Linkage) -> Built:
-        def make(build: Build) -> Path:
-            rust, system = self.target.tools.rust, self.target.platform.system
-            link = [*linkage.words, *self._libraries]
-            # rustc names the C libraries before these, and the linker is not told of C++.
-            link += self.target.platform.cxx_libraries if linkage.cxx else ()
-            link += ["-lm", "-lc"] if link and system == "linux" else []
-            listing = build.folder / "link.d"
-            if system == "linux" and self.target.uses_lld:
-                link += ["-Xlinker", f"--dependency-file={listing}"]
-            argv = [str(rust.rustc), *self._flags, *(f"-Clink-arg={word}" for word in link)]
-            argv += ["--crate-name=program", "--emit=link,dep-info", "--out-dir", str(build.folder)]
-            build.run([*argv, str(source)], env=rust.env, judges_source=True)
-            build.read_depfile(build.folder / "program.d")
-            build.depend_on([source, *files_named([*self._flags, *self._libraries], build.cwd)])
-            # Which crates stand behind these, rustc does not say.
-            build.reusable &= not flags.folders([*self._flags, *link], "-L|--extern")
-            # Nor which libraries stand behind -l, in a flag or in the source. Only lld does.
-            build.read_depfile(listing)
-            build.searched.update(filter(None, build.env.get("LIBRARY_PATH", "").split(os.pathsep)))
-            program = build.folder / f"program{self.target.platform.executable_suffix}"
-            build.units.append(
-                Unit(
-                    name=files.relative(source, build.cwd),
-                    origin=Origin.SOURCE,
-                    language=self.name,
-                    own_allocator=audit.sets_rusts_allocator(
-                        self.target.tools.llvm.tool("llvm-nm"), program
-                    ),
-                )
-            )
-            return program
-
-        return self.config.cache.build(
-            [self._key, source, self.config.linker.key(linkage)], self.config.env, make
+    def _executable(self, source: Path, linkage: Linkage, build: Build) -> Path:
+        rust, system = self.target.tools.rust, self.target.platform.system
+        link = [*linkage.words, *self._libraries]
+        # rustc names the C libraries before these, and the linker is not told of C++.
+        link += self.target.platform.cxx_libraries if linkage.cxx else ()
+        link += ["-lm", "-lc"] if link and system == "linux" else []
+        listing = build.folder / "link.d"
+        if system == "linux" and self.target.uses_lld:
+            link += ["-Xlinker", f"--dependency-file={listing}"]
+        argv = [str(rust.rustc), *self._flags, *(f"-Clink-arg={word}" for word in link)]
+        argv += ["--crate-name=program", "--emit=link,dep-info", "--out-dir", str(build.folder)]
+        build.run([*argv, str(source)], env=rust.env, judges_source=True)
+        build.read_depfile(build.folder / "program.d")
+        build.depend_on([source, *files_named([*self._flags, *self._libraries], build.cwd)])
+        # Which crates stand behind these, rustc does not say.
+        build.reusable &= not flags.folders([*self._flags, *link], "-L|--extern")
+        # Nor which libraries stand behind -l, in a flag or in the source. Only lld does.
+        build.read_depfile(listing)
+        build.searched.update(filter(None, build.env.get("LIBRARY_PATH", "").split(os.pathsep)))
+        program = build.folder / f"program{self.target.platform.executable_suffix}"
+        name = files.relative(source, build.cwd)
+        sets = audit.sets_rusts_allocator(self.target.tools.llvm.tool("llvm-nm"), program)
+        build.units.append(
+            Unit(name=name, origin=Origin.SOURCE, language=self.name, own_allocator=sets)
         )
+        return program
+
+
+def _heap_is_in_doubt(target: Target) -> bool:
+    """ASan may not see Rust's heap where Rust does not call malloc."""
+    return bool(target.sanitizer.having(Trait.ADDRESSES)) and not target.platform.rust_uses_malloc
+
+
+def _heap_control(group: str, front_end: FrontEnd, source: Source, place: str) -> Planted:
+    """It reads a freed block. If that goes unseen the cell has a gap, as the rest of ASan works."""
+    name = f"control/{group}/rust-heap"
+    return Planted(
+        id=name, front_end=front_end, source=source, finding=_ON_THE_HEAP, blind_spot=place
+    )
+
+
+def heap_of_runtime(clang: FrontEnd) -> Planted | str | None:
+    """A control of the runtime's heap if that is in doubt, or the place that can have none.
+
+    It is a C program that calls the runtime's allocator. Link-time optimisation can hide that.
+    """
+    runtime, target, place = clang.config.runtime, clang.target, "the runtime"
+    in_rust = runtime and any(unit.language == "rust" for unit in runtime.built.units)
+    if not (runtime and in_rust and _heap_is_in_doubt(target)):
+        return None
+    defines = tuple(
+        f"-DRUST_{entry.upper()}={json.dumps(name)}"
+        for name in sorted(audit.functions(target.tools.llvm.tool("llvm-nm"), runtime.path))
+        for entry in re.findall(r"__rust_(alloc|dealloc)$", name)
+    )
+    source = Source(planted("rust-heap", "c"), defines)
+    return _heap_control("runtime", clang, source, place) if len(defines) == 2 else place

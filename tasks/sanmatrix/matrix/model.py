@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -66,6 +66,12 @@ class Compiler:
     @property
     def uses_rust(self) -> bool:
         return calls_rust(self.rust, [*self.setup, *self.build])
+
+
+def compiler_for(name: str, compilers: Iterable[Compiler]) -> Compiler | None:
+    """A described compiler may take over a built-in suffix. The longest suffix wins."""
+    claims = [(len(s), each) for each in compilers for s in each.suffixes if name.endswith(s)]
+    return max(claims, key=lambda claim: claim[0])[1] if claims else None
 
 
 @dataclass(frozen=True, kw_only=True)
