@@ -13,7 +13,6 @@ from sanmatrix.cell.kind import Tools
 from sanmatrix.cell.request import Request
 from sanmatrix.compile import rustflags
 from sanmatrix.compile.cache import BuildCache
-from sanmatrix.compile.manifest import Freshness
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper import install as wrapper
 from sanmatrix.events import Event, Listener, Remark
@@ -55,10 +54,8 @@ class CellRun(Generic[Keys, Options]):
         started_often = filter(None, map(tools.llvm.find, ("clang", "clang++", "opt", "ld.lld")))
         forker = process.Forker(lambda: plugins.fork_server(tools), list(started_often))
         self.space.cleanup.callback(forker.close)
-        fresh = Freshness(
-            self.space.root, tools.llvm, self.request.run, trusting=self.request.narrowed
-        )
-        return BuildCache(self.space, fresh, self.matrix.cache_mib, forker)
+        run, trusting = self.request.run, self.request.narrowed
+        return BuildCache(self.space, tools.llvm, forker, self.matrix.cache_mib, run, trusting)
 
     @functools.cached_property
     def alive2(self) -> alive2.AliveTvBinary:

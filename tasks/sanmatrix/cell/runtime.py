@@ -9,10 +9,11 @@ from pathlib import Path
 from sanmatrix import files
 from sanmatrix.cell.own_build import today
 from sanmatrix.cell.running import AnyRun
-from sanmatrix.compile import instrumented, stamps
+from sanmatrix.compile import instrumented
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.compile.runtime import install
 from sanmatrix.compile.runtime.install import Runtime
+from sanmatrix.compile.stamps import Stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.errors import EvidenceError
@@ -41,18 +42,14 @@ def _places(cell: Cell, target: Target, space: Workspace) -> list[Path]:
 
 def build(run: AnyRun, cell: Cell) -> Runtime:
     """The library of a `runtime` cell. Raises `EvidenceError` if it is not instrumented."""
-    target, settings = (
-        Target.of(cell, run.target.tools, coverage=run.target.coverage),
-        cell.settings_as(RuntimeSettings),
-    )
+    target = Target.of(cell, run.target.tools, coverage=run.target.coverage)
+    settings = cell.settings_as(RuntimeSettings)
 
-    def audit(archive: Path, members: Sequence[Member], made: Build, wrapper: Wrapper) -> None:
-        whole = Unit(
-            name=cell.task,
-            origin=Origin.RUNTIME,
-            own_allocator=sets_rusts_allocator(target.tools.llvm.tool("llvm-nm"), archive),
-        )
-        found = stamps.read(archive)
+    def audit(
+        archive: Path, members: Sequence[Member], found: Stamps, made: Build, wrapper: Wrapper
+    ) -> None:
+        sets = sets_rusts_allocator(target.tools.llvm.tool("llvm-nm"), archive)
+        whole = Unit(name=cell.task, origin=Origin.RUNTIME, own_allocator=sets)
         if said := stale.stale(found, today(wrapper, run.space.root, [found])):
             raise EvidenceError(f"the runtime {cell.task} {said}")
         units = list(instrumented.units(target, archive, Origin.RUNTIME, members))

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,25 +33,20 @@ _ERRORS = (
 )
 
 
+@dataclass(eq=False)
 class BuildError(SanmatrixError):
     """A build step failed."""
 
-    def __init__(
-        self,
-        message: str,
-        log: str,
-        *,
-        rejected: bool = False,
-        hung: bool = False,
-        broke_down: bool = False,
-    ):
-        super().__init__(message)
-        self.log = log
-        # The compiler refused the program in good order: no crash, and not at the link.
-        self.rejected = rejected
-        self.hung = hung
-        # A tool crashed or hung. Programs with one cause then have one message.
-        self.broke_down = broke_down
+    message: str
+    log: str
+    # The compiler refused the program in good order: no crash, and not at the link.
+    rejected: bool = False
+    hung: bool = False
+    # A tool crashed or hung. Programs with one cause then have one message.
+    broke_down: bool = False
+
+    def __str__(self) -> str:
+        return self.message
 
     @property
     def said(self) -> list[str]:
@@ -133,20 +129,14 @@ class Build:
         through: Runner | None = None,
     ) -> process.Finished:
         """Run one step, or raise `BuildError`. A step that `judges_source` may reject it."""
-        # Variables of its own may differ for each build, and a server has one set of them.
-        forked = (
-            through(list(map(str, argv)), {**self.env, **(env or {})})
-            if through
-            else self._forker.run(argv, self.cwd, self.env, timeout)
-            if self._forker and not env
-            else None
-        )
-        done = forked or process.run(
-            argv,
-            cwd=self.cwd,
-            env={**self.env, **(env or {})},
-            timeout=timeout,
-            output_limit=BUILD_OUTPUT_LIMIT,
+        whole, done = {**self.env, **(env or {})}, None
+        if through:
+            done = through(list(map(str, argv)), whole)
+        elif self._forker and not env:
+            # Variables of its own may differ for each build, and a server has one set of them.
+            done = self._forker.run(argv, self.cwd, self.env, timeout)
+        done = done or process.run(
+            argv, cwd=self.cwd, env=whole, timeout=timeout, output_limit=BUILD_OUTPUT_LIMIT
         )
         said = done.stderr.decode(errors="replace") if stdout_is_output and done.ok else done.text
         self.log += f"$ {shlex.join(map(str, argv))}\n{_within_limit(said)}"
@@ -159,20 +149,12 @@ class Build:
         how = f"still running after {timeout:g} s" if hung else done.how
         # A shell gives 126 and up for a command that is missing or was killed.
         orderly = not (hung or done.crashed or done.code >= 126 or _NO_REJECTION.search(said))
-        # IR that a compiler made and LLVM refuses is that compiler's fault.
-        unsound = "the IR is broken" in said and not judges_source
-        why = (
-            None
-            if hung or (orderly and not unsound)
-            else breakdowns.cause(said, crashed=done.crashed)
-        )
-        raise BuildError(
-            f"{Path(argv[0]).name} failed: {how}" + (f"; {why}" if why else ""),
-            self.log,
-            rejected=judges_source and orderly,
-            hung=hung,
-            broke_down=hung or bool(why),
-        )
+        # A step that judges no source rejects nothing, as when LLVM refuses a compiler's IR.
+        rejected = judges_source and orderly
+        why = None if hung or rejected else breakdowns.cause(said, crashed=done.crashed)
+        message = f"{Path(argv[0]).name} failed: {how}" + (f"; {why}" if why else "")
+        broke = hung or bool(why)
+        raise BuildError(message, self.log, rejected=rejected, hung=hung, broke_down=broke)
 
     def compile(self, argv: Sequence[str | Path], *, judges_source: bool) -> None:
         """Run clang to make an object."""

@@ -7,24 +7,28 @@ the cache's own folder is never changed: it gets a new folder, and the entry is 
 from __future__ import annotations
 
 import contextlib
+import functools
+import json
 import os
 import re
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sanmatrix import files, locks
-from sanmatrix.compile import manifest
+import msgspec
+
+from sanmatrix import files, freshness, locks
 from sanmatrix.compile.build import Build, BuildError
-from sanmatrix.compile.manifest import Freshness, Manifest
+from sanmatrix.compile.linker import thin_members
 from sanmatrix.events import Remark
 from sanmatrix.facts.units import Unit
 from sanmatrix.matrix.keys import Commands
 from sanmatrix.process import Forker
+from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.workspace import Workspace
 
 Make = Callable[[Build], Path]
@@ -34,6 +38,39 @@ _CODE = files.digest([files.file_digest(path) for path in sorted(files.PACKAGE.r
 _STAMP = "stamp.json"
 # An entry, its draft, or the folder of a build. The project may keep other files beside them.
 _OURS = re.compile(r"\.?[0-9a-f]{32}\.(json(\.[0-9a-f]{8}\.tmp)?|[0-9a-f]{8})")
+# An #include names a header by at most this many of the last parts of its path.
+_SPELLED_PARTS = 6
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """What a build read and made."""
+
+    key: str
+    folder: str
+    output: str
+    # The digests of the output and of the inputs. A folder or an absent file has none.
+    digest: str | None
+    inputs: dict[str, str | None]
+    # Whether the output can be run, and the digest of each variable that was read.
+    runnable: bool
+    variables: dict[str, str]
+    watched: list[str]
+    searched: list[str]
+    # The files in the searched folders that bear an input's name, and so could hide it.
+    rivals: list[str]
+    log: str
+    units: tuple[Unit, ...]
+    facts: dict[str, Any]
+    # If only the task's lists say what it read, the run that made it.
+    run: str | None = None
+    size: int = 0
+
+
+def _read(path: Path) -> Manifest | None:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), Manifest)
+    except (OSError, ValueError):
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,11 +110,14 @@ def _made(build: Build, output: Path, made: Manifest | None = None) -> Built:
 
 class BuildCache:
     def __init__(
-        self, space: Workspace, freshness: Freshness, max_mib: int, forker: Forker | None = None
+        self, space: Workspace, llvm: Llvm, forker: Forker, max_mib: int, run: str, trusting: bool
     ) -> None:
-        self._space, self._forker = space, forker
-        self._folder = space.folders.cache
-        self.freshness = freshness
+        """A list of inputs may be incomplete. Unless `trusting`, it holds only within one `run`."""
+        self._space, self._llvm, self._forker = space, llvm, forker
+        self._folder, self.run, self._trusting = space.folders.cache, run, trusting
+        # Each searched folder is listed once in a cell.
+        self._listing = functools.cache(_listing)
+        self._found: dict[frozenset[str], dict[str, list[str]]] = {}
         # Every file that `build` is known to have read in this cell.
         self.inputs: set[str] = set()
         self.usable = max_mib > 0
@@ -108,9 +148,8 @@ class BuildCache:
                 raise
         else:
             name = files.digest(key, self._folder, _CODE)[:32]
-            build = Build(
-                self._folder / f"{name}.{secrets.token_hex(4)}", self._space.root, env, self._forker
-            )
+            folder = self._folder / f"{name}.{secrets.token_hex(4)}"
+            build = Build(folder, self._space.root, env, self._forker)
             built = self._reuse_or_make(self._folder / f"{name}.json", name, build, make)
         read = built.manifest.inputs if built.manifest else build.inputs
         self.inputs.update(path for path in read if not path.startswith(f"{self._folder}{os.sep}"))
@@ -121,9 +160,9 @@ class BuildCache:
         return self._reuse_or_make(stamps / _STAMP, files.digest(key, _CODE), build, make)
 
     def _reuse_or_make(self, entry: Path, key: str, build: Build, make: Make) -> Built:
-        earlier = manifest.read(entry)
+        earlier = _read(entry)
         build.repeated = earlier is not None and earlier.key == key
-        if earlier and build.repeated and self.freshness.holds(earlier, build.env):
+        if earlier and build.repeated and self.holds(earlier, build.env):
             with contextlib.suppress(OSError):
                 os.utime(entry)
             return Built(
@@ -141,11 +180,82 @@ class BuildCache:
         # Other entries are in the key by their content, and a build's own files are no inputs.
         ours = tuple(f"{folder}{os.sep}" for folder in (self._folder, build.folder))
         build.inputs = {path for path in build.inputs if not path.startswith(ours)}
-        made = self.freshness.describe(key, build, output, began)
+        made = self._describe(key, build, output, began)
         if made and build.reusable:
             made.size = _size(build.folder) if build.folder.parent == self._folder else 0
-            manifest.write(entry, made)
+            files.write_json(entry, msgspec.to_builtins(made), indent=None)
         return _made(build, output, made)
+
+    def _describe(self, key: str, build: Build, output: Path, began_ns: int) -> Manifest | None:
+        """None if an input is unreadable, or changed while the build ran."""
+        began = began_ns - int(freshness.TICK * 1e9)
+        inputs = dict(build.hashed)
+        for given in (build.inputs | self._files_in(build.watched)) - inputs.keys():
+            for path in (given, *thin_members(self._llvm, given)):
+                inputs[path] = files.file_digest(path)
+                if not inputs[path] or freshness.written_since(path, began):
+                    return None
+        return Manifest(
+            key=key,
+            folder=str(build.folder),
+            output=str(output),
+            digest=files.file_digest(output),
+            inputs=inputs,
+            runnable=os.access(output, os.X_OK),
+            variables={name: files.digest(build.env.get(name)) for name in build.variables},
+            watched=sorted(build.watched),
+            searched=sorted(build.searched),
+            rivals=self._rivals(inputs, build.searched),
+            log=build.log,
+            units=tuple(build.units),
+            facts=build.facts,
+            run=self.run if build.by_lists else None,
+        )
+
+    def holds(self, manifest: Manifest, env: Mapping[str, str]) -> bool:
+        digests = {**manifest.inputs, manifest.output: manifest.digest}
+        return (
+            (self._trusting or manifest.run in (None, self.run))
+            and os.path.exists(manifest.output)
+            and os.access(manifest.output, os.X_OK) == manifest.runnable
+            and all(files.digest(env.get(name)) == was for name, was in manifest.variables.items())
+            and not freshness.changed(digests)
+            and self._files_in(manifest.watched) <= manifest.inputs.keys()
+            and self._rivals(manifest.inputs, manifest.searched) == manifest.rivals
+        )
+
+    def _files_in(self, folders: Iterable[str]) -> set[str]:
+        walked = (path for folder in folders for path in files.walk(folder, self._space.root))
+        return set(filter(os.path.isfile, walked))
+
+    def _rivals(self, inputs: Iterable[str], searched: Collection[str]) -> list[str]:
+        # Most programs of a cell have the same folders, and nearly the same inputs.
+        known, rivals = self._found.setdefault(frozenset(searched), {}), set()
+        for path in inputs:
+            if path not in known:
+                known[path] = self._namesakes(path, searched)
+            rivals.update(known[path])
+        return sorted(rivals)
+
+    def _namesakes(self, path: str, folders: Iterable[str]) -> list[str]:
+        parts = re.split(r"[/\\]", path)[1:]
+        spellings = [parts[-count:] for count in range(1, _SPELLED_PARTS + 1)]
+        stem, suffix = os.path.splitext(parts[-1])
+        spellings += [[f"{stem}.a"], [f"{stem}.so"]] if suffix in (".a", ".so") else []
+        listed = (
+            os.path.join(folder, *spelling)
+            for folder in folders
+            for spelling in spellings
+            if spelling[0] in self._listing(folder)
+        )
+        return list(filter(os.path.isfile, listed))
+
+
+def _listing(folder: str) -> frozenset[str]:
+    try:
+        return frozenset(os.listdir(folder))
+    except OSError:
+        return frozenset()
 
 
 def _size(folder: Path) -> int:
@@ -165,7 +275,7 @@ def prune(folder: Path, limit: int) -> bool:
             user.unlink(missing_ok=True)
         kept: set[str] = set()
         for entry in sorted(folder.glob("*.json"), key=os.path.getmtime, reverse=True):
-            if made := manifest.read(entry):
+            if made := _read(entry):
                 limit -= made.size + entry.stat().st_size
                 kept |= {entry.name, os.path.basename(made.folder)} if limit >= 0 else set()
         for path in folder.iterdir():

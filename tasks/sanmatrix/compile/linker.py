@@ -11,12 +11,28 @@ from pathlib import Path
 from sanmatrix import files, process
 from sanmatrix.compile import flags
 from sanmatrix.compile.build import Build, files_named
-from sanmatrix.compile.manifest import thin_members
 from sanmatrix.compile.target import Target
+from sanmatrix.errors import ToolError
 from sanmatrix.facts.units import Unit
 from sanmatrix.matrix.keys import Commands
 from sanmatrix.sanitizers.table import Trait
+from sanmatrix.toolchain.llvm import Llvm
 from sanmatrix.workspace import Workspace
+
+_THIN = b"!<thin>\n"
+
+
+def thin_members(llvm: Llvm, path: str | Path) -> list[str]:
+    """The files that a thin archive (`ar T`) names; its content says nothing of theirs."""
+    if not (os.fspath(path).endswith((".a", ".lib")) and os.path.isfile(path)):
+        return []
+    with open(path, "rb") as stream:
+        if stream.read(len(_THIN)) != _THIN:
+            return []
+    done = process.run([llvm.tool("llvm-ar"), "t", os.path.abspath(path)], timeout=600)
+    if not done.ok:
+        raise ToolError(f"llvm-ar cannot read {path}: {done.tail(3)}")
+    return os.fsdecode(done.stdout).splitlines()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -115,12 +115,11 @@ class Target:
 
     @property
     def first_flags(self) -> list[str]:
-        plugin = (
-            plugins.union_flags(self.tools) if self.sanitizer.having(Trait.CLANG_PLUGIN) else ()
-        )
-        seeing = plugins.irsan_flags(self.tools) if self.sanitizer.having(Trait.PROMISES) else ()
+        has = self.sanitizer.having
+        plugin = plugins.union_flags(self.tools) if has(Trait.CLANG_PLUGIN) else ()
+        seeing = plugins.irsan_flags(self.tools) if has(Trait.PROMISES) else ()
         # libc++ and MSVC's library mark a vector's spare capacity without being asked.
-        marks = ["-D_GLIBCXX_SANITIZE_VECTOR"] if self.sanitizer.having(Trait.CONTAINERS) else []
+        marks = ["-D_GLIBCXX_SANITIZE_VECTOR"] if has(Trait.CONTAINERS) else []
         return [*self._shared_flags(), *self.platform.compile_flags, *marks, *plugin, *seeing]
 
     @property
@@ -171,14 +170,12 @@ class Target:
 
     @property
     def link_flags(self) -> list[str]:
-        ours = (
-            plugins.union_link_flags(self.tools)
-            if self.sanitizer.having(Trait.CLANG_PLUGIN)
-            else []
-        )
-        if self.sanitizer.having(Trait.PROMISES):
-            ours = [f"-Wl,{plugins.irsan_runtime(self.tools)}"]
-        if self.sanitizer.having(Trait.FRONT_END_CHECKS):
+        has = self.sanitizer.having
+        ours = plugins.union_link_flags(self.tools) if has(Trait.CLANG_PLUGIN) else []
+        if has(Trait.PROMISES):
+            loading = plugins.irsan_flags(self.tools)[:1]
+            ours = [f"-Wl,{parts.provision('ir-irsan', self.tools, loading)}"]
+        if has(Trait.FRONT_END_CHECKS):
             machine = self.tools.emulator.flags if self.emulated else []
             ours.append(f"-Wl,{parts.provision('ir-runtime', self.tools, machine)}")
         ours += [] if self.emulated else self.tools.llvm.library_flags

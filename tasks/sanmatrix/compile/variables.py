@@ -51,17 +51,6 @@ def with_flags(cell: Cell, target: Target, values: placeholders.Values) -> place
     }
 
 
-def wrapper_for(cell: Cell, target: Target, values: placeholders.Values) -> Wrapper:
-    """The wrapper for a build into `{dir}`, which is to be installed beside that."""
-    return Wrapper(
-        folder=Path(f"{values['dir']}.cc"),
-        target=target,
-        tag=stamps.tag(cell, target),
-        own_flags=placeholders.fill_words(cell.settings.flags, values),
-        intercept=cell.settings.intercept,
-    )
-
-
 def instrumented(
     cell: Cell,
     target: Target,

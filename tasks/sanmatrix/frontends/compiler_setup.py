@@ -67,7 +67,7 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
     key: list[object] = [commands, environment.key(env), target.tools.llvm.identity, sources]
     key += [own.identity] if own else []
     env |= own.env | options.unjudged(space.scratch / "unjudged") if own else {}
-    key.append("" if compiler.setup_inputs else cache.freshness.run)
+    key.append("" if compiler.setup_inputs else cache.run)
 
     log = space.results / f"setup-{compiler.name}.log"
 

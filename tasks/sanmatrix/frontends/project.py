@@ -36,7 +36,7 @@ class OwnBuild(FrontEnd):
         cell, target, space, values = config.cell, config.target, config.space, config.values
         self.folder = Path(str(values["dir"]))
         self.languages = ("c", "rust") if rust else ("c",)
-        self.wrapper = variables.wrapper_for(cell, target, values)
+        self.wrapper = install.Wrapper(cell, target, values)
         # Cargo reads its configuration from where it starts, which is the root.
         cargo_folder = space.root if rust else None
         self.env = variables.instrumented(cell, target, space, values, self.wrapper, cargo_folder)

@@ -63,10 +63,6 @@ def irsan_flags(tools: Toolbox) -> list[str]:
     return [f"-fpass-plugin={plugin.path}", *marking]
 
 
-def irsan_runtime(tools: Toolbox) -> Path:
-    return parts.provision("ir-irsan", tools, irsan_flags(tools)[:1])
-
-
 def union_flags(tools: Toolbox) -> list[str]:
     plugin = parts.provision("unionsan-plugin", tools)
     # This makes clang emit lifetime markers at O0 too.

@@ -11,8 +11,7 @@ from sanmatrix import files, freshness, globs
 from sanmatrix.compile import contents, environment, rustflags, stamps, variables
 from sanmatrix.compile.build import Build, BuildError, files_named
 from sanmatrix.compile.cache import BuildCache, Built
-from sanmatrix.compile.linker import Linkage
-from sanmatrix.compile.manifest import thin_members
+from sanmatrix.compile.linker import Linkage, thin_members
 from sanmatrix.compile.runtime import cargo
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper import install as wrapper_setup
@@ -26,7 +25,7 @@ _CXX_SYMBOLS = ("Znw", "Zna", "Zdl", "ZSt", "ZNSt", "ZNKSt", "ZTV", "gxx_persona
 _CXX_ABI = ("cxa_throw", "cxa_guard")
 
 # Refuses an archive by raising, or adds its members to the build's units.
-Audit = Callable[[Path, Sequence[audit.Member], Build, wrapper_setup.Wrapper], None]
+Audit = Callable[[Path, Sequence[audit.Member], stamps.Stamps, Build, wrapper_setup.Wrapper], None]
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def build(
         settings.manifest, root, cell.key("manifest")
     )
     cwd, rust = manifest.parent if manifest else root, settings.uses_rust
-    wrapper = variables.wrapper_for(cell, target, values)
+    wrapper = wrapper_setup.Wrapper(cell, target, values)
     env = space.env | variables.instrumented(
         cell, target, space, values, wrapper, cwd if rust else None
     )
@@ -103,7 +102,7 @@ def build(
         build.units += contents.units(target, space, found.objects, work)
         # A build script need not say which C files it compiles.
         build.depend_on(each.path for each in found.inputs if manifest and each.path.is_file())
-        check(archive, members, build, wrapper)
+        check(archive, members, found, build, wrapper)
         if not link and any(member.name.endswith(".rcgu.o") for member in members):
             link = list(target.platform.rust_libraries)
         undefined = (name.lstrip("_") for member in members for name in member.undefined)
@@ -113,7 +112,7 @@ def build(
 
     def is_fresh() -> bool:
         same_files = globs.inputs(root, settings.inputs, cell.key("inputs")) == declared
-        return bool(same_files and built.manifest and cache.freshness.holds(built.manifest, env))
+        return bool(same_files and built.manifest and cache.holds(built.manifest, env))
 
     # Commands may build in the source tree, where two cells would mix their objects.
     lock = f"build-{cell.name if manifest else cell.task}"

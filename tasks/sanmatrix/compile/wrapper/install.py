@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import secrets
@@ -9,13 +10,13 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanmatrix import files, freshness
 from sanmatrix.compile import flags, stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import UnsupportedError
+from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.native import parts
 from sanmatrix.sanitizers.table import TOOLS, Trait
 from sanmatrix.workspace import Workspace
@@ -46,24 +47,19 @@ def _last_flags(target: Target, tag: str) -> list[str]:
     return [*words, *target.debug_flags, *stamps.flags(tag, target), f"-{target.opt}"]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Wrapper:
-    folder: Path
-    target: Target
-    tag: str
-    # The task's `flags` and `intercept`.
-    own_flags: Sequence[str]
-    intercept: Sequence[str]
-
-    @property
-    def log(self) -> Path:
-        """The stamps of what it compiled in this run. A compiler cache's hit leaves none there."""
-        return self.folder / "stamps"
-
-    @property
-    def earlier_log(self) -> Path:
-        """The same for the earlier runs of a build that is kept."""
-        return self.folder / "earlier-stamps"
+    def __init__(self, cell: Cell, target: Target, values: placeholders.Values) -> None:
+        """It is for a build into `{dir}`, and is to be installed beside that."""
+        self.folder, self.target = Path(f"{values['dir']}.cc"), target
+        self.tag = stamps.tag(cell, target)
+        self.own_flags = placeholders.fill_words(cell.settings.flags, values)
+        self.intercept = cell.settings.intercept
+        # The stamps of what it compiled in this run. A compiler cache's hit leaves none there.
+        self.log = self.folder / "stamps"
+        # The same for the earlier runs of a build that is kept.
+        self.earlier_log = self.folder / "earlier-stamps"
+        # Where a program leaves its coverage if it has lost its environment.
+        self.profiles = self.folder / "profiles"
 
     @property
     def began(self) -> int:
@@ -78,11 +74,6 @@ class Wrapper:
         self.log.write_bytes(b"")
         (self.folder / "began").write_text(str(freshness.now()))
 
-    @property
-    def profiles(self) -> Path:
-        """Where a program leaves its coverage if it has lost its environment."""
-        return self.folder / "profiles"
-
     def variables(self, path: str) -> dict[str, str]:
         """What is added to an environment whose PATH is `path`."""
         if not self.target.platform.wraps_compiler:
@@ -96,7 +87,7 @@ class Wrapper:
         first = os.pathsep.join([str(self.folder / "path"), path])
         return {**env, "PATH": first} if self.intercept else env
 
-    @property
+    @functools.cached_property
     def config(self) -> dict[str, Sequence[str | Path]]:
         """Lists of words, each by the letter that main.c knows it by."""
         target, llvm = self.target, self.target.tools.llvm

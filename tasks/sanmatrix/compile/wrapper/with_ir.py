@@ -45,14 +45,10 @@ def main(words: list[str]) -> int:
             module = Path(scratch, "stdin") if name == "-" else Path(name)
             if name == "-":
                 module.write_bytes(data)
-            how, origin = (
-                Recipe(*json.loads(recipe)),
-                kept if name == "-" else os.path.abspath(name),
-            )
+            how = Recipe(*json.loads(recipe))
+            origin = str(kept) if name == "-" else os.path.abspath(name)
             try:
-                prepare(
-                    subprocess.check_call, how, module, kept, to, command, str(origin), loadable
-                )
+                prepare(subprocess.check_call, how, module, kept, to, command, origin, loadable)
             except subprocess.CalledProcessError as error:
                 return error.returncode
             command = [
