@@ -125,9 +125,12 @@ def selector(
     return {axis: read(axis, table[axis], f"{at}.{axis}") for axis in names}
 
 
-def matches(where: Selector, cell: CellId) -> bool:
-    point = cell.point
+def holds(where: Selector, point: Point) -> bool:
     return all(point.get(axis) in values for axis, values in where.items())
+
+
+def matches(where: Selector, cell: CellId) -> bool:
+    return holds(where, cell.point)
 
 
 def spelled(point: Point) -> str:

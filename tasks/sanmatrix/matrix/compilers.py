@@ -43,9 +43,7 @@ def _compiler(name: str, table: Mapping[str, Any], at: str) -> Compiler:
         axes.read("opt", level, f"{at}.opt.{level}")[0]: tuple(flags)
         for level, flags in table.get("opt", {}).items()
     }
-    values["when"] = tuple(
-        _variant(entry, f"{at}.when[{i}]") for i, entry in enumerate(table.get("when", ()))
-    )
+    values["when"] = settings.each_of(_variant, table.get("when", ()), f"{at}.when")
     values["options"] = settings.sanitizer_options(table.get("options", {}), f"{at}.options")
     if "sanitizers" in table:
         values["sanitizers"] = axes.read("sanitizer", table["sanitizers"], f"{at}.sanitizers")

@@ -102,7 +102,7 @@ def cases_key(*names: str) -> Any:
         title="Settings for some cases.",
         type="array",
         items={**item, "properties": properties},
-        read=lambda raw, at: tuple(_entry(t, f"{at}[{index}]") for index, t in enumerate(raw)),
+        read=functools.partial(settings.each_of, _entry),
     )
 
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import axes
-from sanmatrix.matrix.model import Cell, Exclude, Matrix, Override, Task
+from sanmatrix.matrix.model import Cell, Matrix, Rule, Task
 from sanmatrix.matrix.settings import Settings
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from sanmatrix.sanitizers.table import SANITIZERS
@@ -28,26 +27,21 @@ COMMANDS = {
 }
 
 
-class _Rules:
-    """The excludes and overrides of one task. Cells with the same overrides share settings."""
+def _overridden(settings: Settings, overrides: Iterable[Rule]) -> Settings:
+    changes: dict[str, Any] = {}
+    for rule in overrides:
+        for key, value in rule.settings.items():
+            if key in ("env", "options"):
+                changes.setdefault(key, dict(getattr(settings, key))).update(value)
+            else:
+                changes[key] = value
+    return replace(settings, **changes) if changes else settings
 
-    def __init__(self, matrix: Matrix, task: Task) -> None:
-        self._matrix, self._task = matrix, task
-        self._settings = functools.cache(self._overridden)
 
-    def _overridden(self, numbers: tuple[int, ...]) -> Settings:
-        settings = self._task.settings
-        changes: dict[str, Any] = {}
-        for number in numbers:
-            for key, value in self._matrix.overrides[number].settings.items():
-                if key in ("env", "options"):
-                    changes.setdefault(key, dict(getattr(settings, key))).update(value)
-                else:
-                    changes[key] = value
-        return replace(settings, **changes) if changes else settings
-
-    def cell_at(self, point: Mapping[str, Any]) -> Cell:
-        matrix, task = self._matrix, self._task
+def _cells(matrix: Matrix, task: Task, points: Iterable[Mapping[str, Any]]) -> Iterator[Cell]:
+    """Cells with the same overrides share their settings."""
+    shared: dict[tuple[int, ...], Settings] = {}
+    for point in points:
         cell = Cell(
             name="",
             task=task.name,
@@ -58,23 +52,18 @@ class _Rules:
             **{axis: value for axis, value in point.items() if axis in axes.AXES},
         )
         own = {**cell.point, "task": task.name}
-
-        def matches(rule: Exclude | Override) -> bool:
-            return all(own.get(key) in values for key, values in rule.where.items())
-
-        overriding = tuple(n for n, rule in enumerate(matrix.overrides) if matches(rule))
+        numbers = tuple(n for n, rule in enumerate(matrix.overrides) if axes.holds(rule.where, own))
+        if numbers not in shared:
+            shared[numbers] = _overridden(task.settings, (matrix.overrides[n] for n in numbers))
         gap = PLATFORMS[cell.platform].gap(SANITIZERS[cell.sanitizer or "none"])
-        return replace(
-            cell,
-            name="-".join([task.name, *cell.words.values()]),
-            settings=self._settings(overriding),
-            absent=next((rule.reason for rule in matrix.excludes if matches(rule)), gap),
-        )
+        absent = next((rule.reason for rule in matrix.excludes if axes.holds(rule.where, own)), gap)
+        name = "-".join([task.name, *cell.words.values()])
+        yield replace(cell, name=name, settings=shared[numbers], absent=absent)
 
 
 def cell_at(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:
     """The cell of a task at one point, which need not be among the task's own axes."""
-    return _Rules(matrix, task).cell_at(point)
+    return next(_cells(matrix, task, [point]))
 
 
 def expand(matrix: Matrix) -> tuple[Cell, ...]:
@@ -84,14 +73,12 @@ def expand(matrix: Matrix) -> tuple[Cell, ...]:
             f"matrix: the axes multiply to {size:,} cells, and the limit is {MAX_CELLS:,}. "
             "Give each task only the axis values that it needs."
         )
-    rules = {name: _Rules(matrix, task) for name, task in matrix.tasks.items()}
-    grid = tuple(
-        rules[task.name].cell_at(dict(zip(task.axes, values, strict=True)))
-        for task in matrix.tasks.values()
-        for values in itertools.product(*task.axes.values())
-    )
+    grid: list[Cell] = []
+    for task in matrix.tasks.values():
+        rows = itertools.product(*task.axes.values())
+        grid += _cells(matrix, task, (dict(zip(task.axes, row, strict=True)) for row in rows))
     _check_names(matrix, grid)
-    return grid
+    return tuple(grid)
 
 
 def _check_names(matrix: Matrix, grid: Sequence[Cell]) -> None:
@@ -115,9 +102,7 @@ def _check_names(matrix: Matrix, grid: Sequence[Cell]) -> None:
             )
 
 
-def matched_tasks(
-    rule: Exclude | Override, tasks: Mapping[str, Task], on_any_host: Container[str]
-) -> list[Task]:
+def matched_tasks(rule: Rule, tasks: Mapping[str, Task], on_any_host: Container[str]) -> list[Task]:
     """The tasks that have a cell which the rule matches.
 
     A task that is `on_any_host` has this host as its platform, so a rule for another may be right.

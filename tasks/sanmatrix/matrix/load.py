@@ -18,9 +18,9 @@ from packaging.specifiers import InvalidSpecifier
 from sanmatrix import files, validation
 from sanmatrix.errors import ConfigError, unknown
 from sanmatrix.folders import Folders
-from sanmatrix.matrix import axes, ci, compilers, expand, own_axes, placeholders, schema, settings
-from sanmatrix.matrix.keys import TaskKind
-from sanmatrix.matrix.model import Exclude, Matrix, Override, Task
+from sanmatrix.matrix import axes, compilers, expand, own_axes, placeholders, schema, settings
+from sanmatrix.matrix.keys import Commands, TaskKind
+from sanmatrix.matrix.model import Ci, Matrix, Rule, Task
 from sanmatrix.pins import Alive2Pin, LlvmPin, Pins, RustPin, version_range
 from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
 
@@ -88,7 +88,7 @@ def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
     excludes = []
     for index, table in enumerate(shared.get("exclude", ())):
         at = f"matrix.exclude[{index}]"
-        excludes.append(Exclude(key=at, where=_where(table, at, tasks), reason=table["reason"]))
+        excludes.append(Rule(key=at, where=_where(table, at, tasks), reason=table["reason"]))
         if not excludes[-1].where:
             raise ConfigError(f"{at}: this rule would drop every cell. Give it a task or an axis.")
         expand.matched_tasks(excludes[-1], tasks, on_any_host)
@@ -97,7 +97,7 @@ def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
         pins=_pins(data.get("tools", {})),
         cache_mib=int(data.get("cache", {}).get("max_mib", _CACHE_MIB)),
         folders=_folders(path.parent, data.get("output", {}).get("dir", "build")),
-        ci=ci.read(data.get("ci", {})),
+        ci=_ci(data.get("ci", {})),
         compilers=compilers.read(data.get("compilers", {})),
         tasks=tasks,
         excludes=tuple(excludes),
@@ -123,6 +123,17 @@ def _folders(root: Path, given: str) -> Folders:
             f'output.dir: expected a folder for sanmatrix, such as "sanmatrix-out", got "{given}".'
         )
     return Folders(root, output)
+
+
+def _ci(table: Mapping[str, Any]) -> Ci:
+    given = table.get("setup", {})
+    setup: dict[str, Commands] = {}
+    for name, commands in (given if isinstance(given, dict) else {"all": given}).items():
+        # A system stands for all of its platforms.
+        named = [each.name for each in PLATFORMS.values() if name.lower() in (each.system, "all")]
+        for platform in named or map(str, axes.read("platform", name, f"ci.setup.{name}")):
+            setup[platform] = (*setup.get(platform, ()), *settings.frozen(commands))
+    return Ci(submodules=table.get("submodules", False), setup=setup)
 
 
 def _axes(table: Mapping[str, Any], at: str) -> dict[str, tuple[axes.Value, ...]]:
@@ -184,12 +195,12 @@ def _overrides(
     kinds: Kinds,
     definitions: Mapping[str, Any],
     axis_names: Collection[str],
-) -> Iterator[Override]:
+) -> Iterator[Rule]:
     """One override for each kind of task that the rule matches.
 
     A rule that names no task gives each kind those of its keys that the kind has.
     """
-    rule = Override(key=at, where=_where(table, at, tasks), settings={})
+    rule = Rule(key=at, where=_where(table, at, tasks))
     matched = expand.matched_tasks(rule, tasks, on_any_host)
     keys = {
         task.kind: {
@@ -215,7 +226,7 @@ def _overrides(
         ):
             raise ConfigError(f"{problem} (for the {kind} task {names[0]})")
         values = settings.read(kinds[kind], given, f"{at}.set")
-        yield Override(key=at, where={**rule.where, "task": names}, settings=values)
+        yield Rule(key=at, where={**rule.where, "task": names}, settings=values)
 
 
 def _version(table: Mapping[str, Any], key: str, at: str) -> dict[str, str]:

@@ -113,17 +113,13 @@ class Cell(CellId):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Override:
+class Rule:
+    """An exclude, which has a reason, or an override, which has settings."""
+
     key: str
     where: Selector
-    settings: Mapping[str, object]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Exclude:
-    key: str
-    where: Selector
-    reason: str
+    reason: str = ""
+    settings: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,8 +146,8 @@ class Matrix:
     ci: Ci
     compilers: Mapping[str, Compiler]
     tasks: Mapping[str, Task]
-    excludes: tuple[Exclude, ...]
-    overrides: tuple[Override, ...]
+    excludes: tuple[Rule, ...]
+    overrides: tuple[Rule, ...]
     # Every combination, the absent ones too.
     grid: tuple[Cell, ...] = ()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,19 +78,14 @@ def _known(entry: Mapping[str, Any], at: str) -> Known:
     kind = re.sub(r"[\s_]+", "-", entry["kind"].strip().lower()) if "kind" in entry else None
     if kind and kind not in KINDS and "fingerprint" not in entry:
         raise ConfigError(f"{at}.kind: {unknown('kind of finding', kind, KINDS)}")
-    return Known(
-        key=at,
-        reason=entry["reason"],
-        fingerprint=entry.get("fingerprint", "").lower() or None,
-        case=entry.get("case"),
-        kind=kind,
-        flaky=entry.get("flaky", False),
-        where=axes.selector(entry, at, besides=("reason", "fingerprint", "case", "kind", "flaky")),
-    )
+    own = {k: entry[k] for k in ("reason", "fingerprint", "case", "kind", "flaky") if k in entry}
+    own |= {"fingerprint": entry.get("fingerprint", "").lower() or None, "kind": kind}
+    return Known(key=at, where=axes.selector(entry, at, besides=own), **own)
 
 
-def _known_entries(entries: list[Any], at: str) -> tuple[Known, ...]:
-    return tuple(_known(entry, f"{at}[{index}]") for index, entry in enumerate(entries))
+def each_of(read: Callable[[Any, str], Any], raw: Any, at: str) -> tuple[Any, ...]:
+    """Read each entry of a list."""
+    return tuple(read(entry, f"{at}[{index}]") for index, entry in enumerate(raw))
 
 
 def _gap_kinds(raw: Any, at: str) -> Words:
@@ -144,7 +139,7 @@ class Settings:
         (),
         type="array",
         items={"$ref": "#/$defs/known"},
-        read=_known_entries,
+        read=lambda raw, at: each_of(_known, raw, at),
         title="Accepted findings.",
     )
     memory_mib: int | None = key(None, "count", title="The memory limit of a process tree.")

@@ -38,13 +38,11 @@ class _Files:
         patterns = [*settings.sources, *settings.controls, *settings.suppressions]
         ends = ("", *discovery.SIBLINGS)
         siblings = [matrix.root / (name + end) for name in self.programs for end in ends]
+        root, key = matrix.root, cell.key("inputs")
         self.declared: list[Path] = [
             *(path for path in siblings if path.exists() or path.is_symlink()),
-            *globs.find_paths(matrix.root, patterns, cell.key("inputs")),
-            *(
-                matrix.root / n
-                for n in globs.inputs(matrix.root, settings.inputs, cell.key("inputs"))
-            ),
+            *globs.find_paths(root, patterns, key),
+            *(root / name for name in globs.inputs(root, settings.inputs, key)),
         ]
 
 
@@ -108,16 +106,13 @@ def run(run: Run) -> None:
 
         def run_subject() -> Attempt:
             provenance.add(run.cache.inputs)
-            if run.settings.watch:
-                space.emit(Note(f"watching {subject.id} for {profile.seconds:g} s"))
-                return subject.watch(profile.seconds)
-            space.emit(
-                Note(f"running the probe for {profile.cycles} cycles and {profile.seconds:g} s")
-            )
-            return subject.probe(profile.cycles, profile.seconds)
+            probing = f"running the probe for {profile.cycles} cycles and"
+            doing = f"watching {subject.id} for" if run.settings.watch else probing
+            space.emit(Note(f"{doing} {profile.seconds:g} s"))
+            return subject.run(profile.cycles, profile.seconds)
 
         if run.settings.probe:
-            leak = functools.partial(subject.probe, profile.cycles, profile.seconds, control=True)
+            leak = functools.partial(subject.run, profile.cycles, profile.seconds, control=True)
             work.append(Work(CONTROL, leak, control=True))
         elif source:
             # Its headers are among the sources from now on.

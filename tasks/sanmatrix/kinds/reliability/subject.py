@@ -29,7 +29,7 @@ from sanmatrix.kinds.reliability.spec import ReliabilitySettings
 from sanmatrix.matrix import placeholders
 from sanmatrix.run import samples
 from sanmatrix.run.case_files import CaseFiles
-from sanmatrix.run.launch import Launch, Observation
+from sanmatrix.run.launch import Launch
 from sanmatrix.run.samples import Sample
 
 _CONTROL_CYCLES, _MOST_OVERTIME = 20, 60
@@ -104,19 +104,16 @@ class Subject:
         sampler = Sampler(shared, interval, own_mappings=own, enough=enough, log=log)
         return replace(launch, watch=sampler), sampler
 
-    def _run(
-        self,
-        cycles: int,
-        seconds: float,
-        attempt: Callable[[Observation, Sampler, CaseFiles], Attempt],
-        *,
-        watched: list[float] | None = None,
-        control: bool = False,
-    ) -> Attempt:
-        """A run that is `watched` stops at the first of those times at which nothing rises."""
-        harness, ends = self.harness, [*(watched or ())]
+    def run(self, cycles: int, seconds: float, *, control: bool = False) -> Attempt:
+        """As a `control`, a probe is asked to leak.
+
+        If something in a watched program still rises at the end, it goes on, so a cache can fill.
+        """
+        harness, settings = self.harness, self.settings
+        cycles, seconds = (min(cycles, _CONTROL_CYCLES), 1) if control else (cycles, seconds)
+        ends = [seconds, seconds + min(seconds, _MOST_OVERTIME)] if settings.watch else []
         name, role = (CONTROL, Role.LEAK) if control else (self.id, Role.CASE)
-        place = ("leak", "controls") if control else (self.settings.subject_key,)
+        place = ("leak", "controls") if control else (settings.subject_key,)
         kept, rerun = CaseFiles(harness.space.results, *place), harness.rerun()
         try:
             env = {"SANMATRIX_CONTROL": "leak"} if control else {}
@@ -142,7 +139,22 @@ class Subject:
             )
             seen = harness.executor.execute(launch)
         kept.logs(launch)
-        done = replace(attempt(seen, sampler, kept), id=name, role=role, files=kept.name)
+        done: Attempt
+        if settings.watch:
+            worked, pause = sampler.worked, sampler.longest_pause
+            done = WatchAttempt(
+                seen=seen, sampled=sampler.seconds, worked=worked, longest_pause=pause
+            )
+        else:
+            lines = probe_lines.read(files.lines(kept.path("lines.jsonl")), settings.fields)
+            done = ProbeAttempt(
+                seen=seen,
+                lines=lines,
+                cycles=cycles,
+                duration=seconds,
+                lifecycles=settings.lifecycles,
+            )
+        done = replace(done, id=name, role=role, files=kept.name)
         done = replace(done, caveats=harness.caveats(product), rerun=rerun, replay=replay)
         if control:
             return done
@@ -152,30 +164,4 @@ class Subject:
             seen = self.samples[-1].seen
         return replace(
             done, inventory=total([Inventory.of_product(product), Inventory.of_run(name, seen)])
-        )
-
-    def probe(self, cycles: int, seconds: float, *, control: bool = False) -> Attempt:
-        """As a `control`, it is asked to leak."""
-        cycles, seconds = (min(cycles, _CONTROL_CYCLES), 1) if control else (cycles, seconds)
-
-        def attempt(seen: Observation, _: Sampler, kept: CaseFiles) -> Attempt:
-            lines = probe_lines.read(files.lines(kept.path("lines.jsonl")), self.settings.fields)
-            names = self.settings.lifecycles
-            return ProbeAttempt(
-                seen=seen, lines=lines, cycles=cycles, duration=seconds, lifecycles=names
-            )
-
-        return self._run(cycles, seconds, attempt, control=control)
-
-    def watch(self, seconds: float) -> Attempt:
-        """If something still rises at the end, the run goes on, so that a cache can fill."""
-
-        def attempt(seen: Observation, sampler: Sampler, _: CaseFiles) -> Attempt:
-            pause = sampler.longest_pause
-            return WatchAttempt(
-                seen=seen, sampled=sampler.seconds, worked=sampler.worked, longest_pause=pause
-            )
-
-        return self._run(
-            0, seconds, attempt, watched=[seconds, seconds + min(seconds, _MOST_OVERTIME)]
         )
