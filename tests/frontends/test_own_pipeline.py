@@ -2,7 +2,7 @@
 
 import pytest
 
-from sanmatrix.compile import breakdowns
+from sanmatrix.compile.build import cause_of_breakdown
 from sanmatrix.reports import problems
 from support import HOST, documented, statuses
 
@@ -94,4 +94,4 @@ def test_an_instruction_that_the_back_end_lacks_is_told_its_flag(project):
     ],
 )
 def test_causes(said, cause):
-    assert breakdowns.cause(said, crashed=False) == cause
+    assert cause_of_breakdown(said, crashed=False) == cause

@@ -153,7 +153,7 @@ def acceptances(
     ran = [p for p in programs if p.id in cases and cases[p.id].status is not Status.SKIPPED]
     for front_end in dict.fromkeys(program.front_end for program in ran):
         own = [program for program in ran if program.front_end is front_end]
-        planted = (p for p in front_end.controls(leak=False).planted if p.front_end is front_end)
+        planted = (p for p in front_end.controls(leak=False) if p.front_end is front_end)
         if any(not each.source.generated for each in planted):
             continue
         if any(cases[p.id].is_red or _has_answered(p, cases[p.id]) for p in own):

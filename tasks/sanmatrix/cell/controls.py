@@ -13,7 +13,7 @@ from sanmatrix.cell.journal import Work
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError, some
 from sanmatrix.facts.gaps import GapKind, Unchecked
-from sanmatrix.frontends.base import Controls, FrontEnd, Planted
+from sanmatrix.frontends.base import FrontEnd, Planted
 from sanmatrix.frontends.rust import heap_of_runtime
 from sanmatrix.judge import requests
 from sanmatrix.judge.attempts import Attempt, Inapplicable, ProgramAttempt, Role
@@ -69,7 +69,7 @@ def _linked(harness: Harness, program: Program) -> Attempt:
 
 def _starts(harness: Harness, program: Program, linkage: Linkage) -> bool:
     """Whether the front end's clean program passes with this linkage."""
-    every = program.front_end.controls(leak=False).planted
+    every = program.front_end.controls(leak=False)
     clean = next(each for each in every if not (each.finding or each.exits_wrongly))
     trial = replace(_program(harness, clean), id=f"{program.id}/clean", linkage=linkage)
     return not harness.judged(harness.check(trial)).is_red
@@ -85,30 +85,30 @@ def _check_planted(harness: Harness, planted: Planted) -> Attempt:
     return replace(attempt, role=Role.WRONG_EXIT) if planted.exits_wrongly else attempt
 
 
-def supplied_by(harness: Harness, front_ends: Sequence[FrontEnd]) -> list[Controls]:
+def supplied_by(harness: Harness, front_ends: Sequence[FrontEnd]) -> list[list[Planted]]:
     """One runtime finds the leaks of all languages, unless a front end links code of its own."""
     every, leak = [], harness.executor.leaks
     for each in front_ends:
         every.append(
             each.controls(leak=leak or (harness.executor.leaks and bool(each.linkage.words)))
         )
-        leak &= not every[-1].planted
+        leak &= not every[-1]
     return every
 
 
-def shipped(harness: Harness, supplied: Sequence[Controls] = ()) -> list[Work]:
+def shipped(harness: Harness, supplied: Sequence[list[Planted]] = ()) -> list[Work]:
     """The package's controls that were `supplied`. If none were, those in C show the tools."""
     front_ends = harness.front_ends
     planted: list[Planted] = []
     for controls in supplied:
         # Several front ends may take the controls of one language, each down its own path.
-        taken = {each.id for each in planted} & {each.id for each in controls.planted}
+        taken = {each.id for each in planted} & {each.id for each in controls}
         planted += [
             replace(each, id=f"{each.id}/{each.front_end.name}") if taken else each
-            for each in controls.planted
+            for each in controls
         ]
     if not planted:
-        planted += front_ends.built_in["c"].controls(leak=harness.executor.leaks).planted
+        planted += front_ends.built_in["c"].controls(leak=harness.executor.leaks)
     work = []
     if isinstance(heap := heap_of_runtime(front_ends.built_in["c"]), Planted):
         planted.append(heap)
@@ -143,6 +143,12 @@ def read_own(
         demand_reportable({program.expected.finding for program in programs}, cells, key)
     planted = (as_control(harness, program) for program in programs)
     return [program for program in planted if harness.skip_reason(program) is None]
+
+
+def read_compilers(harness: Harness, front_end: FrontEnd) -> list[Program]:
+    """The same for the `controls` of a described compiler."""
+    key = f"{harness.cell.file}: compilers.{front_end.name}.controls"
+    return read_own(harness, front_end.compiler.controls, key) if front_end.compiler else []
 
 
 def own(harness: Harness, programs: Sequence[Program]) -> list[Work]:

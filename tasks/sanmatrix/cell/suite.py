@@ -70,13 +70,13 @@ def _prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list
     planted = controls.read_own(harness, run.settings.controls, key, cells)
     in_use = harness.prepare([*programs, *planted])
     supplied, audits = controls.supplied_by(harness, in_use), []
-    for front_end, each in zip(in_use, supplied, strict=True):
+    for front_end in in_use:
         linked = Inventory.of_linkage(harness.front_ends.linkage_of(front_end))
         run.journal.add(Attempt(inventory=linked))
-        own = controls.read_own(harness, each.own, each.key)
-        if each.inspected:
+        own = controls.read_compilers(harness, front_end)
+        if front_end.compiler and not front_end.generates_ir:
             every = [p for p in _of_the_task(run, harness, programs) if p.front_end is front_end]
-            audits += Audit(harness, each.inspected).work(own, every)
+            audits += Audit(harness, front_end.compiler).work(own, every)
         else:
             planted += own
     further = [each for each in harness.prepare(planted) if each not in in_use]
@@ -89,8 +89,8 @@ def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequ
     space, done = run.space, run.journal.cases
 
     def others() -> list[Program]:
-        given = (each.controls(leak=False) for each in {p.front_end for p in programs})
-        planted = [p for each in given for p in controls.read_own(harness, each.own, each.key)]
+        used = {p.front_end for p in programs}
+        planted = [p for each in used for p in controls.read_compilers(harness, each)]
         return [*planted, *_of_the_task(run, harness, programs)]
 
     for attempt in list(compilers.acceptances(harness, programs, done, others)):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from sanmatrix import files, process
-from sanmatrix.compile import breakdowns
 from sanmatrix.errors import SanmatrixError, abridged
 from sanmatrix.facts.units import Unit
 
@@ -80,6 +79,33 @@ _NO_REJECTION = re.compile(
     r"|error in backend|linker command failed|error: linking with|ld returned \d+ exit status",
     re.MULTILINE,
 )
+# Each captures the words that tell one cause from another, so that one bug in a compiler is one
+# entry. The first that is found counts.
+_SIGNS = {
+    "LLVM cannot compile it": r"(?:LLVM ERROR|error in backend): (.+)",
+    "an assertion failed": r"(\S+:\d+): .*(Assertion [`'].*' failed)",
+    "it reached what cannot be": r"UNREACHABLE executed at (\S+?)!",
+    "it panicked": r"panicked at (\S+:\d+)|^(?:thread \d+ )?panic: (.+)",
+    "it raised an exception": r'^  File "(.+)", line (\d+).*\n(?: {4}.*\n)*(\w[\w.]*)',
+    "its IR fails LLVM's verifier": r"^(\S.*)\n(?:[ !].*\n|ptr .*\n|\n)*error: .*the IR is broken",
+}
+_FRAME = re.compile(r"^ *#\d+ 0x\w+ (?:in )?(\w[^(\n]*)", re.MULTILINE)
+_HANDLER = re.compile(
+    r"Signal|PrintStackTrace|CrashRecovery|^(__|raise|abort|gsignal|pthread_kill)"
+)
+# What differs from one program, or one run, to the next.
+_INCIDENTAL = re.compile(r"0x[0-9a-f]+:?|\bt\d+\b:?")
+
+
+def cause_of_breakdown(said: str, *, crashed: bool) -> str | None:
+    """What a compiler that failed says of its own fault. None if it only rejected the program."""
+    for how, sign in _SIGNS.items():
+        if found := re.search(sign, said[-20_000:], re.MULTILINE):
+            words = " ".join(filter(None, found.groups()))
+            return f"{how}: {' '.join(_INCIDENTAL.sub('', words).split())[:200]}"
+    frames = (name.strip() for name in _FRAME.findall(said) if not _HANDLER.search(name))
+    inside = next(frames, None)
+    return f"it crashed in {inside}" if inside else "it crashed" if crashed else None
 
 
 def _within_limit(said: str, half: int = 1 << 19) -> str:
@@ -151,7 +177,7 @@ class Build:
         orderly = not (hung or done.crashed or done.code >= 126 or _NO_REJECTION.search(said))
         # A step that judges no source rejects nothing, as when LLVM refuses a compiler's IR.
         rejected = judges_source and orderly
-        why = None if hung or rejected else breakdowns.cause(said, crashed=done.crashed)
+        why = None if hung or rejected else cause_of_breakdown(said, crashed=done.crashed)
         message = f"{Path(argv[0]).name} failed: {how}" + (f"; {why}" if why else "")
         broke = hung or bool(why)
         raise BuildError(message, self.log, rejected=rejected, hung=hung, broke_down=broke)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix import files, process
@@ -50,15 +50,8 @@ class Linkage:
     prebuilt: tuple[Path, ...] = ()
 
     def __add__(self, later: Linkage) -> Linkage:
-        return Linkage(
-            objects=self.objects + later.objects,
-            libraries=self.libraries + later.libraries,
-            cxx=self.cxx or later.cxx,
-            units=self.units + later.units,
-            languages=self.languages + later.languages,
-            compiles=self.compiles + later.compiles,
-            prebuilt=self.prebuilt + later.prebuilt,
-        )
+        joined = {name: own + getattr(later, name) for name, own in vars(self).items()}
+        return replace(Linkage(**joined), cxx=self.cxx or later.cxx)
 
     @property
     def words(self) -> list[str]:

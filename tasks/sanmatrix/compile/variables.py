@@ -51,19 +51,13 @@ def with_flags(cell: Cell, target: Target, values: placeholders.Values) -> place
     }
 
 
-def instrumented(
-    cell: Cell,
-    target: Target,
-    space: Workspace,
-    values: placeholders.Values,
-    wrapper: Wrapper,
-    cargo_folder: Path | None,
-) -> dict[str, str]:
-    """What is added to the environment for a build into `{dir}` under the cell.
+def instrumented(wrapper: Wrapper, space: Workspace, cargo_folder: Path | None) -> dict[str, str]:
+    """What is added to the environment for a build into `{dir}` with this wrapper.
 
     `cargo_folder` is where Cargo will run, if Rust is wanted. A flags variable in the task's `env`
     adds to ours; it does not replace them.
     """
+    cell, target, values = wrapper.cell, wrapper.target, wrapper.values
     settings = cell.settings
     env = target.tool_variables(space.env, rust=cargo_folder is not None)
     # The cc crate passes a --target of its own, with which conda's clang loses its sysroot.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -81,18 +81,6 @@ class Planted:
     blind_spot: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Controls:
-    """What shows that a front end's programs could fail."""
-
-    planted: Sequence[Planted] = ()
-    # Globs of the project's planted bugs in this language, and the key that holds them.
-    own: Words = ()
-    key: str = ""
-    # Set if the front end adds the sanitizer's checks by itself, so that they must be looked for.
-    inspected: Compiler | None = None
-
-
 @dataclass(frozen=True)
 class Modules:
     """A source's IR as the optimiser gets it and, if the front end optimised it, as it left."""
@@ -109,6 +97,8 @@ class FrontEnd:
     language: str | None = None
     # Whether it makes IR of a source, and `emit` can give that.
     generates_ir = False
+    # Its description, if it is one of the project's.
+    compiler: Compiler | None = None
 
     def __init__(self, config: BuildConfig) -> None:
         self.config, self.target, self.space = config, config.target, config.space
@@ -155,9 +145,10 @@ class FrontEnd:
     def for_proofs(self, build: Build, source: Path) -> Modules:
         raise UnsupportedError(f"{self.name} has no IR to prove")
 
-    def controls(self, *, leak: bool) -> Controls:
-        """`leak` asks for a planted leak too, if a tool that can check its code finds those."""
-        return Controls(planted=self._planted(self._control_kinds, leak))
+    def controls(self, *, leak: bool) -> list[Planted]:
+        """What shows that its programs could fail. `leak` adds a leak, if a tool finds those."""
+        kinds = [kind for tool in self.tools for kind in (tool.control, *tool.more_controls)]
+        return self._planted(kinds, leak)
 
     def container_controls(self) -> list[Planted]:
         """A read of a vector's spare capacity, where ASan is to see that."""
@@ -168,10 +159,6 @@ class FrontEnd:
         kind = "container-overflow"
         source = Source(_PLANTED / f"{kind}.cpp")
         return [Planted(id=f"control/c++/{kind}", front_end=self, source=source, finding=kind)]
-
-    @property
-    def _control_kinds(self) -> list[str]:
-        return [kind for tool in self.tools for kind in (tool.control, *tool.more_controls)]
 
     def _planted(self, kinds: list[str], leak: bool) -> list[Planted]:
         assert self.language is not None

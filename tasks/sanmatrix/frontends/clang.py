@@ -14,7 +14,7 @@ from sanmatrix.compile import environment, flags, opt_outs
 from sanmatrix.compile.build import UNLISTED_INPUTS, Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
-from sanmatrix.frontends.base import Controls, FrontEnd, Modules, Product, Source, level_for_proofs
+from sanmatrix.frontends.base import FrontEnd, Modules, Planted, Product, Source, level_for_proofs
 from sanmatrix.frontends.config import BuildConfig
 
 _INCLUDE_OPTIONS = "-I|-iquote|-isystem|-idirafter|--include-directory"
@@ -115,5 +115,5 @@ class ClangCxx(Clang):
     name = language = "c++"
     driver = "clang++"
 
-    def controls(self, *, leak: bool) -> Controls:
-        return Controls(planted=[*super().controls(leak=leak).planted, *self.container_controls()])
+    def controls(self, *, leak: bool) -> list[Planted]:
+        return [*super().controls(leak=leak), *self.container_controls()]

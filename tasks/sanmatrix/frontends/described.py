@@ -18,7 +18,7 @@ from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.frontends import compiler_setup, link_inputs
-from sanmatrix.frontends.base import Controls, FrontEnd, Modules, Product, Source
+from sanmatrix.frontends.base import FrontEnd, Modules, Planted, Product, Source
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.emitted import Emitted
 from sanmatrix.frontends.ir import Ir
@@ -33,6 +33,8 @@ _CAPTURING = threading.Lock()
 
 
 class Described(FrontEnd):
+    compiler: Compiler
+
     def __init__(self, config: BuildConfig, compiler: Compiler) -> None:
         super().__init__(config)
         self.name, self.compiler = compiler.name, compiler
@@ -95,17 +97,13 @@ class Described(FrontEnd):
         """Whether its `linkage` has been built."""
         return "linkage" in vars(self)
 
-    def controls(self, *, leak: bool) -> Controls:
+    def controls(self, *, leak: bool) -> list[Planted]:
         """The package's controls in IR take the place of what it generates, and link as that."""
-        own, key = self.compiler.controls, f"{self._at}.controls"
         of_itself = [
             replace(each, id=f"{each.id}/{each.front_end.name}")
-            for each in (self.own_build.controls(leak=False).planted if self.own_build else ())
+            for each in (self.own_build.controls(leak=False) if self.own_build else ())
         ]
-        if self._ir is None:
-            return Controls(planted=of_itself, own=own, key=key, inspected=self.compiler)
-        planted = [*self._planted(self._control_kinds, leak), *of_itself]
-        return Controls(planted=planted, own=own, key=key)
+        return [*(super().controls(leak=leak) if self._ir else ()), *of_itself]
 
     @functools.cached_property
     def _tool_env(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.wrapper import install
-from sanmatrix.frontends.base import Controls, FrontEnd, Product, Source
+from sanmatrix.frontends.base import FrontEnd, Planted, Product, Source
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.rust import Rustc
 from sanmatrix.matrix import placeholders
@@ -39,7 +39,7 @@ class OwnBuild(FrontEnd):
         self.wrapper = install.Wrapper(cell, target, values)
         # Cargo reads its configuration from where it starts, which is the root.
         cargo_folder = space.root if rust else None
-        self.env = variables.instrumented(cell, target, space, values, self.wrapper, cargo_folder)
+        self.env = variables.instrumented(self.wrapper, space, cargo_folder)
         # All that decides how the project is built.
         self.identity = [self.env, self.wrapper.config, install.program(target, space)]
         self.reader = contents.ContentsReader(
@@ -66,12 +66,12 @@ class OwnBuild(FrontEnd):
         argv = tuple(placeholders.fill_words(words, self.config.values))
         return Product(path=self.folder, argv=argv, env=self.env)
 
-    def controls(self, *, leak: bool) -> Controls:
+    def controls(self, *, leak: bool) -> list[Planted]:
         """Those in C are built as a makefile would: by CC, with CFLAGS and LDFLAGS."""
         rust = Rustc(self.config)
         in_rust = "rust" in self.languages and (rust.tools or not self.target.sanitizer.tools)
-        more = rust.controls(leak=False).planted if in_rust else ()
-        return Controls(planted=[*super().controls(leak=leak).planted, *more])
+        more = rust.controls(leak=False) if in_rust else ()
+        return [*super().controls(leak=leak), *more]
 
     def gap(self, tool: Tool) -> str | None:
         """CC takes IR too."""

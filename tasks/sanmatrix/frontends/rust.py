@@ -16,7 +16,6 @@ from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.target import Target
 from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.frontends.base import (
-    Controls,
     FrontEnd,
     Modules,
     Planted,
@@ -57,13 +56,13 @@ class Rustc(FrontEnd):
         identities = tools.rust.identity, tools.llvm.identity
         return self._flags, self._libraries, identities, environment.key(self.config.env)
 
-    def controls(self, *, leak: bool) -> Controls:
+    def controls(self, *, leak: bool) -> list[Planted]:
         """Where ASan may not see Rust's heap, a bug on the stack shows that it works."""
         if not _heap_is_in_doubt(self.target):
             return super().controls(leak=leak)
         kinds = [_ON_THE_STACK if t.control == _ON_THE_HEAP else t.control for t in self.tools]
         heap = _heap_control("rust", self, Source(planted(_ON_THE_HEAP, "rust")), "code in Rust")
-        return Controls(planted=[*self._planted(kinds, leak), heap])
+        return [*self._planted(kinds, leak), heap]
 
     def for_proofs(self, build: Build, source: Path) -> Modules:
         has_main = re.search(r"^(pub )?fn main\(", files.read_text(source), re.MULTILINE)

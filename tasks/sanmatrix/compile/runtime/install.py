@@ -67,9 +67,7 @@ def build(
     )
     cwd, rust = manifest.parent if manifest else root, settings.uses_rust
     wrapper = wrapper_setup.Wrapper(cell, target, values)
-    env = space.env | variables.instrumented(
-        cell, target, space, values, wrapper, cwd if rust else None
-    )
+    env = space.env | variables.instrumented(wrapper, space, cwd if rust else None)
     key = [
         repr(settings),
         [wrapper.config, wrapper_setup.program(target, space)],

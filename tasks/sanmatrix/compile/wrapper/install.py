@@ -50,8 +50,8 @@ def _last_flags(target: Target, tag: str) -> list[str]:
 class Wrapper:
     def __init__(self, cell: Cell, target: Target, values: placeholders.Values) -> None:
         """It is for a build into `{dir}`, and is to be installed beside that."""
-        self.folder, self.target = Path(f"{values['dir']}.cc"), target
-        self.tag = stamps.tag(cell, target)
+        self.cell, self.target, self.values = cell, target, values
+        self.folder, self.tag = Path(f"{values['dir']}.cc"), stamps.tag(cell, target)
         self.own_flags = placeholders.fill_words(cell.settings.flags, values)
         self.intercept = cell.settings.intercept
         # The stamps of what it compiled in this run. A compiler cache's hit leaves none there.

@@ -14,7 +14,6 @@ from sanmatrix.diagnose import conflicts
 from sanmatrix.diagnose.conflicts import Again
 from sanmatrix.errors import ConfigError, EvidenceError, ToolError, UnsupportedError
 from sanmatrix.facts.units import Unit
-from sanmatrix.frontends.base import Controls
 from sanmatrix.judge.attempts import Attempt, Measurement, Obstructed, ProgramAttempt, Role
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.judge.verdict import Case
@@ -68,7 +67,7 @@ def _later_controls(project: Project, units: Iterable[Unit]) -> Iterator[Work]:
     if any(unit.language == "c++" for unit in units) and (
         more := project.build.container_controls()
     ):
-        yield from controls.shipped(harness, [Controls(planted=more)])
+        yield from controls.shipped(harness, [more])
     kinds = harness.executor.kinds(harness.target.sanitizer.tools)
     for index, planted in enumerate(project.run.settings.controls, 1):
         if isinstance(planted, PlantedCommand) and planted.finding in kinds:
