@@ -11,16 +11,17 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from sanmatrix import files
+from sanmatrix import files, globs
 from sanmatrix.cases import diagnostics
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
 from sanmatrix.compile.build import BuildError
+from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.errors import ToolError
+from sanmatrix.facts import Frame
 from sanmatrix.facts.extras import ProgramRun, Rejection
 from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.facts.units import Origin, Unit
-from sanmatrix.frontends.executables import Executable
 from sanmatrix.judge import code
 from sanmatrix.judge.attempts import (
     Acceptance,
@@ -32,10 +33,87 @@ from sanmatrix.judge.attempts import (
 )
 from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.matrix import Compiler
-from sanmatrix.sanitizers import audit
+from sanmatrix.sanitizers import audit, findings, symbols
+from sanmatrix.sanitizers.table import Tool
 
 # A program may have no memory access, or may be rejected, so several are tried.
 _TRIED_PROGRAMS = 12
+
+
+class Executable:
+    """A program's sanitizer runtime can be linked while no code of its own is checked.
+
+    Each function that has checks therefore gets an origin.
+    """
+
+    def __init__(self, harness: Harness, compiler: Compiler, program: Program) -> None:
+        self.compiler, self.source = compiler, program.source.path
+        self.path = harness.build(program).path
+        self.root, self.llvm = harness.space.root, harness.target.tools.llvm
+        linked = harness.front_ends.config.runtime
+        # The functions of the task's `runtime`.
+        self.runtime = harness.front_ends.functions_in(str(linked.path)) if linked else ()
+
+    def is_audited(self, function: str | None) -> bool:
+        patterns = (each for glob in self.compiler.audit for each in (glob, f"_{glob}"))
+        return globs.matches([function or ""], patterns)
+
+    def origin(self, frame: Frame, symbol: str | None = None) -> Origin:
+        """By its debug information. Without that, only `audit` can say that it is generated."""
+        if frame.function in self.runtime or symbol in self.runtime:
+            return Origin.RUNTIME
+        if findings.is_tool_frame(frame):
+            return Origin.SYSTEM
+        file = self.root / frame.file if frame.file else None
+        # A compiler that takes over `.c` may well have a runtime in C.
+        own = tuple(suffix for suffix in self.compiler.suffixes if suffix not in SUFFIXES)
+        if file and (file == self.source or file.name.endswith(own)):
+            return Origin.GENERATED
+        # One that goes through C leaves that in the build's folder.
+        if file and file.is_relative_to(self.path.parent):
+            return Origin.GENERATED
+        if file and file.is_file():
+            return Origin.RUNTIME
+        return Origin.GENERATED if self.is_audited(symbol or frame.function) else Origin.UNKNOWN
+
+    def is_the_programs(self, caught_in: Frame) -> bool:
+        """Whether a planted bug was caught in generated code. In `main`, it is the program's."""
+        origin = self.origin(caught_in)
+        in_main = origin is Origin.UNKNOWN and caught_in.function == "main"
+        return in_main or origin is Origin.GENERATED
+
+    def checked_functions(self, tool: Tool) -> list[Unit]:
+        """Return a unit for each function that calls the tool's checks."""
+        find, checks = self.llvm.tool, frozenset({tool.name})
+        sites = list(audit.check_sites(find("llvm-nm"), find("llvm-objdump"), self.path, tool))
+        addresses = [hex(site.address) for site in sites]
+        places = symbols.locate(find("llvm-symbolizer"), str(self.path), addresses)
+        outermost = ((frames or [Frame()])[-1] for frames in places)
+        return [
+            Unit(name=site.function, origin=self.origin(frame, site.function), checks=checks)
+            for site, frame in zip(sites, outermost, strict=True)
+        ]
+
+    def why_unchecked(self, tool: Tool) -> str:
+        """The likely cause and its cure, given that its generated code has no checks."""
+        name = self.compiler.name
+        if not audit.links(self.path, tool):
+            return (
+                f"{name} did not link the {tool.title} runtime. Pass it {{fsanitize}} in its "
+                '`build` or `env`, or let it emit IR and set emits = "llvm-ir".'
+            )
+        if not audit.members(self.llvm.tool("llvm-nm"), self.path)[0].functions:
+            return (
+                f"{name} strips its programs, so their checks cannot be counted. Keep the symbols."
+            )
+        cause = f"The {tool.title} runtime is linked, but the code from {name} has no checks"
+        if tool.attribute is None:
+            return f"{cause}: only a C or C++ front end adds them. Limit its `sanitizers`."
+        return (
+            f"{cause}: clang -fsanitize={tool.clang} adds none to IR functions without the "
+            f'{tool.attribute} attribute. Emit that attribute, or set emits = "llvm-ir" and '
+            "sanmatrix adds it."
+        )
 
 
 @dataclass(frozen=True)
@@ -71,16 +149,12 @@ class Audit:
                 self.harness.space.emit(unshown)
         return work
 
-    def _open(self, program: Program) -> Executable:
-        path = self.harness.build(program).path
-        return Executable(self.harness.front_ends, self.compiler, path, program.source.path)
-
     def _executables(self, programs: Sequence[Program]) -> Iterator[Executable]:
         """The largest of the programs that build."""
         runnable = [p for p in programs if p.expected.compile_fail is None and not p.expected.skip]
         for program in sorted(runnable, key=lambda program: -program.source.path.stat().st_size):
             with contextlib.suppress(BuildError):
-                yield self._open(program)
+                yield Executable(self.harness, self.compiler, program)
 
     def _control(self, program: Program) -> Attempt:
         with contextlib.suppress(BuildError):
@@ -90,7 +164,7 @@ class Audit:
         tool = next((t for t in tools if program.expected.finding in t.proving and t.checks), None)
         if not (tool and program.product and isinstance(attempt, ProgramAttempt)):
             return attempt
-        executable = self._open(program)
+        executable = Executable(self.harness, self.compiler, program)
         found = (each for seen, _ in attempt.runs for each in seen.findings)
         if any(
             executable.is_the_programs(f.frames[0]) for f in found if f.frames and not f.intercepted

@@ -21,7 +21,7 @@ from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile import variables
 from sanmatrix.compile.build import BuildError
 from sanmatrix.compile.linker import Linkage
-from sanmatrix.compile.runtime.install import Runtime
+from sanmatrix.compile.runtime import Runtime
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.facts import Finding

@@ -11,8 +11,7 @@ from sanmatrix.cell.own_build import today
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile import instrumented
 from sanmatrix.compile.build import Build, BuildError
-from sanmatrix.compile.runtime import install
-from sanmatrix.compile.runtime.install import Runtime
+from sanmatrix.compile.runtime import Runtime, build_archive
 from sanmatrix.compile.stamps import Stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper.install import Wrapper
@@ -61,7 +60,7 @@ def build(run: AnyRun, cell: Cell) -> Runtime:
         made.facts["audit"] = {"members": len(own), "members_with_checks": checked}
 
     copies = _places(cell, target, run.space)
-    runtime = install.build(cell, target, run.space, run.cache, copies[0].name, audit)
+    runtime = build_archive(cell, target, run.space, run.cache, copies[0].name, audit)
     files.marked(copies[0].parent)
     for copy in copies:
         if files.file_digest(copy) != files.file_digest(runtime.path):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sanmatrix.compile import variables
 from sanmatrix.compile.cache import BuildCache
 from sanmatrix.compile.linker import Linker
-from sanmatrix.compile.runtime.install import Runtime
+from sanmatrix.compile.runtime import Runtime
 from sanmatrix.compile.target import Target
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.workspace import Workspace

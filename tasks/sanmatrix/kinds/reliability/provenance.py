@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sanmatrix import files, freshness, revision
-from sanmatrix.compile.runtime.install import Runtime
+from sanmatrix.compile.runtime import Runtime
 from sanmatrix.errors import EvidenceError
 from sanmatrix.matrix import Cell, Matrix
 from sanmatrix.stored import fingerprint
