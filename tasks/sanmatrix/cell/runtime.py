@@ -9,10 +9,10 @@ from pathlib import Path
 from sanmatrix import files
 from sanmatrix.cell.own_build import today
 from sanmatrix.cell.running import AnyRun
-from sanmatrix.compile import instrumented, stamps
+from sanmatrix.compile import instrumented
 from sanmatrix.compile.build import Build, BuildError
-from sanmatrix.compile.runtime import install
-from sanmatrix.compile.runtime.install import Runtime
+from sanmatrix.compile.runtime import Runtime, build_archive
+from sanmatrix.compile.stamps import Stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.compile.wrapper.install import Wrapper
 from sanmatrix.errors import EvidenceError
@@ -41,18 +41,14 @@ def _places(cell: Cell, target: Target, space: Workspace) -> list[Path]:
 
 def build(run: AnyRun, cell: Cell) -> Runtime:
     """The library of a `runtime` cell. Raises `EvidenceError` if it is not instrumented."""
-    target, settings = (
-        Target.of(cell, run.target.tools, coverage=run.target.coverage),
-        cell.settings_as(RuntimeSettings),
-    )
+    target = Target.of(cell, run.target.tools, coverage=run.target.coverage)
+    settings = cell.settings_as(RuntimeSettings)
 
-    def audit(archive: Path, members: Sequence[Member], made: Build, wrapper: Wrapper) -> None:
-        whole = Unit(
-            name=cell.task,
-            origin=Origin.RUNTIME,
-            own_allocator=sets_rusts_allocator(target.tools.llvm.tool("llvm-nm"), archive),
-        )
-        found = stamps.read(archive)
+    def audit(
+        archive: Path, members: Sequence[Member], found: Stamps, made: Build, wrapper: Wrapper
+    ) -> None:
+        sets = sets_rusts_allocator(target.tools.llvm.tool("llvm-nm"), archive)
+        whole = Unit(name=cell.task, origin=Origin.RUNTIME, own_allocator=sets)
         if said := stale.stale(found, today(wrapper, run.space.root, [found])):
             raise EvidenceError(f"the runtime {cell.task} {said}")
         units = list(instrumented.units(target, archive, Origin.RUNTIME, members))
@@ -64,7 +60,7 @@ def build(run: AnyRun, cell: Cell) -> Runtime:
         made.facts["audit"] = {"members": len(own), "members_with_checks": checked}
 
     copies = _places(cell, target, run.space)
-    runtime = install.build(cell, target, run.space, run.cache, copies[0].name, audit)
+    runtime = build_archive(cell, target, run.space, run.cache, copies[0].name, audit)
     files.marked(copies[0].parent)
     for copy in copies:
         if files.file_digest(copy) != files.file_digest(runtime.path):

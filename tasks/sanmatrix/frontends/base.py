@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,14 +12,13 @@ from sanmatrix.compile.build import Build, Runner
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import UnsupportedError
-from sanmatrix.facts.units import Unit
 from sanmatrix.frontends.config import BuildConfig
-from sanmatrix.matrix.keys import Commands, Words
+from sanmatrix.matrix import Compiler
+from sanmatrix.matrix.keys import Words
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import LEAK, Tool, Trait
 
 if TYPE_CHECKING:
-    from sanmatrix.frontends.executables import Inspector
     from sanmatrix.frontends.project import OwnBuild
 
 _PLANTED = Path(__file__).with_name("planted")
@@ -43,45 +42,25 @@ class Source:
     # compiler can tell is undefined.
     stands_for: Path | None = None
     strict: bool = False
-    # For a project that builds itself, the command that starts what it made.
-    command: Words | None = None
     # What runs a sanitized compiler on it, and judges that.
     through: Runner | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Product:
-    """A command that launches what was built, and what went into that."""
+class Product(Built):
+    """A build, and the command that launches it. The units of what it links are in `linkage`."""
 
     argv: Words
     env: Mapping[str, str] = field(default_factory=dict)
-    # The program's own units. Those of what it links are in `linkage`.
-    units: tuple[Unit, ...] = ()
     linkage: Linkage = field(default_factory=Linkage)
     # The folder with all that was made for it, if it has one of its own.
     folder: Path | None = None
-    log: str = ""
-    reused: bool = False
-    # Two builds with the same identity are the same. None if what it read is not known.
-    identity: str | None = None
-    # Our calls of clang and of the linker, which can be run again. A reused build has none.
-    compiles: Commands = ()
-    links: Commands = ()
 
     @classmethod
     def of(cls, built: Built, linkage: Linkage) -> Product:
         """For a build whose output is an executable."""
-        return cls(
-            argv=(str(built.path),),
-            units=built.units,
-            linkage=linkage,
-            folder=built.path.parent,
-            log=built.log,
-            reused=built.reused,
-            identity=built.identity,
-            compiles=built.compiles,
-            links=built.links,
-        )
+        argv, folder = (str(built.path),), built.path.parent
+        return cls(**vars(built), argv=argv, linkage=linkage, folder=folder)
 
     def discard(self) -> None:
         if self.folder:
@@ -102,18 +81,6 @@ class Planted:
     blind_spot: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Controls:
-    """What shows that a front end's programs could fail."""
-
-    planted: Sequence[Planted] = ()
-    # Globs of the project's planted bugs in this language, and the key that holds them.
-    own: Words = ()
-    key: str = ""
-    # Set if the front end adds the sanitizer's checks by itself, so that they must be looked for.
-    inspector: Inspector | None = None
-
-
 @dataclass(frozen=True)
 class Modules:
     """A source's IR as the optimiser gets it and, if the front end optimised it, as it left."""
@@ -130,6 +97,8 @@ class FrontEnd:
     language: str | None = None
     # Whether it makes IR of a source, and `emit` can give that.
     generates_ir = False
+    # Its description, if it is one of the project's.
+    compiler: Compiler | None = None
 
     def __init__(self, config: BuildConfig) -> None:
         self.config, self.target, self.space = config, config.target, config.space
@@ -176,9 +145,10 @@ class FrontEnd:
     def for_proofs(self, build: Build, source: Path) -> Modules:
         raise UnsupportedError(f"{self.name} has no IR to prove")
 
-    def controls(self, *, leak: bool) -> Controls:
-        """`leak` asks for a planted leak too, if a tool that can check its code finds those."""
-        return Controls(planted=self._planted(self._control_kinds, leak))
+    def controls(self, *, leak: bool) -> list[Planted]:
+        """What shows that its programs could fail. `leak` adds a leak, if a tool finds those."""
+        kinds = [kind for tool in self.tools for kind in (tool.control, *tool.more_controls)]
+        return self._planted(kinds, leak)
 
     def container_controls(self) -> list[Planted]:
         """A read of a vector's spare capacity, where ASan is to see that."""
@@ -189,10 +159,6 @@ class FrontEnd:
         kind = "container-overflow"
         source = Source(_PLANTED / f"{kind}.cpp")
         return [Planted(id=f"control/c++/{kind}", front_end=self, source=source, finding=kind)]
-
-    @property
-    def _control_kinds(self) -> list[str]:
-        return [kind for tool in self.tools for kind in (tool.control, *tool.more_controls)]
 
     def _planted(self, kinds: list[str], leak: bool) -> list[Planted]:
         assert self.language is not None

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from sanmatrix.compile import contents, variables
 from sanmatrix.compile.build import Build
+from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.wrapper import install
-from sanmatrix.frontends.base import Controls, FrontEnd, Product, Source
+from sanmatrix.frontends.base import FrontEnd, Planted, Product, Source
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.rust import Rustc
 from sanmatrix.matrix import placeholders
@@ -35,10 +36,10 @@ class OwnBuild(FrontEnd):
         cell, target, space, values = config.cell, config.target, config.space, config.values
         self.folder = Path(str(values["dir"]))
         self.languages = ("c", "rust") if rust else ("c",)
-        self.wrapper = variables.wrapper_for(cell, target, values)
+        self.wrapper = install.Wrapper(cell, target, values)
         # Cargo reads its configuration from where it starts, which is the root.
         cargo_folder = space.root if rust else None
-        self.env = variables.instrumented(cell, target, space, values, self.wrapper, cargo_folder)
+        self.env = variables.instrumented(self.wrapper, space, cargo_folder)
         # All that decides how the project is built.
         self.identity = [self.env, self.wrapper.config, install.program(target, space)]
         self.reader = contents.ContentsReader(
@@ -46,10 +47,6 @@ class OwnBuild(FrontEnd):
         )
 
     def build(self, source: Source, linkage: Linkage) -> Product:
-        """For a command, the project builds by itself, and its units show once they have run."""
-        if source.command is not None:
-            argv = placeholders.fill_words(source.command, self.config.values)
-            return Product(argv=tuple(argv), env=self.env, linkage=linkage)
         build = Build(self.space.new_scratch(), self.space.root, self.space.env | self.env)
         program = build.folder / f"program{self.target.platform.executable_suffix}"
         # The task's `env` may give CC to a compiler of the project's own.
@@ -62,17 +59,19 @@ class OwnBuild(FrontEnd):
         cxx = ["-fsanitize-link-c++-runtime", *self.target.platform.cxx_libraries] * linkage.cxx
         links = [*linkage.words, *cxx, *ldflags, *self.target.platform.link_flags]
         build.run([cc, *cflags, *source.flags, source.path, *links, "-o", program])
-        return Product(argv=(str(program),), linkage=linkage, folder=build.folder, log=build.log)
+        return Product.of(Built(path=program, log=build.log), linkage)
 
     def command(self, words: Sequence[str]) -> Product:
-        return self.build(Source(self.space.root, command=tuple(words)), Linkage())
+        """The project builds by itself, and its units show once they have run."""
+        argv = tuple(placeholders.fill_words(words, self.config.values))
+        return Product(path=self.folder, argv=argv, env=self.env)
 
-    def controls(self, *, leak: bool) -> Controls:
+    def controls(self, *, leak: bool) -> list[Planted]:
         """Those in C are built as a makefile would: by CC, with CFLAGS and LDFLAGS."""
         rust = Rustc(self.config)
         in_rust = "rust" in self.languages and (rust.tools or not self.target.sanitizer.tools)
-        more = rust.controls(leak=False).planted if in_rust else ()
-        return Controls(planted=[*super().controls(leak=leak).planted, *more])
+        more = rust.controls(leak=False) if in_rust else ()
+        return [*super().controls(leak=leak), *more]
 
     def gap(self, tool: Tool) -> str | None:
         """CC takes IR too."""

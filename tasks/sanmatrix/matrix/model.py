@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -68,6 +68,12 @@ class Compiler:
         return calls_rust(self.rust, [*self.setup, *self.build])
 
 
+def compiler_for(name: str, compilers: Iterable[Compiler]) -> Compiler | None:
+    """A described compiler may take over a built-in suffix. The longest suffix wins."""
+    claims = [(len(s), each) for each in compilers for s in each.suffixes if name.endswith(s)]
+    return max(claims, key=lambda claim: claim[0])[1] if claims else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Cell(CellId):
     settings: Settings
@@ -107,17 +113,13 @@ class Cell(CellId):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Override:
+class Rule:
+    """An exclude, which has a reason, or an override, which has settings."""
+
     key: str
     where: Selector
-    settings: Mapping[str, object]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Exclude:
-    key: str
-    where: Selector
-    reason: str
+    reason: str = ""
+    settings: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,8 +146,8 @@ class Matrix:
     ci: Ci
     compilers: Mapping[str, Compiler]
     tasks: Mapping[str, Task]
-    excludes: tuple[Exclude, ...]
-    overrides: tuple[Override, ...]
+    excludes: tuple[Rule, ...]
+    overrides: tuple[Rule, ...]
     # Every combination, the absent ones too.
     grid: tuple[Cell, ...] = ()
 
