@@ -41,7 +41,7 @@ def test_an_edit_of_a_forgotten_file_reaches_the_next_full_run(project, forgetfu
 def test_the_cells_of_one_nox_run_and_a_narrowed_run_share_the_compilers_output(project):
     toy(project, "inputs", f'{TASK}sanitizer = ["asan", "ubsan"]')
     assert project.nox("-s", "t").returncode == 0
-    assert project.run("t-asan-O0", "--only", "a.toy").status == "passed"
+    assert project.nox("-s", "t-asan-O0", "--", "--only", "a.toy").returncode == 0
     assert (project.root / "calls").read_text() == "."
 
 

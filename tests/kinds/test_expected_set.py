@@ -1,5 +1,7 @@
 """What should have a result and has none is an error or a gap."""
 
+import shutil
+
 import pytest
 
 from support import CLEAN, HOST, USE_AFTER_FREE, gaps, statuses, why
@@ -79,6 +81,13 @@ def test_a_generated_program_that_failed_runs_until_it_passes(project, found_by)
     generating(project, script, 'flags = ["-I."]', count=1)
     assert project.run("t", "--seed", "5", *found_by).status == "failed"
     project.write("make", f"#!/bin/sh\necho '{CLEAN}'\n")
+    assert project.run("t", "--seed", "9").status == "failed"
+    project.write("t/b.c", CLEAN)
+    assert "finding" in why(project.run("t", "--seed", "8", "--shard", "2/2"))
+    shutil.rmtree(project.events[-1].path.parent)
+    project.write("bug.h", "no program")
+    assert "failed in an earlier run" in gaps(project.run("t", "--seed", "9"))["not-run"]
+    project.write("bug.h", USE_AFTER_FREE)
     assert project.run("t", "--seed", "9").status == "failed"
     project.write("bug.h", CLEAN)
     assert project.run("t", "--seed", "9").status == "passed"

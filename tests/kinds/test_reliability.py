@@ -181,7 +181,9 @@ def test_a_release_is_qualified_by_what_was_measured(change, qualifies):
     )
     assert endurance.qualifies(record) is qualifies
     uneven = Sampled(name="heap", unit="bytes", trend="unsure", samples=())
-    assert not spec.qualifies(replace(record, facts=replace(record.facts, resources=(uneven,))))
+    assert not endurance.qualifies(
+        replace(record, facts=replace(record.facts, resources=(uneven,)))
+    )
 
 
 def test_only_the_plain_optimised_cell_with_the_largest_pool_endures(project):

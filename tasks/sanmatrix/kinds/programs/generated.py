@@ -19,6 +19,7 @@ from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.errors import EvidenceError
 from sanmatrix.events import Remark
 from sanmatrix.facts import Shard
+from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.judge import programs
 from sanmatrix.judge.attempts import Attempt, Generation, ProgramAttempt
 from sanmatrix.judge.inventory import Inventory, outline
@@ -66,16 +67,17 @@ class Generated:
         run.journal(Remark(f"the first seed is {self._first}; `--seed {self._first}` repeats this"))
 
     def _of_earlier_runs(self) -> dict[int, Path]:
-        """The programs that failed before, by their seeds. A whole run takes those of any run."""
+        """The programs that failed in any run of the cell, by their seeds. Shards deal them out."""
         run, cell = self._run, globs.escape(self._run.cell.name)
-        parts = (f"partial/{cell}", f"results/{cell}.shard-*")
-        whole = not (run.request.shard or run.request.narrowed)
-        others = (f for each in parts for f in run.space.folders.output.glob(f"{each}/generated"))
+        records = (f"partial/{cell}", f"results/{cell}", f"results/{cell}.shard-*")
         found = (
-            path for each in (*(others if whole else ()), self._folder) for path in each.glob("*")
+            f for each in records for f in run.space.folders.output.glob(f"{each}/generated/*")
         )
-        seeds = {path.name.removesuffix(self._how.suffix): path for path in found}
-        return {int(seed): path for seed, path in sorted(seeds.items()) if seed.isdecimal()}
+        names = {path.name.removesuffix(self._how.suffix): path for path in found}
+        seeds = {int(name): path for name, path in sorted(names.items()) if name.isdecimal()}
+        shard = run.request.shard or Shard(1, 1)
+        own = {n for n in seeds if (self._folder / seeds[n].name).exists()}
+        return {n: seeds[n] for n in seeds if n in own or n % shard.total == shard.index - 1}
 
     def _seeds(self) -> Iterator[int]:
         yield from self._kept
@@ -155,6 +157,12 @@ class Generated:
         if not passed_over and (shape := _outline(inventory)) not in self._outlines:
             self._outlines.add(shape)
             journal.add(Attempt(inventory=inventory))
+        if passed_over and int(Path(case.id).name.partition(".")[0]) in self._kept:
+            what = (
+                f"it failed in an earlier run, and is now {passed_over}. Delete it if that is right"
+            )
+            journal(Unchecked(GapKind.NOT_RUN, what, case.id))
+            return
         if passed_over or not case.is_red:
             if not passed_over and self._counts[str(case.status)] <= _LISTED:
                 journal.add(replace(attempt, files=None, replay=None))
