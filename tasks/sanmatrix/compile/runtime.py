@@ -83,7 +83,6 @@ def build_archive(
         # Cargo keeps its registry dependencies as long as the flags and tools are the same.
         if not (manifest and build.repeated):
             files.fresh_folder(work)
-        path.unlink(missing_ok=True)
         wrapper.install(space)
         build.reusable, build.by_lists = bool(manifest or declared), bool(declared)
         build.depend_on(root / each for each in declared)
