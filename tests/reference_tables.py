@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 from sanmatrix.facts.extras import PROFILES
-from sanmatrix.judge import constructs
+from sanmatrix.judge.code import CONSTRUCTS
 from sanmatrix.sanitizers.table import TOOLS
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -142,7 +142,7 @@ def tools():
 
 def account():
     yield "Constructs", "How they are accounted for"
-    yield from ((_code(row.names.split()), row.how) for row in constructs.ROWS)
+    yield from ((_code(names.split()), how) for how, names in CONSTRUCTS.items())
 
 
 def proved_constructs():

@@ -5,7 +5,7 @@ import pytest
 from llvm.promises import INNOCENT, OF_UBSAN, PROMISES, RUNTIME, program
 from sanmatrix.diagnose import front_ends, guilty_pass
 from sanmatrix.errors import ToolError
-from sanmatrix.judge.constructs import ROWS
+from sanmatrix.judge.code import CONSTRUCTS
 from sanmatrix.sanitizers.table import TOOLS
 from support import REPOSITORY, case, documented, gaps, why
 
@@ -116,7 +116,10 @@ def test_what_has_no_row_is_a_gap_that_names_it(project):
 
 @pytest.mark.quick
 def test_the_manuals_table_is_that_of_the_account():
-    rows = (", ".join(f"`{name}`" for name in row.names.split()) + f" | {row.how}" for row in ROWS)
+    rows = (
+        ", ".join(f"`{name}`" for name in names.split()) + f" | {how}"
+        for how, names in CONSTRUCTS.items()
+    )
     table = "".join(f"| {row} |\n" for row in rows)
     assert table in (REPOSITORY / "docs/reference/irsan.md").read_text(encoding="utf-8"), table
 

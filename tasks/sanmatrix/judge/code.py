@@ -11,12 +11,49 @@ from sanmatrix.compile.flags import switching_off
 from sanmatrix.errors import some
 from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.facts.units import Origin, Unit
-from sanmatrix.judge import constructs
 from sanmatrix.sanitizers.table import TOOLS, Sanitizer, Tool, Trait
 
 _OWN = (Origin.SOURCE, Origin.GENERATED)
 _IGNORE_LIST = re.compile(r"-fsanitize-(ignore|black)list=.*")
 _CLANG_NAMES = {tool.clang for tool in TOOLS.values()} | {"hwaddress", "kernel-address"}
+
+# The account of IR: each attribute, flag, kind of metadata, bundle and intrinsic with memory, under
+# what checks it or why it needs no check. A bundle stands in brackets, and `*` for the rest of a
+# name. What is not here is a gap, so that a new LLVM cannot widen what is unchecked in silence.
+CONSTRUCTS = {
+    "ASan checks them.": """
+        llvm.memcpy llvm.memcpy.inline llvm.memmove llvm.memset llvm.memset.inline llvm.masked.load
+        llvm.masked.store llvm.masked.gather llvm.masked.scatter llvm.masked.expandload
+        llvm.masked.compressstore llvm.lifetime.*""",
+    "UBSan checks them.": """
+        nsw nuw exact disjoint nneg samesign nonnull align range nofpclass noreturn !nonnull !align
+        !range !noundef [align] [nonnull]""",
+    "The family Calls checks them.": "zeroext signext byval sret",
+    "The family Effects checks them.": """
+        memory readnone readonly writeonly nofree nounwind nocapture captures""",
+    "The family Aliasing checks them.": "noalias !tbaa !invariant.load",
+    "The family Bounds checks them.": """
+        inbounds dereferenceable dereferenceable_or_null !dereferenceable !dereferenceable_or_null""",
+    "The family Values checks them.": "noundef nnan ninf fast",
+    "If they are false, the program reaches its time limit.": "willreturn mustprogress",
+    "They let LLVM round in another way, and promise nothing.": """
+        nsz arcp contract afn reassoc strictfp !fpmath""",
+    "They only guide the optimiser.": """
+        alwaysinline inlinehint noinline cold hot minsize optsize optnone optdebug builtin nobuiltin
+        convergent noduplicate nomerge returns_twice null_pointer_is_valid !prof !unpredictable
+        !nontemporal !srcloc !annotation !heapallocsite !DIAssignID !nosanitize !llvm.loop !irr_loop
+        !make.implicit [cold]""",
+    "They only guide the code generator.": """
+        uwtable nonlazybind noredzone noimplicitfloat nocf_check naked ssp sspstrong sspreq
+        safestack alignstack inreg nest swiftself swifterror swiftasync elementtype immarg noprofile
+        skipprofile presplitcoroutine sanitize_* nosanitize_* disable_sanitizer_instrumentation""",
+    "They reach none of the program's objects.": """
+        llvm.stacksave llvm.stackrestore llvm.va_* llvm.trap llvm.debugtrap llvm.ubsantrap
+        llvm.prefetch llvm.eh.typeid.for llvm.invariant.end llvm.instrprof.* llvm.x86.sse2.pause""",
+}
+_ACCOUNTED_FOR = re.compile(
+    "|".join(re.escape(name).replace(r"\*", ".*") for name in " ".join(CONSTRUCTS.values()).split())
+)
 
 
 def is_excused(name: str, patterns: Iterable[str]) -> bool:
@@ -88,6 +125,21 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
                 yield Unchecked(GapKind.WEAKENED, f"{attribute} switches {tool.title} off", place)
 
 
+def _of_constructs(unit: Unit, sanitizer: Sanitizer) -> Iterator[Unchecked]:
+    """An access that no check sees is a gap for ASan too."""
+    left = [name for name in unit.constructs if not _ACCOUNTED_FOR.fullmatch(name)]
+    if sanitizer.having(Trait.ADDRESSES) and (
+        calls := [name for name in left if name.startswith("llvm.")]
+    ):
+        what = f"ASan does not see what {some(calls)} may do to memory"
+        yield Unchecked(GapKind.UNCHECKED_PROMISE, what, unit.name)
+    if sanitizer.having(Trait.PROMISES) and (
+        rest := [n for n in left if not n.startswith("llvm.")]
+    ):
+        what = f"irsan does not check {', '.join(rest)}"
+        yield Unchecked(GapKind.UNCHECKED_PROMISE, what, unit.name)
+
+
 def _is_idle(unit: Unit, tool: Tool) -> bool:
     """Whether it was built with the tool, and is known to have got no checks."""
     has_none = unit.checks is not None and tool.name not in unit.checks
@@ -99,7 +151,7 @@ def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
         return
     for tool in sanitizer.standing_alone:
         yield from _of_tool(unit, tool)
-    yield from constructs.gaps(unit, sanitizer)
+    yield from _of_constructs(unit, sanitizer)
     if unit.idle_asserts:
         what = 'NDEBUG removes its assertions, with the calls in them. Add "-UNDEBUG" to `flags`'
         yield Unchecked(GapKind.WEAKENED, what, unit.name)
