@@ -5,8 +5,8 @@ import tempfile
 import pytest
 
 from sanmatrix.facts.units import Process
-from sanmatrix.judge import processes
 from sanmatrix.judge.expected import Terms
+from sanmatrix.judge.gaps import of_processes
 from sanmatrix.sanitizers.table import SANITIZERS
 from support import case, gaps, statuses, why
 
@@ -170,6 +170,6 @@ def test_a_child_that_is_killed_as_it_starts_is_told_from_its_kin():
     ran = Process(pid=1, program="/p", argv=("p",), sanitized=True, checked_leaks=True, ended=True)
     killed = Process(pid=2, program="/p", argv=("p", "wait"), sanitized=True, witnessed=False)
     every = [("step-1", ran), ("step-1", killed)]
-    (gap,) = processes.gaps(every, Terms(SANITIZERS["asan"], "O0", {"detect_leaks": "1"}, {}), ())
+    (gap,) = of_processes(every, Terms(SANITIZERS["asan"], "O0", {"detect_leaks": "1"}, {}), ())
     assert gap.place == "1 of the 2 processes of p in step-1 (`p wait`)"
     assert "killed as it starts" in gap.what

@@ -1,16 +1,160 @@
-"""Turns a cell's inventory into gaps, and gives all gaps their levels."""
+"""Turns a cell's processes and the rest of its inventory into gaps, and gives gaps their levels."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+import os
+import textwrap
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sanmatrix.errors import some
 from sanmatrix.facts.gaps import Gap, GapKind, Level, Unchecked
-from sanmatrix.judge import code, processes
+from sanmatrix.facts.units import Process, signal_name
+from sanmatrix.judge import code
 from sanmatrix.judge.expected import Excuses, Terms
 from sanmatrix.judge.inventory import RUST, Inventory
-from sanmatrix.sanitizers.table import Trait
+from sanmatrix.sanitizers import options
+from sanmatrix.sanitizers.table import Sanitizer, Trait
+
+_Found = tuple[GapKind, str, Level]
+
+
+def _command(process: Process) -> str:
+    words = [os.path.basename(process.program), *process.argv[1:]]
+    return textwrap.shorten(" ".join(words), 60, placeholder=" ...")
+
+
+def _place(case: str, hit: Sequence[Process], every: Sequence[Process]) -> str:
+    """Names the processes that were `hit`, among `every` one of that program in the case."""
+    name, (count, total) = os.path.basename(hit[0].program), (_count(hit), _count(every))
+    child = "a forked child of " if all(each.forked for each in hit) else ""
+    if name == "program":
+        return f"{child}{case}" + (f" ({count} of its {total} processes)" if count < total else "")
+    if total == 1:
+        return f"{child}{name} in {case}"
+    which = "such as " * (count > 1) + f"{child}`{_command(hit[0])}`"
+    return f"{count} of the {total} processes of {name} in {case} ({which})"
+
+
+def _count(processes: Iterable[Process]) -> int:
+    return sum(each.times for each in processes)
+
+
+def _set_by_itself(process: Process, terms: Terms) -> Iterator[_Found]:
+    """Yield the options of its hooks and its environment that may hide a bug."""
+    given = options.parse(process.options)
+    for source, texts in (("its hook", process.hooks), ("its environment", process.options)):
+        for name, value in (pair for text in texts for pair in options.parse([text]).items()):
+            stands = texts is process.options or name not in given
+            if name == "suppressions" and value and value not in terms.suppression_files:
+                what = (
+                    f"{source} has suppressions that the task does not: {os.path.basename(value)}"
+                )
+                yield GapKind.SUPPRESSED, what, Level.SAID
+            elif stands and terms.options.get(name) != value and options.weakens(name, value):
+                yield GapKind.WEAKENED, f"{source} sets the option {name}={value}", Level.SAID
+
+
+def _wraps(terms: Terms) -> bool:
+    return any(tool.wraps for tool in terms.sanitizer.tools)
+
+
+def _end(process: Process, terms: Terms, leaks: Level | None) -> Iterator[_Found]:
+    """Yield what the way in which it ended leaves unchecked."""
+    code, launcher = process.code, process.forked and process.replaced
+    if process.died or launcher:
+        return
+    if process.fault and not process.crash:
+        what = f"its own handler took a {signal_name(process.fault)}, and did not resume there"
+        yield GapKind.HANDLED_FAULT, what, Level.SAID
+    if process.crash:
+        yield GapKind.CUT_SHORT, f"it died of {process.crash}", Level.SAID
+    elif leaks and process.sanitized and not process.checked_leaks:
+        how = "called exec" if process.replaced else "ended"
+        what = (
+            "it switched the leak check off" if process.ended else f"it {how} before the leak check"
+        )
+        yield GapKind.NO_LEAK_CHECK, what, leaks
+    elif process.replaced and _wraps(terms):
+        yield GapKind.CUT_SHORT, "it called exec, which loses what was seen until then", Level.SAID
+    elif not (process.ended or process.replaced or process.stopped):
+        if code is None:
+            yield (
+                GapKind.CUT_SHORT,
+                "nothing shows how it ended, so it may have crashed",
+                Level.SAID,
+            )
+        elif code < 0 and process.sanitized:
+            yield GapKind.CUT_SHORT, f"it was killed by {signal_name(-code)}", Level.SAID
+
+
+def _of_one(
+    process: Process, terms: Terms, leaks: Level | None, *, noted: bool
+) -> Iterator[_Found]:
+    """`leaks` is the level of a missed leak check, if the cell has that check.
+
+    `noted` says whether any process of the same program left a note.
+    """
+    # Where findings leave the exit code alone, nothing else would show a lost report.
+    lost = Level.DENIED if terms.options.get("exitcode") == "0" else Level.SAID
+    # A tool of the system with no sanitizer in it has no report to lose.
+    unnoted = Level.SAID if process.sanitized else Level.ALLOWED
+    if process.witnessed and not process.confined:
+        yield from _end(process, terms, leaks)
+    elif not terms.sanitizer.tools:
+        return
+    elif process.confined:
+        what = "it limited its files or its system calls, so a report of it may be lost"
+        yield GapKind.UNWATCHED, what, lost
+    elif noted:
+        yield GapKind.CUT_SHORT, "it left no note, as when it is killed as it starts", unnoted
+    else:
+        what = "it took no preloaded library, as when it is linked statically or is setuid"
+        yield GapKind.UNWATCHED, what, unnoted
+    if process.log == "":
+        yield GapKind.WEAKENED, "it sends its reports to a stream, where they may be lost", lost
+    yield from _set_by_itself(process, terms)
+
+
+def of_processes(
+    processes: Sequence[tuple[str, Process]], terms: Terms, vouched: Collection[str]
+) -> Iterator[Unchecked]:
+    """`processes` come with their cases. A control was caught in each heap that is `vouched`."""
+    sanitizer = terms.sanitizer
+    programs: dict[tuple[str, str], list[Process]] = {}
+    for case, process in processes:
+        if process.own or not process.witnessed:
+            programs.setdefault((case, process.program), []).append(process)
+    checked = any(process.checked_leaks or process.died for _, process in processes)
+    level = Level.DENIED if sanitizer.having(Trait.ONLY_LEAKS) and not checked else Level.SAID
+    checks = options.is_on(terms.options["detect_leaks"]) and not _wraps(terms)
+    leaks = level if checks else None
+    noted = {process.program for _, process in processes if process.witnessed}
+    for (case, program), every in programs.items():
+        hits: dict[_Found, list[Process]] = {}
+        for process in every:
+            found = list(_of_one(process, terms, leaks, noted=program in noted))
+            if (heap := process.own_malloc) and heap not in vouched:
+                what = f"{heap} replaces malloc, so the sanitizer does not see its heap"
+                found.append((GapKind.OWN_ALLOCATOR, what, Level.DENIED))
+            for each in dict.fromkeys(found):
+                hits.setdefault(each, []).append(process)
+        for (kind, what, level), hit in hits.items():
+            yield Unchecked(kind, what, _place(case, hit, every), level)
+
+
+def _suppressed(
+    counts: Iterable[Counter[str]], rules: Mapping[str, str], sanitizer: Sanitizer
+) -> Iterator[Unchecked]:
+    """`rules` are the task's suppressions, by tool."""
+    for rule, count in sorted(sum(counts, Counter()).items()):
+        yield Unchecked(GapKind.SUPPRESSED, f"it matched {count} time{'s' * (count != 1)}", rule)
+    for tool in (tool for tool in sanitizer.tools if tool.name in rules):
+        for rule in () if tool.counts_suppressions or tool.wraps else rules[tool.name].splitlines():
+            yield Unchecked(
+                GapKind.SUPPRESSED, f"{tool.title} does not say whether it matched", rule
+            )
 
 
 def in_inventory(
@@ -22,8 +166,8 @@ def in_inventory(
     units = (replace(unit, own_allocator=False) if in_rust else unit for unit in inventory.units)
     found = [gap for unit in units for gap in code.gaps(unit, sanitizer, terms.opt)]
     passing = [(case, each) for case, each in inventory.processes if case not in failed]
-    found += processes.gaps(passing, terms, inventory.heaps)
-    found += processes.suppressed(inventory.suppressed, terms.suppressions, sanitizer)
+    found += of_processes(passing, terms, inventory.heaps)
+    found += _suppressed(inventory.suppressed, terms.suppressions, sanitizer)
     if sanitizer.having(Trait.PROMISES) and not any(
         unit.language == "ir" for unit in inventory.units
     ):
