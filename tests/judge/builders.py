@@ -140,12 +140,17 @@ def terms(sanitizer="asan", opt="O0", suppressions=None, **options):
 CONTROL = program(seen(FREED, stopped=True), id="control", role=Role.CONTROL, finding=FREED.kind)
 
 
+def judge(expected, given, excuses):
+    """Weigh each attempt and conclude, as a journal does."""
+    return cell.conclude(expected, [cell.weigh(each, expected, excuses) for each in given], excuses)
+
+
 def judged(*given, control=CONTROL, **more):
     """Judge a cell that expects these attempts. `more` are fields of `Expected` and `Excuses`."""
     excuses = Excuses(**_take(Excuses, more))
     ids = tuple(each.id for each in given if each.id and each.role is Role.CASE)
     expected = Expected(**{"cell": CELL, "cases": ids} | more)
-    return cell.judge(expected, [*given, *filter(None, [control])], excuses)
+    return judge(expected, [*given, *filter(None, [control])], excuses)
 
 
 def case_of(attempt, **more):

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from judge import builders as b
-from judge.builders import FREED, LEAK, OVERFLOW, seen
+from judge.builders import FREED, LEAK, OVERFLOW, judge, seen
 from sanmatrix.facts import Finding, Shard
 from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.facts.units import Process
@@ -26,7 +26,6 @@ from sanmatrix.judge.attempts import (
     StepAttempt,
     WatchAttempt,
 )
-from sanmatrix.judge.cell import judge
 from sanmatrix.judge.expected import Excuses, Expected
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.process import Ending, Finished

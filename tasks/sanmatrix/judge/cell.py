@@ -87,8 +87,9 @@ def _parts(
             return [Case(id=name, status=Status.SKIPPED, message=why), *gaps]
         case Obstructed(id=name, why=why, detail=detail):
             return [Case(id=name, status=Status.ERROR, message=why, detail=detail)]
-        case BuildAttempt():
-            return [programs.of_build(attempt)]
+        case BuildAttempt(id=name, failure=failure, made=made):
+            built = Case(id=name, status=Status.PASSED, message=made)
+            return [programs.not_built(name, failure) if failure else built]
         case ProgramAttempt():
             return programs.weigh(attempt, excuses)
         case StepAttempt():
@@ -292,8 +293,7 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         found.append(Unchecked(GapKind.NOT_RUN, what, "any program at run time"))
     matched: dict[str, bool] = {}
     if expected.cases and not halts:
-        every = expected.every or steps.known_ids(expected, cases, excuses.known)
-        stale, matched = known.review(excuses.known, cases, every, expected)
+        stale, matched = known.review(excuses.known, cases, expected)
         given += [Reason(CellStatus.FAILED, why) for why in stale]
     for cure, in_one_process in known.too_wide(excuses.known, cases):
         given += [Reason(CellStatus.FAILED, cure)] if in_one_process else []
@@ -306,7 +306,3 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         status = CellStatus.SKIPPED
     texts, idle = [each.text for each in reasons], any(each.idle for each in halts)
     return replace(record, status=status, reasons=texts, briefs=briefs_of(reasons), idle=idle)
-
-
-def judge(expected: Expected, attempts: Iterable[Attempt], excuses: Excuses) -> Record:
-    return conclude(expected, [weigh(each, expected, excuses) for each in attempts], excuses)

@@ -125,9 +125,8 @@ def of_growth(attempt: GrowthAttempt) -> Iterator[Case | Unchecked]:
     if attempt.unread and not attempt.measured:
         yield from _untold(attempt, attempt.unread)
         return
-    yield from (
-        [Unchecked(GapKind.NOT_MEASURED, attempt.unread, attempt.id)] if attempt.unread else ()
-    )
+    if attempt.unread:
+        yield Unchecked(GapKind.NOT_MEASURED, attempt.unread, attempt.id)
     low, course = trend.floors(samples), trend.of(samples)
     rose = f"{attempt.name} rose from {low[0]:,} to {low[-1]:,}{unit} in {attempt.duration:.0f} s"
     rose += f", mostly {attempt.mostly}" if attempt.mostly else ""

@@ -30,7 +30,6 @@ class Fault:
 class ProbeLines:
     """What the lines showed, up to the first fault."""
 
-    lines: int = 0
     last: dict[str, Any] = field(default_factory=dict)
     fault: Fault | None = None
 
@@ -88,7 +87,7 @@ def read(lines: Iterable[str], names: Mapping[str, str]) -> ProbeLines:
             fault: Fault | None = Fault("malformed", str(error))
         else:
             fault = _check(entry, ledger.last)
-            ledger.lines, ledger.last = ledger.lines + 1, entry
+            ledger.last = entry
         if fault:
             ledger.fault = Fault(fault.reason, f"line {number}: {fault.message}")
             break
@@ -97,9 +96,8 @@ def read(lines: Iterable[str], names: Mapping[str, str]) -> ProbeLines:
 
 def at_the_end(ledger: ProbeLines, cycles: int, lifecycles: Sequence[str]) -> Fault | None:
     """What is wrong with a probe whose every line was right."""
-    if not ledger.lines:
+    if not (last := ledger.last):
         return Fault("silent", "the probe printed nothing")
-    last = ledger.last
     counts: dict[str, int] = last["cases"]
     if last["final"] is not True:
         return Fault(

@@ -8,14 +8,7 @@ from dataclasses import replace
 from sanmatrix.facts.extras import ProgramRun, Rejection
 from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.judge import known, runs
-from sanmatrix.judge.attempts import (
-    Attempt,
-    BuildAttempt,
-    BuildFailure,
-    Comparison,
-    ProgramAttempt,
-    Role,
-)
+from sanmatrix.judge.attempts import Attempt, BuildFailure, Comparison, ProgramAttempt, Role
 from sanmatrix.judge.expected import Excuses
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.judge.verdict import Case, Status
@@ -24,13 +17,7 @@ from sanmatrix.run.launch import Expectation, Observation
 from sanmatrix.sanitizers import findings
 
 
-def of_build(attempt: BuildAttempt) -> Case:
-    if attempt.failure:
-        return _not_built(attempt.id, attempt.failure)
-    return Case(id=attempt.id, status=Status.PASSED, message=attempt.made)
-
-
-def _not_built(case: str, failure: BuildFailure) -> Case:
+def not_built(case: str, failure: BuildFailure) -> Case:
     broken = Status.TIMEOUT if failure.hung else Status.BUILD_ERROR
     return Case(
         id=case,
@@ -72,10 +59,10 @@ def _alone(attempt: ProgramAttempt, excuses: Excuses) -> Case:
     if failure := attempt.failure:
         failure = failure if expected.compile_fail else _thrown(failure)
         if expected.compile_fail is None or not failure.rejected:
-            return _not_built(name, failure)
+            return not_built(name, failure)
         if unsaid:
             wrong = replace(failure, message=f'it was rejected, but not with "{unsaid}"')
-            return _not_built(name, wrong)
+            return not_built(name, wrong)
         message = "it was rejected, as expected"
         return Case(id=name, status=Status.PASSED, message=message, facts=Rejection())
     if expected.compile_fail is not None:

@@ -14,7 +14,7 @@ from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import Execution, ProgramRun
 from sanmatrix.facts.gaps import GapKind
 from sanmatrix.facts.units import signal_name
-from sanmatrix.judge.attempts import Result
+from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.process import Ending, Finished
 from sanmatrix.run.launch import Expectation, Observation
@@ -44,10 +44,7 @@ class Outcome:
 class Reported:
     """One test of a step: what its runner says of it, and the findings of its processes."""
 
-    result: Result
-    message: str = ""
-    output: str = ""
-    started: bool = True
+    test: Test
     findings: tuple[Finding, ...] = ()
     # The identities of the findings that explain its failure.
     fatal_to_it: frozenset[str] = frozenset()
@@ -69,7 +66,7 @@ def classify(seen: Observation | Reported, expected: Expectation) -> Outcome:
     if seen.fatal_to_it or expected.only_finding:
         outcome = Outcome(Status.PASSED)
     elif isinstance(seen, Reported):
-        outcome = _by_its_runner(seen, expected)
+        outcome = _by_its_runner(seen.test, expected)
     else:
         outcome = _without_findings(seen.finished, expected)
     if outcome.status is not Status.PASSED:
@@ -161,16 +158,15 @@ def worst(runs: Sequence[tuple[Case, int]], *, counted: bool) -> Case:
     return replace(case, message=message) if counted else case
 
 
-def _as_reported(test: Reported) -> Outcome:
+def _as_reported(test: Test) -> Outcome:
+    status, message = Status(test.result.value), test.message.partition("\n")[0][:400]
     if not test.result.is_failure:
-        return Outcome(Status(test.result.value), test.message)
+        return Outcome(status, message)
     detail = abridged(test.output.splitlines(), last=_TEST_LINES)
-    return Outcome(
-        Status(test.result.value), test.message or "its runner says that it failed", detail
-    )
+    return Outcome(status, message or "its runner says that it failed", detail)
 
 
-def _by_its_runner(test: Reported, expected: Expectation) -> Outcome:
+def _by_its_runner(test: Test, expected: Expectation) -> Outcome:
     if not expected.exit:
         return _as_reported(test)
     if test.result.is_failure:
@@ -195,8 +191,8 @@ def _not_done(seen: Observation | Reported, expected: Expectation) -> Outcome | 
 
 def _cut_short(seen: Observation | Reported) -> Outcome | None:
     if isinstance(seen, Reported):
-        ended = seen.result in (Result.PASSED, Result.FAILED, Result.CRASH)
-        return None if ended and seen.started else _as_reported(seen)
+        ended = seen.test.result in (Result.PASSED, Result.FAILED, Result.CRASH)
+        return None if ended and seen.test.started else _as_reported(seen.test)
     ending = seen.finished.ending
     if ending is Ending.OUTPUT_LIMIT:
         return Outcome(

@@ -60,10 +60,6 @@ class Merged:
         return coverage.merged(record.coverage for record in self.records)
 
     @property
-    def not_checked(self) -> list[str]:
-        return [gap.message for gap in self.gaps]
-
-    @property
     def gaps(self) -> list[Gap]:
         return list(dict.fromkeys(gap for record in self.records for gap in record.gaps))
 

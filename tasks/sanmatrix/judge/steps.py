@@ -14,7 +14,7 @@ from sanmatrix.facts.extras import StepRun, TestRun
 from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.judge import known, runs
 from sanmatrix.judge.attempts import Result, StepAttempt, Test
-from sanmatrix.judge.expected import Excuses, Expected
+from sanmatrix.judge.expected import Excuses
 from sanmatrix.judge.runs import Outcome
 from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.matrix.settings import Known
@@ -46,17 +46,8 @@ def _of_test(
 ) -> Case:
     name, wanted = f"{step.id}{OF_STEP}{test.name}", step.expectations.get(test.name, Expectation())
     found = known.mark(accepted, name, findings.distinct(each.finding for each in own))
-    reported = runs.Reported(
-        result=test.result,
-        message=test.message.partition("\n")[0][:400],
-        output=test.output,
-        started=test.started,
-        findings=found,
-        fatal_to_it=frozenset(
-            s.finding.identity for s in own if _explains(s, test, wanted.finding)
-        ),
-    )
-    outcome = runs.classify(reported, wanted)
+    fatal = frozenset(s.finding.identity for s in own if _explains(s, test, wanted.finding))
+    outcome = runs.classify(runs.Reported(test=test, findings=found, fatal_to_it=fatal), wanted)
     reportable = not wanted.finding or wanted.finding in step.kinds
     if wanted.skip:
         outcome, found = Outcome(Status.SKIPPED, wanted.skip), ()
@@ -213,14 +204,3 @@ def tests_ran(
     elif not sanitized:
         what = "no summary of a known test runner shows it"
         yield Unchecked(GapKind.NO_TESTS, what, "that any test ran")
-
-
-def known_ids(expected: Expected, cases: Sequence[Case], entries: Sequence[Known]) -> list[str]:
-    """Return the ids of the cases, and of those that other shards or a broken step may have."""
-    whole = {case.id for case in cases if isinstance(case.facts, StepRun) and case.facts.complete}
-    in_parts = expected.shard is not None and expected.shard.total > 1
-    every = [*(case.id for case in cases), *expected.cases]
-    for step in expected.cases:
-        every += [f"{step}/other shards"] if in_parts else []
-        every += known.tests_named(entries, step) if in_parts or step not in whole else []
-    return list(dict.fromkeys(every))

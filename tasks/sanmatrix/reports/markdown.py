@@ -65,7 +65,7 @@ def _blocks(overview: Overview) -> Iterator[str]:
         for merged in sorted(verdict.cells, key=lambda merged: not merged.is_red):
             state = f"**{merged.state}**" if merged.is_red else str(merged.state)
             counts = f"{tally(merged.cases)} | {tally(merged.controls)}"
-            gaps = _plain("; ".join(merged.not_checked))
+            gaps = _plain("; ".join(gap.message for gap in merged.gaps))
             rows.append(f"| {_plain(merged.cell.name)} | {state} | {counts} | {gaps} |")
         yield "### Cells\n\n" + "\n".join(rows)
 
