@@ -35,12 +35,9 @@ def as_control(harness: Harness, program: Program, role: Role = Role.CONTROL) ->
 
 def _program(harness: Harness, planted: Planted) -> Program:
     expected = replace(directives.read(planted.source.path, planted.id), finding=planted.finding)
-    return as_control(
-        harness,
-        Program(
-            id=planted.id, source=planted.source, front_end=planted.front_end, expected=expected
-        ),
-    )
+    source, front_end = planted.source, planted.front_end
+    program = Program(id=planted.id, source=source, front_end=front_end, expected=expected)
+    return as_control(harness, program)
 
 
 def _linked(harness: Harness, program: Program) -> Attempt:

@@ -75,21 +75,18 @@ def today(
     )
 
 
-def binaries_of(taken: Iterable[Sample]) -> list[Binary]:
-    every = (each for sample in taken for each in sample.binaries)
-    return list({(each.unit, each.contents): each for each in every}.values())
-
-
-def _unread(build: OwnBuild, taken: Sequence[Sample]) -> Iterator[Unchecked]:
+def _unread(
+    build: OwnBuild, taken: Sequence[Sample], binaries: Sequence[Binary]
+) -> Iterator[Unchecked]:
     target = build.target
     if target.stamper.lack and target.platform.wraps_compiler:
         what = f"its objects have no stamps: {target.stamper.lack}"
         yield Unchecked(GapKind.MAYBE_STALE, what, "the build")
-    for each in binaries_of(taken):
+    for each in binaries:
         if each.contents.unstamped is None and each.unit.tools:
             what = "it is stripped, so nothing shows what it was linked from"
             yield Unchecked(GapKind.UNCHECKED_CODE, what, each.unit.name)
-    linked = {stamp for each in binaries_of(taken) for stamp in each.contents.stamps.objects}
+    linked = {stamp for each in binaries for stamp in each.contents.stamps.objects}
     for stamp in stamps.read(build.wrapper.log).objects - linked if target.watched else ():
         replaces = any(name.startswith("_Zn") for name in stamp.symbols)
         if replaces and target.sanitizer.tools and stamp.source not in {s.source for s in linked}:
@@ -162,7 +159,8 @@ def attempt(
     build: OwnBuild, taken: Sequence[Sample], audited: Sequence[str] = (), suffix: str = ""
 ) -> OwnBuildAttempt:
     """`audited` are globs of the functions in which checks must be present."""
-    target, space, binaries = build.target, build.space, binaries_of(taken)
+    target, space = build.target, build.space
+    binaries = list({(b.unit, b.contents): b for each in taken for b in each.binaries}.values())
     held = [(each.unit.name, each.contents.stamps) for each in binaries]
     # Where nothing shows which programs ran, all that was built stands in for them.
     if not target.watched:
@@ -203,5 +201,5 @@ def attempt(
         today=today(build.wrapper, space.root, [found for _, found in held], outside),
         inspections=tuple(searches),
         units=tuple(units),
-        unread=tuple(_unread(build, taken)),
+        unread=tuple(_unread(build, taken, binaries)),
     )

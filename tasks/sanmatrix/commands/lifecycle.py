@@ -136,18 +136,16 @@ def run_cell(matrix: Matrix, cell: Cell, kind: Kind, request: Request, emit: Lis
     record = journal.record
     for copy in map(Path, request.copies):
         try:
-            ownership.claim(copy, matrix.root, "record", "Name another path.").unlink(
-                missing_ok=True
-            )
-            files.write_json(copy, encode(record))
+            with _writing(copy):
+                ownership.claim(copy, matrix.root, "record", "Name another path.")
+                copy.unlink(missing_ok=True)
+                files.write_json(copy, encode(record))
             paths.append(copy)
-        except OSError as error:
-            request = replace(request, rejected=f"--output: {_unwritable(error, copy)}")
-        except ConfigError as error:
+        except (ConfigError, ToolError) as error:
             request = replace(request, rejected=f"--output: {error}")
     emit(CellStarted(record))
     with contextlib.ExitStack() as stack:
-        try:
+        with _writing(path):
             lock = matrix.folders.lock(f"{folder.parent.name}-{folder.name}")
             stack.enter_context(locks.held(lock, f"the record of {record.label}", emit))
             stack.enter_context(_outlasting_a_clean(matrix.folders, path))
@@ -158,27 +156,26 @@ def run_cell(matrix: Matrix, cell: Cell, kind: Kind, request: Request, emit: Lis
             journal.save()
             ownership.clear_beside(files.marked(folder) / path.name)
             run = stack.enter_context(_opened(matrix, cell, request, journal, folder))
-        except OSError as error:
-            raise _unwritable(error, path) from error
         journal.about["tools"] = run.target.tools.used
         try:
             _run(run, kind)
         finally:
-            try:
+            with _writing(path):
                 try:
                     kind.conclude(run, journal.record)
                 finally:
                     journal.save()
-            except OSError as error:
-                raise _unwritable(error, path) from error
             emit(CellDone(record := journal.record, path))
     return record
 
 
-def _unwritable(error: OSError, path: Path) -> ToolError:
-    return ToolError(
-        f"cannot write the record {error.filename or path}: {error.strerror or error}."
-    )
+@contextlib.contextmanager
+def _writing(record: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = error.filename or record
+        raise ToolError(f"cannot write the record {where}: {error.strerror or error}.") from error
 
 
 def _run(run: AnyRun, kind: Kind) -> None:
