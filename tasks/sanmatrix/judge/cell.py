@@ -293,7 +293,7 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         found.append(Unchecked(GapKind.NOT_RUN, what, "any program at run time"))
     matched: dict[str, bool] = {}
     if expected.cases and not halts:
-        stale, matched = known.review(excuses.known, cases, expected)
+        stale, matched = known.review(excuses.known, record, expected)
         given += [Reason(CellStatus.FAILED, why) for why in stale]
     for cure, in_one_process in known.too_wide(excuses.known, cases):
         given += [Reason(CellStatus.FAILED, cure)] if in_one_process else []

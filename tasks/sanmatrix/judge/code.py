@@ -33,7 +33,8 @@ CONSTRUCTS = {
         memory readnone readonly writeonly nofree nounwind nocapture captures""",
     "The family Aliasing checks them.": "noalias !tbaa !invariant.load",
     "The family Bounds checks them.": """
-        inbounds dereferenceable dereferenceable_or_null !dereferenceable !dereferenceable_or_null""",
+        inbounds dereferenceable dereferenceable_or_null !dereferenceable
+        !dereferenceable_or_null""",
     "The family Values checks them.": "noundef nnan ninf fast",
     "If they are false, the program reaches its time limit.": "willreturn mustprogress",
     "They let LLVM round in another way, and promise nothing.": """

@@ -41,10 +41,6 @@ class Expected:
     curated: bool = False
     terms: Terms | None = None
 
-    @property
-    def is_a_part(self) -> bool:
-        return self.shard is not None and self.shard.total > 1
-
 
 @dataclass(frozen=True, kw_only=True)
 class Suppression:

@@ -10,7 +10,7 @@ from sanmatrix.cases.names import OF_STEP, Exists, Patterns, among
 from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import Execution, StepRun
 from sanmatrix.judge.expected import Expected
-from sanmatrix.judge.verdict import Case
+from sanmatrix.judge.verdict import Case, Record
 from sanmatrix.matrix.settings import Known
 
 
@@ -43,14 +43,14 @@ def mark(known: Sequence[Known], case: str, findings: Iterable[Finding]) -> tupl
     )
 
 
-def _possible_ids(known: Sequence[Known], cases: Sequence[Case], expected: Expected) -> list[str]:
+def _possible_ids(known: Sequence[Known], record: Record, expected: Expected) -> list[str]:
     """Return the ids of the cases, and of those that other shards or a broken step may have."""
-    whole = {case.id for case in cases if isinstance(case.facts, StepRun) and case.facts.complete}
+    whole = {c.id for c in record.cases if isinstance(c.facts, StepRun) and c.facts.complete}
     tests = [entry.case for entry in known if entry.case and OF_STEP in entry.case]
-    every = [*(case.id for case in cases), *expected.cases]
+    every = [*(case.id for case in record.cases), *expected.cases]
     for step in expected.cases:
-        every += [f"{step}/other shards"] if expected.is_a_part else []
-        if expected.is_a_part or step not in whole:
+        every += [f"{step}/other shards"] if record.is_a_part else []
+        if record.is_a_part or step not in whole:
             every += [t for t in tests if _pattern(t.partition(OF_STEP)[0], False).naming(step)]
     return list(dict.fromkeys(every))
 
@@ -72,11 +72,11 @@ def _broke_off(case: Case) -> bool:
 
 
 def review(
-    known: Sequence[Known], cases: Sequence[Case], expected: Expected
+    known: Sequence[Known], record: Record, expected: Expected
 ) -> tuple[list[str], dict[str, bool]]:
     """Return why entries are stale, and whether each that other shards may need matched here."""
-    stale, shared, done = [], {}, {case.id: case for case in cases}
-    every_id = expected.every or _possible_ids(known, cases, expected)
+    stale, shared, done = [], {}, {case.id: case for case in record.cases}
+    every_id = expected.every or _possible_ids(known, record, expected)
     exists, narrowed = among(every_id), expected.narrowed
     named = Patterns((entry.case for entry in known if entry.case), exists).named(every_id)
     for entry in (each for each in resolved(known, exists) if not each.flaky):
@@ -87,7 +87,7 @@ def review(
         matched |= any(map(_broke_off, here))
         ran = any(map(_ran_to_the_end, here))
         # No shard knows whether another has a test, so each says whether it has it itself.
-        of_a_test = expected.is_a_part and OF_STEP in (entry.case or "")
+        of_a_test = record.is_a_part and OF_STEP in (entry.case or "")
         if len(here) < len(covered) or of_a_test:
             if (ran or matched or of_a_test) and not narrowed:
                 shared[_name(entry)] = matched or bool(here and not ran)
