@@ -75,12 +75,17 @@ class Verdict:
         return said + covered * bool(self.absent)
 
 
-def _cells(records: Sequence[Record], plan: Plan | None) -> Iterator[Merged]:
-    jobs = plan.jobs if plan else ()
-    ids = {cell.name: cell for cell in [job.cell for job in jobs] + [r.cell for r in records]}
-    for name in sorted(ids):
-        own = [record for record in records if record.cell.name == name]
-        yield merge(ids[name], own, [job.shard for job in jobs if job.cell.name == name])
+def _cells(records: Sequence[Record], plan: Plan | None) -> list[Merged]:
+    ids: dict[str, CellId] = {}
+    planned: dict[str, list[Shard | None]] = collections.defaultdict(list)
+    found: dict[str, list[Record]] = collections.defaultdict(list)
+    for job in plan.jobs if plan else ():
+        ids[job.cell.name] = job.cell
+        planned[job.cell.name].append(job.shard)
+    for record in records:
+        ids[record.cell.name] = record.cell
+        found[record.cell.name].append(record)
+    return [merge(ids[name], found[name], planned[name]) for name in sorted(ids)]
 
 
 def _mixed_revisions(records: Sequence[Record]) -> str | None:
@@ -160,7 +165,7 @@ def judge(
     ids = {r.cell.name: r.cell for r in reading.records if r.cell.name not in planned_cells}
     gone = sorted(name for name, cell in ids.items() if matrix and not _is_in(matrix, cell))
     records = [record for record in reading.records if record.cell.name not in gone]
-    cells, expected = [*_cells(records, plan)], [c.name for c in matrix if c.platform == host]
+    cells, expected = _cells(records, plan), [c.name for c in matrix if c.platform == host]
     absent = [] if plan else [name for name in expected if name not in ids]
     faults = [f"unreadable: {path}: {why}" for path, why in reading.unreadable]
     faults += _contradicted(records, [*reading.partial, *narrowed])
