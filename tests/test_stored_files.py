@@ -120,7 +120,7 @@ def outline(record):
         case["id"]: {
             "status": case["status"],
             "extra": dict.fromkeys(case["extra"]),
-            "fingerprints": [finding["fingerprint"] for finding in case["findings"]],
+            "fingerprints": [f.get("broader") or f["fingerprint"] for f in case["findings"]],
         }
         for case in record["cases"]
     }

@@ -167,3 +167,26 @@ def test_an_object_that_an_earlier_run_left_is_a_gap(project):
     project.command("test -f t || $CC t.c -o t", steps=[["./t"]])
     assert gaps(project.run()) == {}
     assert gaps(project.run())["maybe-stale"].startswith("t.c: an earlier run built it")
+
+
+def test_what_a_source_switches_off_or_overrules_is_a_gap(project):
+    project.write("t/mute.c", "#define NDEBUG\n#include <assert.h>\nint main(void) { assert(0); }")
+    project.write(
+        "t/early.c", "void __lsan_do_leak_check(void);\nint main(void) { __lsan_do_leak_check(); }"
+    )
+    project.write("t/twice.c", '#include <stdio.h>\nint main(void) { puts("1"); } // prints 2\n')
+    project.write("t/twice.c.expected", "1\n")
+    project.programs("expect.stdout = '// prints (.*)'")
+    places = [(gap.kind, gap.message.partition(":")[0]) for gap in project.run().gaps]
+    assert sorted(places) == [
+        ("output-not-compared", "t/twice.c"),
+        ("weakened", "t/early.c"),
+        ("weakened", "t/mute.c"),
+    ]
+
+
+def test_a_plain_program_that_ran_and_was_deleted_is_a_gap(project):
+    project.write("t.c", BUSY)
+    steps = [["sh", "-c", "{dir}/t && {clang} t.c -o plain && ./plain && rm plain"]]
+    project.command("$CC t.c -o {dir}/t", steps=steps)
+    assert gaps(project.run())["unchecked-code"].endswith("could be read: plain")

@@ -1,5 +1,7 @@
 """irsan, on the real toolchain."""
 
+import re
+
 import pytest
 
 from llvm.promises import INNOCENT, OF_UBSAN, PROMISES, RUNTIME, program
@@ -193,3 +195,23 @@ def test_the_manual_names_each_family():
         TOOLS["irsan"],
     )
     assert [name for name in tool.kinds | tool.suppressions if f"| `{name}` |" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("sanitizer", "unseen"),
+    [("asan", {"space", "marked", "weak"}), ("tsan", {"space", "marked", "wide"})],
+)
+def test_an_access_that_the_sanitizer_passes_over_is_a_gap(project, sanitizer, unseen):
+    accesses = {
+        "plain": "%e = getelementptr i8, ptr @own, i64 %n\nstore i64 0, ptr %e",
+        "space": "%q = addrspacecast ptr %p to ptr addrspace(1)\nstore i8 0, ptr addrspace(1) %q",
+        "marked": "store i8 0, ptr %p, !nosanitize !{}",
+        "weak": "%e = getelementptr i8, ptr @any, i64 %n\nstore i8 0, ptr %e",
+        "wide": "store [3 x i64] zeroinitializer, ptr %p",
+    }
+    top = "@own = global [32 x i8] zeroinitializer\n@any = weak global [32 x i8] zeroinitializer\n"
+    for name, text in accesses.items():
+        function = f"define void @f(ptr %p, i64 %n) {{\n{text}\nret void }}\n"
+        project.write(f"t/{name}.ll", top + function + "define i32 @main() { ret i32 0 }")
+    project.programs(sanitizer=sanitizer)
+    assert set(re.findall(r"t/(\w+)", gaps(project.run())["unchecked-promise"])) == unseen

@@ -106,7 +106,11 @@ class Expectations:
         if "sources" in given:
             found = globs.find_paths(self._root, given["sources"], self._cell.key("cases"))
             given["sources"] = tuple(map(str, found))
-        return Expectation(**entries.combined(own, directives.stated(source, text, case), given))
+        stated = directives.stated(source, text, case)
+        if own.get("stdout") not in (None, stated.get("stdout", own.get("stdout"))):
+            unused = "its own file or directive takes the place of what `expect` finds"
+            stated["caveats"] = (*stated.get("caveats", ()), unused)
+        return Expectation(**entries.combined(own, stated, given))
 
     def outputs_among(self, ids: Sequence[str]) -> set[str]:
         """Those of the files that hold what another must print."""

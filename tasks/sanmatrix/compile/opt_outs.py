@@ -58,9 +58,9 @@ def _find(
 
 
 def _has_idle_asserts(source: Path, flags: Sequence[str]) -> bool:
-    """Whether its flags define NDEBUG, and so remove assertions that it has."""
+    """Whether it or its flags define NDEBUG, and so remove assertions that it has."""
     said = re.findall(r"(?:^| )-([DU]) ?NDEBUG\b", " ".join(flags))
-    if said[-1:] != ["D"]:
+    if said[-1:] != ["D"] and not files.find_all(source, rb"(?m)^#define NDEBUG\b"):
         return False
     asserts = files.find_all(source, rb"\bassert\s*\(")
     return bool(asserts) and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")

@@ -52,6 +52,12 @@ CONSTRUCTS = {
         llvm.stacksave llvm.stackrestore llvm.va_* llvm.trap llvm.debugtrap llvm.ubsantrap
         llvm.prefetch llvm.eh.typeid.for llvm.invariant.end llvm.instrprof.* llvm.x86.sse2.pause""",
 }
+_UNSEEN = {
+    "addrspace": "accesses in another address space",
+    "nosanitize": "accesses with !nosanitize",
+    "global": "an index into a global that is weak, thread-local, over-aligned or in a section",
+    "size": "accesses of other sizes than 1, 2, 4, 8 and 16 bytes",
+}
 _ACCOUNTED_FOR = re.compile(
     "|".join(re.escape(name).replace(r"\*", ".*") for name in " ".join(CONSTRUCTS.values()).split())
 )
@@ -128,7 +134,12 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
 
 def _of_constructs(unit: Unit, sanitizer: Sanitizer) -> Iterator[Unchecked]:
     """An access that no check sees is a gap for ASan too."""
-    left = [name for name in unit.constructs if not _ACCOUNTED_FOR.fullmatch(name)]
+    for tool in sanitizer.tools:
+        for name in sorted(name for name in tool.unseen if f"unseen:{name}" in unit.constructs):
+            what = f"{tool.title} does not check {_UNSEEN[name]}"
+            yield Unchecked(GapKind.UNCHECKED_PROMISE, what, unit.name)
+    listed = (name for name in unit.constructs if not name.startswith("unseen:"))
+    left = [name for name in listed if not _ACCOUNTED_FOR.fullmatch(name)]
     if sanitizer.having(Trait.ADDRESSES) and (
         calls := [name for name in left if name.startswith("llvm.")]
     ):

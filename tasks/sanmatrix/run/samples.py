@@ -126,8 +126,8 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
         processes=own,
         lost=tuple(
             _shown(build, each.program)
-            for each in own
-            if each.program not in kept and not os.path.exists(each.program)
+            for each in (tests if build.target.sanitizer.instrumenting else own)
+            if each.witnessed and each.program not in kept and not os.path.exists(each.program)
         ),
         logged=launch.logs.is_dir() and any(launch.logs.iterdir()),
     )

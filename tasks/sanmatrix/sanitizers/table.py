@@ -46,7 +46,7 @@ _TSAN_INTERCEPTED = _words("""
     unlock-of-an-unlocked-mutex use-of-an-invalid-mutex read-lock-of-a-write-locked-mutex
     read-unlock-of-a-write-locked-mutex signal-unsafe-call-inside-of-a-signal
     signal-handler-spoils-errno""")
-_HIDING_LEAKS = r"__lsan_(?:disable|ignore_object)"
+_HIDING_LEAKS = r"__lsan_(?:disable|ignore_object|do_leak_check)"
 _CANNOT = {
     "c++": "cannot check C++ on an uninstrumented libstdc++",
     "ir": "cannot check LLVM IR: a C or C++ front end makes its checks",
@@ -130,6 +130,8 @@ class Tool:
     weakened_by: str | None = None
     # A regular expression for the functions with which a program hides findings from it.
     hidden_by: str | None = None
+    # The accesses in IR that it does not check, by the names that our plugin gives them.
+    unseen: frozenset[str] = frozenset()
     # Flags that undo what would blind it, or make it report correct code.
     last_flags: tuple[str, ...] = ()
     # What lld needs on Linux, for the witness to see into it.
@@ -168,6 +170,7 @@ _ROWS = (
         weakened_by=r"-fno-sanitize-address-use-after-scope|-asan-[\w-]+=(0|false)"
         r"|-fsanitize-address-use-after-return=never|-fcommon",
         hidden_by=_HIDING_LEAKS,
+        unseen=_words("addrspace nosanitize global"),
         checks=r"__asan_(report_(exp_)?)?(load|store)\w*|__asan_mem(cpy|move|set)",
         marker=r"__asan_init",
         variable="ASAN_OPTIONS",
@@ -228,6 +231,7 @@ _ROWS = (
         counts_suppressions=True,
         hidden_by=r"(?:WTF)?Annotate(?:BenignRace(?:Sized)?|Ignore(?:Reads|Writes)Begin)"
         r"|__tsan_ignore_thread_begin",
+        unseen=_words("addrspace nosanitize size"),
         checks=r"__tsan_(unaligned_)?(volatile_)?(read|write)\w*",
         marker=r"__tsan_init",
         link_flags=("-Wl,--export-dynamic-symbol=__tsan_default_options",),
@@ -253,6 +257,7 @@ _ROWS = (
         has_a_heap=True,
         weakened_by=r"-fno-sanitize-memory-(param-retval|use-after-dtor)",
         last_flags=("-ftrivial-auto-var-init=uninitialized",),
+        unseen=_words("nosanitize"),
         checks=r"__msan_(maybe_)?warning\w*",
         marker=r"__msan_init",
         # MSan reports clean C++ that uses an uninstrumented libstdc++.

@@ -1,4 +1,4 @@
-// Lists all that a module holds which may be a promise. llvm/constructs.py accounts for each.
+// Lists all that a module holds which may be a promise. judge/code.py accounts for each.
 #include "passes.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -40,6 +40,31 @@ void addFlags(const Instruction &I, Names &Found) {
   }
 }
 
+// ASan cannot lay a redzone after a global whose place or definition is not this module's to choose.
+bool isUnguarded(const Value *Base) {
+  constexpr uint64_t MostAlignment = 32;
+  const auto *Global = dyn_cast<GlobalVariable>(Base->stripInBoundsOffsets());
+  if (!Global || Global->isDeclaration() || Global->isConstant()) return false;
+  return !Global->hasExactDefinition() || Global->hasComdat() || Global->isThreadLocal() ||
+         Global->hasSection() || Global->getAlign().valueOrOne().value() > MostAlignment;
+}
+
+// The accesses that the sanitizers' own passes leave without a check. Each tool's row has its own.
+void addUnseen(const Instruction &I, Names &Found) {
+  constexpr uint64_t WidestRace = 16;
+  if (const auto *Step = dyn_cast<GetElementPtrInst>(&I))
+    if (!Step->hasAllConstantIndices() && isUnguarded(Step->getPointerOperand()))
+      Found.insert("unseen:global");
+  const Value *Address = getLoadStorePointerOperand(&I);
+  if (!Address) return;
+  if (Address->getType()->getPointerAddressSpace()) Found.insert("unseen:addrspace");
+  if (I.hasMetadata(LLVMContext::MD_nosanitize)) Found.insert("unseen:nosanitize");
+  uint64_t Size = I.getDataLayout().getTypeStoreSize(getLoadStoreType(&I)).getKnownMinValue();
+  if (Size && (Size > WidestRace || !isPowerOf2_64(Size)) &&
+      !isa<AllocaInst>(Address->stripInBoundsOffsets()))
+    Found.insert("unseen:size");
+}
+
 } // namespace
 
 json::Array constructsOf(Module &M) {
@@ -60,6 +85,7 @@ json::Array constructsOf(Module &M) {
       I.getAllMetadataOtherThanDebugLoc(Attached);
       for (auto [Kind, Node] : Attached)
         if (Kind < Kinds.size()) Found.insert("!" + Kinds[Kind].str());
+      addUnseen(I, Found);
       auto *Call = dyn_cast<CallBase>(&I);
       if (!Call && Printed.insert({I.getOpcode(), I.getRawSubclassOptionalData()}).second)
         addFlags(I, Found);
