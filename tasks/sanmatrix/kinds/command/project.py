@@ -1,26 +1,34 @@
-"""A project under one cell: its build folder, its variables and its set-up."""
+"""A project under one cell: its build folder, its variables and its set-up.
+
+A kept folder can be stale in ways that no stamp shows: an option in CMake's cache, a file that
+says a test has passed, an output that Ctrl-C cut short. So a full run keeps it only after a green
+run, and only if nothing has changed since but by edits of sources and headers.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import json
+import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import files, freshness
 from sanmatrix.cell import runtime, task_setup
 from sanmatrix.cell.harness import Harness
 from sanmatrix.cell.running import CellRun
 from sanmatrix.compile import environment
-from sanmatrix.errors import UnsupportedError
+from sanmatrix.compile.suffixes import HEADERS, SUFFIXES
+from sanmatrix.errors import UnsupportedError, some
 from sanmatrix.events import Note
 from sanmatrix.facts import Shard
+from sanmatrix.freshness import Tree
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.judge.attempts import Attempt
 from sanmatrix.judge.verdict import CellStatus
-from sanmatrix.kinds.command.jit import Jit
-from sanmatrix.kinds.command.kept_folder import KeptFolder
 from sanmatrix.kinds.command.spec import CommandRequest, CommandSettings
 from sanmatrix.native import parts
 from sanmatrix.run.launch import Launch
@@ -31,6 +39,24 @@ Run = CellRun[CommandSettings, CommandRequest]
 
 # A build daemon may stay for hours; a test's forgotten child gets this long to report.
 _GRACE = 3
+_SOURCES = (*SUFFIXES, *HEADERS)
+# A JIT may put code and data anywhere, and runs no constructor that registers globals.
+_JIT_FLAGS = "-c -w -mcmodel=large -fno-pic -mllvm -asan-globals=0"
+
+
+def _is_an_edit(name: str, before: Tree, now: Tree, green: int) -> bool:
+    """Whether a build will notice it. A source that comes back with an old time looks built."""
+    known = name.endswith(_SOURCES) and name in before and name in now
+    return known and now[name][1] > green
+
+
+def _take_tree(path: Path) -> Tree | None:
+    """The project's files after the last run, if that was green. Until this one is, none."""
+    with contextlib.suppress(OSError, ValueError):
+        tree: Tree = json.loads(path.read_bytes())
+        path.unlink()
+        return tree
+    return None
 
 
 class Project:
@@ -56,14 +82,12 @@ class Project:
             **({"SANMATRIX_RUNTIME": str(linked.path)} if linked else {}),
         }
         self._preloaded = self._shared_runtime() if run.settings.preload else None
-        self.jit = Jit(space.new_scratch())
+        self._jit_failures = space.new_scratch() / "failed"
         if self._preloaded:
-            self._env["SANMATRIX_JIT"] = str(
-                self.jit.install(self.build.wrapper.folder / "bin" / "clang")
-            )
+            self._env["SANMATRIX_JIT"] = str(self._install_jit())
         tools = run.target.tools
         # A build system keeps the flags of its first run, and does not watch its compiler.
-        key = files.digest(
+        self._key = files.digest(
             [
                 self.build.identity,
                 environment.key(space.env),
@@ -73,16 +97,15 @@ class Project:
             [tools.llvm.identity, self.rust and tools.rust.identity],
             linked and files.file_digest(linked.path),
         )
-        self._folder = KeptFolder(space.root, self.build.wrapper.folder, key)
         self._kept = self._open()
 
     def _open(self) -> bool:
         """Keep `{dir}` or empty it, and return whether it was kept."""
-        run, folder = self.run, self._folder
-        narrowed, tree = run.request.narrowed, folder.take_tree()
-        wanted = (run.settings.incremental or narrowed) and self.work.is_dir() and folder.exists
-        why = folder.why_not(tree, narrowed=narrowed) if wanted else None
-        if why:
+        run, notes = self.run, self.build.wrapper.folder
+        narrowed, tree = run.request.narrowed, _take_tree(notes / "green.json")
+        exists = self.work.is_dir() and (notes / "key").is_file()
+        wanted = (run.settings.incremental or narrowed) and exists
+        if why := wanted and self._why_not_kept(notes, tree):
             run.space.emit(Note(f"{why}, so {{dir}} starts empty"))
         kept = wanted and not why
 
@@ -93,7 +116,9 @@ class Project:
                 and run.settings.incremental
                 and (not narrowed or (kept and tree))
             ):
-                folder.mark_green(tree if narrowed else None)
+                (notes / "ended").touch()
+                green = tree if narrowed else freshness.tree(run.space.root)
+                files.write_json(notes / "green.json", green, indent=None)
 
         run.space.cleanup.callback(close)
         if kept:
@@ -102,10 +127,24 @@ class Project:
             self._empty()
         return kept
 
+    def _why_not_kept(self, notes: Path, tree: Tree | None) -> str | None:
+        """Why it must start empty, if it must. A narrowed run never counts, and risks more."""
+        if (notes / "key").read_text() != self._key:
+            return "the flags, tools, variables or commands changed"
+        if self.run.request.narrowed:
+            return None
+        if tree is None:
+            return "the last run was red, narrowed or interrupted"
+        now = freshness.tree(self.run.space.root)
+        green = (notes / "ended").stat().st_mtime_ns
+        differing = (name for name in {*tree, *now} if tree.get(name) != now.get(name))
+        changed = sorted(name for name in differing if not _is_an_edit(name, tree, now, green))
+        return f"{some(changed, 3)} changed" if changed else None
+
     def _empty(self) -> None:
         files.fresh_folder(self.work)
         self.build.wrapper.install(self.run.space)
-        self._folder.start()
+        (self.build.wrapper.folder / "key").write_text(self._key)
 
     def _shared_runtime(self) -> str | None:
         target = self.run.target
@@ -122,6 +161,28 @@ class Project:
             else []
         )
         return " ".join(map(str, [library, *for_ir]))
+
+    def _install_jit(self) -> Path:
+        """Write the command with which a JIT has a module instrumented."""
+        cc = shlex.quote(str(self.build.wrapper.folder / "bin" / "clang"))
+        path, failed = self._jit_failures.with_name("jit"), shlex.quote(str(self._jit_failures))
+        path.write_text(
+            f'#!/bin/sh\nsaid=$({cc} {_JIT_FLAGS} -x ir "$1" -o "$2" 2>&1) && exit\n'
+            f'printf "%s\\n" "$said" | tee -a {failed} >&2\nexit 1\n'
+        )
+        path.chmod(0o755)
+        return path
+
+    def take_jit_failure(self) -> str | None:
+        """A JIT may pass over a hook that fails, and then runs the module without checks."""
+        if not (path := self._jit_failures).is_file():
+            return None
+        said = files.read_text(path).partition("\n")[0]
+        path.unlink()
+        return (
+            f"a module for the JIT was not instrumented: {said}. Is the JIT's LLVM newer than "
+            "tools.llvm.version?"
+        )
 
     def aside(self, options: Mapping[str, str]) -> Project:
         """The same build with further sanitizer options, for runs that do not count."""

@@ -147,7 +147,7 @@ class Steps:
             sharing=[each.name for each in runners.RUNNERS.values() if not each.isolates],
             sanitizer=run.target.sanitizer.name,
             kinds=self._executor.kinds(run.target.sanitizer.tools),
-            obstacle=self._project.jit.take_failure() or fault,
+            obstacle=self._project.take_jit_failure() or fault,
             wrong_compiler=wrong_compiler(seen.last_lines),
         )
 
