@@ -10,7 +10,7 @@ from sanmatrix.cell.request import Request
 from sanmatrix.errors import UsageError
 from sanmatrix.facts.extras import TestRun
 from sanmatrix.judge.verdict import Record
-from sanmatrix.kinds.command.runners import RUNNERS
+from sanmatrix.kinds.command.runners import RUNNERS, listing
 from sanmatrix.kinds.command.runners.base import StepCall
 
 
@@ -43,9 +43,8 @@ class Narrowing:
         """Narrow the step's command as far as it can be. False if it has no test to run."""
         prefix = step + OF_STEP
         listed = {
-            prefix + each.name: TestRun(runner=runner.name, selector=(each.name,))
-            for runner in RUNNERS.values()
-            for each in runner.listing(call)
+            prefix + each.name: TestRun(runner=each.runner, selector=each.selector)
+            for each in listing(call)
         }
         tests = listed or {
             name: case.facts

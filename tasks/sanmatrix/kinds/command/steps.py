@@ -115,7 +115,11 @@ class Steps:
     ) -> StepAttempt:
         """`whole` are the tests that the step has in all shards together."""
         run, narrowing, seen = self._run, self._narrowing, ran.seen
-        results, fault = _read(ran, written := self._results(ran))
+        written, fault = self._results(ran), None
+        try:
+            results = runners.collect(ran, written)
+        except (EvidenceError, ValueError, LookupError, OSError) as error:
+            results, fault = runners.Results(), f"the report of its tests cannot be read: {error}"
         tests, owner = results.tests, runners.owners(results.tests)
         ids = {test.name: f"{name}{OF_STEP}{test.name}" for test in tests}
         left = [f"{name}{OF_STEP}{test}" for test in whole if test not in ids]
@@ -179,11 +183,3 @@ class Steps:
 def _splits(command: Sequence[str]) -> bool:
     """Whether tests that it leaves out can only be those of other shards."""
     return "shard" in placeholders.names(command) and not any("--filter" in w for w in command)
-
-
-def _read(ran: Ran, written: list[Path]) -> tuple[runners.Results, str | None]:
-    """With what is wrong with a report, if one cannot be read."""
-    try:
-        return runners.collect(ran, written), None
-    except (EvidenceError, ValueError, LookupError, OSError) as error:
-        return runners.Results(), f"the report of its tests cannot be read: {error}"

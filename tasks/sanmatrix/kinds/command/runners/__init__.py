@@ -20,7 +20,7 @@ from sanmatrix.kinds.command.runners import (
     pytest,
     tap,
 )
-from sanmatrix.kinds.command.runners.base import Listed, Ran, Runner, StepCall
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall
 from sanmatrix.run.launch import Trace
 
 RUNNERS: dict[str, Runner] = {
@@ -47,7 +47,7 @@ class Results:
     replaced: Sequence[str] = ()
 
 
-def listing(call: StepCall) -> list[Listed]:
+def listing(call: StepCall) -> list[Test]:
     return [test for runner in RUNNERS.values() for test in runner.listing(call)]
 
 

@@ -20,15 +20,6 @@ from sanmatrix.run.launch import Observation, Trace
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|\x1b\(B")
 
 
-@dataclass(frozen=True)
-class Listed:
-    """A test by its name, with the command that runs it and that one's folder."""
-
-    name: str
-    command: Words
-    cwd: str
-
-
 @dataclass(kw_only=True)
 class StepCall:
     """A step that is about to run. Runners add to its words and variables."""
@@ -69,7 +60,7 @@ class Ran:
     # The file system's time at its start.
     began: int
     # What its runner listed before it started.
-    listed: Sequence[Listed] = ()
+    listed: Sequence[Test] = ()
 
     def wrote(self, path: Path) -> bool:
         return path.is_file() and path.stat().st_mtime_ns >= self.began
@@ -121,8 +112,8 @@ class Runner:
     def prepare(self, call: StepCall) -> None:
         """Ask for its report. This is called for every step, whatever that runs."""
 
-    def listing(self, call: StepCall) -> Sequence[Listed]:
-        """The tests that the step is to run, if they can be known beforehand."""
+    def listing(self, call: StepCall) -> Sequence[Test]:
+        """The tests that the step is to run, if they are known beforehand. All count as skipped."""
         return ()
 
     def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:

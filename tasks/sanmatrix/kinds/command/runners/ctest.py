@@ -13,7 +13,7 @@ from sanmatrix import files, process
 from sanmatrix.errors import ToolError
 from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners import junit
-from sanmatrix.kinds.command.runners.base import Listed, Ran, Runner, StepCall, any_of, option
+from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, any_of, option
 from sanmatrix.matrix.keys import Words
 
 _LINE = re.compile(r" *(?:\d+/\d+)? +Test +#(\d+): (.+?) ?\.*(?: {3}|\*{3})(\w.*?) +([\d.]+) sec$")
@@ -31,7 +31,7 @@ def _status(word: str) -> Result:
     return {"Passed": Result.PASSED, "Timeout": Result.TIMEOUT}.get(word, Result.FAILED)
 
 
-def _listing(argv: Sequence[str], cwd: Path, call: StepCall) -> Iterator[Listed]:
+def _listing(argv: Sequence[str], cwd: Path, call: StepCall) -> Iterator[Test]:
     """The tests that this call of ctest runs."""
     if any(word in _OTHER_MODES or word.startswith(_NO_RUN) for word in argv):
         return
@@ -51,8 +51,8 @@ def _listing(argv: Sequence[str], cwd: Path, call: StepCall) -> Iterator[Listed]
         )
         for test in json.loads(done.stdout[max(done.stdout.find(b"{"), 0) :])["tests"]:
             properties = {each["name"]: each["value"] for each in test.get("properties", ())}
-            command = tuple(test.get("command", ()))
-            yield Listed(test["name"], command, properties.get("WORKING_DIRECTORY", ""))
+            command, folder = test.get("command", ()), properties.get("WORKING_DIRECTORY", "")
+            yield CTest().test(test["name"], Result.SKIPPED, command=tuple(command), cwd=folder)
 
 
 def _has_own_report(call: StepCall) -> bool:
@@ -73,7 +73,7 @@ class CTest(Runner):
         if self.is_step(call) and not _has_own_report(call):
             call.add_options("--output-junit", str(call.reports / "ctest.xml"))
 
-    def listing(self, call: StepCall) -> Sequence[Listed]:
+    def listing(self, call: StepCall) -> Sequence[Test]:
         return list(_listing(call.argv, call.root, call)) if call.calls("ctest") else ()
 
     def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
@@ -103,7 +103,7 @@ class CTest(Runner):
         if found and ran.seen.sightings and not listed:
             calls = {(p.argv, p.cwd) for p in ran.seen.processes if Path(p.program).name == "ctest"}
             listed = [each for argv, cwd in calls for each in _listing(argv, Path(cwd), ran.call)]
-        started: dict[str, dict[Listed, None]] = {}
+        started: dict[str, dict[Test, None]] = {}
         for each in listed:
             started.setdefault(each.name, {})[each] = None
         for index, test in enumerate(found):
