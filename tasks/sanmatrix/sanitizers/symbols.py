@@ -11,7 +11,7 @@ from pathlib import Path
 from sanmatrix import files, process
 from sanmatrix.facts import Frame
 from sanmatrix.sanitizers.parsers.base import Report
-from sanmatrix.sanitizers.parsers.frames import at, function_name
+from sanmatrix.sanitizers.parsers.frames import OF_IR, at, function_name
 
 _AT_ONCE = 1000
 _ATTRIBUTE = re.compile(r'DW_AT_(name|type)\s+\((?:0x\w+ )?"(.*)"\)')
@@ -33,15 +33,12 @@ def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[F
             answers = []
         located += [
             [
-                replace(
-                    place := at(
-                        symbol["FileName"], symbol["Line"] or None, symbol["Column"] or None
-                    ),
-                    file=place.file or None,
+                at(
+                    *(symbol[name] or None for name in ("FileName", "Line", "Column")),
                     function=function_name(symbol["FunctionName"]),
                     module=module,
                     offset=offset,
-                    inlined=place.in_ir and symbol is not symbols[-1],
+                    inlined=OF_IR in symbol["FileName"] and symbol is not symbols[-1],
                 )
                 for symbol in symbols
             ]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 from sanmatrix.facts import Frame
 from sanmatrix.sanitizers.parsers.base import Parsed, Report, dashed
@@ -23,11 +22,7 @@ def _frame(name: str, place: str | None) -> Frame:
     module, _, function = (
         name.partition("!") if re.match(r"[\w.+-]+\.\w+!", name) else ("", "", name)
     )
-    return replace(
-        parse_place(place) if place else Frame(),
-        function=function_name(function),
-        module=module or None,
-    )
+    return parse_place(place, function=function_name(function), module=module or None)
 
 
 def parse(lines: Iterable[str]) -> Parsed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from sanmatrix.facts import Frame
 
@@ -17,18 +18,17 @@ OF_IR = "/./././"
 _RUST_SUFFIX = re.compile(r"(::h[0-9a-f]{16})?( ?\(?\.llvm\.\d+\)?)?$")
 
 
-def parse_place(text: str) -> Frame:
-    """`file:line:column`, where the file may hold colons."""
-    found = _POSITION.search(text)
-    if not found:
-        return at(text, None, None)
+def parse_place(text: str | None, **more: Any) -> Frame:
+    """`file:line:column`, where the file may hold colons. `more` are the frame's other fields."""
+    if not (text and (found := _POSITION.search(text))):
+        return at(text, None, None, **more)
     line, column = (found[1], found[2]) if found[1] else (found[3], found[4])
-    return at(text[: found.start()], int(line), int(column) if column else None)
+    return at(text[: found.start()], int(line), int(column) if column else None, **more)
 
 
-def at(file: str, line: int | None, column: int | None) -> Frame:
-    in_ir = OF_IR in file
-    return Frame(file=file.replace(OF_IR, "/"), line=line, column=column, in_ir=in_ir)
+def at(file: str | None, line: int | None, column: int | None, **more: Any) -> Frame:
+    plain = file and file.replace(OF_IR, "/")
+    return Frame(file=plain, line=line, column=column, in_ir=plain != file, **more)
 
 
 def address_of(line: str) -> str | None:
@@ -53,20 +53,13 @@ def parse_frame(line: str) -> tuple[int, Frame] | None:
         module, offset = in_module[1], in_module[2] or found[2]
         rest = rest[: in_module.start()]
     rest = rest.removesuffix(" <null>")
-    place = Frame()
+    place = None
     if start := _ABSOLUTE.search(rest):
-        rest, place = rest[: start.start()], parse_place(rest[start.start(1) :])
+        rest, place = rest[: start.start()], rest[start.start(1) :]
     elif " " in rest and (_POSITION.search(rest) or re.search(r" [\w./-]+\.\w+$", rest)):
-        rest, _, last = rest.rpartition(" ")
-        place = parse_place(last)
-    return int(found[1]), Frame(
-        function=function_name(rest),
-        file=place.file,
-        line=place.line,
-        column=place.column,
-        module=module,
-        offset=offset,
-        in_ir=place.in_ir,
+        rest, _, place = rest.rpartition(" ")
+    return int(found[1]), parse_place(
+        place, function=function_name(rest), module=module, offset=offset
     )
 
 

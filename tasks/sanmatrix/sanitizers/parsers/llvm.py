@@ -106,10 +106,7 @@ _C_FAMILY = re.compile(r"\.([ch](c|h|pp|xx|\+\+)?|inc|inl|ipp|tcc|def|mm?)$", re
 
 def parse(lines: Iterable[str], *, own_log: bool = True) -> Parsed:
     """In a sanitizer's `own_log`, every line is accounted for."""
-    parser = _LogParser(own_log)
-    for line in lines:
-        parser.feed(line)
-    return parser.finish()
+    return _LogParser(own_log).read(lines)
 
 
 def parse_output(lines: Iterable[str]) -> Parsed:
@@ -139,7 +136,13 @@ class _LogParser:
         # How many leaks the log has listed, and how many it had at that header.
         self._leaks = self._earlier_leaks = 0
 
-    def feed(self, raw: str) -> None:
+    def read(self, lines: Iterable[str]) -> Parsed:
+        for line in lines:
+            self._feed(line)
+        self._end_leaks()
+        return self._parsed
+
+    def _feed(self, raw: str) -> None:
         if self._table is not None and (row := _SUPPRESSED.fullmatch(raw.rstrip())):
             if row[1] and row[2] not in _LSANS_OWN:
                 self._parsed.suppressed[self._table + row[2]] += int(row[1])
@@ -185,7 +188,7 @@ class _LogParser:
             self._earlier_leaks = self._leaks
         elif level == "ERROR" or text.startswith(_WARNINGS) or "(pid=" in text:
             report = Report(tool=tool, kind=_kind(tool, text), message=message, lines=[line])
-            report.pid = _pid(line)
+            report.pid = int(found[1] or found[2]) if (found := _PID.search(line)) else None
             self._open = self._parsed.add(report)
         elif self._own_log:
             self._parsed.leave_unread(_PREFIX.sub("", line).strip())
@@ -263,14 +266,6 @@ class _LogParser:
         if header is not None and self._leaks == self._earlier_leaks:
             self._parsed.add(header)
         return header is not None
-
-    def finish(self) -> Parsed:
-        self._end_leaks()
-        return self._parsed
-
-
-def _pid(line: str) -> int | None:
-    return int(found[1] or found[2]) if (found := _PID.search(line)) else None
 
 
 def _kind(tool: str, text: str) -> str:

@@ -27,10 +27,10 @@ _NOT_XML = re.compile(r"<threadname>.*|[\0-\x08\x0b\x0c\x0e-\x1f]")
 
 def _frame(xml: Element) -> Frame:
     file, line = xml.findtext("file"), xml.findtext("line", "")
-    number = int(line) if re.fullmatch(r"[0-9]{1,9}", line) else None
-    place = at(os.path.join(xml.findtext("dir", ""), file), number, None) if file else Frame()
+    number = int(line) if file and re.fullmatch(r"[0-9]{1,9}", line) else None
+    path = os.path.join(xml.findtext("dir", ""), file) if file else None
     function = function_name(xml.findtext("fn", ""))
-    return replace(place, function=function, module=xml.findtext("obj"))
+    return at(path, number, None, function=function, module=xml.findtext("obj"))
 
 
 def _stack(xml: Element) -> list[Frame]:
