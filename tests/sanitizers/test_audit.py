@@ -91,6 +91,6 @@ def test_a_bare_report_gets_its_functions_and_lines(tools, project, build):
     done = process.run([binary], env={"ASAN_OPTIONS": "symbolize=0"}, timeout=60)
     (report,) = llvm.parse(done.text.split("\n")).reports
     assert to_finding(report, project.root).file is None
-    symbols.complete([report], tools.llvm.tool("llvm-symbolizer"))
+    symbols.complete(report.stacks, tools.llvm.tool("llvm-symbolizer"))
     finding = to_finding(report, project.root)
     assert (finding.function, finding.file, finding.line) == ("main", "a (1).c", 5)

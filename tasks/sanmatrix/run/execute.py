@@ -163,8 +163,7 @@ class Executor:
         parsed = logs.LogReader(self._target, self._options_of(launch)).read(
             launch, done, processes
         )
-        self._symbolize(parsed.reports, by_pid)
-        self._add_units(parsed.reports, by_pid, launch)
+        self._symbolize(parsed.reports, by_pid, launch)
         found = self._findings(parsed.reports, by_pid)
         halting = FATAL | options.halting(self.options, self._cell.settings.flags)
         fatal = [
@@ -267,33 +266,26 @@ class Executor:
         dwarfdump = self._target.tools.llvm.find("llvm-dwarfdump")
         return symbols.handing_on(dwarfdump, own, names) if dwarfdump and own and names else set()
 
-    def _symbolize(self, reports: Sequence[Report], by_pid: Mapping[int, Process]) -> None:
-        bare = []
-        extents = functools.cache(
-            lambda path: symbols.extents(self._target.tools.llvm.tool("llvm-nm"), path)
-        )
+    def _symbolize(
+        self, reports: Sequence[Report], by_pid: Mapping[int, Process], launch: Launch
+    ) -> None:
+        llvm, bare = self._target.tools.llvm, []
+        extents = functools.cache(lambda path: symbols.extents(llvm.tool("llvm-nm"), path))
+        by_program: dict[str, list[Report]] = {}
         for report in reports:
-            stacks = report.stacks
+            stacks, program = report.stacks, launch.argv[0]
             if inside := by_pid.get(report.pid or 0):
+                program = inside.copy or inside.program
                 report.stacks = [
                     [witness.place(inside, frame, extents) for frame in stack] for stack in stacks
                 ]
             if report.stacks != stacks or not any(f.function for stack in stacks for f in stack):
-                bare.append(report)
+                bare += report.stacks[:2]
+            by_program.setdefault(program, []).append(report)
         if self._symbolizer:
             symbols.complete(bare, self._symbolizer)
-
-    def _add_units(
-        self, reports: Sequence[Report], by_pid: Mapping[int, Process], launch: Launch
-    ) -> None:
-        by_program: dict[str, list[Report]] = {}
-        for report in reports:
-            inside = by_pid.get(report.pid or 0)
-            by_program.setdefault(
-                (inside.copy or inside.program) if inside else launch.argv[0], []
-            ).append(report)
         for program, own in by_program.items():
-            symbols.add_units(own, self._target.tools.llvm.prefix / "bin" / "llvm-readobj", program)
+            symbols.add_units(own, llvm.prefix / "bin" / "llvm-readobj", program)
 
     def _run(self, launch: Launch) -> tuple[Finished, float]:
         env = {**self._space.env, **self.environment(launch)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,9 +54,8 @@ def extents(nm: Path, path: str) -> dict[str, tuple[int, int]]:
     return {row[3]: (int(row[0], 16), int(row[1], 16)) for row in rows if len(row) == 4}
 
 
-def complete(reports: Iterable[Report], symbolizer: Path) -> None:
+def complete(stacks: Collection[list[Frame]], symbolizer: Path) -> None:
     """Symbolize what came bare: from a child with an empty environment, or a closed library."""
-    stacks = [stack for report in reports for stack in report.stacks[:2]]
     bare: dict[str, dict[Frame, None]] = {}
     for frame in (frame for stack in stacks for frame in stack):
         if frame.module and frame.offset and not frame.function:

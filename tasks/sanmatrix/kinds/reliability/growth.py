@@ -103,7 +103,7 @@ def _with_stack(subject: Subject, finding: Finding, verb: str, stack: list[Frame
     harness = subject.harness
     ours = [frame for frame in stack if not findings.is_tool_frame(frame)]
     report = Report(tool="none", kind=finding.kind, message=finding.message, stacks=[ours])
-    symbols.complete([report], harness.target.tools.llvm.tool("llvm-symbolizer"))
+    symbols.complete(report.stacks[:2], harness.target.tools.llvm.tool("llvm-symbolizer"))
     placed = findings.to_finding(report, harness.space.root)
     placed = details.added(placed, report, harness.space.root, subject.settings.pass_over)
     stacks = tuple(replace(each, title=verb) for each in placed.stacks)
