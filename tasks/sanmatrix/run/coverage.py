@@ -70,17 +70,6 @@ def read_lcov(text: str) -> Iterator[tuple[str, FileCoverage]]:
             yield path, FileCoverage.of(hit, set(counts), functions)
 
 
-def _demangled(llvm: Llvm, found: dict[str, FileCoverage]) -> dict[str, FileCoverage]:
-    plain = llvm.demangled(each.name for file in found.values() for each in file.functions)
-    return {
-        path: replace(
-            file,
-            functions=tuple(replace(f, name=plain[f.name]) for f in file.functions),
-        )
-        for path, file in found.items()
-    }
-
-
 def measure(
     llvm: Llvm,
     space: Workspace,
@@ -102,7 +91,12 @@ def measure(
     words = ["--format=lcov", f"--instr-profile={merged}", *(f"--object={p}" for p in counting)]
     text = os.fsdecode(_run(llvm, space, "llvm-cov", "export", words))
     named = ((files.relative(path, space.root), file) for path, file in read_lcov(text))
-    return _demangled(llvm, {name: file for name, file in named if wanted(name)})
+    found = {name: file for name, file in named if wanted(name)}
+    plain = llvm.demangled(each.name for file in found.values() for each in file.functions)
+    return {
+        name: replace(file, functions=tuple(replace(f, name=plain[f.name]) for f in file.functions))
+        for name, file in found.items()
+    }
 
 
 def of_unbuilt(path: Path) -> FileCoverage | None:

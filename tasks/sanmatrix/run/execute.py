@@ -86,14 +86,17 @@ class Executor:
             why = "detect_leaks is off" if possible else "ASan cannot look for them here"
             space.not_checked(GapKind.NO_LEAK_CHECK, why, "leaks")
         sources = globs.find_paths(space.root, cell.settings.suppressions, cell.key("suppressions"))
-        self.rules = rules = options.read_suppressions(sources, space.root)
+        texts = ((files.relative(path, space.root), files.read_text(path)) for path in sources)
+        self.rules = rules = options.split_suppressions(texts)
         self._env = dict(target.platform.env)
         if (tool := sanitizer.having(Trait.OPENMP)) and (archer := tools.llvm.archer):
             # Archer tells TSan how OpenMP's threads wait for each other.
             self._env["OMP_TOOL_LIBRARIES"] = str(archer)
             rules = {**rules, tool.name: rules.get(tool.name, "") + _BESIDE_OPENMP}
         folder = space.folders.working / "suppressions" / files.digest(rules)[:16]
-        self.suppressions = options.write_suppressions(rules, folder)
+        self.suppressions = {name: folder / f"{name}.supp" for name in rules}
+        for name, path in self.suppressions.items():
+            files.write_atomic(path, rules[name])
 
     def kinds(self, tools: Iterable[Tool]) -> set[str]:
         """The kinds of finding that these tools can report in this cell."""
@@ -160,19 +163,26 @@ class Executor:
         for each in (each for each in processes if not each.witnessed):
             each.sanitized = audit.has_a_runtime(Path(each.program))
         self._complete(processes, launch, done)
-        parsed = logs.LogReader(self._target, self._options_of(launch)).read(
-            launch, done, processes
-        )
+        given = replace(launch, options=self._options_of(launch))
+        parsed = logs.read(given, done, processes, self._target.sanitizer)
         self._symbolize(parsed.reports, by_pid, launch)
         found = self._findings(parsed.reports, by_pid)
         halting = FATAL | options.halting(self.options, self._cell.settings.flags)
-        fatal = [
-            (r.pid, finding.identity) for r, finding in found if r.aborted or r.kind in halting
+        sightings = [
+            Sighting(
+                finding=finding,
+                process=by_pid.get(r.pid or 0),
+                thread=r.thread,
+                fatal=r.aborted or r.kind in halting,
+                stacks=tuple(tuple(f.function or "" for f in stack) for stack in r.stacks),
+            )
+            for r, finding in found
         ]
-        for each in (by_pid[pid] for pid, _ in fatal if pid and pid in by_pid):
+        fatal = [(r.pid, s) for (r, _), s in zip(found, sightings, strict=True) if s.fatal]
+        for each in (s.process for _, s in fatal if s.process):
             each.died = True
         left = launch.grace is not None and done.ending is Ending.OUTLIVED
-        found_in = {f.identity: by_pid[r.pid] for r, f in found if r.pid and r.pid in by_pid}
+        found_in = {s.finding.identity: s.process for s in sightings if s.process}
         distinct = findings.distinct(finding for _, finding in found)
         tool = self._target.sanitizer.having(Trait.WHOLE_PROGRAM)
         streams = zip(("stdout", "stderr"), () if done.ok else launch.streams or (), strict=False)
@@ -187,8 +197,8 @@ class Executor:
             output_limit=launch.output_limit,
             timeout=launch.timeout,
             memory_mib=self._cell.settings.memory_mib,
-            fatal=frozenset(identity for _, identity in fatal),
-            fatal_to_it=frozenset(identity for pid, identity in fatal if pid == done.pid),
+            fatal=frozenset(s.finding.identity for _, s in fatal),
+            fatal_to_it=frozenset(s.finding.identity for pid, s in fatal if pid == done.pid),
             processes=processes,
             found_in=found_in,
             # Valgrind also counts those that it has for the system's libraries.
@@ -198,16 +208,7 @@ class Executor:
                 if not self._wrapper or rule in self.rules.get(self._target.sanitizer.name, "")
             },
             findings=distinct,
-            sightings=[
-                Sighting(
-                    finding=finding,
-                    process=by_pid.get(r.pid or 0),
-                    thread=r.thread,
-                    fatal=r.aborted or r.kind in halting,
-                    stacks=tuple(tuple(f.function or "" for f in stack) for stack in r.stacks),
-                )
-                for r, finding in found
-            ],
+            sightings=sightings,
             failures=tuple(dict.fromkeys(parsed.failures)),
             notes=tuple(dict.fromkeys(parsed.notes)),
             unnoted=unnoted,

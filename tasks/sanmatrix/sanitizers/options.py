@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sanmatrix import files
 from sanmatrix.errors import ConfigError, unknown
 from sanmatrix.sanitizers.table import LEAK, RECOVERABLE, TOOLS, UNDEFINED, VARIABLES
 
@@ -152,15 +151,3 @@ def _wrapper_of(first_line: str) -> str | None:
     kind = first_line.lower().replace(" ", "-")
     known = TOOLS["drmemory"].kinds | {"leak", "possible-leak"}
     return "drmemory" if first_line.isupper() and kind in known else None
-
-
-def read_suppressions(sources: Iterable[Path], root: Path) -> dict[str, str]:
-    """The rules of the task's files, by tool."""
-    return split_suppressions((files.relative(p, root), files.read_text(p)) for p in sources)
-
-
-def write_suppressions(texts: Mapping[str, str], folder: Path) -> dict[str, Path]:
-    """Write one file a tool into `folder`, and return them by tool."""
-    for tool, text in texts.items():
-        files.write_atomic(folder / f"{tool}.supp", text)
-    return {tool: folder / f"{tool}.supp" for tool in texts}
