@@ -20,7 +20,7 @@ from sanmatrix.matrix import Cell
 from sanmatrix.process import Ending, Finished
 from sanmatrix.run import doubts, hangs, logs, witness
 from sanmatrix.run.launch import Launch, Observation, Sighting
-from sanmatrix.sanitizers import audit, cures, details, findings, options, symbols
+from sanmatrix.sanitizers import audit, details, findings, options, symbols
 from sanmatrix.sanitizers.parsers.base import Report
 from sanmatrix.sanitizers.table import FATAL, LEAK, RACES, Tool, Trait
 from sanmatrix.sanitizers.wrappers import WRAPPERS
@@ -253,7 +253,7 @@ class Executor:
             # A project's own build may have the flag where the task does not.
             died = inside is not None and inside.died and last[report.pid] is report
             stops = report.kind in halting or (died and "halt_on_error" not in self.options)
-            cure = cures.of(finding, self.rules, root, cannot_recover=stops)
+            cure = details.cure(finding, self.rules, root, cannot_recover=stops)
             found.append((report, replace(finding, cure=cure)))
         return details.with_roots(found)
 
