@@ -33,7 +33,7 @@ def build(tools, project):
 
 def checked(tools, binary, tool):
     nm, objdump = tools.llvm.tool("llvm-nm"), tools.llvm.tool("llvm-objdump")
-    return {site.function for site in audit.check_sites(nm, objdump, binary, TOOLS[tool])}
+    return {function for function, _ in audit.check_sites(nm, objdump, binary, TOOLS[tool])}
 
 
 @pytest.mark.parametrize("tool", ["asan", "tsan", "msan", "ubsan"])

@@ -85,13 +85,13 @@ class Executable:
     def checked_functions(self, tool: Tool) -> list[Unit]:
         """Return a unit for each function that calls the tool's checks."""
         find, checks = self.llvm.tool, frozenset({tool.name})
-        sites = list(audit.check_sites(find("llvm-nm"), find("llvm-objdump"), self.path, tool))
-        addresses = [hex(site.address) for site in sites]
+        sites = audit.check_sites(find("llvm-nm"), find("llvm-objdump"), self.path, tool)
+        addresses = [hex(address) for _, address in sites]
         places = symbols.locate(find("llvm-symbolizer"), str(self.path), addresses)
         outermost = ((frames or [Frame()])[-1] for frames in places)
         return [
-            Unit(name=site.function, origin=self.origin(frame, site.function), checks=checks)
-            for site, frame in zip(sites, outermost, strict=True)
+            Unit(name=name, origin=self.origin(frame, name), checks=checks)
+            for (name, _), frame in zip(sites, outermost, strict=True)
         ]
 
     def why_unchecked(self, tool: Tool) -> str:

@@ -71,7 +71,7 @@ def has_checks(llvm: Llvm, path: Path, tool: Tool, audited: Sequence[str], is_ob
     if imported.uses(tool.checks) and not audited:
         return True
     return (own.has(tool.checks) or imported.has(tool.checks)) and any(
-        globs.matches([site.function], audited or ["*"])
+        globs.matches([function], audited or ["*"])
         for start in dict.fromkeys((audit.end_of_runtime(own), 0))
-        for site in audit.check_sites(nm, objdump, path, tool, start)
+        for function, _ in audit.check_sites(nm, objdump, path, tool, start)
     )

@@ -6,7 +6,6 @@ undefined check function in an object, or a call to one in a binary.
 
 from __future__ import annotations
 
-import collections
 import functools
 import re
 from collections.abc import Callable
@@ -96,14 +95,6 @@ def sets_rusts_allocator(nm: Path, path: Path) -> bool:
     return any(not member.has(r"\w*__rdl_alloc") for member in defining)
 
 
-@dataclass(frozen=True)
-class Site:
-    """A function that has checks in it."""
-
-    function: str
-    address: int
-
-
 def end_of_runtime(binary: Member) -> int:
     """The address of a static runtime's last function. The program's own code usually follows."""
     own = (at for name, at in binary.functions.items() if name.startswith("__sanitizer_"))
@@ -112,8 +103,8 @@ def end_of_runtime(binary: Member) -> int:
 
 def check_sites(
     nm: Path, objdump: Path, binary: Path, tool: Tool, start: int = 0
-) -> collections.Counter[Site]:
-    """Count the calls to `tool`'s checks in each function of a binary, its runtime aside.
+) -> list[tuple[str, int]]:
+    """The name and address of each function that calls `tool`'s checks, the runtime's aside.
 
     A stripped binary that holds the runtime has none that can be told from the runtime's own.
     """
@@ -121,7 +112,7 @@ def check_sites(
         elf = stream.read(4) == b"\x7fELF"
     names = members(nm, binary)[0].functions
     if elf and not names and not members(nm, binary, dynamic=True)[0].uses(tool.checks):
-        return collections.Counter()
+        return []
     addresses = {address for name, address in names.items() if _is(tool.checks, name)}
     slots: set[int] = set()
 
@@ -135,25 +126,25 @@ def check_sites(
     if elf:
         _each_line([objdump, "--dynamic-reloc", binary], take_slot)
 
-    sites: collections.Counter[Site] = collections.Counter()
-    current: Site | None = None
+    sites: dict[tuple[str, int], None] = {}
+    current: tuple[str, int] | None = None
 
     def take(line: str) -> None:
         nonlocal current
         if line.endswith(">:") and (start := _FUNCTION.fullmatch(line)):
             ours = _RUNTIME_FUNCTION.match(start[2]) and start[2] != ".text"
-            current = None if ours else Site(start[2], int(start[1], 16))
+            current = None if ours else (start[2], int(start[1], 16))
         elif current and "symbol stub for: " in line:
             if _is(tool.checks, line.rpartition(" ")[2]):
-                sites[current] += 1
+                sites[current] = None
         elif current and (target := line.endswith(">") and _TARGET.search(line)):
             calls_check = int(target[1], 16) in slots or _is(tool.checks, target[2] or "")
             if calls_check:
-                sites[current] += 1
+                sites[current] = None
 
     part = [f"--start-address={start}"] if start else []
     _each_line([objdump, "--disassemble", "--no-show-raw-insn", *part, binary], take)
-    return sites
+    return list(sites)
 
 
 def links(path: Path, tool: Tool) -> bool:
