@@ -21,7 +21,7 @@ from sanmatrix import process
 from sanmatrix.errors import EvidenceError, SanmatrixError, ToolError, UnsupportedError, abridged
 from sanmatrix.events import Progress
 from sanmatrix.process import Ending
-from sanmatrix.toolchain.reducers import Reducer
+from sanmatrix.toolchain.reducers import DROPS_BODIES, Reducer
 from sanmatrix.workspace import Workspace
 
 # Whether a file still has the bug.
@@ -135,11 +135,11 @@ def reduce(
         space.emit(Progress(f"reducing {result.name}", passed, max(int(seconds), 1), amount))
         return False
 
-    for step in reducer.rounds(folder / _SCRIPT, copy, space.jobs):
+    for argv in reducer.rounds(folder / _SCRIPT, copy, space.jobs):
         copy.write_bytes(judge.best or original)
-        with _served(judge, folder, copy.name, refill if step.stubs else None):
+        with _served(judge, folder, copy.name, refill if DROPS_BODIES in argv else None):
             done = process.run(
-                step.argv,
+                argv,
                 cwd=work,
                 env={**space.env, "TMPDIR": str(folder)},
                 timeout=seconds - (time.monotonic() - start),

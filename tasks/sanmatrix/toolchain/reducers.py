@@ -17,14 +17,9 @@ _SHRINKRAY = "26.4.14.0"
 # llvm-reduce's own order starts with functions. A program that must link and run needs each of
 # those until the calls are gone, so that order spends minutes on tries that fail.
 _COARSE = "instructions,functions,global-variables"
+# In the round with this option, a function that loses its body is to get one that only returns.
+DROPS_BODIES = "--delta-passes=function-bodies"
 _C_FAMILY = (".c", ".cc", ".cpp", ".cxx", ".C")
-
-
-@dataclass(frozen=True)
-class Round:
-    argv: list[str]
-    # Whether a function that loses its body is to get one that only returns.
-    stubs: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,18 +29,18 @@ class Reducer:
     # Whether the predicate links and runs the IR.
     runs: bool = False
 
-    def rounds(self, test: Path, file: Path, jobs: int) -> list[Round]:
+    def rounds(self, test: Path, file: Path, jobs: int) -> list[list[str]]:
         """Commands to run in turn, in the folder of `file`, each on the best result so far."""
         if self.name == "llvm-reduce":
             words = [str(self.path), f"--test={test}", f"-j={jobs}", "-o=reduced.ll", file.name]
             once = [*words, "--max-pass-iterations=1"]
             if not self.runs:
-                return [Round(words)]
+                return [words]
             return [
-                Round([*once, "--delta-passes=function-bodies"], stubs=True),
-                Round([*once, f"--delta-passes={_COARSE}"]),
+                [*once, DROPS_BODIES],
+                [*once, f"--delta-passes={_COARSE}"],
                 # It would call malloc with no size, and the bug would then hang on a register.
-                Round([*words, "--skip-delta-passes=arguments"]),
+                [*words, "--skip-delta-passes=arguments"],
             ]
         if self.name == "cvise":
             words = [f"--n={jobs}", *([] if file.suffix in _C_FAMILY else ["--not-c"])]
@@ -54,7 +49,7 @@ class Reducer:
             words += ["--trivial-is-not-error", "--timeout=0", f"--parallelism={jobs}"]
             # It refuses C and C++ unless C-Reduce is installed too.
             words += ["--no-clang-delta"]
-        return [Round([str(self.path), *words, str(test), file.name])]
+        return [[str(self.path), *words, str(test), file.name]]
 
 
 def for_ir(llvm: Llvm, *, runs: bool = False) -> Reducer:
