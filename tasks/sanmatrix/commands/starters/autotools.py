@@ -13,14 +13,15 @@ from sanmatrix.commands.starters.task import NO_TESTS, Proposal, commands, unask
 
 FILES = ("configure.ac", "configure.in")
 _BUILD = ["make", "-C", "{dir}", "-j{jobs}"]
-_FOUND = "an Autotools project"
 
 
-def _toml(words: list[str], target: str | None) -> str:
+def _task(words: list[str], target: str | None) -> Proposal:
     script = 'cd "$SANMATRIX_DIR"; test -f Makefile || "$OLDPWD/configure"'
     configure = ["sh", "-ec", " ".join([script, *map(word, map(shlex.quote, words))])]
     setup = [["sh", "-c", "test -f configure || autoreconf -i"], configure, _BUILD]
-    return commands(setup, [[*_BUILD, "-k", target]] if target else [])
+    steps = [[*_BUILD, "-k", target]] if target else []
+    guess = "" if target else f"Its makefiles have no tests. {NO_TESTS}"
+    return commands("an Autotools project", setup, steps, guess=guess)
 
 
 def _test_target(scratch: Scratch, words: list[str]) -> str | None:
@@ -46,6 +47,5 @@ def propose(scratch: Scratch, source: str) -> Proposal | None:
             words = until_tests(flips, lambda some: bool(_test_target(scratch, some)))
             target = _test_target(scratch, words) if words else None
     except NoAnswerError as error:
-        return unasked(_FOUND, _toml([], "check"), error)
-    guess = "" if target else f"Its makefiles have no tests. {NO_TESTS}"
-    return Proposal(found=_FOUND, toml=_toml(words, target), guess=guess, has_tests=bool(target))
+        return unasked(_task([], "check"), error)
+    return _task(words, target)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix.commands.starters.task import Proposal, commands
@@ -11,5 +12,5 @@ def propose(root: Path) -> Proposal | None:
     if not (root / "Cargo.toml").is_file():
         return None
     test = ["cargo", "test", "--workspace"]
-    toml = commands([[*test, "--no-run"]], [[*test, "--no-fail-fast"]])
-    return Proposal(found="a Cargo project", toml=toml, sanitizer="asan")
+    task = commands("a Cargo project", [[*test, "--no-run"]], [[*test, "--no-fail-fast"]])
+    return replace(task, sanitizer="asan")

@@ -88,7 +88,7 @@ def propose(scratch: Scratch, source: str) -> Proposal:
     try:
         words = [] if configured(()).tests else until_tests(configured(()).flips, count)
     except NoAnswerError as error:
-        return unasked("a CMake project", commands([configure, _BUILD], [_CTEST], _WHY), error)
+        return unasked(commands("a CMake project", [configure, _BUILD], [_CTEST], _WHY), error)
     found, guess = configured(tuple(words)), ""
     setup, steps = [[*configure, *map(word, words)], _BUILD], [_CTEST]
     if found.tests and found.needed:
@@ -102,5 +102,4 @@ def propose(scratch: Scratch, source: str) -> Proposal:
         guess = "ctest knows no tests. "
         guess += "`steps` runs the programs that are named like tests." if steps else NO_TESTS
     tests = f" with {plural(found.tests, 'test')}" if found.tests else ""
-    toml = commands(setup, steps, _WHY)
-    return Proposal(found=f"a CMake project{tests}", toml=toml, guess=guess, has_tests=bool(steps))
+    return commands(f"a CMake project{tests}", setup, steps, _WHY, guess=guess)

@@ -10,16 +10,12 @@ from sanmatrix.commands.starters.task import INTERCEPT, Proposal, commands, fold
 def propose(scratch: Scratch) -> Proposal | None:
     root = scratch.root
     configs = survey.texts_named(root, r"lit\.cfg(\.py)?")
-    makefile = any((root / name).is_file() for name in make.FILES)
     if not configs:
         return None
     folders = sorted({folder(path.parent) for path in configs})
     steps = [["lit", "-v", "-j{jobs}", *folders]]
-    toml = commands([make.BUILD], steps, make.WHY) if makefile else commands([], steps)
+    if any((root / name).is_file() for name in make.FILES):
+        return commands("a lit suite", [make.BUILD], steps, make.WHY, INTERCEPT)
     takes_ours = any("CC" in text for text in configs.values())
     guess = "If the tests run a tool that must be built first, fill in `setup`."
-    return Proposal(
-        found="a lit suite",
-        toml=toml + INTERCEPT,
-        guess="" if makefile or takes_ours else guess,
-    )
+    return commands("a lit suite", [], steps, more=INTERCEPT, guess="" if takes_ours else guess)

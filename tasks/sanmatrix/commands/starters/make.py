@@ -119,7 +119,7 @@ def propose(scratch: Scratch, source: str) -> Proposal:
         goals = [*(name for name in _USUAL if name in own), "", *sorted({*named} - {*_USUAL})[:20]]
         dry = {goal: dry_run(scratch, where, *filter(None, [goal])) for goal in goals}
     except NoAnswerError as error:
-        return unasked("a makefile", commands([], [[*build, "check"]], WHY) + INTERCEPT, error)
+        return unasked(commands("a makefile", [], [[*build, "check"]], WHY, INTERCEPT), error)
 
     def tests_of(goal: str) -> list[str]:
         made = dry[goal].programs
@@ -145,10 +145,6 @@ def propose(scratch: Scratch, source: str) -> Proposal:
         guess = "No target runs tests. `steps` runs the programs that are named like tests."
     else:
         goal, setup, steps, guess = "", [build], [], f"No target runs tests. {NO_TESTS}"
-    return Proposal(
-        found=f"a makefile with a `{goal}` target" if goal else "a makefile",
-        toml=commands(setup, steps, WHY)
-        + (INTERCEPT if dry[goal].names_a_compiler or dry[""].names_a_compiler else ""),
-        guess=guess,
-        has_tests=bool(steps),
-    )
+    found = f"a makefile with a `{goal}` target" if goal else "a makefile"
+    more = INTERCEPT if dry[goal].names_a_compiler or dry[""].names_a_compiler else ""
+    return commands(found, setup, steps, WHY, more, guess)

@@ -41,7 +41,7 @@ def propose(scratch: Scratch, source: str) -> Proposal:
             if each["value"] in _OVER
         }
     except NoAnswerError as error:
-        return unasked("a Meson project", commands([configure, _BUILD], [_TEST], _WHY), error)
+        return unasked(commands("a Meson project", [configure, _BUILD], [_TEST], _WHY), error)
 
     def count(words: list[str]) -> int:
         return len(asked(tuple(words))["tests"])
@@ -55,5 +55,5 @@ def propose(scratch: Scratch, source: str) -> Proposal:
         steps = [[f"{{dir}}/{word(path)}"] for path in paths if survey.looks_like_a_test(path)]
         guess = "Meson knows no tests. "
         guess += "`steps` runs the programs that are named like tests." if steps else NO_TESTS
-    toml = commands([[*configure, *map(word, words)], _BUILD], steps, _WHY)
-    return Proposal(found="a Meson project", toml=toml, guess=guess, has_tests=bool(steps))
+    setup = [[*configure, *map(word, words)], _BUILD]
+    return commands("a Meson project", setup, steps, _WHY, guess=guess)

@@ -63,9 +63,6 @@ def propose(root: Path) -> Proposal | None:
     if plain and "pytest" not in config:
         folders = sorted({folder(path.parent) for path in tests})
         steps = [["python3", "-m", "unittest", "discover", "-s", each] for each in folders]
-    return Proposal(
-        found="a Python extension",
-        toml=commands([_build(script, system)], steps if tests else []) + _MORE,
-        guess="" if tests else f"No file is named test*.py. {NO_TESTS}",
-        has_tests=bool(tests),
-    )
+    setup = [_build(script, system)]
+    guess = "" if tests else f"No file is named test*.py. {NO_TESTS}"
+    return commands("a Python extension", setup, steps if tests else [], more=_MORE, guess=guess)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sanmatrix.matrix import placeholders
+
+Lines = Sequence[Sequence[str]]
 
 _COMMAND = """\
 # The commands get the cell's compilers and flags in CC, CXX, CFLAGS, CXXFLAGS, LDFLAGS and
@@ -32,11 +34,11 @@ class Proposal:
     answered: bool = True
 
 
-def unasked(found: str, toml: str, why: Exception) -> Proposal:
+def unasked(usual: Proposal, why: Exception) -> Proposal:
     """The usual commands of a build system that gave no answer."""
     said = "".join(filter(str.isprintable, str(why))).rstrip(".")
     guess = f"These are the usual commands, since {said}. Check `setup` and `steps`."
-    return Proposal(found=found, toml=toml, guess=guess, answered=False)
+    return replace(usual, guess=guess, answered=False)
 
 
 def string(text: str) -> str:
@@ -63,10 +65,12 @@ def folder(path: object) -> str:
     return word(f"./{path}" if str(path).startswith("-") else path)
 
 
-def commands(setup: Sequence[Sequence[str]], steps: Sequence[Sequence[str]], why: str = "") -> str:
-    """The start of a `command` task. `why` is a comment on its commands."""
+def commands(
+    found: str, setup: Lines, steps: Lines, why: str = "", more: str = "", guess: str = ""
+) -> Proposal:
+    """A `command` task. `why` is a comment on its commands, and `more` follows them."""
     lists = {"setup": setup, "steps": steps} if setup else {"steps": steps}
     text = _COMMAND + why
     for key, some in lists.items():
         text += _listed(key, [f"[{', '.join(map(string, words))}]" for words in some])
-    return text
+    return Proposal(found=found, toml=text + more, guess=guess, has_tests=bool(steps))
