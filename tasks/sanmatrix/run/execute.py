@@ -132,8 +132,7 @@ class Executor:
         if self._wrapper is None:
             return [*self._runner, *argv]
         own = self.suppressions.get(self._target.sanitizer.name)
-        words = self._wrapper.arguments(str(folder), self.leaks, str(own) if own else None)
-        return [*self._runner, *words, *argv]
+        return [*self._runner, *self._wrapper.options(folder, self.leaks, own), "--", *argv]
 
     def execute(self, launch: Launch) -> Observation:
         """Code without ASan leaves a container's marks behind, so they cannot be believed there."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from sanmatrix.sanitizers.parsers import drmemory, valgrind
 from sanmatrix.sanitizers.parsers.base import Parsed
@@ -11,11 +12,8 @@ from sanmatrix.sanitizers.parsers.base import Parsed
 
 @dataclass(frozen=True, kw_only=True)
 class Instrumenter:
-    # Its options. `{logs}` is the folder for its logs.
-    options: tuple[str, ...]
-    with_leaks: tuple[str, ...]
-    without_leaks: tuple[str, ...]
-    suppress: tuple[str, ...]
+    # Its options, given the folder for its logs, whether leaks count, and its suppression file.
+    options: Callable[[Path, bool, Path | None], list[str]]
     # The logs that every run leaves, if the tool started at all.
     logs: str
     parse: Callable[[Iterable[str]], Parsed]
@@ -25,37 +23,44 @@ class Instrumenter:
     release: str | None = None
     cure: str = ""
 
-    def arguments(self, logs: str, leaks: bool, suppressions: str | None) -> list[str]:
-        words = [word.format(logs=logs) for word in self.options]
-        words += self.with_leaks if leaks else self.without_leaks
-        words += [word.format(file=suppressions) for word in self.suppress if suppressions]
-        return [*words, "--"]
+
+def _of_valgrind(logs: Path, leaks: bool, suppressions: Path | None) -> list[str]:
+    words = [
+        # A .valgrindrc could switch checks off.
+        "--command-line-only=yes",
+        "--tool=memcheck",
+        "--quiet",
+        "--vgdb=no",
+        "--trace-children=yes",
+        "--num-callers=30",
+        # By default it stops reporting after 1,000 different errors.
+        "--error-limit=no",
+        # Otherwise it drops a load whose value is not used, and a closed library's lines.
+        "--px-default=allregs-at-each-insn",
+        "--keep-debuginfo=yes",
+        "--xml=yes",
+        f"--xml-file={logs}/valgrind.%p.xml",
+        f"--log-file={logs}/valgrind.%p.log",
+    ]
+    if leaks:
+        words += ["--leak-check=full", "--show-leak-kinds=definite"]
+    else:
+        # With XML it always searches for leaks, whatever --leak-check says.
+        words += ["--show-leak-kinds=none", "--errors-for-leak-kinds=none"]
+    return words + ([f"--suppressions={suppressions}"] if suppressions else [])
+
+
+def _of_drmemory(logs: Path, leaks: bool, suppressions: Path | None) -> list[str]:
+    # Without -batch it opens Notepad.
+    words = ["-batch", "-quiet", "-report_max", "-1", "-report_leak_max", "-1"]
+    words += ["-logdir", str(logs), *([] if leaks else ["-no_count_leaks"])]
+    return words + (["-suppress", str(suppressions)] if suppressions else [])
 
 
 # Both keep the program's exit code, so only their logs tell of an error.
 WRAPPERS = {
     "valgrind": Instrumenter(
-        options=(
-            # A .valgrindrc could switch checks off.
-            "--command-line-only=yes",
-            "--tool=memcheck",
-            "--quiet",
-            "--vgdb=no",
-            "--trace-children=yes",
-            "--num-callers=30",
-            # By default it stops reporting after 1,000 different errors.
-            "--error-limit=no",
-            # Otherwise it drops a load whose value is not used, and a closed library's lines.
-            "--px-default=allregs-at-each-insn",
-            "--keep-debuginfo=yes",
-            "--xml=yes",
-            "--xml-file={logs}/valgrind.%p.xml",
-            "--log-file={logs}/valgrind.%p.log",
-        ),
-        with_leaks=("--leak-check=full", "--show-leak-kinds=definite"),
-        # With XML it always searches for leaks, whatever --leak-check says.
-        without_leaks=("--show-leak-kinds=none", "--errors-for-leak-kinds=none"),
-        suppress=("--suppressions={file}",),
+        options=_of_valgrind,
         logs="valgrind.*",
         release="3.27.1",
         parse=valgrind.parse,
@@ -63,20 +68,7 @@ WRAPPERS = {
         compile_flags=("-gdwarf-4",),
     ),
     "drmemory": Instrumenter(
-        # Without -batch it opens Notepad.
-        options=(
-            "-batch",
-            "-quiet",
-            "-report_max",
-            "-1",
-            "-report_leak_max",
-            "-1",
-            "-logdir",
-            "{logs}",
-        ),
-        with_leaks=(),
-        without_leaks=("-no_count_leaks",),
-        suppress=("-suppress", "{file}"),
+        options=_of_drmemory,
         logs="*/results.txt",
         version_flag="-version",
         cure="Install Dr. Memory, and put its bin64 on PATH.",
