@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from sanmatrix.kinds.command import counts
+from sanmatrix.kinds.command import runners
 from sanmatrix.sanitizers.platforms import PLATFORMS
 from sanmatrix.toolchain import conda
 from support import HOST, USE_AFTER_FREE, case, documented, statuses, why
@@ -218,7 +218,7 @@ def test_a_known_finding_lets_a_step_pass_only_if_it_exits_zero_and_a_program_re
     ],
 )
 def test_summaries_of_test_runners(line, count):
-    assert counts.tests_run(line.splitlines()) == count
+    assert runners.tests_run(line.splitlines()) == count
 
 
 @pytest.mark.parametrize(("body", "status"), [("pass", "passed"), ("pytest.skip()", "error")])

@@ -19,7 +19,7 @@ from sanmatrix.facts.gaps import GapKind
 from sanmatrix.frontends.project import wrong_compiler
 from sanmatrix.judge.attempts import Attempt, Result, StepAttempt, Test
 from sanmatrix.judge.inventory import Inventory
-from sanmatrix.kinds.command import counts, runners
+from sanmatrix.kinds.command import runners
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project
 from sanmatrix.kinds.command.runners.base import Ran, StepCall
@@ -145,7 +145,7 @@ class Steps:
             unasked=narrowing.unasked(name, ids.values()) if narrowing else (),
             listed=[each.name for each in ran.listed],
             unaccounted=results.unaccounted,
-            announced=None if any_ran else counts.tests_run(ran.lines()),
+            announced=None if any_ran else runners.tests_run(ran.lines()),
             wrote_results=bool(written),
             is_a_runner=any(runner.is_step(ran.call) for runner in runners.RUNNERS.values()),
             sharing=[each.name for each in runners.RUNNERS.values() if not each.isolates],
