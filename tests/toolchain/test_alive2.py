@@ -44,7 +44,8 @@ def provision(store, tmp_path, monkeypatch):
 
     def run(ours="21.1.8", digest="", **keys):
         llvm = Llvm(prefix=tmp_path / "llvm", version=ours, triple="", source="", banner="")
-        return alive2.provision(Alive2Pin(**keys), store, tmp_path, llvm, fill, lambda: digest)
+        pin = Alive2Pin(**keys)
+        return alive2.Origins(pin, store, tmp_path, llvm, fill, lambda: digest).provision()
 
     return run
 

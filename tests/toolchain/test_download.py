@@ -217,7 +217,7 @@ def from_archive(server, store, tmp_path, monkeypatch):
         server.body = body
         archives = {host_name(): {"url": server.url, "sha256": sha256 or sha(body)}}
         pin = Alive2Pin(archives=archives, install=(("never-run",),))
-        return alive2.provision(pin, store, tmp_path, llvm, lambda c, _: list(c), str)
+        return alive2.Origins(pin, store, tmp_path, llvm, lambda c, _: list(c), str).provision()
 
     return provision
 

@@ -61,14 +61,14 @@ class CellRun(Generic[Keys, Options]):
     def alive2(self) -> alive2.AliveTvBinary:
         tools, root = self.target.tools, self.space.root
         pin, key = tools.pins.alive2, f"{self.cell.file}: tools.alive2.inputs"
-        found = alive2.provision(
+        found = alive2.Origins(
             pin,
             tools.store,
             root,
             tools.llvm,
             lambda command, values: placeholders.fill_words(command, {**self.values, **values}),
             lambda: globs.digest(root, pin.inputs, key),
-        )
+        ).provision()
         tools.used["alive2"] = found.describe()
         self.space.emit(
             Remark(f"using Alive2 {found.version} on LLVM {found.llvm} ({found.source})")

@@ -28,8 +28,6 @@ PROGRAM = f"alive-tv{EXE}"
 # A user's command may have to build LLVM first.
 INSTALL_SECONDS = 6 * 3600
 
-Fill = Callable[[Sequence[str], Mapping[str, str]], list[str]]
-
 _DIRTY = "-dirty"
 # What the loaders of glibc, musl and macOS say.
 _UNLOADABLE = re.compile(
@@ -231,14 +229,17 @@ def _no_source(pin: Alive2Pin, passed_over: list[str]) -> ToolError:
 
 
 @dataclass(frozen=True)
-class _Origins:
-    """Tries the sources of `alive-tv` in their order."""
+class Origins:
+    """The sources of `alive-tv`, which are tried in their order."""
 
     pin: Alive2Pin
     store: Store
     root: Path
     llvm: Llvm
-    fill: Fill
+    # It expands the placeholders of one `install` command, given `dir`, `out` and `version`.
+    fill: Callable[[Sequence[str], Mapping[str, str]], list[str]]
+    # It hashes the files that `pin.inputs` names.
+    inputs_digest: Callable[[], str]
 
     def _held(self, folder: Path, source: str) -> AliveTvBinary:
         return identify(program_in(folder) or folder / PROGRAM, self.pin, self.llvm, source)
@@ -280,7 +281,7 @@ class _Origins:
         key = files.digest(self.pin.version, self.pin.llvm, host_name(), self.llvm.major, *parts)
         return f"alive2-{self.pin.version}-{key[:16]}"
 
-    def first(self, inputs_digest: Callable[[], str]) -> AliveTvBinary:
+    def _first(self) -> AliveTvBinary:
         pin, store, llvm = self.pin, self.store, self.llvm
         given = {"ALIVE_TV": os.environ.get("ALIVE_TV"), "tools.alive2.path": pin.path}
         for source, named in given.items():
@@ -291,7 +292,7 @@ class _Origins:
         if archive := pin.archives.get(host_name()):
             installs["archive"] = self._cache_name(archive["sha256"].lower())
         if pin.install:
-            installs["install"] = self._cache_name(pin.install, inputs_digest())
+            installs["install"] = self._cache_name(pin.install, self.inputs_digest())
         for source, name in installs.items():
             if folder := store.find(name):
                 try:
@@ -314,28 +315,12 @@ class _Origins:
             return identify(from_homebrew(brew, store), pin, llvm, "Homebrew")
         raise _no_source(pin, passed_over)
 
-
-def provision(
-    pin: Alive2Pin,
-    store: Store,
-    root: Path,
-    llvm: Llvm,
-    fill: Fill,
-    inputs_digest: Callable[[], str],
-) -> AliveTvBinary:
-    """The pinned `alive-tv`.
-
-    `fill` expands the placeholders of one `install` command, given `dir`, `out` and `version`.
-    `inputs_digest` hashes the files that `pin.inputs` names.
-    """
-    found = _Origins(pin, store, root, llvm, fill).first(inputs_digest)
-    if found.llvm_is_newer:
-        store.emit(
-            Note(
-                f"alive-tv is linked with LLVM {found.llvm}, which is newer than the LLVM "
-                f"{llvm.version} whose IR it checks"
-            )
-        )
-    if found.patched:
-        store.emit(Note(f"alive-tv is {found.version}: the pinned commit, built with changes"))
-    return found
+    def provision(self) -> AliveTvBinary:
+        """The pinned `alive-tv`."""
+        found, emit = self._first(), self.store.emit
+        if found.llvm_is_newer:
+            newer = f"which is newer than the LLVM {self.llvm.version} whose IR it checks"
+            emit(Note(f"alive-tv is linked with LLVM {found.llvm}, {newer}"))
+        if found.patched:
+            emit(Note(f"alive-tv is {found.version}: the pinned commit, built with changes"))
+        return found
