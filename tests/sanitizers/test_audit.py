@@ -33,7 +33,7 @@ def build(tools, project):
 
 def checked(tools, binary, tool):
     nm, objdump = tools.llvm.tool("llvm-nm"), tools.llvm.tool("llvm-objdump")
-    return {site.function for site in audit.check_sites(nm, objdump, binary, TOOLS[tool])}
+    return {function for function, _ in audit.check_sites(nm, objdump, binary, TOOLS[tool])}
 
 
 @pytest.mark.parametrize("tool", ["asan", "tsan", "msan", "ubsan"])
@@ -91,6 +91,6 @@ def test_a_bare_report_gets_its_functions_and_lines(tools, project, build):
     done = process.run([binary], env={"ASAN_OPTIONS": "symbolize=0"}, timeout=60)
     (report,) = llvm.parse(done.text.split("\n")).reports
     assert to_finding(report, project.root).file is None
-    symbols.complete([report], tools.llvm.tool("llvm-symbolizer"))
+    symbols.complete(report.stacks, tools.llvm.tool("llvm-symbolizer"))
     finding = to_finding(report, project.root)
     assert (finding.function, finding.file, finding.line) == ("main", "a (1).c", 5)

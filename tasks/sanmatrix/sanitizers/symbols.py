@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.facts import Frame
 from sanmatrix.sanitizers.parsers.base import Report
-from sanmatrix.sanitizers.parsers.frames import at, function_name
+from sanmatrix.sanitizers.parsers.frames import OF_IR, at, function_name
 
 _AT_ONCE = 1000
 _ATTRIBUTE = re.compile(r'DW_AT_(name|type)\s+\((?:0x\w+ )?"(.*)"\)')
@@ -33,15 +33,12 @@ def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[F
             answers = []
         located += [
             [
-                replace(
-                    place := at(
-                        symbol["FileName"], symbol["Line"] or None, symbol["Column"] or None
-                    ),
-                    file=place.file or None,
+                at(
+                    *(symbol[name] or None for name in ("FileName", "Line", "Column")),
                     function=function_name(symbol["FunctionName"]),
                     module=module,
                     offset=offset,
-                    inlined=place.in_ir and symbol is not symbols[-1],
+                    inlined=OF_IR in symbol["FileName"] and symbol is not symbols[-1],
                 )
                 for symbol in symbols
             ]
@@ -57,9 +54,8 @@ def extents(nm: Path, path: str) -> dict[str, tuple[int, int]]:
     return {row[3]: (int(row[0], 16), int(row[1], 16)) for row in rows if len(row) == 4}
 
 
-def complete(reports: Iterable[Report], symbolizer: Path) -> None:
+def complete(stacks: Collection[list[Frame]], symbolizer: Path) -> None:
     """Symbolize what came bare: from a child with an empty environment, or a closed library."""
-    stacks = [stack for report in reports for stack in report.stacks[:2]]
     bare: dict[str, dict[Frame, None]] = {}
     for frame in (frame for stack in stacks for frame in stack):
         if frame.module and frame.offset and not frame.function:

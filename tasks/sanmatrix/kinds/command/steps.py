@@ -19,7 +19,7 @@ from sanmatrix.facts.gaps import GapKind
 from sanmatrix.frontends.project import wrong_compiler
 from sanmatrix.judge.attempts import Attempt, Result, StepAttempt, Test
 from sanmatrix.judge.inventory import Inventory
-from sanmatrix.kinds.command import counts, runners
+from sanmatrix.kinds.command import runners
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project
 from sanmatrix.kinds.command.runners.base import Ran, StepCall
@@ -115,7 +115,11 @@ class Steps:
     ) -> StepAttempt:
         """`whole` are the tests that the step has in all shards together."""
         run, narrowing, seen = self._run, self._narrowing, ran.seen
-        results, fault = _read(ran, written := self._results(ran))
+        written, fault = self._results(ran), None
+        try:
+            results = runners.collect(ran, written)
+        except (EvidenceError, ValueError, LookupError, OSError) as error:
+            results, fault = runners.Results(), f"the report of its tests cannot be read: {error}"
         tests, owner = results.tests, runners.owners(results.tests)
         ids = {test.name: f"{name}{OF_STEP}{test.name}" for test in tests}
         left = [f"{name}{OF_STEP}{test}" for test in whole if test not in ids]
@@ -141,13 +145,13 @@ class Steps:
             unasked=narrowing.unasked(name, ids.values()) if narrowing else (),
             listed=[each.name for each in ran.listed],
             unaccounted=results.unaccounted,
-            announced=None if any_ran else counts.tests_run(ran.lines()),
+            announced=None if any_ran else runners.tests_run(ran.lines()),
             wrote_results=bool(written),
             is_a_runner=any(runner.is_step(ran.call) for runner in runners.RUNNERS.values()),
             sharing=[each.name for each in runners.RUNNERS.values() if not each.isolates],
             sanitizer=run.target.sanitizer.name,
             kinds=self._executor.kinds(run.target.sanitizer.tools),
-            obstacle=self._project.jit.take_failure() or fault,
+            obstacle=self._project.take_jit_failure() or fault,
             wrong_compiler=wrong_compiler(seen.last_lines),
         )
 
@@ -179,11 +183,3 @@ class Steps:
 def _splits(command: Sequence[str]) -> bool:
     """Whether tests that it leaves out can only be those of other shards."""
     return "shard" in placeholders.names(command) and not any("--filter" in w for w in command)
-
-
-def _read(ran: Ran, written: list[Path]) -> tuple[runners.Results, str | None]:
-    """With what is wrong with a report, if one cannot be read."""
-    try:
-        return runners.collect(ran, written), None
-    except (EvidenceError, ValueError, LookupError, OSError) as error:
-        return runners.Results(), f"the report of its tests cannot be read: {error}"
