@@ -175,13 +175,18 @@ def test_what_a_source_switches_off_or_overrules_is_a_gap(project):
         "t/early.c", "void __lsan_do_leak_check(void);\nint main(void) { __lsan_do_leak_check(); }"
     )
     project.write("t/twice.c", '#include <stdio.h>\nint main(void) { puts("1"); } // prints 2\n')
+    fortified = (
+        '#define _FORTIFY_SOURCE 2\n#include <string.h>\nchar to[9], *volatile from = "a";\n'
+    )
+    project.write("t/safe.c", fortified + "int main(void) { return !strcpy(to, from)[0]; }")
     project.write("t/twice.c.expected", "1\n")
-    project.programs("expect.stdout = '// prints (.*)'")
+    project.programs("expect.stdout = '// prints (.*)'", opt="O1")
     places = [(gap.kind, gap.message.partition(":")[0]) for gap in project.run().gaps]
     assert sorted(places) == [
         ("output-not-compared", "t/twice.c"),
         ("weakened", "t/early.c"),
         ("weakened", "t/mute.c"),
+        ("weakened", "t/safe.c"),
     ]
 
 

@@ -48,7 +48,7 @@ class Stamp:
     flags: tuple[str, ...]
     # The files in assembly that the same call took, each behind `ASSEMBLED`.
     assembled: tuple[str, ...] = ()
-    # The functions of a sanitizer's interface that it calls, and each operator new that it defines.
+    # The functions that it calls which may hide a finding, and each operator new that it defines.
     symbols: tuple[str, ...] = ()
 
 

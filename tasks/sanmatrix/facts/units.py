@@ -50,7 +50,7 @@ class Unit:
     unread: str = ""
     # Where an attribute switches a sanitizer off, and that attribute.
     switched_off: tuple[tuple[str, str], ...] = ()
-    # The functions of the sanitizers' interfaces that it calls.
+    # The functions that it calls which may hide a finding.
     annotations: tuple[str, ...] = ()
     # Whether NDEBUG has removed assertions from it.
     idle_asserts: bool = False

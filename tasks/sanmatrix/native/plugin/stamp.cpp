@@ -40,13 +40,13 @@ bool mayOptOut(StringRef Text) {
          Text.contains("no_address_safety_analysis");
 }
 
-// The functions of a sanitizer's interface that it calls, and the allocators that it defines.
+// The functions that it calls which may hide a finding, and the allocators that it defines.
 void listSymbols(const Module &M, std::vector<std::string> &Fields) {
   for (const Function &F : M) {
     StringRef Name = F.getName();
-    bool OfASanitizer = Name.starts_with("__lsan_") || Name.starts_with("__tsan_ignore") ||
-                        Name.contains("Annotate");
-    bool Called = F.isDeclaration() && !F.use_empty() && OfASanitizer;
+    bool MayHide = Name.starts_with("__lsan_") || Name.starts_with("__tsan_ignore") ||
+                        Name.contains("Annotate") || Name.ends_with("_chk");
+    bool Called = F.isDeclaration() && !F.use_empty() && MayHide;
     bool Replaces = !F.isDeclarationForLinker() && (Name == "_Znwm" || Name == "_Znam");
     if (Called || Replaces) Fields.push_back("sanmatrix-symbol:" + Name.str());
   }
