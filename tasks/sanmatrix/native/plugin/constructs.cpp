@@ -40,7 +40,7 @@ void addFlags(const Instruction &I, Names &Found) {
   }
 }
 
-// ASan cannot lay a redzone after a global whose place or definition is not this module's to choose.
+// ASan lays no redzone after a global whose place or definition is not up to this module.
 bool isUnguarded(const Value *Base) {
   constexpr uint64_t MostAlignment = 32;
   const auto *Global = dyn_cast<GlobalVariable>(Base->stripInBoundsOffsets());

@@ -1,5 +1,5 @@
 /* Once `main` has returned, its stack holds no roots. The frames of `exit` and of the leak check
- * come to lie where its frames were, and a word that they leave unwritten would still count as one. */
+ * come to lie where its frames were, and a word that they leave unwritten would count as one. */
 #include "witness.h"
 #include <dlfcn.h>
 
