@@ -179,6 +179,7 @@ def test_what_a_source_switches_off_or_overrules_is_a_gap(project):
         '#define _FORTIFY_SOURCE 2\n#include <string.h>\nchar to[9], *volatile from = "a";\n'
     )
     project.write("t/safe.c", fortified + "int main(void) { return !strcpy(to, from)[0]; }")
+    project.write("t/talks.c", "#define NDEBUG\n// No assert(x) is here.\nint main(void) {}")
     project.write("t/twice.c.expected", "1\n")
     project.programs("expect.stdout = '// prints (.*)'", opt="O1")
     places = [(gap.kind, gap.message.partition(":")[0]) for gap in project.run().gaps]

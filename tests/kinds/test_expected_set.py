@@ -153,3 +153,27 @@ def test_a_failure_in_an_overwritten_report_counts(project, first, status):
     script = "for t in one two; do {python} -m pytest -p no:cacheprovider test_$t.py; done"
     project.command("true", steps=[["sh", "-c", script]], sanitizer="none")
     assert project.run().status == status
+
+
+def test_each_expected_message_needs_one_of_its_own(project):
+    project.write("xc", COMPILER)
+    project.write("t/fine.x", "")
+    for times in (1, 2):
+        project.write(f"t/{times}.x", "named\n" + "# error: no such type\n" * times)
+    project.programs(f"expect.compile_fail = '# error: (.*)'{DESCRIBED}", sanitizer="none")
+    found = statuses(project.run())
+    assert (found["t/1.x"], found["t/2.x"]) == ("passed", "build-error")
+
+
+def test_an_executable_that_its_compiler_left_plain_is_a_gap(project):
+    project.write(
+        "xc", '#!/bin/sh\ngrep -q plain "$1" || on=$3\nexec $CC -g $on -xc "$1" -o "$2"\n'
+    )
+    project.write("bug.x", f"// sanmatrix: finding heap-use-after-free\n{USE_AFTER_FREE}")
+    project.write("t/checked.x", CLEAN)
+    project.write("t/bare.x", f"// plain\n{CLEAN}")
+    build = 'build = [["./xc", "{src}", "{out}", "-fsanitize={fsanitize}"]]'
+    project.programs(
+        f'[compilers.x]\nsuffixes = ".x"\nemits = "executable"\ncontrols = "bug.x"\n{build}'
+    )
+    assert gaps(project.run())["unchecked-code"].startswith("t/bare.x: built without ASan")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ _PLACE = re.compile(r'\b([\w+-]{1,99}\.[A-Za-z]\w{0,9})"?(?::|,? line )(\d+)')
 
 
 def unsaid(expected: Expectation, log: str, source: Path) -> str | None:
-    """The first expected line that is in no line of a build's log."""
+    """The first expected line that a build's log has less often than it is expected."""
     # The log holds the commands, and a diagnostic may quote the line that states the expectation.
     quoted = ("sanmatrix:", *expected.quotable)
     lines = [line for line in log.splitlines() if not line.startswith("$ ")]
@@ -22,8 +23,8 @@ def unsaid(expected: Expectation, log: str, source: Path) -> str | None:
     nameless = re.sub(rf"(?<!\S)\S*{re.escape(source.name)}", "", said)
     lacking = (
         line
-        for line in map(str.strip, wanted)
-        if line not in (said if source.name in line else nameless)
+        for line, times in Counter(map(str.strip, wanted)).items()
+        if line and (said if source.name in line else nameless).count(line) < times
     )
     return next(lacking, None)
 

@@ -25,6 +25,7 @@ from sanmatrix.compile.runtime import Runtime
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.facts import Finding
+from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.frontends.base import FrontEnd, Product, Source
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.registry import FrontEnds
@@ -86,6 +87,11 @@ class Program:
     @property
     def control(self) -> bool:
         return self.role is not Role.CASE
+
+
+def _ran_plain(seen: Observation) -> bool:
+    """A compiler that adds the checks itself may leave the sanitizer out of one program."""
+    return bool(seen.processes) and not any(each.sanitized for each in seen.processes)
 
 
 def failure_of(error: BuildError, log: Path, root: Path) -> BuildFailure:
@@ -361,6 +367,9 @@ class Harness:
                 if program.control
                 else Inventory.of_run(program.id, seen)
             )
+            if self.target.sanitizer.instrumenting and _ran_plain(seen) and not program.control:
+                plain = Unit(name=program.id, origin=Origin.GENERATED, tools=frozenset())
+                ran = replace(ran, units=(plain,))
             inventory = total([inventory, ran])
             case = programs.of_run(program.id, seen, program.expected, self.excuses)
             times[like := (case.status, notes, *(each.identity for each in found))] += 1

@@ -62,8 +62,8 @@ def _has_idle_asserts(source: Path, flags: Sequence[str]) -> bool:
     said = re.findall(r"(?:^| )-([DU]) ?NDEBUG\b", " ".join(flags))
     if said[-1:] != ["D"] and not files.find_all(source, rb"(?m)^#define NDEBUG\b"):
         return False
-    asserts = files.find_all(source, rb"\bassert\s*\(")
-    return bool(asserts) and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")
+    asserts = files.find_all(source, rb"(?s)//[^\n]*|/\*.*?\*/|(\bassert\s*\()")
+    return any(asserts) and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")
 
 
 def unit(

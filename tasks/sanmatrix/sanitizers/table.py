@@ -169,8 +169,8 @@ _ROWS = (
         has_a_heap=True,
         weakened_by=r"-fno-sanitize-address-use-after-scope|-asan-[\w-]+=(0|false)"
         r"|-fsanitize-address-use-after-return=never|-fcommon",
-        # The others come from _FORTIFY_SOURCE, and go round the interceptors.
-        hidden_by=rf"{_HIDING_LEAKS}|__(?:mem|str|stp)[a-z]+_chk",
+        # It intercepts neither stpcpy nor the functions that _FORTIFY_SOURCE calls.
+        hidden_by=rf"{_HIDING_LEAKS}|stpcpy|__(?:mem|str|stp)[a-z]+_chk",
         unseen=_words("addrspace nosanitize global"),
         checks=r"__asan_(report_(exp_)?)?(load|store)\w*|__asan_mem(cpy|move|set)",
         marker=r"__asan_init",
