@@ -49,7 +49,7 @@ def _entry(finding: Finding, cases: Sequence[str]) -> str:
     case = f"case = {json.dumps(cases[0], ensure_ascii=False)}"
     if not finding.fingerprint:
         return f'{{ kind = "{finding.kind}", {case}, reason = "..." }}'
-    # Every leak from one constructor has this fingerprint, whoever forgot the object.
+    # A fingerprint says where a block was allocated, and not who forgot it.
     where = f", {case}" if finding.kind == LEAK and len(cases) == 1 else ""
     return f'{{ fingerprint = "{finding.fingerprint}"{where}, reason = "..." }}'
 
