@@ -16,7 +16,7 @@
 #   "requests>=2.32",
 #   "rich>=13.7",
 #   "tenacity>=9",
-#   "tomli>=2",
+#   "tomli>=2.2",
 #   "wcmatch>=10.1",
 #   "webencodings>=0.5.1",
 # ]

@@ -17,6 +17,8 @@ COMPILER = TASK + '[compilers.my]\nsuffixes = ".my"\n'
 # The file, the key that the message must name, and its cure.
 BAD = [
     ("", "tasks", "required"),
+    (TASK + "opt =\u00a00", "not valid TOML", "That is a no-break space."),
+    (TASK + "opt = \u201cO0\u201d", "not valid TOML", "That is a left double quotation mark."),
     (TASK.replace("tasks", "task"), "task", 'Did you mean "tasks"?'),
     ("tasks.t = 5", "tasks.t", "expected a table"),
     ("[tasks.t]", "tasks.t.kind", "Choose from: programs"),

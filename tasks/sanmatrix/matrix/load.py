@@ -7,6 +7,7 @@ import graphlib
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -54,7 +55,9 @@ def _parse(path: Path, kinds: Kinds) -> dict[str, Any]:
     except UnicodeError as error:
         raise ConfigError(f"it is not UTF-8 ({error}). Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"not valid TOML: {error}.") from None
+        at = error.doc[error.pos :][:1] if isinstance(error, tomli.TOMLDecodeError) else ""
+        odd = "" if at.isascii() else f" That is a {unicodedata.name(at, ascii(at)).lower()}."
+        raise ConfigError(f"not valid TOML: {error}.{odd}") from None
     names = own_axes.declared(parsed)
     if problem := validation.first_problem(
         parsed, schema.with_axes(schema.for_kinds(kinds.values()), names)
