@@ -14,6 +14,7 @@ from pathlib import Path
 
 import jsonschema
 import psutil
+import pytest
 
 from sanmatrix import files, process
 from sanmatrix.cell.harness import front_ends
@@ -208,3 +209,8 @@ def documented(name):
     pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]
     text = "".join(page.read_text(encoding="utf-8") for page in pages)
     return text.split(f"<!-- example: {name} -->\n```")[1].split("```")[0].partition("\n")[2]
+
+
+def slow(*values, **more):
+    """A variant of a test that is left to `nox -s long-tests`."""
+    return pytest.param(*values, marks=pytest.mark.slow, **more)

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from support import REPOSITORY, child_environment
 
 COLLECT = """
@@ -24,6 +26,7 @@ def collected(seed):
     return [line for line in done.stdout.splitlines() if "::" in line]
 
 
+@pytest.mark.slow
 def test_every_worker_collects_the_same_tests():
     # pytest-xdist runs nothing if two workers disagree on an id, such as one made from gzip bytes.
     first = collected("1")

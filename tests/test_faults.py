@@ -75,6 +75,7 @@ def test_sigkill_while_recording_never_leaves_the_earlier_pass(project, nth):
     assert not list(project.root.glob("build/results/*/.*.tmp"))
 
 
+@pytest.mark.slow
 def test_parallel_workers_share_a_runtime_and_two_runs_share_a_checkout(project):
     for name in "abcdef":
         project.write(f"t/{name}.c", "int code(void);\nint main(void) { return code(); }")

@@ -111,6 +111,7 @@ def test_the_guide_to_fibers(project):
     assert example(project, "fibers", cure).run("fibers").status == "passed"
 
 
+@pytest.mark.slow
 def test_the_guide_to_an_optimiser(project):
     for name in ("clamp.c", "round_up.ll"):
         project.write(f"ir/{name}", documented(name))

@@ -8,7 +8,7 @@ from sanmatrix import __main__ as cli
 from sanmatrix.commands import cells
 from sanmatrix.errors import ToolError
 from sanmatrix.kinds import load
-from support import CLEAN, USE_AFTER_FREE, statuses, why
+from support import CLEAN, USE_AFTER_FREE, slow, statuses, why
 
 CMAKE = """\
 cmake_minimum_required(VERSION 3.20)
@@ -67,7 +67,7 @@ def test_programs_of_each_language_are_found_and_included_sources_are_not_linked
     ("tool", "name", "text"),
     [
         ("cmake", "CMakeLists.txt", CMAKE),
-        ("meson", "meson.build", MESON),
+        slow("meson", "meson.build", MESON),
         ("make", "Makefile", MAKE),
     ],
     ids=["cmake", "meson", "make"],
@@ -205,7 +205,7 @@ HIDDEN_TESTS = {
 }
 
 
-@pytest.mark.parametrize("name", HIDDEN_TESTS)
+@pytest.mark.parametrize("name", [slow(name) if "/" in name else name for name in HIDDEN_TESTS])
 def test_the_build_system_is_asked_and_the_project_is_left_as_it_was(bare, capsys, install, name):
     install("cmake", "ninja", "make")
     bare.write(name, HIDDEN_TESTS[name])

@@ -81,6 +81,7 @@ def test_an_exact_name_matches_only_itself(project):
     assert set(statuses(project.run("t", "--only", "smoke"))) == {"step-1", "step-1::smoke"}
 
 
+@pytest.mark.slow
 def test_an_entry_must_apply_in_some_shard(project):
     tests, step = (
         {"a": "sound", "b": "fails", "c": "s", "d": "s"},

@@ -6,7 +6,7 @@ import pytest
 
 from sanmatrix.reports import problems
 from sanmatrix.toolchain import conda
-from support import HOST, USE_AFTER_FREE, case, documented, gaps, statuses, why
+from support import HOST, USE_AFTER_FREE, case, documented, gaps, slow, statuses, why
 
 OVERFLOW = "new 1\nset 1 5\nfree\n"
 CONTROLS = 'controls = ["controls/*.tiny"]'
@@ -73,7 +73,7 @@ def test_several_modules_steps_and_per_axis_settings(project):
     assert statuses(project.run()) == {"t/a.x": "finding"}
 
 
-@pytest.mark.parametrize("evidence", [CONTROLS, AUDIT])
+@pytest.mark.parametrize("evidence", [CONTROLS, slow(AUDIT)])
 def test_the_faulty_compiler_is_an_error_that_names_cause_and_cure(tiny, evidence):
     tiny.matrix(documented("faulty").replace(CONTROLS, evidence))
     record = tiny.run("spec")
@@ -87,7 +87,9 @@ def test_the_faulty_compiler_is_an_error_that_names_cause_and_cure(tiny, evidenc
 
 
 @pytest.mark.own_controls
-@pytest.mark.parametrize("debug", ['"-g", ', "", '"-g", "-fdebug-compilation-dir=/gone", '])
+@pytest.mark.parametrize(
+    "debug", ['"-g", ', slow(""), slow('"-g", "-fdebug-compilation-dir=/gone", ')]
+)
 def test_a_control_that_the_instrumented_runtime_catches_does_not_vouch_for_the_compiler(
     tiny, debug
 ):

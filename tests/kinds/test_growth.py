@@ -10,7 +10,7 @@ from sanmatrix.errors import ConfigError
 from sanmatrix.judge import trend
 from sanmatrix.kinds import load
 from sanmatrix.reports.html import plots_of
-from support import case, documented, gaps, statuses, why
+from support import case, documented, gaps, slow, statuses, why
 
 RESOURCES = ("descriptors", "threads", "heap", "mappings")
 
@@ -44,7 +44,7 @@ def test_a_sawtooth_passes_with_a_control_and_a_plot_for_each_resource(project):
         ("none", "heap", {"memory-growth": "open_session"}),
         ("none", "threads descriptors", {"thread-growth": "start_worker", "descriptor-growth": "read_settings"}),
         ("asan", "heap", {"memory-growth": "open_session"}),
-        ("tsan", "mappings", {"mapping-growth": "map_page"}),
+        slow("tsan", "mappings", {"mapping-growth": "map_page"}),
     ],
 )  # fmt: skip
 def test_each_leak_is_a_finding_with_its_stack(project, monkeypatch, sanitizer, forgets, expected):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from support import CLEAN, HOST, USE_AFTER_FREE, case, processes_naming, statuses, why
+from support import CLEAN, HOST, USE_AFTER_FREE, case, processes_naming, slow, statuses, why
 
 
 @pytest.mark.own_controls
@@ -54,7 +54,7 @@ def test_wrong_output_has_a_diff_and_a_flood_names_the_limit(project):
 @pytest.mark.parametrize(
     "sanitizer",
     [
-        *("none", "asan", "ubsan", "asan+ubsan", "lsan", "tysan"),
+        *("none", slow("asan"), slow("ubsan"), "asan+ubsan", "lsan", "tysan"),
         # Each needs a standard library of its own for Rust.
         *(pytest.param(name, marks=pytest.mark.slow) for name in ("tsan", "msan")),
     ],

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import CLEAN, HOST, REPOSITORY, statuses, why
+from support import CLEAN, HOST, REPOSITORY, slow, statuses, why
 
 TASKS = """
 [tasks.rt]
@@ -59,7 +59,7 @@ def test_a_crate_is_rebuilt_when_it_changes_even_if_its_time_does_not(crate):
     assert (finding.kind, finding.file) == ("heap-buffer-overflow", "rt/src/lib.rs")
 
 
-@pytest.mark.parametrize("table", ["build", "target.'cfg(unix)'"])
+@pytest.mark.parametrize("table", [slow("build"), "target.'cfg(unix)'"])
 def test_the_projects_rustflags_are_kept_and_inherited_ones_dropped(crate, table, monkeypatch):
     monkeypatch.setenv("CARGO_ENCODED_RUSTFLAGS", "")
     crate.write("rt/.cargo/config.toml", f'[{table}]\nrustflags = ["--cfg", "own"]\n')
@@ -170,6 +170,7 @@ def test_an_object_that_another_cell_left_in_the_tree_is_an_error(archive):
     assert "holds objects that were built for asan-O0" in why(archive.run("t-asan-O2"))
 
 
+@pytest.mark.slow
 def test_c_files_outside_the_crate_make_it_stale(crate):
     with (crate.root / "rt/Cargo.toml").open("a") as manifest:
         manifest.write('[build-dependencies]\ncc = "1"\n')

@@ -9,7 +9,7 @@ import pytest
 from llvm.checks import CHECKS, DECLARATIONS, FLOWS, MAX, OVERFLOW, SIGNED
 from sanmatrix.errors import ToolError
 from sanmatrix.native import parts
-from support import USE_AFTER_FREE, case, gaps, statuses, why
+from support import USE_AFTER_FREE, case, gaps, slow, statuses, why
 
 
 def function(name, body):
@@ -51,7 +51,7 @@ def kinds(record, name):
 
 
 @pytest.mark.own_controls
-@pytest.mark.parametrize(("sanitizer", "opt"), [("ubsan", "O0"), ("asan+ubsan", "O2")])
+@pytest.mark.parametrize(("sanitizer", "opt"), [slow("ubsan", "O0"), ("asan+ubsan", "O2")])
 def test_each_check_reports_and_its_twin_is_silent(project, sanitizer, opt):
     wanted = {}
     for name, (kind, body, bad, _) in CHECKS.items():

@@ -9,7 +9,7 @@ from sanmatrix.diagnose import front_ends, guilty_pass
 from sanmatrix.errors import ToolError
 from sanmatrix.judge.code import CONSTRUCTS
 from sanmatrix.sanitizers.table import TOOLS
-from support import REPOSITORY, case, documented, gaps, why
+from support import REPOSITORY, case, documented, gaps, slow, why
 
 NO_LEAKS = "options = { detect_leaks = 0 }\n"
 WITH_RUNTIME = NO_LEAKS + 'sources = "runtime.cpp"\n'
@@ -27,7 +27,7 @@ def wrong(name):
 
 
 @pytest.mark.own_controls
-@pytest.mark.parametrize("opt", ["O0", "O2"])
+@pytest.mark.parametrize("opt", ["O0", slow("O2")])
 def test_each_false_promise_is_a_finding_and_its_twin_passes(project, opt):
     wanted = dict.fromkeys(INNOCENT, "passed")
     for name, (kind, top, body, old, new) in PROMISES.items():

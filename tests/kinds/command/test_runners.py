@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import case, documented, gaps, statuses, why
+from support import case, documented, gaps, slow, statuses, why
 
 EVERY = {
     "sound": "passed",
@@ -28,7 +28,7 @@ def rerun(project, *words):
     return project.run("t", *words), {path.name for path in project.trace.iterdir()}
 
 
-@pytest.mark.parametrize("runner", NAMES)
+@pytest.mark.parametrize("runner", ["ctest", slow("meson"), slow("automake"), "lit"])
 def test_findings_belong_to_their_tests_and_tests_run_alone(suite, runner):
     project, name = suite(runner), NAMES[runner].format
     record = project.run()
@@ -225,7 +225,7 @@ EXPECTED = """cases = [
 ]"""
 
 
-@pytest.mark.parametrize("runner", ["ctest", "lit"])
+@pytest.mark.parametrize("runner", ["ctest", slow("lit")])
 def test_cases_say_what_is_expected_of_tests_and_excuse_no_more(suite, runner):
     project, name = suite(runner, EXPECTED), NAMES[runner].format
     record = project.run()

@@ -7,7 +7,7 @@ import pytest
 
 from sanitizers.union import cases
 from sanmatrix.native import plugins
-from support import statuses, why
+from support import slow, statuses, why
 
 EXAMPLE = """\
 struct S { union { long l; char s[42]; double d; }; };
@@ -30,7 +30,7 @@ GROUPS = {
 @pytest.mark.own_controls
 @pytest.mark.parametrize(
     ("suffix", "opt"),
-    [("c", "O0"), ("c", "O2"), ("cpp", "O0"), pytest.param("cpp", "O2", marks=pytest.mark.slow)],
+    [("c", "O0"), slow("c", "O2"), ("cpp", "O0"), slow("cpp", "O2")],
 )
 def test_what_is_reported_silent_and_missed(project, tools, opt, suffix):
     expected = {}
