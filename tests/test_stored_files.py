@@ -225,7 +225,7 @@ def test_a_cell_of_the_second_release_gives_what_it_gave(second, path):
     now, then = (json.loads(p.read_text()) for p in (second.events[-1].path, path))
     assert holds(outline(now), outline(then)), (outline(now), outline(then))
     assert holds(now["coverage"], then["coverage"])
-    assert [gap for gap in then["gaps"] if gap not in now["gaps"]] == []
+    assert [gap for gap in then["gaps"] if not any(holds(new, gap) for new in now["gaps"])] == []
 
 
 def test_the_second_releases_suppression_hashes_hold(second):

@@ -30,6 +30,7 @@ from sanmatrix.judge.expected import Excuses, Expected
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.process import Ending, Finished
 from sanmatrix.run.launch import Expectation, Sighting
+from sanmatrix.stored.record import decode, encode
 
 pytestmark = pytest.mark.quick
 
@@ -333,17 +334,7 @@ def split(cell, draw):
 def test_any_split_into_shards_gives_the_verdict_of_the_whole(cell, record, draw):
     parts = list(split(cell, draw))
     assert b.merged(record).state == record.status
-    state = b.merged(*draw(st.permutations(parts))).state
-    if record.status == "passed" and any(map(is_red_for_its_share, parts)):
-        assert state in ("passed", "error")
-    else:
-        assert state == record.status
-
-
-def is_red_for_its_share(part):
-    """The law does not hold for these yet, as the first two counterexamples below show."""
-    no_tests = any(control.id == "evidence/tests" for control in part.controls)
-    return no_tests or any("only compile-fail" in gap.message for gap in part.denied)
+    assert b.merged(*draw(st.permutations(parts))).state == record.status
 
 
 def exits(case, **more):
@@ -352,7 +343,7 @@ def exits(case, **more):
 
 
 RAN, SKIPPED, OTHER = b.reported("t0"), b.reported("t1", "skipped"), b.reported("t1")
-COUNTEREXAMPLES = {
+LACKS = {
     "all tests of one shard are skipped": (
         [b.step(RAN), b.step(SKIPPED)],
         [b.step(RAN, SKIPPED)],
@@ -381,12 +372,25 @@ def test_shards_know_together_whether_the_test_of_an_entry_exists(name, state):
     assert b.merged(b.part(1, first, **keys), b.part(2, second, **keys)).state == state
 
 
-@pytest.mark.xfail(strict=True, reason="each shard applies a rule of the whole cell to its share")
-@pytest.mark.parametrize("name", COUNTEREXAMPLES)
+@pytest.mark.parametrize("name", LACKS)
 def test_these_splits_give_the_verdict_of_the_whole_too(name):
-    shares, whole, keys = COUNTEREXAMPLES[name]
+    shares, whole, keys = LACKS[name]
     parts = [b.part(index, each, **keys) for index, each in enumerate(shares, 1)]
-    assert b.merged(*parts).state == b.judged(*whole or shares, **keys).status
+    assert b.merged(*parts).state == b.judged(*whole or shares, **keys).status == "passed"
+    assert b.merged(*(decode(encode(each)) for each in parts)).state == "passed"
+
+
+@pytest.mark.parametrize("name", LACKS)
+def test_what_one_copy_of_each_shard_lacks_stays_an_error(name):
+    (has, lacks), _, keys = LACKS[name]
+    parts = [b.part(1, replace(lacks, id=has.id), **keys), b.part(2, lacks, **keys)]
+    assert b.merged(*parts).state == b.merged(b.part(1, has, **keys), *parts).state == "error"
+
+
+def test_another_shard_does_not_lift_what_the_task_denies():
+    shares, _, keys = LACKS["no process of one shard reaches the leak check"]
+    parts = (b.part(n, each, deny=["no-leak-check"], **keys) for n, each in enumerate(shares, 1))
+    assert b.merged(*parts).state == "error"
 
 
 @law

@@ -66,6 +66,10 @@ class Level(str, Enum):
     ALLOWED = "allowed"
 
 
+# What one case can show for its whole cell, and so one shard for all. Records hold these words.
+A_TEST, A_PROGRAM, A_LEAK_CHECK = "test", "program", "leak-check"
+
+
 @dataclass(frozen=True)
 class Unchecked:
     """A gap as it is found, at one place. The record has those that are alike as one `Gap`."""
@@ -75,6 +79,8 @@ class Unchecked:
     place: str | None = None
     # Its level, unless the task gives its kind another.
     level: Level = Level.SAID
+    # It is not denied if another shard has shown this.
+    unless: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,3 +91,4 @@ class Gap:
     level: Level
     # How many places it stands for.
     count: int = 1
+    unless: str | None = None

@@ -12,7 +12,7 @@ from sanmatrix.errors import some
 from sanmatrix.facts import coverage, uses
 from sanmatrix.facts.coverage import Coverage
 from sanmatrix.facts.extras import Execution, Rejection, TestRun
-from sanmatrix.facts.gaps import GapKind, Unchecked
+from sanmatrix.facts.gaps import A_LEAK_CHECK, A_PROGRAM, A_TEST, GapKind, Unchecked
 from sanmatrix.facts.uses import Uses
 from sanmatrix.judge import controls, endurance, gaps, known, programs, proofs, steps
 from sanmatrix.judge.attempts import (
@@ -146,10 +146,12 @@ def weigh(attempt: Attempt, expected: Expected, excuses: Excuses) -> Weighed:
     )
 
 
-def _only_rejections_passed(cases: Iterable[Case]) -> bool:
-    passes = [case.facts for case in cases if case.status.is_evidence]
-    ran = any(isinstance(facts, Execution) for facts in passes)
-    return not ran and any(isinstance(facts, Rejection) for facts in passes)
+def _one_passed(cases: Iterable[Case], sort: type) -> bool:
+    return any(case.status.is_evidence and isinstance(case.facts, sort) for case in cases)
+
+
+def _only_rejections_passed(cases: Sequence[Case]) -> bool:
+    return _one_passed(cases, Rejection) and not _one_passed(cases, Execution)
 
 
 def of_any_part(record: Record, *, halted: bool) -> Iterator[Reason]:
@@ -277,20 +279,21 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
     given, shown = list(_of_the_run(expected, weighed)), record.controls
     if lost := sorted({*expected.controls} - {each.id for each in weighed}):
         given += [] if halts or record.unfinished else [_error(f"{some(lost)} did not finish")]
+    has = {A_PROGRAM: _one_passed(cases, Execution)}
     if terms := expected.terms:
         inventory, red = total(w.inventory for w in weighed), {c.id for c in cases if c.is_red}
         found += gaps.in_inventory(inventory, terms, excuses, red)
         if terms.sanitizer.tools and expected.min_coverage and not record.coverage:
             given.append(_error(_NOTHING_MEASURED))
-        with_programs = {each.id for each in weighed if each.ran_a_program}
-        untested = list(
-            steps.tests_ran(cases, with_programs, sanitized=bool(terms.sanitizer.tools))
-        )
+        has[A_LEAK_CHECK] = gaps.checked_leaks(p for p in inventory.processes if p[0] not in red)
+        has[A_TEST] = steps.ran_a_test(cases, {each.id for each in weighed if each.ran_a_program})
+        sanitized = bool(terms.sanitizer.tools)
+        untested = [] if has[A_TEST] else list(steps.without_a_test(cases, sanitized=sanitized))
         shown = [*shown, *(each for each in untested if isinstance(each, Case))]
         found += (each for each in untested if isinstance(each, Unchecked))
     if _only_rejections_passed(cases):
         what = "only compile-fail cases passed"
-        found.append(Unchecked(GapKind.NOT_RUN, what, "any program at run time"))
+        found.append(Unchecked(GapKind.NOT_RUN, what, "any program at run time", unless=A_PROGRAM))
     matched: dict[str, bool] = {}
     if expected.cases and not halts:
         stale, matched = known.review(excuses.known, record, expected)
@@ -300,6 +303,7 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         found += [] if in_one_process else [Unchecked(GapKind.SUPPRESSED, cure)]
     record = replace(record, controls=shown, gaps=gaps.settle(found, excuses))
     record = replace(record, known_matched=matched, left=record.left if record.is_a_part else [])
+    record = replace(record, shown=[name for name in has if has[name] and record.is_a_part])
     reasons = reasons_of(record, given, bool(halts))
     status = status_for(reasons)
     if status is CellStatus.ERROR and halts and all(each.inapplicable for each in halts):

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sanmatrix.errors import some
-from sanmatrix.facts.gaps import Gap, GapKind, Level, Unchecked
+from sanmatrix.facts.gaps import A_LEAK_CHECK, Gap, GapKind, Level, Unchecked
 from sanmatrix.facts.units import Process, signal_name
 from sanmatrix.judge import code
 from sanmatrix.judge.expected import Excuses, Terms
@@ -117,6 +117,10 @@ def _of_one(
     yield from _set_by_itself(process, terms)
 
 
+def checked_leaks(processes: Iterable[tuple[str, Process]]) -> bool:
+    return any(process.checked_leaks or process.died for _, process in processes)
+
+
 def of_processes(
     processes: Sequence[tuple[str, Process]], terms: Terms, vouched: Collection[str]
 ) -> Iterator[Unchecked]:
@@ -126,7 +130,7 @@ def of_processes(
     for case, process in processes:
         if process.own or not process.witnessed:
             programs.setdefault((case, process.program), []).append(process)
-    checked = any(process.checked_leaks or process.died for _, process in processes)
+    checked = checked_leaks(processes)
     level = Level.DENIED if sanitizer.having(Trait.ONLY_LEAKS) and not checked else Level.SAID
     checks = options.is_on(terms.options["detect_leaks"]) and not _wraps(terms)
     leaks = level if checks else None
@@ -141,7 +145,10 @@ def of_processes(
             for each in dict.fromkeys(found):
                 hits.setdefault(each, []).append(process)
         for (kind, what, level), hit in hits.items():
-            yield Unchecked(kind, what, _place(case, hit, every), level)
+            unless = (
+                A_LEAK_CHECK if (kind, level) == (GapKind.NO_LEAK_CHECK, Level.DENIED) else None
+            )
+            yield Unchecked(kind, what, _place(case, hit, every), level, unless)
 
 
 def _suppressed(
@@ -203,9 +210,14 @@ def _level(found: Unchecked, excuses: Excuses) -> Level:
 
 def settle(found: Iterable[Unchecked], excuses: Excuses) -> list[Gap]:
     """Return the gaps with their levels, and like ones as one."""
-    alike: dict[tuple[GapKind, str, Level], set[str]] = {}
+    alike: dict[tuple[GapKind, str, Level, str | None], set[str]] = {}
     for each in found:
-        places = alike.setdefault((each.kind, each.what, _level(each, excuses)), set())
+        level = _level(each, excuses)
+        # Another shard lifts only our own denial of a gap that the whole cell would still have.
+        asked = each.level is _level(replace(each, level=Level.SAID), excuses) is Level.DENIED
+        places = alike.setdefault(
+            (each.kind, each.what, level, None if asked else each.unless), set()
+        )
         places.update([each.place] if each.place else [])
     return [
         Gap(
@@ -213,6 +225,7 @@ def settle(found: Iterable[Unchecked], excuses: Excuses) -> list[Gap]:
             message=f"{some(sorted(places), 3)}: {what}" if places else what,
             level=level,
             count=len(places) or 1,
+            unless=unless,
         )
-        for (kind, what, level), places in alike.items()
+        for (kind, what, level, unless), places in alike.items()
     ]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from sanmatrix.facts import CellId, Shard, coverage, uses
 from sanmatrix.facts.coverage import Coverage
-from sanmatrix.facts.gaps import Gap
+from sanmatrix.facts.gaps import A_TEST, Gap, Level
 from sanmatrix.judge.cell import (
     Reason,
     briefs_of,
@@ -20,6 +20,7 @@ from sanmatrix.judge.cell import (
     reasons_of,
     status_for,
 )
+from sanmatrix.judge.steps import TESTS_RAN
 from sanmatrix.judge.verdict import Case, CellStatus, Record
 
 _WHOLE = Shard(1, 1)
@@ -62,6 +63,25 @@ class Merged:
     @property
     def gaps(self) -> list[Gap]:
         return list(dict.fromkeys(gap for record in self.records for gap in record.gaps))
+
+
+def _beside(record: Record, every: Sequence[Record]) -> Record:
+    """Return a shard's record without its lack of what all copies of another shard have shown."""
+    total = (record.shard or _WHOLE).total
+    split = [each for each in every if each.shard and each.shard.total == total > 1]
+    shown: set[str] = set()
+    for shard in {each.shard for each in split}:
+        shown |= set.intersection(*({*each.shown} for each in split if each.shard == shard))
+    lifted = [gap for gap in record.denied if gap.unless in shown]
+    after = replace(
+        record,
+        controls=[c for c in record.controls if not (c.id == TESTS_RAN and A_TEST in shown)],
+        gaps=[replace(gap, level=Level.SAID) if gap in lifted else gap for gap in record.gaps],
+    )
+    was, now = ({r.text for r in of_any_part(each, halted=False)} for each in (record, after))
+    left = [text for text in record.reasons if text not in was - now]
+    mended = record.status is CellStatus.ERROR and record.reasons and not left
+    return replace(after, reasons=left, status=CellStatus.PASSED if mended else record.status)
 
 
 def _of_one(record: Record) -> list[Reason]:
@@ -127,6 +147,7 @@ def _across(parts: Sequence[Sequence[Record]], *, otherwise_green: bool) -> list
 
 def merge(cell: CellId, records: Sequence[Record], planned: Sequence[Shard | None] = ()) -> Merged:
     """`planned` lists the parts that a plan demands; None stands for the whole cell."""
+    records = [_beside(record, records) for record in records]
     found = [reason for record in records for reason in _of_one(record)]
     skipped = [record for record in records if record.status is CellStatus.SKIPPED]
     splits: dict[int, dict[int, list[Record]]] = collections.defaultdict(dict)

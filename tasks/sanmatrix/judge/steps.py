@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import collections
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from sanmatrix.cases.names import OF_STEP, among
 from sanmatrix.errors import some
 from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import StepRun, TestRun
-from sanmatrix.facts.gaps import GapKind, Unchecked
+from sanmatrix.facts.gaps import A_TEST, GapKind, Unchecked
 from sanmatrix.judge import known, runs
 from sanmatrix.judge.attempts import Result, StepAttempt, Test
 from sanmatrix.judge.expected import Excuses
@@ -189,18 +189,23 @@ def weigh(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     yield from (runs.worst(every, counted=bool(step.earlier)) for every in by_id.values())
 
 
-def tests_ran(
-    cases: Sequence[Case], with_programs: Collection[str], *, sanitized: bool
-) -> Iterator[Case | Unchecked]:
-    """Fail a control if a step ran no test, and no other step shows that it ran any."""
-    counts = {case.id: case.facts.tests for case in cases if isinstance(case.facts, StepRun)}
-    unread = (name for name, count in counts.items() if count is None)
-    shown = any(counts.values()) or any(name in with_programs for name in unread)
-    if shown or not counts or any(case.findings for case in cases if case.fails):
+# The control that is missed where no test ran.
+TESTS_RAN = "evidence/tests"
+
+
+def ran_a_test(cases: Iterable[Case], with_programs: Collection[str]) -> bool:
+    counts = ((case.id, case.facts.tests) for case in cases if isinstance(case.facts, StepRun))
+    return any(name in with_programs if count is None else count for name, count in counts)
+
+
+def without_a_test(cases: Sequence[Case], *, sanitized: bool) -> Iterator[Case | Unchecked]:
+    """No step shows that it ran a test. Fail a control if one says that it ran none."""
+    counts = [case.facts.tests for case in cases if isinstance(case.facts, StepRun)]
+    if not counts or any(case.findings for case in cases if case.fails):
         return
-    if 0 in counts.values():
+    if 0 in counts:
         message = "the test runner says that it ran no tests, or all are skipped"
-        yield Case(id="evidence/tests", status=Status.MISSED, message=message)
+        yield Case(id=TESTS_RAN, status=Status.MISSED, message=message)
     elif not sanitized:
         what = "no summary of a known test runner shows it"
-        yield Unchecked(GapKind.NO_TESTS, what, "that any test ran")
+        yield Unchecked(GapKind.NO_TESTS, what, "that any test ran", unless=A_TEST)

@@ -196,6 +196,8 @@ class Record:
     # What a shard applied the entries of `cases` to, and the tests that it left to other shards.
     uses: Uses = field(default_factory=dict)
     left: list[str] = field(default_factory=list)
+    # What a shard has shown for the others too.
+    shown: list[str] = field(default_factory=list)
     emulated: bool = False
     facts: Facts | None = None
 

@@ -113,6 +113,7 @@ class StoredGap(msgspec.Struct, kw_only=True):
     message: str
     level: Literal["denied", "said", "allowed"]
     count: int = 1
+    unless: str | None = None
 
 
 class StoredFunction(msgspec.Struct, kw_only=True):
@@ -156,6 +157,7 @@ class StoredRecord(msgspec.Struct, kw_only=True):
     minimum: int | None = None
     known_matched: dict[str, bool] = {}
     dealt: str | None = None
+    shown: list[str] = []
     uses: dict[str, list[Literal["exact", "loose"]]] = {}
     left: Texts = []
     extra: dict[str, Any] = {}
