@@ -349,6 +349,11 @@ LACKS = {
         [b.step(RAN, SKIPPED)],
         {"terms": b.terms()},
     ),
+    "all tests of one shard are skipped, and a step without a test is denied": (
+        [b.step(RAN), b.step(SKIPPED)],
+        [b.step(RAN, SKIPPED)],
+        {"terms": b.terms(), "deny": ["no-tests"]},
+    ),
     "one shard has only compile-fail cases": (
         [b.program(), b.rejection(id="b.c")],
         None,
@@ -385,6 +390,20 @@ def test_what_one_copy_of_each_shard_lacks_stays_an_error(name):
     (has, lacks), _, keys = LACKS[name]
     parts = [b.part(1, replace(lacks, id=has.id), **keys), b.part(2, lacks, **keys)]
     assert b.merged(*parts).state == b.merged(b.part(1, has, **keys), *parts).state == "error"
+
+
+def test_a_shard_with_none_of_a_steps_tests_calls_no_entry_stale():
+    planted = {"found": [(FREED, "t0", True)], "expectations": {"t0": PLANTED}}
+    step, keys = b.step(b.reported("t0", "failed"), **planted), {"known": [b.known(LEAK)]}
+    parts = b.part(1, step, **keys), b.part(2, b.step(left=["step-1::t0"]), **keys)
+    assert b.merged(*parts).state == b.judged(step, **keys).status == "passed"
+
+
+@pytest.mark.parametrize("case", [None, "step-1", "step-*", "step-1::t0"])
+def test_an_entry_is_stale_once_a_test_of_its_step_has_run_without_it(case):
+    keys = {"known": [b.known(LEAK, case=case)]}
+    parts = b.part(1, b.step(RAN), **keys), b.part(2, b.step(OTHER, left=["step-1::t0"]), **keys)
+    assert b.merged(*parts).state == b.judged(b.step(RAN, OTHER), **keys).status == "failed"
 
 
 def test_another_shard_does_not_lift_what_the_task_denies():

@@ -79,7 +79,7 @@ class Unchecked:
     place: str | None = None
     # Its level, unless the task gives its kind another.
     level: Level = Level.SAID
-    # It is not denied if another shard has shown this.
+    # It is not denied if another shard has shown this, or has run a test of this step.
     unless: str | None = None
 
 

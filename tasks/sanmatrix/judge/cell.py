@@ -11,7 +11,7 @@ from sanmatrix import files
 from sanmatrix.errors import some
 from sanmatrix.facts import coverage, uses
 from sanmatrix.facts.coverage import Coverage
-from sanmatrix.facts.extras import Execution, Rejection, TestRun
+from sanmatrix.facts.extras import Execution, Rejection, StepRun, TestRun
 from sanmatrix.facts.gaps import A_LEAK_CHECK, A_PROGRAM, A_TEST, GapKind, Unchecked
 from sanmatrix.facts.uses import Uses
 from sanmatrix.judge import controls, endurance, gaps, known, programs, proofs, steps
@@ -279,7 +279,8 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
     given, shown = list(_of_the_run(expected, weighed)), record.controls
     if lost := sorted({*expected.controls} - {each.id for each in weighed}):
         given += [] if halts or record.unfinished else [_error(f"{some(lost)} did not finish")]
-    has = {A_PROGRAM: _one_passed(cases, Execution)}
+    has = {c.id: bool(c.facts.tests) for c in cases if isinstance(c.facts, StepRun)}
+    has[A_PROGRAM] = _one_passed(cases, Execution)
     if terms := expected.terms:
         inventory, red = total(w.inventory for w in weighed), {c.id for c in cases if c.is_red}
         found += gaps.in_inventory(inventory, terms, excuses, red)
@@ -301,6 +302,7 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
     for cure, in_one_process in known.too_wide(excuses.known, cases):
         given += [Reason(CellStatus.FAILED, cure)] if in_one_process else []
         found += [] if in_one_process else [Unchecked(GapKind.SUPPRESSED, cure)]
+    found = found if record.is_a_part else [replace(gap, unless=None) for gap in found]
     record = replace(record, controls=shown, gaps=gaps.settle(found, excuses))
     record = replace(record, known_matched=matched, left=record.left if record.is_a_part else [])
     record = replace(record, shown=[name for name in has if has[name] and record.is_a_part])

@@ -79,13 +79,15 @@ def review(
     every_id = expected.every or _possible_ids(known, record, expected)
     exists, narrowed = among(every_id), expected.narrowed
     named = Patterns((entry.case for entry in known if entry.case), exists).named(every_id)
+    # A step that has tests ran through those, in whichever shard they are.
+    split = {name.partition(OF_STEP)[0] for name in (*done, *record.left) if OF_STEP in name}
     for entry in (each for each in resolved(known, exists) if not each.flaky):
         covered = named.get(entry.case, ()) if entry.case else every_id
         here = [done[case] for case in covered if case in done]
         matched = any(_accepts(entry, case.id, f) for case in here for f in case.findings)
         # Whatever broke a case off may have come before the known finding.
         matched |= any(map(_broke_off, here))
-        ran = any(map(_ran_to_the_end, here))
+        ran = any(_ran_to_the_end(case) for case in here if case.id not in split)
         # No shard knows whether another has a test, so each says whether it has it itself.
         of_a_test = record.is_a_part and OF_STEP in (entry.case or "")
         if len(here) < len(covered) or of_a_test:

@@ -161,7 +161,7 @@ def _once(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     own = replace(own, message=own.message or command, findings=loose)
     own = replace(own, replay=step.replay, rerun=step.rerun, files=step.files)
     if own.status is Status.SKIPPED:
-        yield Unchecked(GapKind.NO_TESTS, own.message, step.id)
+        yield Unchecked(GapKind.NO_TESTS, own.message, step.id, unless=step.id)
     fatal = [f for f in seen.findings if f.known and f.identity in seen.fatal]
     for finding in fatal:
         what = f"what follows the known {finding.kind} at {finding.place}"
