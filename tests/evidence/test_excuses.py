@@ -181,12 +181,16 @@ def test_what_a_source_switches_off_or_overrules_is_a_gap(project):
     project.write("t/safe.c", fortified + "int main(void) { return !strcpy(to, from)[0]; }")
     project.write("t/talks.c", "#define NDEBUG\n// No assert(x) is here.\nint main(void) {}")
     project.write("t/twice.c.expected", "1\n")
+    project.write("config.h", "#ifndef CHECKED\n#define NDEBUG 1\n#endif\n")
+    asserting = '#include "../config.h"\n#include <assert.h>\nint main(void) { assert(1); }'
+    project.write("t/configured.c", asserting)
+    project.write("t/checked.c", f"#define CHECKED\n{asserting}")
     project.programs("expect.stdout = '// prints (.*)'", opt="O1")
     places = [(gap.kind, gap.message.partition(":")[0]) for gap in project.run().gaps]
     assert sorted(places) == [
         ("output-not-compared", "t/twice.c"),
+        ("weakened", "t/configured.c, t/mute.c"),
         ("weakened", "t/early.c"),
-        ("weakened", "t/mute.c"),
         ("weakened", "t/safe.c"),
     ]
 
@@ -196,3 +200,22 @@ def test_a_plain_program_that_ran_and_was_deleted_is_a_gap(project):
     steps = [["sh", "-c", "{dir}/t && {clang} t.c -o plain && ./plain && rm plain"]]
     project.command("$CC t.c -o {dir}/t", steps=steps)
     assert gaps(project.run())["unchecked-code"].endswith("could be read: plain")
+
+
+def test_a_plain_program_that_was_replaced_or_lies_outside_the_root_is_a_gap(project, tmp_path):
+    project.write("t.c", "int main(int n, char **v) { return !v[n - 1]; }")
+    plain = "{clang} t.c -o"
+    script = f"{plain} t; ./t; $CC t.c -o t; ./t; {plain} {tmp_path}/far; {tmp_path}/far"
+    project.command("true", steps=[["sh", "-ec", script]])
+    said = gaps(project.run())["unchecked-code"]
+    assert "replaced these programs before they could be read: t" in said
+    assert "far: built without ASan" in said
+
+
+def test_a_test_whose_exit_code_a_loop_loses_is_a_gap_and_a_tool_that_also_fails_is_none(project):
+    project.write("t.c", "int main(int n, char **v) { return v[n - 1][0] == 'x'; }")
+    loop = "for each in './bad x' './tool x' ./tool; do $each; done"
+    project.command("$CC t.c -o bad; cp bad tool", steps=[["sh", "-c", loop]])
+    record = project.run()
+    assert (record.status, [gap.kind for gap in record.gaps]) == ("passed", ["not-judged"])
+    assert gaps(record)["not-judged"].startswith("bad in step-1: it ended with an exit code of")

@@ -1,4 +1,4 @@
-"""Finds the attributes with which C and C++ switch a sanitizer off for a function.
+"""Finds the attributes with which C and C++ switch a sanitizer off, and idle assertions.
 
 They mostly stand behind macros and `#if`, so the preprocessor is asked. That takes time, and is
 done only for a file that could have one.
@@ -16,7 +16,9 @@ from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.sanitizers.table import HIDING
 from sanmatrix.workspace import Workspace
 
-MENTION = re.compile(rb"no_sanitize|disable_sanitizer_instrumentation|no_address_safety_analysis")
+MENTION = re.compile(
+    rb"no_sanitize|disable_sanitizer_instrumentation|no_address_safety_analysis|define NDEBUG"
+)
 _ATTRIBUTE = re.compile(
     r"(?:__attribute__ ?\(\(|\[\[)[^;{}]*?\b_*(no_sanitize_* ?\([^)]*\)|no_sanitize_[a-z]+"
     r"|disable_sanitizer_instrumentation|no_address_safety_analysis)"
@@ -35,47 +37,45 @@ def without_outputs(flags: Sequence[str]) -> list[str]:
     ]
 
 
-def _find(
+def _preprocessed(
     target: Target, source: Path, flags: Sequence[str], cwd: Path, space: Workspace
-) -> tuple[tuple[str, str], ...]:
-    """Each place, outside the system's headers, with its attribute. That is empty if unknown."""
+) -> tuple[tuple[tuple[str, str], ...], bool]:
+    """Return each attribute with its place, and whether NDEBUG was defined for <assert.h>.
+
+    The system's headers are left out. An attribute is empty if it is unknown.
+    """
     unknown = ((files.relative(source, space.root), ""),)
     if not cwd.is_dir():
-        return unknown
+        return unknown, False
     argv = [str(target.tools.llvm.tool("clang")), *target.compile_flags(without_outputs(flags))]
-    argv += ["-w", "-E", str(source)]
+    argv += ["-w", "-E", "-dD", str(source)]
     done = process.run(argv, cwd=cwd, env=space.env, timeout=600, output_limit=1 << 30)
     found: dict[tuple[str, str], None] = {}
-    file, line = "", 0
+    file, line, defined, idle = "", 0, False, False
     for text in files.lines(done.stdout):
         line += 1
         if marker := _LINE_MARKER.match(text):
             file, line = "" if "3" in marker[3].split() else marker[2], int(marker[1]) - 1
+        elif text.startswith("#"):
+            defined = text[1] == "d" if text.split()[1:2] == ["NDEBUG"] else defined
+            idle = defined if text.startswith("#define assert(") else idle
         elif file and ("sanitize" in text or "safety" in text):
             place = f"{files.relative(cwd / file, space.root)}:{line}"
             found |= {(place, attribute): None for attribute in _ATTRIBUTE.findall(text)}
-    return tuple(found) + (() if done.ok else unknown)
-
-
-def _has_idle_asserts(source: Path, flags: Sequence[str]) -> bool:
-    """Whether it or its flags define NDEBUG, and so remove assertions that it has."""
-    said = re.findall(r"(?:^| )-([DU]) ?NDEBUG\b", " ".join(flags))
-    if said[-1:] != ["D"] and not files.find_all(source, rb"(?m)^#define NDEBUG\b"):
-        return False
-    asserts = files.find_all(source, rb"(?s)//[^\n]*|/\*.*?\*/|(\bassert\s*\()")
-    return any(asserts) and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")
+    return tuple(found) + (() if done.ok else unknown), idle
 
 
 def unit(
     target: Target, space: Workspace, source: Path, flags: Sequence[str], cwd: Path, suspect: bool
 ) -> Unit:
     """The unit of a source in C or C++. It is `suspect` if it or a header has a `MENTION`."""
+    defines = re.findall(r"(?:^| )-([DU]) ?NDEBUG\b", " ".join(flags))[-1:] == ["D"]
+    defines = defines and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")
+    off, idle = _preprocessed(target, source, flags, cwd, space) if suspect else ((), defines)
+    asserts = files.find_all(source, rb"(?s)//[^\n]*|/\*.*?\*/|(\bassert\s*\()") if idle else ()
+    name, origin = files.relative(source, space.root), Origin.SOURCE
     return Unit(
-        name=files.relative(source, space.root),
-        origin=Origin.SOURCE,
-        flags=tuple(flags),
-        idle_asserts=_has_idle_asserts(source, flags),
-        switched_off=_find(target, source, flags, cwd, space) if suspect else (),
+        name=name, origin=origin, flags=tuple(flags), idle_asserts=any(asserts), switched_off=off
     )
 
 

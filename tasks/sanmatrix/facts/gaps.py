@@ -50,7 +50,10 @@ CURES = {
     GapKind.NO_TESTS: "Let the step run tests, or move it to `setup`.",
     GapKind.CUT_SHORT: "Let it run to its end, or `allow` this gap if a test stops it on purpose.",
     GapKind.HANDLED_FAULT: "Mend the fault, or `allow` this gap if it is caused on purpose.",
-    GapKind.NOT_JUDGED: "Give `compile-fail` its text, and run tests in `steps`, not in `setup`.",
+    GapKind.NOT_JUDGED: (
+        "Give `compile-fail` its text, run tests in `steps` and not in `setup`, and let a step "
+        "fail when one of its tests does."
+    ),
     GapKind.UNWATCHED: "Run it on Linux, linked dynamically, and with no sandbox of its own.",
     GapKind.MAYBE_STALE: "Build into {dir} with the provisioned LLVM, or rebuild all (make -B).",
     GapKind.NOT_MEASURED: "Measure it in a longer run or another cell.",
@@ -67,7 +70,8 @@ class Level(str, Enum):
 
 
 # What one case can show for its whole cell, and so one shard for all. Records hold these words.
-A_TEST, A_PROGRAM, A_LEAK_CHECK = "test", "program", "leak-check"
+# A gap waits for one in its `unless`, and a control that was missed in its id.
+A_TEST, A_PROGRAM, A_LEAK_CHECK = "evidence/tests", "program", "leak-check"
 
 
 @dataclass(frozen=True)

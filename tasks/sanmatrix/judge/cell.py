@@ -276,21 +276,23 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
     record = so_far(expected, weighed)
     halts = [each.whole for each in weighed if isinstance(each.whole, Halt)]
     cases, found = record.cases, [gap for each in weighed for gap in each.gaps]
-    given, shown = list(_of_the_run(expected, weighed)), record.controls
+    given, checks = list(_of_the_run(expected, weighed)), record.controls
     if lost := sorted({*expected.controls} - {each.id for each in weighed}):
         given += [] if halts or record.unfinished else [_error(f"{some(lost)} did not finish")]
     has = {c.id: bool(c.facts.tests) for c in cases if isinstance(c.facts, StepRun)}
     has[A_PROGRAM] = _one_passed(cases, Execution)
     if terms := expected.terms:
         inventory, red = total(w.inventory for w in weighed), {c.id for c in cases if c.is_red}
-        found += gaps.in_inventory(inventory, terms, excuses, red)
+        # The processes of a case that has failed add nothing to that.
+        passing = tuple(each for each in inventory.processes if each[0] not in red)
+        found += gaps.in_inventory(replace(inventory, processes=passing), terms, excuses)
         if terms.sanitizer.tools and expected.min_coverage and not record.coverage:
             given.append(_error(_NOTHING_MEASURED))
-        has[A_LEAK_CHECK] = gaps.checked_leaks(p for p in inventory.processes if p[0] not in red)
+        has[A_LEAK_CHECK] = gaps.checked_leaks(passing)
         has[A_TEST] = steps.ran_a_test(cases, {each.id for each in weighed if each.ran_a_program})
         sanitized = bool(terms.sanitizer.tools)
         untested = [] if has[A_TEST] else list(steps.without_a_test(cases, sanitized=sanitized))
-        shown = [*shown, *(each for each in untested if isinstance(each, Case))]
+        checks = [*checks, *(each for each in untested if isinstance(each, Case))]
         found += (each for each in untested if isinstance(each, Unchecked))
     if _only_rejections_passed(cases):
         what = "only compile-fail cases passed"
@@ -303,7 +305,7 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         given += [Reason(CellStatus.FAILED, cure)] if in_one_process else []
         found += [] if in_one_process else [Unchecked(GapKind.SUPPRESSED, cure)]
     found = found if record.is_a_part else [replace(gap, unless=None) for gap in found]
-    record = replace(record, controls=shown, gaps=gaps.settle(found, excuses))
+    record = replace(record, controls=checks, gaps=gaps.settle(found, excuses))
     record = replace(record, known_matched=matched, left=record.left if record.is_a_part else [])
     record = replace(record, shown=[name for name in has if has[name] and record.is_a_part])
     reasons = reasons_of(record, given, bool(halts))

@@ -164,16 +164,12 @@ def _suppressed(
             )
 
 
-def in_inventory(
-    inventory: Inventory, terms: Terms, excuses: Excuses, failed: Collection[str]
-) -> Iterator[Unchecked]:
-    """The processes of a case that has `failed` add nothing to that."""
+def in_inventory(inventory: Inventory, terms: Terms, excuses: Excuses) -> Iterator[Unchecked]:
     sanitizer, patterns = terms.sanitizer, excuses.uninstrumented
     in_rust = RUST in inventory.heaps
     units = (replace(unit, own_allocator=False) if in_rust else unit for unit in inventory.units)
     found = [gap for unit in units for gap in code.gaps(unit, sanitizer, terms.opt)]
-    passing = [(case, each) for case, each in inventory.processes if case not in failed]
-    found += of_processes(passing, terms, inventory.heaps)
+    found += of_processes(inventory.processes, terms, inventory.heaps)
     found += _suppressed(inventory.suppressed, terms.suppressions, sanitizer)
     if sanitizer.having(Trait.PROMISES) and not any(
         unit.language == "ir" for unit in inventory.units

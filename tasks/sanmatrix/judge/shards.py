@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from sanmatrix.facts import CellId, Shard, coverage, uses
 from sanmatrix.facts.coverage import Coverage
-from sanmatrix.facts.gaps import A_TEST, Gap, Level
+from sanmatrix.facts.gaps import Gap, Level
 from sanmatrix.judge.cell import (
     Reason,
     briefs_of,
@@ -20,7 +20,6 @@ from sanmatrix.judge.cell import (
     reasons_of,
     status_for,
 )
-from sanmatrix.judge.steps import TESTS_RAN
 from sanmatrix.judge.verdict import Case, CellStatus, Record
 
 _WHOLE = Shard(1, 1)
@@ -65,17 +64,20 @@ class Merged:
         return list(dict.fromkeys(gap for record in self.records for gap in record.gaps))
 
 
-def _beside(record: Record, every: Sequence[Record]) -> Record:
-    """Return a shard's record without its lack of what all copies of another shard have shown."""
-    total = (record.shard or _WHOLE).total
-    split = [each for each in every if each.shard and each.shard.total == total > 1]
-    shown: set[str] = set()
-    for shard in {each.shard for each in split}:
-        shown |= set.intersection(*({*each.shown} for each in split if each.shard == shard))
+def _shown(records: Iterable[Record]) -> set[str]:
+    """Return what all copies of some shard have shown."""
+    by_shard: dict[Shard | None, set[str]] = {}
+    for each in records:
+        by_shard[each.shard] = by_shard.get(each.shard, {*each.shown}) & {*each.shown}
+    return set().union(*by_shard.values())
+
+
+def _beside(record: Record, shown: Collection[str]) -> Record:
+    """Return a shard's record without its lack of what another shard has shown."""
     lifted = [gap for gap in record.denied if gap.unless in shown]
     after = replace(
         record,
-        controls=[c for c in record.controls if not (c.id == TESTS_RAN and A_TEST in shown)],
+        controls=[c for c in record.controls if not (c.is_red and c.id in shown)],
         gaps=[replace(gap, level=Level.SAID) if gap in lifted else gap for gap in record.gaps],
     )
     was, now = ({r.text for r in of_any_part(each, halted=False)} for each in (record, after))
@@ -147,7 +149,9 @@ def _across(parts: Sequence[Sequence[Record]], *, otherwise_green: bool) -> list
 
 def merge(cell: CellId, records: Sequence[Record], planned: Sequence[Shard | None] = ()) -> Merged:
     """`planned` lists the parts that a plan demands; None stands for the whole cell."""
-    records = [_beside(record, records) for record in records]
+    totals = {record.shard.total for record in records if record.shard}
+    shown = {n: _shown(r for r in records if r.shard and r.shard.total == n) for n in totals}
+    records = [_beside(r, shown[r.shard.total]) if r.shard else r for r in records]
     found = [reason for record in records for reason in _of_one(record)]
     skipped = [record for record in records if record.status is CellStatus.SKIPPED]
     splits: dict[int, dict[int, list[Record]]] = collections.defaultdict(dict)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import os
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -135,6 +136,14 @@ def _with_command(sighting: Sighting) -> Finding:
     return replace(sighting.finding, command=shlex.join(process.argv) if process else None)
 
 
+def _failed_unheeded(step: StepAttempt) -> Iterator[Unchecked]:
+    """A loop in a shell keeps only its last exit code. A tool under test also succeeds at times."""
+    own = [p for p in step.seen.processes if p.own and not (p.forked or p.replaced or p.died)]
+    for program in sorted({p.program for p in own} - {p.program for p in own if (p.code or 0) < 1}):
+        what = "it ended with an exit code of failure each time, and the step passed over that"
+        yield Unchecked(GapKind.NOT_JUDGED, what, f"{os.path.basename(program)} in {step.id}")
+
+
 def _once(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     by_name, seen = _by_name(step.tests), step.seen
     ids = [step.id, *(f"{step.id}{OF_STEP}{name}" for name in by_name), *step.others]
@@ -162,6 +171,7 @@ def _once(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     own = replace(own, replay=step.replay, rerun=step.rerun, files=step.files)
     if own.status is Status.SKIPPED:
         yield Unchecked(GapKind.NO_TESTS, own.message, step.id, unless=step.id)
+    yield from () if own.is_red or step.tests else _failed_unheeded(step)
     fatal = [f for f in seen.findings if f.known and f.identity in seen.fatal]
     for finding in fatal:
         what = f"what follows the known {finding.kind} at {finding.place}"
@@ -189,10 +199,6 @@ def weigh(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     yield from (runs.worst(every, counted=bool(step.earlier)) for every in by_id.values())
 
 
-# The control that is missed where no test ran.
-TESTS_RAN = "evidence/tests"
-
-
 def ran_a_test(cases: Iterable[Case], with_programs: Collection[str]) -> bool:
     counts = ((case.id, case.facts.tests) for case in cases if isinstance(case.facts, StepRun))
     return any(name in with_programs if count is None else count for name, count in counts)
@@ -205,7 +211,7 @@ def without_a_test(cases: Sequence[Case], *, sanitized: bool) -> Iterator[Case |
         return
     if 0 in counts:
         message = "the test runner says that it ran no tests, or all are skipped"
-        yield Case(id=TESTS_RAN, status=Status.MISSED, message=message)
+        yield Case(id=A_TEST, status=Status.MISSED, message=message)
     elif not sanitized:
         what = "no summary of a known test runner shows it"
         yield Unchecked(GapKind.NO_TESTS, what, "that any test ran", unless=A_TEST)

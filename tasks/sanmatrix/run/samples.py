@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sanmatrix import files, process
+from sanmatrix import files, freshness, process
 from sanmatrix.compile import opt_outs, stamps
 from sanmatrix.compile.build import BUILD_TIMEOUT
 from sanmatrix.compile.contents import Contents
@@ -48,14 +48,14 @@ class Sample:
     binaries: tuple[Binary, ...] = ()
     # The processes of the project that the cell's tools watched.
     processes: tuple[Process, ...] = ()
-    # The project's programs that were deleted before they could be read.
+    # The project's programs that were deleted or replaced before they could be read.
     lost: tuple[str, ...] = ()
     # Whether a sanitizer wrote a log.
     logged: bool = False
 
 
 def _is_the_projects(build: OwnBuild, path: Path, name: Path) -> bool:
-    """By where it lies, or by a cell's tag. Any other is the system's, or unknown."""
+    """By where it lies, by its age, or by a cell's tag. Any other is the system's, or unknown."""
     root, work, ours = build.space.root, build.folder, build.target.tools.store.folder / "tools"
     where = Path(os.path.realpath(name))
     if where.is_relative_to(work):
@@ -63,7 +63,7 @@ def _is_the_projects(build: OwnBuild, path: Path, name: Path) -> bool:
         return not any(where.is_relative_to(work / "target" / p) for p in ("debug", "release"))
     if where.is_relative_to(ours) or where.is_relative_to(build.wrapper.folder):
         return False
-    if where.is_relative_to(root):
+    if where.is_relative_to(root) or freshness.written_since(path, build.wrapper.began):
         between = (each for each in where.parents if not root.is_relative_to(each))
         if not any((folder / "pyvenv.cfg").exists() for folder in between):
             return True
@@ -127,7 +127,8 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
         lost=tuple(
             _shown(build, each.program)
             for each in (tests if build.target.sanitizer.instrumenting else own)
-            if each.witnessed and each.program not in kept and not os.path.exists(each.program)
+            if each.witnessed
+            and not (each.sanitized if each.program in kept else os.path.exists(each.program))
         ),
         logged=launch.logs.is_dir() and any(launch.logs.iterdir()),
     )

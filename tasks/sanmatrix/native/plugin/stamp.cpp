@@ -37,7 +37,7 @@ std::string unescaped(StringRef Text) {
 
 bool mayOptOut(StringRef Text) {
   return Text.contains("no_sanitize") || Text.contains("disable_sanitizer_instrumentation") ||
-         Text.contains("no_address_safety_analysis");
+         Text.contains("no_address_safety_analysis") || Text.contains("define NDEBUG");
 }
 
 // The functions that it calls which may hide a finding, and the allocators that it defines.
