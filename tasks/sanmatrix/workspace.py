@@ -34,6 +34,11 @@ class Workspace:
     def root(self) -> Path:
         return self.folders.root
 
+    @property
+    def heap_notes(self) -> Path:
+        """Where the cell's processes leave what they show of heaps."""
+        return self.scratch / "heaps"
+
     def locked(self, name: str, what: str) -> contextlib.AbstractContextManager[None]:
         """Hold the project's lock of that name. `what` is what another run may be using."""
         return locks.held(self.folders.lock(name), what, self.emit)

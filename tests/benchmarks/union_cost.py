@@ -26,7 +26,10 @@ def timed(argv):
 def main():
     tools = Toolbox(Pins(), Terminal())
     source = Path(__file__).with_name("interpreter.cpp")
-    builds = {"plain": [], "union": [*plugins.union_flags(tools), *plugins.union_link_flags(tools)]}
+    builds = {
+        "plain": [],
+        "union": [*plugins.union_flags(tools), *plugins.link_flags("unionsan", tools)],
+    }
     with tempfile.TemporaryDirectory() as folder:
         for level, rounds in ROUNDS.items():
             for name, flags in builds.items():

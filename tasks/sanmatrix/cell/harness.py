@@ -328,6 +328,7 @@ class Harness:
             profiles=None if program.control else self.profiles,
             options=ACCEPTING if expected.finding and not expected.only_finding else {},
             expected=expected.finding,
+            planted=program.control,
             built_from=[unit.name for unit in (*product.units, *product.linkage.units)]
             + [program.source.path.name],
             stdin=scratch / "stdin" if expected.stdin is not None else None,

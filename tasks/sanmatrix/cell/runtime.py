@@ -41,6 +41,7 @@ def _places(cell: Cell, target: Target, space: Workspace) -> list[Path]:
 
 def build(run: AnyRun, cell: Cell) -> Runtime:
     """The library of a `runtime` cell. Raises `EvidenceError` if it is not instrumented."""
+    cell = replace(cell, heaps=run.cell.heaps)
     target = Target.of(cell, run.target.tools, coverage=run.target.coverage)
     settings = cell.settings_as(RuntimeSettings)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.cases import discovery
-from sanmatrix.cell import compilers, controls, own_build
+from sanmatrix.cell import compilers, controls, heaps, own_build
 from sanmatrix.cell.compilers import Audit
 from sanmatrix.cell.harness import Harness, Program, failure_of
 from sanmatrix.cell.journal import Work
@@ -115,6 +115,7 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
     prebuilt = journal.inventory.prebuilt if any(t.checks for t in target.sanitizer.tools) else ()
     units = tuple(unit for path in prebuilt for unit in instrumented.prebuilt(target, path, root))
     journal.add(Attempt(inventory=Inventory(units=units)))
+    journal.add(heaps.attempt(run))
     inventory, executor = journal.inventory, harness.executor
     given = list(map(str, executor.suppressions.values()))
     journal.expect(

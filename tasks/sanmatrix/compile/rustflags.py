@@ -47,7 +47,7 @@ def of_cell(target: Target, space: Workspace) -> list[str]:
     words = [f"-Copt-level={target.opt[1:]}", "-Cdebuginfo=1", "-Cstrip=none"]
     words += ["-Cforce-frame-pointers=yes", *([f"-Zsanitizer={sanitizer}"] if sanitizer else [])]
     words += ["-Zub-checks=yes"] if target.sanitizer.having(Trait.FRONT_END_CHECKS) else []
-    if target.sanitizer.having(Trait.PROMISES):
+    if target.sanitizer.having(Trait.PROMISES) or target.heaps:
         words += _observed(target, space)
     if folder := sysroot(target, space.env):
         words += ["--sysroot", str(folder)]
@@ -74,8 +74,10 @@ def _observed(target: Target, space: Workspace) -> list[str]:
     rust, llvm = target.tools.rust, target.tools.llvm
     said = process.run([rust.rustc, "-vV"], env={**space.env, **rust.env}, timeout=60).text
     if f"LLVM version: {llvm.major}." in said:
-        return [f"-Zllvm-plugins={target.plugin.path}"]
-    what = f"irsan does not see what it does, since rustc's LLVM is not {llvm.major}"
+        # rustc would inline a heap's functions before any pass sees them.
+        return [f"-Zllvm-plugins={target.plugin.path}", *["-Zinline-mir=no"] * bool(target.heaps)]
+    blind = "the described heaps do" if target.heaps else "irsan does"
+    what = f"{blind} not see what it does, since rustc's LLVM is not {llvm.major}"
     space.not_checked(GapKind.UNCHECKED_PROMISE, what, "Rust")
     return []
 

@@ -83,6 +83,7 @@ def tag(cell: Cell, target: Target) -> str:
         target.coverage,
         target.private,
         target.tools.llvm.identity,
+        *target.heaps,
     ]
     return f"{target.sanitizer.name}-{target.opt}/{files.digest(rest)[:12]}"
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from sanmatrix.compile import flags
 from sanmatrix.llvm.preparing import Recipe
 from sanmatrix.matrix import Cell, placeholders
+from sanmatrix.matrix.heaps import Heap
 from sanmatrix.native import parts, plugins
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.platforms import PLATFORMS, Platform, host_name
@@ -33,6 +34,8 @@ class Target:
     private: bool = True
     # The placeholders of its `llvm` and of the matrix's own axes.
     axes: Mapping[str, str] = field(default_factory=dict)
+    # The heaps that the task picks, whether or not the sanitizer can follow them.
+    described: tuple[Heap, ...] = ()
 
     @classmethod
     def of(cls, cell: Cell, tools: Toolbox, *, coverage: bool = False) -> Target:
@@ -46,6 +49,7 @@ class Target:
             emulated=cell.platform != host_name(),
             tools=tools,
             axes=placeholders.of_axes(cell),
+            described=cell.heaps,
         )
 
     @property
@@ -117,7 +121,10 @@ class Target:
     def first_flags(self) -> list[str]:
         has = self.sanitizer.having
         plugin = plugins.union_flags(self.tools) if has(Trait.CLANG_PLUGIN) else ()
-        seeing = plugins.irsan_flags(self.tools) if has(Trait.PROMISES) else ()
+        # irsan sees what C and C++ do, and how their functions expect to be called.
+        observed = ["-Xclang", "-default-function-attr", "-Xclang", "sanmatrix-observed"]
+        seeing = [*self.plugin.flags("irsan"), *observed] if has(Trait.PROMISES) else []
+        seeing = seeing or (self.plugin.flags("a described heap") if self.heaps else [])
         # libc++ and MSVC's library mark a vector's spare capacity without being asked.
         marks = ["-D_GLIBCXX_SANITIZE_VECTOR"] if has(Trait.CONTAINERS) else []
         return [*self._shared_flags(), *self.platform.compile_flags, *marks, *plugin, *seeing]
@@ -136,12 +143,25 @@ class Target:
     @property
     def plugin(self) -> plugins.Plugin:
         """Without a sanitizer, IR is compiled as it is."""
-        return plugins.for_ir(self.tools) if self.sanitizer.tools else plugins.Plugin(None)
+        return self.stamper if self.sanitizer.tools else plugins.Plugin(None)
 
     @property
     def stamper(self) -> plugins.Plugin:
         """The same plugin stamps the objects of a project's own build, also with no sanitizer."""
-        return plugins.for_ir(self.tools)
+        return plugins.for_heaps(self.tools, self.heaps)
+
+    @property
+    def pool_flags(self) -> list[str]:
+        """With these, the plugin looks for an allocator that is not described."""
+        return self.plugin.flags() if self._sees_heaps else []
+
+    @property
+    def _sees_heaps(self) -> bool:
+        return self.watched and bool(self.sanitizer.having(Trait.ADDRESSES))
+
+    @property
+    def heaps(self) -> tuple[Heap, ...]:
+        return self.described if self._sees_heaps else ()
 
     def recipe(self, own: Sequence[str]) -> Recipe:
         """What is done to IR before clang gets it with the task's `own` flags."""
@@ -171,13 +191,14 @@ class Target:
     @property
     def link_flags(self) -> list[str]:
         has = self.sanitizer.having
-        ours = plugins.union_link_flags(self.tools) if has(Trait.CLANG_PLUGIN) else []
+        ours = plugins.link_flags("unionsan", self.tools) if has(Trait.CLANG_PLUGIN) else []
         if has(Trait.PROMISES):
-            loading = plugins.irsan_flags(self.tools)[:1]
+            loading = plugins.for_ir(self.tools).flags("irsan")
             ours = [f"-Wl,{parts.provision('ir-irsan', self.tools, loading)}"]
         if has(Trait.FRONT_END_CHECKS):
             machine = self.tools.emulator.flags if self.emulated else []
             ours.append(f"-Wl,{parts.provision('ir-runtime', self.tools, machine)}")
+        ours += plugins.link_flags("heaps", self.tools) if self.heaps else []
         ours += [] if self.emulated else self.tools.llvm.library_flags
         if self.watched and self.uses_lld:
             ours += [flag for tool in self.sanitizer.tools for flag in tool.link_flags]

@@ -89,6 +89,27 @@ class Stack:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Count:
+    """How often an object's count rose and fell within some calls, and whether they made it."""
+
+    calls: str
+    rises: int
+    falls: int
+    allocates: bool = False
+    within: tuple[Count, ...] = ()
+
+    @property
+    def balances(self) -> bool:
+        """A count starts at 0 or at 1, so the calls that made the object never do."""
+        return self.rises == self.falls and not self.allocates
+
+    def __str__(self) -> str:
+        is_new = self.allocates and not (self.rises or self.falls)
+        both = f" (+{self.rises} -{self.falls})" if self.rises and self.falls else ""
+        return f"{'new' if is_new else f'{self.rises - self.falls:+}'} {self.calls}{both}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Excerpt:
     """The source around `line`, from the line `first` on."""
 
@@ -144,6 +165,7 @@ class Finding:
     access: str = ""
     stacks: tuple[Stack, ...] = ()
     excerpt: Excerpt | None = None
+    history: tuple[Count, ...] = ()
     # The findings about one object share it.
     root: str | None = None
     cure: str | None = None

@@ -35,8 +35,8 @@ CURES = {
         "Leave it out of sanitized builds, or compare opt levels with `same_output_as`."
     ),
     GapKind.OWN_ALLOCATOR: (
-        "Use the system's allocator in sanitized builds, or annotate yours and show that with a "
-        "control."
+        "Describe it in [heaps.*], use the system's allocator in sanitized builds, or annotate "
+        "yours and show that with a control."
     ),
     GapKind.NO_LEAK_CHECK: (
         "End by returning from main or by exit, with leak detection on. If a test kills the "

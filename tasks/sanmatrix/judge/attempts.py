@@ -16,6 +16,7 @@ from sanmatrix.facts.uses import Uses
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.judge.probe_lines import ProbeLines
 from sanmatrix.judge.stale import Today
+from sanmatrix.matrix.heaps import Heap
 from sanmatrix.process import Finished
 from sanmatrix.run.launch import Expectation, Observation
 from sanmatrix.sanitizers.table import Tool
@@ -179,6 +180,21 @@ class OwnBuildAttempt(Attempt):
     # These count only if the programs are the cell's own, and have its checks.
     units: tuple[Unit, ...]
     unread: tuple[Unchecked, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeapsAttempt(Attempt):
+    """What the cell's processes have shown of heaps."""
+
+    heaps: Sequence[Heap]
+    # Whether they can be followed on this platform, and whether the task asks for collections.
+    followed: bool = True
+    forces: bool = False
+    # Each is a heap's name and then words, such as "found 2" for its third role, or a control.
+    noted: Collection[str] = ()
+    caught: Collection[str] = ()
+    # A first description of each function that hands out pieces of a larger block.
+    pools: Sequence[str] = ()
 
 
 class Result(str, Enum):

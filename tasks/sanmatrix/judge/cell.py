@@ -14,7 +14,7 @@ from sanmatrix.facts.coverage import Coverage
 from sanmatrix.facts.extras import Execution, Rejection, StepRun, TestRun
 from sanmatrix.facts.gaps import A_LEAK_CHECK, A_PROGRAM, A_TEST, GapKind, Unchecked
 from sanmatrix.facts.uses import Uses
-from sanmatrix.judge import controls, endurance, gaps, known, programs, proofs, steps
+from sanmatrix.judge import controls, endurance, gaps, heaps, known, programs, proofs, steps
 from sanmatrix.judge.attempts import (
     Acceptance,
     Attempt,
@@ -23,6 +23,7 @@ from sanmatrix.judge.attempts import (
     Generation,
     GrowthAttempt,
     Halt,
+    HeapsAttempt,
     Inapplicable,
     Inspection,
     Measurement,
@@ -41,6 +42,7 @@ from sanmatrix.judge.verdict import Case, CellStatus, Record, Status, tally
 
 # The case of a cell whose shared sources do not build.
 SOURCES = "sources"
+_Whole = Halt | Measurement | Generation | HeapsAttempt
 _NOTHING_MEASURED = (
     "min_coverage is set, but no line was measured: the task needs `sources`, a `runtime`, a "
     "compiler's `link` or a build of its own, with files that `coverage` matches"
@@ -71,7 +73,7 @@ class Weighed:
     gaps: Sequence[Unchecked]
     inventory: Inventory
     # An attempt that bears on the cell as a whole.
-    whole: Halt | Measurement | Generation | None
+    whole: _Whole | None
     # Of a step: what `cases` was applied to, the tests of other shards, and whether a program ran.
     uses: Uses
     left: Sequence[str]
@@ -110,6 +112,8 @@ def _parts(
             return controls.of_acceptance(attempt)
         case OwnBuildAttempt():
             return controls.of_own_build(attempt)
+        case HeapsAttempt():
+            return heaps.of_any_run(attempt)
     return ()
 
 
@@ -139,7 +143,7 @@ def weigh(attempt: Attempt, expected: Expected, excuses: Excuses) -> Weighed:
         controls=cases if is_control else (),
         gaps=[each for each in parts if isinstance(each, Unchecked)],
         inventory=total(each for each in parts if isinstance(each, Inventory)),
-        whole=attempt if isinstance(attempt, Halt | Measurement | Generation) else None,
+        whole=attempt if isinstance(attempt, _Whole) else None,
         uses=uses.total(each.uses for each in rounds),
         left=[name for each in rounds for name in each.left],
         ran_a_program=any(each.ran_a_program for each in rounds),
@@ -291,9 +295,15 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         has[A_LEAK_CHECK] = gaps.checked_leaks(passing)
         has[A_TEST] = steps.ran_a_test(cases, {each.id for each in weighed if each.ran_a_program})
         sanitized = bool(terms.sanitizer.tools)
-        untested = [] if has[A_TEST] else list(steps.without_a_test(cases, sanitized=sanitized))
-        checks = [*checks, *(each for each in untested if isinstance(each, Case))]
-        found += (each for each in untested if isinstance(each, Unchecked))
+        lacks = [] if has[A_TEST] else list(steps.without_a_test(cases, sanitized=sanitized))
+        # A runtime's cell runs none of its code, and a case that fails may stop before a function.
+        telling = not (red or expected.narrowed) and expected.cell.kind != "runtime"
+        for whole in (w.whole for w in weighed if isinstance(w.whole, HeapsAttempt)):
+            for name, lack in heaps.of_all_cases(whole):
+                has[name] = lack is None
+                lacks += [lack] if lack and telling else []
+        checks = [*checks, *(each for each in lacks if isinstance(each, Case))]
+        found += (each for each in lacks if isinstance(each, Unchecked))
     if _only_rejections_passed(cases):
         what = "only compile-fail cases passed"
         found.append(Unchecked(GapKind.NOT_RUN, what, "any program at run time", unless=A_PROGRAM))

@@ -58,7 +58,9 @@ def _cells(matrix: Matrix, task: Task, points: Iterable[Mapping[str, Any]]) -> I
         gap = PLATFORMS[cell.platform].gap(SANITIZERS[cell.sanitizer or "none"])
         absent = next((rule.reason for rule in matrix.excludes if axes.holds(rule.where, own)), gap)
         name = "-".join([task.name, *cell.words.values()])
-        yield replace(cell, name=name, settings=shared[numbers], absent=absent)
+        picked = shared[numbers].heaps
+        heaps = tuple(h for h in matrix.heaps.values() if picked is None or h.name in picked)
+        yield replace(cell, name=name, settings=shared[numbers], absent=absent, heaps=heaps)
 
 
 def cell_at(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:

@@ -19,7 +19,16 @@ from packaging.specifiers import InvalidSpecifier
 from sanmatrix import files, validation
 from sanmatrix.errors import ConfigError, unknown
 from sanmatrix.folders import Folders
-from sanmatrix.matrix import axes, compilers, expand, own_axes, placeholders, schema, settings
+from sanmatrix.matrix import (
+    axes,
+    compilers,
+    expand,
+    heaps,
+    own_axes,
+    placeholders,
+    schema,
+    settings,
+)
 from sanmatrix.matrix.keys import Commands, TaskKind
 from sanmatrix.matrix.model import Ci, Matrix, Rule, Task
 from sanmatrix.pins import Alive2Pin, LlvmPin, Pins, RustPin, version_range
@@ -102,6 +111,7 @@ def _matrix(path: Path, data: Mapping[str, Any], kinds: Kinds) -> Matrix:
         folders=_folders(path.parent, data.get("output", {}).get("dir", "build")),
         ci=_ci(data.get("ci", {})),
         compilers=compilers.read(data.get("compilers", {})),
+        heaps={name: heaps.read(name, table) for name, table in data.get("heaps", {}).items()},
         tasks=tasks,
         excludes=tuple(excludes),
         overrides=tuple(
@@ -289,6 +299,10 @@ def _check_references(matrix: Matrix) -> None:
             raise ConfigError(f'{at}: "{both[0]}" is in both `deny` and `allow`. Keep one.')
         if problem := cell.settings.problem():
             raise ConfigError(f"{at}: {problem}")
+        for name in sorted({*(cell.settings.heaps or ())} - matrix.heaps.keys()):
+            raise ConfigError(f"{at}.heaps: {unknown('heap', name, matrix.heaps)}")
+        if cell.settings.collect_every and not any(each.has("collect") for each in cell.heaps):
+            raise ConfigError(f"{at}.collect_every: no heap of the task has `collect`.")
         if runtime and runtime not in runtimes:
             raise ConfigError(
                 f"{at}.runtime: {unknown('runtime task', runtime, runtimes)} "

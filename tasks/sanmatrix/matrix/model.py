@@ -10,6 +10,7 @@ from typing import TypeVar
 from sanmatrix.facts import CellId
 from sanmatrix.folders import Folders
 from sanmatrix.matrix.axes import Point, Selector, matches
+from sanmatrix.matrix.heaps import Heap
 from sanmatrix.matrix.keys import Commands, Words
 from sanmatrix.matrix.settings import Known, Settings, calls_rust
 from sanmatrix.pins import LlvmPin, Pins
@@ -81,6 +82,8 @@ class Cell(CellId):
     file: str
     # Why it is no session, if it is not.
     absent: str | None = None
+    # The described heaps that its task picks.
+    heaps: tuple[Heap, ...] = ()
 
     @property
     def id(self) -> CellId:
@@ -145,6 +148,7 @@ class Matrix:
     folders: Folders
     ci: Ci
     compilers: Mapping[str, Compiler]
+    heaps: Mapping[str, Heap]
     tasks: Mapping[str, Task]
     excludes: tuple[Rule, ...]
     overrides: tuple[Rule, ...]

@@ -149,6 +149,10 @@ class Settings:
     )
     uninstrumented: Words = key((), "texts", title="Files that may lack the sanitizer.")
     intercept: Words = key((), "compilers", title="Names on `PATH` for the wrapper.")
+    heaps: Words | None = key(
+        None, "texts", read=lambda raw, _: tuple(axes.listed(raw)), title="The heaps, if not all."
+    )
+    collect_every: int | None = key(None, "count", title="Collect before every Nth allocation.")
     coverage: bool | Words = key(
         False,
         type=["boolean", "string", "array"],

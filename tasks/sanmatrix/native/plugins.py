@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
+from sanmatrix import files
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Remark
 from sanmatrix.native import parts
@@ -18,6 +22,12 @@ class Plugin:
     # None if it cannot be had, for the reason in `lack`.
     path: Path | None
     lack: str = ""
+
+    def flags(self, needed_by: str | None = None) -> list[str]:
+        """What makes clang load it."""
+        if needed_by and not self.path:
+            raise ToolError(f"{needed_by} needs our plugin for LLVM: {self.lack}.")
+        return [f"-fpass-plugin={self.path}"] if self.path else []
 
 
 def for_ir(tools: Toolbox) -> Plugin:
@@ -55,12 +65,17 @@ def driver(tools: Toolbox) -> Path:
     return parts.provision("ir-driver", tools)
 
 
-def irsan_flags(tools: Toolbox) -> list[str]:
-    """They let irsan see what C and C++ do, and how their functions expect to be called."""
-    if (plugin := for_ir(tools)).path is None:
-        raise ToolError(f"irsan needs our plugin for LLVM: {plugin.lack}.")
-    marking = ["-Xclang", "-default-function-attr", "-Xclang", "sanmatrix-observed"]
-    return [f"-fpass-plugin={plugin.path}", *marking]
+def for_heaps(tools: Toolbox, heaps: Sequence[object]) -> Plugin:
+    """The plugin by a path beside which it finds the description of these heaps."""
+    if not (heaps and (path := for_ir(tools).path)):
+        return for_ir(tools)
+
+    def install(folder: Path) -> None:
+        (folder / "heaps.json").write_bytes(msgspec.json.encode(heaps))
+        (folder / path.name).symlink_to(path)
+
+    name, title = f"described-{files.digest(path, heaps)[:12]}", "the description of the heaps"
+    return Plugin(tools.once(name, lambda: tools.store.ensure(name, title, install)) / path.name)
 
 
 def union_flags(tools: Toolbox) -> list[str]:
@@ -70,8 +85,9 @@ def union_flags(tools: Toolbox) -> list[str]:
     return [f"-fplugin={plugin}", f"-fpass-plugin={plugin}", *markers]
 
 
-def union_link_flags(tools: Toolbox) -> list[str]:
-    library = parts.provision("unionsan", tools)
-    tools.used["union"] = {"build": library.parent.name}
+def link_flags(name: str, tools: Toolbox) -> list[str]:
+    """For the part that is a tool's shared runtime."""
+    library = parts.provision(name, tools)
+    tools.used[parts.PARTS[name].folder] = {"build": library.parent.name}
     needed = f"-Wl,--push-state,--no-as-needed,{library},--pop-state"
     return [needed, f"-Wl,-rpath,{library.parent}"]

@@ -7,13 +7,14 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from sanmatrix.facts import Finding
+from sanmatrix.errors import abridged
+from sanmatrix.facts import Count, Finding
 from sanmatrix.judge.shards import Merged
 from sanmatrix.judge.verdict import Case, Record
 from sanmatrix.reports.problems import Problem
 from sanmatrix.sanitizers.table import TOOLS
 
-_ALSO = 8
+_ALSO, _SCREEN = 8, 20
 
 
 def headline(finding: Finding) -> str:
@@ -42,6 +43,19 @@ def stacks(finding: Finding) -> list[str]:
     if not finding.stacks:
         return [f"in {frame}" for frame in finding.frames]
     return [line for stack in finding.stacks for line in stack.lines()]
+
+
+def _unbalanced(counts: Iterable[Count], depth: int) -> list[str]:
+    shown = (each for each in counts if depth and not each.balances)
+    return [f"  {line}" for c in shown for line in (str(c), *_unbalanced(c.within, depth - 1))]
+
+
+def history(finding: Finding) -> list[str]:
+    """The calls that do not balance, as deep as fits on a screen."""
+    every = (_unbalanced(finding.history, depth) for depth in range(_SCREEN, 0, -1))
+    lines = next((each for each in every if len(each) <= _SCREEN), None)
+    lines = lines or abridged(_unbalanced(finding.history, 1), _SCREEN - 5, 5).splitlines()
+    return ["its count, without the calls that balance:", *lines] if lines else []
 
 
 def same_cause(problem: Problem) -> list[str]:

@@ -149,7 +149,9 @@ class Terminal:
             if level is not Level.ALLOWED or self._verbose:
                 lines = [gap.message for gap in gaps[:shown]]
                 lines += [f"and {len(gaps) - shown} more in the record"] if gaps[shown:] else []
-                lines += [cure for each, cure in CURES.items() if each == kind]
+                # A gap of several lines has its own cure.
+                plain = not all("\n" in gap.message for gap in gaps)
+                lines += [cure for each, cure in CURES.items() if each == kind and plain]
                 self.say(textwrap.indent("\n".join(lines), "    "))
 
     def _bug(self, bug: problems.Problem, record: Record) -> None:
@@ -157,7 +159,7 @@ class Terminal:
         assert finding is not None
         lines = [failure_text.headline(finding)]
         lines += [line for line, _ in failure_text.source(finding)]
-        lines += failure_text.stacks(finding)
+        lines += failure_text.stacks(finding) + failure_text.history(finding)
         lines += [f"process: {finding.command[:300]}"] if finding.command else []
         if bug.also:
             lines += ["same cause:", *(f"  {line}" for line in failure_text.same_cause(bug))]

@@ -27,6 +27,9 @@ from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.workspace import Workspace
 
 _BESIDE_OPENMP = "called_from_lib:/libomp.so\ncalled_from_lib:/libarcher.so\n"
+_COLLECT_EVERY = "SANMATRIX_COLLECT_EVERY"
+# One that scans the stack would miss the locals that ASan moves off it.
+_BESIDE_A_COLLECTOR = {"detect_stack_use_after_return": "0"}
 _BESIDE_THE_WITNESS = {"verify_asan_link_order": "0", "report_objects": "1"}
 
 
@@ -78,6 +81,7 @@ class Executor:
             "detect_leaks": str(int(leaks and possible and finds_leaks)),
             **({"external_symbolizer_path": str(self._symbolizer)} if self._symbolizer else {}),
             **(_BESIDE_THE_WITNESS if target.watched else {}),
+            **(_BESIDE_A_COLLECTOR if any(heap.has("collect") for heap in target.heaps) else {}),
             **defaults,
             **cell.settings.options,
         }
@@ -89,6 +93,9 @@ class Executor:
         texts = ((files.relative(path, space.root), files.read_text(path)) for path in sources)
         self.rules = rules = options.split_suppressions(texts)
         self._env = dict(target.platform.env)
+        if cell.settings.collect_every:
+            self._env[_COLLECT_EVERY] = str(cell.settings.collect_every)
+        space.heap_notes.mkdir(exist_ok=True)
         if (tool := sanitizer.having(Trait.OPENMP)) and (archer := tools.llvm.archer):
             # Archer tells TSan how OpenMP's threads wait for each other.
             self._env["OMP_TOOL_LIBRARIES"] = str(archer)
@@ -141,8 +148,7 @@ class Executor:
             return seen
         what = f"containers are not checked beside the uninstrumented {some(plain, 3)}"
         self._space.not_checked(GapKind.WEAKENED, what)
-        for made in (launch.logs, *witness.made_in(launch.scratch)):
-            shutil.rmtree(made) if made.is_dir() else made.unlink()
+        shutil.rmtree(launch.logs)
         again = self._execute(replace(launch, options={**launch.options, doubts.OPTION: "0"}))
         return doubts.merged(seen, again)
 
@@ -296,6 +302,10 @@ class Executor:
                 copies=launch.audited,
                 echo=launch.echo,
                 aborts=bool(self._target.sanitizer.having(Trait.FRONT_END_CHECKS)),
+                links={
+                    "heaps": None if launch.planted else self._space.heap_notes,
+                    _COLLECT_EVERY: self._env.get(_COLLECT_EVERY),
+                },
             )
             env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {ours}".strip()
         memory_mib = self._cell.settings.memory_mib

@@ -55,6 +55,8 @@ class Launch:
     # The kind of finding that it is run for, and the sources that we compiled into it ourselves.
     expected: str | None = None
     built_from: Sequence[str] = ()
+    # Whether it is a control, which shows nothing of what the cell's cases use.
+    planted: bool = False
     stdin: Path | None = None
     # Where the counts of its lines go, if they count.
     profiles: Path | None = None

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from sanmatrix import files
 from sanmatrix.facts import Frame
 from sanmatrix.facts.units import Process
 
@@ -33,21 +34,25 @@ def place(process: Process, frame: Frame, extents: Extents) -> Frame:
     return frame
 
 
-def install(library: Path, folder: Path, *, copies: bool, echo: bool, aborts: bool) -> Path:
+def install(
+    library: Path,
+    folder: Path,
+    *,
+    copies: bool,
+    echo: bool,
+    aborts: bool,
+    links: Mapping[str, str | Path | None],
+) -> Path:
     """Make `folder` one that the witness writes to, and return what to preload for that."""
     for name, wanted in (("notes", True), ("echo", echo), ("aborts", aborts)):
         if wanted:
-            (folder / name).touch()
+            (folder / name).write_bytes(b"")
     for name in ("marks", *["copies"] * copies):
-        (folder / name).mkdir()
-    (folder / library.name).symlink_to(library)
+        files.fresh_folder(folder / name)
+    for name, target in {library.name: library, **links}.items():
+        if target and not (folder / name).is_symlink():
+            (folder / name).symlink_to(target)
     return folder / library.name
-
-
-def made_in(folder: Path) -> list[Path]:
-    """What `install` has put there."""
-    names = ("notes", "echo", "aborts", "marks", "copies", "libsanmatrix-witness.so")
-    return [folder / name for name in names if (folder / name).exists()]
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.facts import ALLOCATED, Excerpt, Finding, Frame, Stack
-from sanmatrix.sanitizers import findings
+from sanmatrix.sanitizers import findings, history
 from sanmatrix.sanitizers.parsers.base import Report
 from sanmatrix.sanitizers.table import LEAK, UNDEFINED
 
@@ -25,6 +26,7 @@ _ACCESS = {
     r"is located (\d+ bytes [a-z ]+?) global variable ('.*?').* of size (\d+)": (
         "{} the global {} of {} bytes"
     ),
+    r"^It belongs to (the heap .+)": "in {}",
     r"^\[(\d+), (\d+)\) ('.*').* <== Memory access at offset (\d+)": "",
     r"^Location is global ('.*') of size (\d+)": "on the global {} of {} bytes",
     r"^Location is heap block of size (\d+)": "on a {}-byte block",
@@ -36,7 +38,7 @@ _TITLES = {
     r"(?i)^((?:previous )?(?:atomic )?(?:read|write)) of size (\d+) at \w+ by ([\w ]*\w)": (
         "{} of {} bytes by {}"
     ),
-    r"^freed by|free'd$": "freed",
+    r"^freed by thread|free'd$": "freed",
     r"allocated by|alloc'd|created by a heap allocation": ALLOCATED,
     r"located in stack of|created by an allocation of": "declared",
     r"^Thread (T\d+).* created by": "thread {} started",
@@ -130,10 +132,9 @@ def _excerpt(file: str | None, line: int | None, root: Path) -> Excerpt | None:
 
 
 def added(finding: Finding, report: Report, root: Path, pass_over: Sequence[str]) -> Finding:
-    whole = [[*stack, *report.outermost.get(i, ())] for i, stack in enumerate(report.stacks)]
     every = (
         Stack(_title(report, index), own_frames(stack, root, pass_over))
-        for index, stack in enumerate(whole)
+        for index, stack in enumerate(report.whole_stacks)
     )
     stacks = tuple(stack for stack in every if stack.frames and not report.subject)
     file, line = finding.file, finding.line
@@ -141,9 +142,14 @@ def added(finding: Finding, report: Report, root: Path, pass_over: Sequence[str]
         frames = stacks[0].frames
         if all((frame.file, frame.line) != (file, line) for frame in frames):
             file, line = frames[0].file, frames[0].line
-    return replace(
-        finding, access=_access(report.remarks), stacks=stacks, excerpt=_excerpt(file, line, root)
-    )
+    access, excerpt = _access(report.remarks), _excerpt(file, line, root)
+    paths = [
+        (up, down, own_frames(itertools.chain(*r.whole_stacks), root, pass_over))
+        for up, down, r in report.counts
+    ]
+    born = next((stack.frames for stack in stacks if stack.title == ALLOCATED), None)
+    counts = history.tree(paths, born) if paths else ()
+    return replace(finding, access=access, stacks=stacks, excerpt=excerpt, history=counts)
 
 
 def with_roots(found: Sequence[tuple[Report, Finding]]) -> list[tuple[Report, Finding]]:

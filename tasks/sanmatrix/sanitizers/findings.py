@@ -31,7 +31,7 @@ _AFTER_A_FREE = {
 MISALIGNED = "misaligned-pointer-use"
 
 _TOOL_FUNCTION = re.compile(
-    rf"_*(interceptor|{RUNTIME_NAMES}|sanitizer)[_:]|operator (new|delete)"
+    rf"_*(interceptor|{RUNTIME_NAMES}|sanitizer|sanmatrix)[_:]|operator (new|delete)"
     r"|(wrap|replace)_(malloc|calloc|realloc|free|operator_|mem(cpy|move|set)$)"
     r"|(malloc|calloc|realloc|free|strdup|aligned_alloc|posix_memalign|mem(cpy|move|set|cmp))$"
     r"|__libc_|_start$|start_thread$|_*clone3$|__scrt_|invoke_main|BaseThreadInitThunk"

@@ -27,7 +27,7 @@ _FIXED: dict[str, object] = {
     "memory_mib": 4096,
 }
 # A key of a later release counts only where it is set.
-_LATER = "pass_over deny allow intercept sysroot watch"
+_LATER = "pass_over deny allow intercept sysroot watch collect_every"
 _LATER_OF_A_COMPILER = "sanitize options optimised pass_limit"
 # The name and the keys of each table.
 _TABLES: dict[type, str] = {
@@ -72,5 +72,6 @@ def of_a_run(
         for key in _LATER_OF_A_COMPILER.split()
         if (value := getattr(compiler, key))
     )
+    heaps = ([h.redzone, h.quarantine, [(r.key, r.text) for r in h.roles]] for h in cell.heaps)
     texts = _table("Settings", values), _spelled(pins), _spelled(compilers)
-    return files.digest(sources, *texts, *cell.axes.items(), *later)
+    return files.digest(sources, *texts, *cell.axes.items(), *later, *heaps)

@@ -47,6 +47,14 @@ class StoredStack(msgspec.Struct, kw_only=True):
     frames: list[StoredFrame]
 
 
+class StoredCount(msgspec.Struct, kw_only=True):
+    calls: str
+    rises: int
+    falls: int
+    allocates: bool = False
+    within: list[StoredCount] = []
+
+
 class StoredExcerpt(msgspec.Struct, kw_only=True):
     file: str
     line: int
@@ -76,6 +84,7 @@ class StoredFinding(msgspec.Struct, kw_only=True):
     access: str = ""
     stacks: list[StoredStack] = []
     excerpt: StoredExcerpt | None = None
+    history: list[StoredCount] = []
     root: str | None = None
     cure: str | None = None
 

@@ -108,7 +108,7 @@ def build(project, tools):
 
     def compile_c(name, text, *flags):
         source, output = project.write(f"{name}.c", text), project.root / name
-        union = [*plugins.union_flags(tools), *plugins.union_link_flags(tools)]
+        union = [*plugins.union_flags(tools), *plugins.link_flags("unionsan", tools)]
         argv = [tools.llvm.tool("clang"), "-g", "-fPIC", *union, source, *flags, "-o", output]
         subprocess.run(argv, check=True)
         return output

@@ -102,7 +102,7 @@ class Wrapper:
             # Its folder, the first words of each stamp's order, and the flag that has it stamped.
             "d": [self.folder],
             "m": [self.tag, self.log],
-            "P": [f"-fpass-plugin={target.stamper.path}"] if target.stamper.path else [],
+            "P": target.stamper.flags(),
             # Before the project's words, and after them.
             "b": [*plain_link, *target.first_flags, "-Wno-override-module"],
             "a": [*_last_flags(target, self.tag), *target.coverage_flags(self.profiles)],

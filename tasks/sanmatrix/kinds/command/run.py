@@ -43,7 +43,7 @@ def _control_work(project: Project) -> list[Work]:
 
 
 def _planted_command(project: Project, name: str, planted: PlantedCommand) -> Attempt:
-    executor, launch = project.harness.executor, project.launch(planted.run)
+    executor, launch = project.harness.executor, replace(project.launch(planted.run), planted=True)
     try:
         seen = executor.execute(launch)
     except ToolError as error:

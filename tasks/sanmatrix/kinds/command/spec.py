@@ -91,7 +91,7 @@ class CommandKind(Kind):
     shared_keys = (
         *("runtime", "budget", "shards", "memory_mib"),
         *("threads_env", "options", "suppressions", "known"),
-        *("intercept", "coverage", "min_coverage", "pass_over"),
+        *("intercept", "coverage", "min_coverage", "pass_over", "heaps", "collect_every"),
     )
     required_keys = ("steps",)
     request = CommandRequest

@@ -115,7 +115,7 @@ class ProgramsKind(Kind):
     shared_keys = (
         *("include", "exclude", "sources", "runtime", "controls", "budget", "shards", "memory_mib"),
         *("cwd", "env", "threads_env", "options", "suppressions", "known", "tolerate"),
-        *("coverage", "min_coverage", "pass_over"),
+        *("coverage", "min_coverage", "pass_over", "heaps", "collect_every"),
     )
     required_keys = ("include",)
     instead = "generate"

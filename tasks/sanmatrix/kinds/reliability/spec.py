@@ -153,6 +153,7 @@ class ReliabilityKind(Kind):
     shared_keys = (
         *("include", "exclude", "sources", "runtime", "controls", "memory_mib"),
         *("cwd", "env", "threads_env", "options", "suppressions", "pass_over"),
+        *("heaps", "collect_every"),
     )
     required_keys = ("probe",)
     instead = "watch"

@@ -11,7 +11,7 @@ from sanmatrix.matrix.settings import RuntimeSettings
 class RuntimeKind(Kind):
     name = "runtime"
     settings = RuntimeSettings
-    shared_keys = ("intercept",)
+    shared_keys = ("intercept", "heaps")
     axes = ("sanitizer", "opt", "platform")
     emulated = True
 

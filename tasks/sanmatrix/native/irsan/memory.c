@@ -63,11 +63,22 @@ static inline unsigned char shadow_of(uintptr_t address) {
   return is_memory ? *(const unsigned char *)((address >> 3) + shadow_offset) : 0;
 }
 
+/* The runtime of described heaps has this. */
+__attribute__((weak, visibility("default"))) int
+__sanmatrix_heap_locate(uintptr_t address, void **start, size_t *size);
+
+static int locate_in_a_heap(uintptr_t address, void **start, size_t *size) {
+  return __sanmatrix_heap_locate && __sanmatrix_heap_locate(address, start, size);
+}
+
 /* Whether it is freed or in a red zone. What a program poisons by itself is still an object. */
 static inline int is_no_object(uintptr_t address) {
   unsigned char byte = shadow_of(address);
   if (byte == 0 || (byte < 8 && (address & 7) < byte)) return 0;
   byte = byte < 8 ? shadow_of(address + 8) : byte;
+  void *start = NULL;
+  size_t size = 0;
+  if (byte == 0xf7) return locate_in_a_heap(address, &start, &size);
   return byte == 0xfa || byte == 0xfd || byte == 0xf9 || byte == 0xf2 || byte == 0xf3 ||
          byte == 0xf1;
 }
@@ -86,6 +97,7 @@ uint64_t __irsan_outside(char *base, int64_t offset) {
   if (!offset || !is_no_object(result) || !is_no_object(result - 1)) return 0;
   void *begin = NULL;
   size_t size = 0;
-  __asan_locate_address(base, NULL, 0, &begin, &size);
+  if (!locate_in_a_heap((uintptr_t)base, &begin, &size))
+    __asan_locate_address(base, NULL, 0, &begin, &size);
   return begin && (uintptr_t)base - (uintptr_t)begin <= size && result - (uintptr_t)begin > size;
 }

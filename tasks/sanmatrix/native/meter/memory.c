@@ -112,10 +112,23 @@ static void freed(const volatile void *block) {
   if (tracing) drop(HEAP, (uintptr_t)block);
 }
 
+/* The objects of described heaps count too. The first in a block has that block's address. */
+static int64_t in_objects;
+
+EXPORTED void __sanmatrix_meter_object(uintptr_t start, size_t size, int lives) {
+  __atomic_fetch_add(&in_objects, lives ? (int64_t)size : -(int64_t)size, __ATOMIC_RELAXED);
+  if (own->asked) answer();
+  if (tracing) lives ? hold(HEAP, start | 1UL << 59, size) : drop(HEAP, start | 1UL << 59);
+}
+
+static size_t of_the_sanitizer(void) {
+  return __sanitizer_get_current_allocated_bytes() + __atomic_load_n(&in_objects, __ATOMIC_RELAXED);
+}
+
 static void find_heap(void) {
   if (__sanitizer_get_current_allocated_bytes &&
       __sanitizer_install_malloc_and_free_hooks(allocated, freed))
-    live_heap = __sanitizer_get_current_allocated_bytes;
+    live_heap = of_the_sanitizer;
 }
 #endif
 

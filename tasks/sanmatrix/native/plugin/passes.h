@@ -43,6 +43,9 @@ void noteOrigin(Module &M, StringRef Source, const json::Value &Facts);
 // Stamps a module that clang is about to optimise. `Order` is the file that the wrapper wrote.
 void stamp(Module &M, StringRef Order);
 
+// Wraps the functions of the described heaps, and looks for allocators that are not described.
+void followHeaps(Module &M);
+
 // Has each function tell the witness where it was loaded. `Object` is to be the module's object.
 void announceFunctions(Module &M, StringRef Object);
 

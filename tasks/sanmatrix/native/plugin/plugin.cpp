@@ -64,6 +64,7 @@ void clangPass(Module &M) {
   if (M.getNamedMetadata("sanmatrix.seen")) return;
   M.getOrInsertNamedMetadata("sanmatrix.seen");
   observeModule(M);
+  followHeaps(M);
   // Only the compiler wrapper sets the variable.
   if (const char *Order = std::getenv("SANMATRIX_STAMP")) stamp(M, Order);
 }

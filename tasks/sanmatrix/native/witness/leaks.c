@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+/* The runtime of described heaps adds the history of a block's count to the log. */
+WEAK void __sanmatrix_heap_history(uintptr_t start, size_t size, unsigned leak);
+enum { MOST_HISTORIES = 16 };
+
 struct block {
   uintptr_t start;
   size_t size;
@@ -119,6 +123,9 @@ void note_owned_leaks(void) {
   struct block *blocks = map(((size / 4) + 1) * sizeof *blocks, MAP_ANONYMOUS | MAP_NORESERVE, -1);
   size_t count = blocks ? read_blocks(log, log + size, blocks) : 0;
   if (!count) return;
+  for (size_t i = 0, told = 0; __sanmatrix_heap_history && i < count && told < MOST_HISTORIES; i++)
+    if (i == 0 || blocks[i - 1].leak != blocks[i].leak)
+      __sanmatrix_heap_history(blocks[i].start, blocks[i].size, blocks[i].leak), told++;
   qsort(blocks, count, sizeof *blocks, by_start);
   mark_owned(blocks, count);
   note_kin(blocks, count);

@@ -58,6 +58,12 @@ void in_folder(struct text *path, const char *name) {
   add(path, name);
 }
 
+/* For the runtime of described heaps. */
+EXPORTED const char *__sanmatrix_folder(void) {
+  find_folder();
+  return confined ? NULL : folder.bytes;
+}
+
 long open_file(const char *path, int flags) {
   return RAW(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0644);
 }

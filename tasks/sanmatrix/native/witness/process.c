@@ -175,5 +175,6 @@ __attribute__((destructor)) static void at_end(void) {
   note_libraries();
   /* A process that can open no file any more would die of the question. */
   if (note_field("end", "")) note_report_path();
+  check_heaps();
   if (__sanitizer_set_report_path) __cxa_atexit(after_destructors, NULL, NULL);
 }

@@ -11,6 +11,7 @@ WEAK void *__interceptor_trampoline_malloc(size_t size);
 WEAK const char *__sanitizer_get_report_path(void);
 WEAK int __lsan_is_turned_off(void);
 WEAK void __tsan_init(void);
+WEAK void __sanmatrix_heap_check(void);
 WEAK const char *__asan_default_suppressions(void);
 WEAK const char *__ubsan_default_suppressions(void);
 WEAK const char *__lsan_default_options(void);
@@ -30,13 +31,18 @@ static const struct {
     {"UBSAN_OPTIONS", __ubsan_default_options},
 };
 
-static int checks_leaks_at_exit = 1;
+static int checks_leaks_at_exit = 1, finds_leaks = 1;
 
 static void note_options(const char *kind, const char *options) {
   if (options && *options) note_field(kind, options);
   const char *off[] = {"leak_check_at_exit=0", "leak_check_at_exit=f", "leak_check_at_exit=n"};
   for (size_t i = 0; i < sizeof off / sizeof *off; i++)
     checks_leaks_at_exit &= !contains(options, off[i]);
+  for (const char *at = options; at && *at; at++)
+    if (starts_with(at, "detect_leaks=")) {
+      char value = at[sizeof "detect_leaks"];
+      finds_leaks = value != '0' && value != 'f' && value != 'n';
+    }
 }
 
 static int has_its_own_malloc(void) {
@@ -88,8 +94,19 @@ void watch_sanitizer(void) {
   end_note(&note);
 }
 
+static int is_turned_off(void) {
+  return !checks_leaks_at_exit || (__lsan_is_turned_off && __lsan_is_turned_off());
+}
+
+void check_heaps(void) {
+  if (!__sanmatrix_heap_check || !finds_leaks || is_turned_off()) return;
+  clear_dead_stack();
+  __sanmatrix_heap_check();
+  clear_dead_stack();
+}
+
 void check_leaks(void) {
-  if (!checks_leaks_at_exit || (__lsan_is_turned_off && __lsan_is_turned_off())) return;
+  if (is_turned_off()) return;
   note_field("leak-check", "");
   clear_dead_stack();
   __lsan_do_leak_check();

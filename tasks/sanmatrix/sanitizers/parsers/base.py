@@ -40,6 +40,12 @@ class Report:
     titles: dict[int, str] = field(default_factory=dict)
     # For a stack that was cut short, the frames that follow. No fingerprint has them.
     outermost: dict[int, list[Frame]] = field(default_factory=dict)
+    # The history of its object's count: how often that rose and fell at one stack.
+    counts: list[tuple[int, int, Report]] = field(default_factory=list)
+
+    @property
+    def whole_stacks(self) -> list[list[Frame]]:
+        return [[*stack, *self.outermost.get(i, ())] for i, stack in enumerate(self.stacks)]
 
     def quote(self, line: str) -> None:
         if len(self.lines) < _TEXT_LINES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -90,6 +91,7 @@ _TRIGGERS = (
     "ntercept",
     "ABORTING",
     "Exiting",
+    "HEAP: ",
 )
 _WARNINGS = ("use-of-uninit", "data race", "lock-order", "thread leak", "heap-use-after-free")
 _PREFIX = re.compile(r"^==\d+==")
@@ -97,9 +99,14 @@ _PREFIX = re.compile(r"^==\d+==")
 _HARMLESS = re.compile(
     r"[\s=-]*|Shadow byte.*|(=>|  )0x[0-9a-f]+:[\[\] 0-9a-f]+|  [A-Z][\w ]+: +[0-9a-f ]+"
     r"|\w+Sanitizer(:DEADLYSIGNAL|: reported \d+ warnings)|(==\d+==)?HINT: .*"
+    r"|.* the code that \*(accessed|poisoned)\* the .*"
 )
 _GLOBAL = re.compile(r" *\[\d\] size=\d+ '(.+?)' (.*?)(?: in /|$)")
 _DEEPEST, _REMARKS = 256, 30
+_OF_A_HEAP = re.compile(
+    r"HEAP: (?P<kind>[a-z-]+)|HISTORY: (?P<leak>\d{1,9})|END OF (HEAP|HISTORY)"
+    r"|COUNT: \+(?P<rises>\d{1,20}) -(?P<falls>\d{1,20})"
+)
 _UNION = "inactive member"
 _C_FAMILY = re.compile(r"\.([ch](c|h|pp|xx|\+\+)?|inc|inl|ipp|tcc|def|mm?)$", re.IGNORECASE)
 
@@ -133,8 +140,11 @@ class _LogParser:
         self._address: str | None = None
         # Within a table of the suppressions that matched, what its rules start with.
         self._table: str | None = None
-        # How many leaks the log has listed, and how many it had at that header.
-        self._leaks = self._earlier_leaks = 0
+        # The leaks that the log has listed, and how many it had at that header.
+        self._leaks: list[Report] = []
+        self._earlier_leaks = 0
+        # The report that a history is being read for.
+        self._counted: Report | None = None
 
     def read(self, lines: Iterable[str]) -> Parsed:
         for line in lines:
@@ -164,14 +174,16 @@ class _LogParser:
         elif found := _ABORTED.search(line):
             for report in self._parsed.reports[-1:]:
                 report.aborted |= not found["msan"] or report.tool == "msan"
+        elif self._parsed.reports and (found := _OF_A_HEAP.fullmatch(line)):
+            self._of_a_heap(found)
         elif found := _SUMMARY.search(line):
             self._summary(_NAMES[found[1]], found[2], line)
         elif found := _HEADER.search(line):
             self._header(found[1], _NAMES[found[2]], found[3], line)
         elif self._leak_header and (found := _LEAK.search(line)):
             self._open = Report(tool="lsan", kind=LEAK, message=found[0], lines=[line])
-            self._leaks += 1
-            self._open.indirect = None if found[1] == "Direct" else self._leaks
+            self._leaks.append(self._open)
+            self._open.indirect = None if found[1] == "Direct" else len(self._leaks)
             self._parsed.add(self._open)
         elif ": runtime " in line and (found := _RUNTIME_ERROR.match(line)):
             self._runtime_error(found[1], found[2], found[3], line)
@@ -185,13 +197,28 @@ class _LogParser:
         message = re.sub(r" \(pid=\d+\)| at pc 0x.*| \(pc 0x.*", "", text).strip()
         if tool == "lsan" and text.startswith("detected memory leaks"):
             self._open = self._leak_header = Report(tool=tool, kind=LEAK, message=message)
-            self._earlier_leaks = self._leaks
+            self._earlier_leaks = len(self._leaks)
         elif level == "ERROR" or text.startswith(_WARNINGS) or "(pid=" in text:
             report = Report(tool=tool, kind=_kind(tool, text), message=message, lines=[line])
             report.pid = int(found[1] or found[2]) if (found := _PID.search(line)) else None
             self._open = self._parsed.add(report)
         elif self._own_log:
             self._parsed.leave_unread(_PREFIX.sub("", line).strip())
+
+    def _of_a_heap(self, found: re.Match[str]) -> None:
+        """native/heaps adds these lines to a report, and knows its address better than ASan."""
+        self._open, last = None, self._parsed.reports[-1]
+        if kind := found["kind"]:
+            self._open, last.kind, last.message = last, kind, kind
+            # The access stays, unless it was made only to have a double free reported.
+            kept = int(kind != "double-free")
+            last.lines[kept:] = itertools.takewhile(str.strip, last.lines[1:] * kept)
+            last.stacks[kept:], last.remarks[kept:], last.titles = [], [], {}
+        elif number := found["leak"]:
+            self._counted = [last, *self._leaks][min(int(number), len(self._leaks))]
+        elif found["rises"] and self._counted:
+            self._open = Report(tool="", kind="", message="")
+            self._counted.counts.append((int(found["rises"]), int(found["falls"]), self._open))
 
     def _runtime_error(self, where: str, level: str, text: str, line: str) -> None:
         self._open = None
@@ -263,7 +290,7 @@ class _LogParser:
 
     def _end_leaks(self) -> bool:
         header, self._leak_header = self._leak_header, None
-        if header is not None and self._leaks == self._earlier_leaks:
+        if header is not None and len(self._leaks) == self._earlier_leaks:
             self._parsed.add(header)
         return header is not None
 
