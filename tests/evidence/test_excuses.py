@@ -212,10 +212,10 @@ def test_a_plain_program_that_was_replaced_or_lies_outside_the_root_is_a_gap(pro
     assert "far: built without ASan" in said
 
 
-def test_a_test_whose_exit_code_a_loop_loses_is_a_gap_and_a_tool_that_also_fails_is_none(project):
+def test_a_test_whose_exit_code_a_loop_loses_is_a_gap(project):
     project.write("t.c", "int main(int n, char **v) { return v[n - 1][0] == 'x'; }")
     loop = "for each in './bad x' './tool x' ./tool; do $each; done"
     project.command("$CC t.c -o bad; cp bad tool", steps=[["sh", "-c", loop]])
     record = project.run()
     assert (record.status, [gap.kind for gap in record.gaps]) == ("passed", ["not-judged"])
-    assert gaps(record)["not-judged"].startswith("bad in step-1: it ended with an exit code of")
+    assert gaps(record)["not-judged"].startswith("bad in step-1, tool in step-1 (1 of 2 runs): it")

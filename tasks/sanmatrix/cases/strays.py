@@ -15,6 +15,8 @@ from sanmatrix.facts.gaps import GapKind, Unchecked
 STEM, NAME, CASE = "\x01", "\x02", "\x03"
 # Editors and macOS keep files of their own under the first two, and projects under the others.
 _NO_EXPECTATION = (".#", "._", "CMakeLists.", "README", "LICENSE")
+# What other harnesses call an expected output.
+_OF_OTHERS = (".out", ".stdout", ".expect", ".output", ".golden")
 
 
 def _unread(
@@ -63,10 +65,14 @@ def among(
                 own = shape.replace(STEM, PurePosixPath(name).stem).replace(NAME, name)
                 taken.add(Path(os.path.normpath(root / folder / own)))
         suffixes = tuple({PurePosixPath(name).suffix for name in programs} - {""})
+        stems = programs | {PurePosixPath(name).stem for name in programs}
         for name in sorted(names - programs):
             if name[0] == "." and name.endswith(suffixes) and not name.startswith(_NO_EXPECTATION):
                 why = "it did not run, since a wildcard passes over a name with a dot first"
                 yield Unchecked(GapKind.NOT_RUN, why, str(folder / name))
+            elif name.endswith(_OF_OTHERS) and PurePosixPath(name).stem in stems:
+                path, why = root / folder / name, "it is not read. Set expect.stdout_file"
+                unread.update([] if os.access(path, os.X_OK) else [(path, why)])
     for path, why in sorted(unread):
         if path not in taken:
             yield Unchecked(GapKind.OUTPUT_NOT_COMPARED, why, files.relative(path, root))

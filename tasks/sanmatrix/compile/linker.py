@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix import files, process
-from sanmatrix.compile import flags
+from sanmatrix.compile import flags, instrumented
 from sanmatrix.compile.build import Build, files_named
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError
@@ -78,6 +80,17 @@ class Linker:
         self._lock = threading.Lock()
         self._stand_in = space.new_scratch() / "stand-in.o"
         self._stand_in.touch()
+        self._units = functools.cache(self._of_a_library)
+
+    def _of_a_library(self, name: str) -> list[Unit]:
+        """A library of the project that the linker found by itself, as behind -l."""
+        is_own = re.search(r"\.(a|so[.\d]*)$", name) and Path(name).is_relative_to(self._root)
+        checked = any(tool.checks for tool in self._target.sanitizer.tools)
+        return (
+            list(instrumented.prebuilt(self._target, Path(name), self._root))
+            if is_own and checked
+            else []
+        )
 
     def key(self, linkage: Linkage) -> object:
         """All that a link depends on, but for the program's own objects."""
@@ -115,7 +128,10 @@ class Linker:
             argv = [str(word) for planned in plan for word in swaps.get(planned, [planned])]
             depfile = build.folder / "link.d"
             build.link([*argv, "--threads=1", f"--dependency-file={depfile}"])
-            build.read_depfile(depfile)
+            read = dict.fromkeys(map(os.path.normpath, build.read_depfile(depfile)))
+            build.units += (
+                u for path in read if path not in linkage.words for u in self._units(path)
+            )
             build.searched.update(os.path.join(self._root, f) for f in flags.folders(plan, "-L"))
         build.depend_on(files_named(self._own, self._root))
         # These are in the key by their content, and may have been built a moment ago.

@@ -51,8 +51,8 @@ CURES = {
     GapKind.CUT_SHORT: "Let it run to its end, or `allow` this gap if a test stops it on purpose.",
     GapKind.HANDLED_FAULT: "Mend the fault, or `allow` this gap if it is caused on purpose.",
     GapKind.NOT_JUDGED: (
-        "Give `compile-fail` its text, run tests in `steps` and not in `setup`, and let a step "
-        "fail when one of its tests does."
+        "Give `compile-fail` its text, run tests in `steps`, and let a step fail when a test does. "
+        "If failures are what it tests, `allow` this gap."
     ),
     GapKind.UNWATCHED: "Run it on Linux, linked dynamically, and with no sandbox of its own.",
     GapKind.MAYBE_STALE: "Build into {dir} with the provisioned LLVM, or rebuild all (make -B).",

@@ -14,7 +14,7 @@ from sanmatrix.facts.coverage import Coverage
 from sanmatrix.facts.extras import Execution, Rejection, StepRun, TestRun
 from sanmatrix.facts.gaps import A_LEAK_CHECK, A_PROGRAM, A_TEST, GapKind, Unchecked
 from sanmatrix.facts.uses import Uses
-from sanmatrix.judge import controls, endurance, gaps, heaps, known, programs, proofs, steps
+from sanmatrix.judge import controls, endurance, gaps, heaps, known, programs, proofs, runs, steps
 from sanmatrix.judge.attempts import (
     Acceptance,
     Attempt,
@@ -101,7 +101,11 @@ def _parts(
         case ProbeAttempt():
             return [endurance.of_probe(attempt)]
         case WatchAttempt():
-            return [endurance.of_watch(attempt, excuses.allow)]
+            case = endurance.of_watch(attempt, excuses.allow)
+            return [
+                case,
+                *(() if case.is_red else runs.unheeded(attempt.seen, case.id, forked=True)),
+            ]
         case ResidentAttempt():
             return endurance.of_resident(attempt)
         case GrowthAttempt():

@@ -116,7 +116,8 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
         yield unchecked(f"built without {tool.title}, which sees no access in there")
     else:
         if tool.attribute and unit.unmarked:
-            yield unchecked(f"its producer left {tool.attribute} off {some(unit.unmarked)}")
+            what = f"its producer left {tool.attribute} off {some(unit.unmarked)}"
+            yield unchecked(f"{what}. Emit it on all functions or on none")
         for flag in _weakening(unit.flags, tool):
             yield Unchecked(
                 GapKind.WEAKENED, f"{flag} switches a part of {tool.title} off", unit.name

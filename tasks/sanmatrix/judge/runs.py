@@ -5,14 +5,15 @@ from __future__ import annotations
 import difflib
 import itertools
 import os
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sanmatrix import files
 from sanmatrix.errors import abridged, some
 from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import Execution, ProgramRun
-from sanmatrix.facts.gaps import GapKind
+from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.facts.units import signal_name
 from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.judge.verdict import Case, Status
@@ -122,6 +123,18 @@ def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) ->
             )
             return replace(case, status=Status.CRASH, message=message)
     return case
+
+
+def unheeded(seen: Observation, case: str, *, forked: bool = False) -> Iterator[Unchecked]:
+    """For a run that passed and names no tests. A loop in a shell keeps only its last exit code."""
+    own = [p for p in seen.processes if p.own and not (p.replaced or p.died) and p.forked <= forked]
+    for program, count in Counter(p.program for p in own if (p.code or 0) > 0).items():
+        what = "it exited with a code of failure, and nothing shows whether that was meant"
+        every = sum(each.program == program for each in own)
+        place = f"{os.path.basename(program)} in {case}" + f" ({count} of {every} runs)" * (
+            every > 1
+        )
+        yield Unchecked(GapKind.NOT_JUDGED, what, place)
 
 
 def _doubted(seen: Observation) -> Outcome | None:

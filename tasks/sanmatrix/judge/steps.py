@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import os
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -23,6 +22,7 @@ from sanmatrix.run.launch import Expectation, Observation, Sighting
 from sanmatrix.sanitizers import findings
 from sanmatrix.sanitizers.table import RECOVERABLE
 
+_BY_ITS_RUNNER = "its runner skipped it, or expects it to fail"
 _NO_TESTS = "its runner says that it ran no tests"
 
 
@@ -77,7 +77,7 @@ def _left_out(step: StepAttempt, test: Test, case: Case, stopped: bool) -> Itera
     wanted = step.expectations.get(test.name, Expectation())
     if case.status is Status.SKIPPED and not test.excluded:
         ours = wanted.skip or test.result is not Result.SKIPPED
-        yield Unchecked(GapKind.NOT_RUN, case.message if ours else "its runner skipped it", case.id)
+        yield Unchecked(GapKind.NOT_RUN, case.message if ours else _BY_ITS_RUNNER, case.id)
     elif test.result.is_failure and not (case.is_red or wanted.exit):
         what = "the rest of the test, which its finding stopped or failed"
         yield Unchecked(GapKind.CUT_SHORT, what, case.id)
@@ -136,14 +136,6 @@ def _with_command(sighting: Sighting) -> Finding:
     return replace(sighting.finding, command=shlex.join(process.argv) if process else None)
 
 
-def _failed_unheeded(step: StepAttempt) -> Iterator[Unchecked]:
-    """A loop in a shell keeps only its last exit code. A tool under test also succeeds at times."""
-    own = [p for p in step.seen.processes if p.own and not (p.forked or p.replaced or p.died)]
-    for program in sorted({p.program for p in own} - {p.program for p in own if (p.code or 0) < 1}):
-        what = "it ended with an exit code of failure each time, and the step passed over that"
-        yield Unchecked(GapKind.NOT_JUDGED, what, f"{os.path.basename(program)} in {step.id}")
-
-
 def _once(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     by_name, seen = _by_name(step.tests), step.seen
     ids = [step.id, *(f"{step.id}{OF_STEP}{name}" for name in by_name), *step.others]
@@ -171,7 +163,7 @@ def _once(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     own = replace(own, replay=step.replay, rerun=step.rerun, files=step.files)
     if own.status is Status.SKIPPED:
         yield Unchecked(GapKind.NO_TESTS, own.message, step.id, unless=step.id)
-    yield from () if own.is_red or step.tests else _failed_unheeded(step)
+    yield from () if own.is_red or step.tests else runs.unheeded(seen, step.id)
     fatal = [f for f in seen.findings if f.known and f.identity in seen.fatal]
     for finding in fatal:
         what = f"what follows the known {finding.kind} at {finding.place}"

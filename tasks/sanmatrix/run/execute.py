@@ -87,7 +87,8 @@ class Executor:
         }
         self.leaks = options.is_on(self.options["detect_leaks"])
         if finds_leaks and not self.leaks:
-            why = "detect_leaks is off" if possible else "ASan cannot look for them here"
+            why = "detect_leaks is off" if leaks else "this kind looks for them only under lsan"
+            why = why if possible else "ASan cannot look for them here"
             space.not_checked(GapKind.NO_LEAK_CHECK, why, "leaks")
         sources = globs.find_paths(space.root, cell.settings.suppressions, cell.key("suppressions"))
         texts = ((files.relative(path, space.root), files.read_text(path)) for path in sources)

@@ -70,6 +70,11 @@ def _is_the_projects(build: OwnBuild, path: Path, name: Path) -> bool:
     return stamps.is_tagged(path)
 
 
+def _library_name(path: str) -> str | None:
+    found = re.search(r"[^/]+\.so(?=[.\d]*$)", path)
+    return found[0] if found else None
+
+
 def _shown(build: OwnBuild, path: str) -> str:
     inside = Path(path).is_relative_to(build.folder)
     return "{dir}/" * inside + files.relative(path, build.folder if inside else build.space.root)
@@ -104,10 +109,17 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     # A harness may delete a program, or write the next one over it.
     copies = {each.copy: each.program for each in tests if each.copy}
     every = {**{os.path.realpath(name): name for name in names}, **copies}
+    # A test may load an installed copy in place of the library that was built.
+    root = build.space.root
+    built = {_library_name(n) for top in (build.folder, root) for n in files.walk(top, root)} - {
+        None
+    }
     by_content: dict[object, Binary] = {}
     for file, name in sorted(every.items(), key=lambda each: each[0] in copies):
         path = Path(file)
-        if path.is_file() and _is_the_projects(build, path, Path(name)):
+        if path.is_file() and (
+            _library_name(name) in built or _is_the_projects(build, path, Path(name))
+        ):
             key = files.file_digest(path)
             by_content[key] = by_content.get(key) or _binary(build, path, _shown(build, name))
     for path in sorted({Path(name) for each in tests for name, _ in each.loaded.values()}):
@@ -128,6 +140,7 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
             _shown(build, each.program)
             for each in (tests if build.target.sanitizer.instrumenting else own)
             if each.witnessed
+            and each.program
             and not (each.sanitized if each.program in kept else os.path.exists(each.program))
         ),
         logged=launch.logs.is_dir() and any(launch.logs.iterdir()),

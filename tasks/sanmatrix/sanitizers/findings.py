@@ -218,8 +218,13 @@ def to_finding(report: Report, root: Path, handing_on: Collection[str] = ()) -> 
     else:
         identity = _identity(frames, root, _HASHED_FRAMES)
     digest, broader = files.digest(report.kind, identity)[:16], None
-    if callers := _callers(report.kind, stacks, handing_on):
-        at_fault = [[frame.function, _source_line(frame, root)] for frame in callers]
+    with_lines = [user_frames(stack, root) for stack in report.stacks]
+    in_ir = [top] if top.in_ir and report.kind == LEAK else []
+    if callers := _callers(report.kind, with_lines, handing_on) or in_ir:
+        at_fault = [
+            _instruction(f, root) if f.in_ir else [f.function, _source_line(f, root)]
+            for f in callers
+        ]
         digest, broader = files.digest(digest, at_fault)[:16], digest
     placed = report.subject or top.file or top.function or top.module
     return Finding(

@@ -26,7 +26,7 @@ MAY_FAIL = '<skipped message="TEST_CASE tagged with !mayfail"/>'
         ("1..2\nok 1 a\nok 1 b", {"a": "passed", "b": "passed", "file": "failed"}),
         ("1..1\nok 1 a\n1..1", {"a": "passed", "file": "failed"}),
         ("1..1\nok 1 a\n    Bail out! no disk", {"a": "passed", "file": "failed"}),
-        ("1..0 # SKIP no network", {}),
+        ("1..0 # SKIP no network", {"file": "skipped"}),
         ("", {"file": "failed"}),
     ],
 )

@@ -66,6 +66,8 @@ def read(text: str, runner: str, file: str, prefix: str = "") -> Iterator[Test]:
             fault = f"it bailed out: {found[1].strip()}"
         elif found := _PLAN.match(line):
             plans.append((int(found[1]), len(numbers)))
+            if not int(found[1]):
+                yield Test(runner=runner, name=file, result=Result.SKIPPED, message=line)
         elif found := _POINT.match(line):
             numbers.append(int(found[2] or len(numbers) + 1))
             status, name, message = _result(found)
