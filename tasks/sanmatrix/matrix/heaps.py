@@ -20,7 +20,7 @@ _NAMES = {
     **dict.fromkeys(("free", "destroy"), ("object", "size count")),
     **dict.fromkeys(("size_of", "alive"), ("object", "")),
     **dict.fromkeys(("retain", "release"), ("object", "n")),
-    **dict.fromkeys(("reset", "settle", "collect", "ready", "locked"), ("", "")),
+    **dict.fromkeys(("reset", "settle", "walk", "collect", "ready", "locked"), ("", "")),
 }
 _ALLOCATING = ("allocate", "reallocate", "resize")
 # sanmatrix calls these itself, with the bound arguments of an allocation.

@@ -192,6 +192,8 @@ def cure(
             "__asan_unpoison_memory_region before it is used again, and put "
             "__sanitizer_start_switch_fiber and __sanitizer_finish_switch_fiber around each switch"
         )
+    if "A function of that heap was called" in finding.report:
+        return "the heap was at work. If this code is its own, add it to the heap's `inside`"
     if finding.kind == "data-race" and _has_a_fence(finding, root):
         return (
             "TSan does not understand fences, and this code has one. Give the atomic accesses "

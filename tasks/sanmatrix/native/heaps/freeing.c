@@ -82,6 +82,7 @@ static void hold(struct object *object, const struct role *role, const uint64_t 
   const struct heap *heap = role->heap;
   end_life(object, DEAD, FREED, stack);
   object->state = HELD;
+  if (object->open) object->open = 0, poison(object->start, end_of(object));
   object->call = first_unused ? first_unused : ++used;
   struct held *call = &calls[object->call];
   first_unused = call->next_unused;
@@ -101,7 +102,7 @@ static int may_wait(const struct role *role, const uint64_t *slots, const struct
   return role->kind == FREE && role->invoke && !role->returns && object->list && is_intact(object) &&
          end_of(object) - object->start <= (uint64_t)heap->quarantine &&
          (first_unused || used + 1 < MOST_CALLS) &&
-         !(open_kinds(heap, 0) & (BIT(SETTLE) | BIT(RESET) | BIT(COLLECT)));
+         !(open_kinds(heap, 0) & (BIT(SETTLE) | BIT(WALK) | BIT(RESET) | BIT(COLLECT)));
 }
 
 int enter_free(struct role *role, uint64_t *slots, uintptr_t frame, struct object **opened) {

@@ -89,7 +89,8 @@ struct heap {
   uint32_t handed_out;
   /* A bit for each control and each event that this process has seen to. */
   int noted;
-  int ready, spares;
+  /* Whether it has started up, and how many spare objects and open walks it has. */
+  int ready, spares, walks;
 };
 
 extern struct heap heaps[MOST_HEAPS];
@@ -140,6 +141,8 @@ int is_freed(const struct object *object);
 void guard(struct object *object);
 void end_life(struct object *object, enum state state, enum cause cause, uint32_t stack);
 void forget(struct object *object);
+/* `change` is 1 as a walk of the heap begins, and -1 as it ends. */
+void count_walk(struct heap *heap, int change);
 /* Makes room for an object, and forgets what lay there. */
 void clear(struct heap *heap, uintptr_t from, uintptr_t to);
 void give_back(uintptr_t from, uintptr_t to, int to_malloc);

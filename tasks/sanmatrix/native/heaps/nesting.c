@@ -19,10 +19,10 @@ unsigned open_calls(uintptr_t frame) {
     uintptr_t outer = outer_frame(frame);
     while (outer && outer < call->frame) outer = outer_frame(outer);
     if (outer == call->frame && ((uintptr_t *)pointer(outer))[1] == call->return_address) break;
-    if (!call->object) continue;
     lock();
+    if (call->role->kind == WALK) count_walk(call->role->heap, -1);
     struct object *left = still(call->object, call->serial);
-    if (left && left->open) guard(left);
+    if (left && left->state == LIVE && left->open) guard(left);
     unlock();
   }
   return depth;

@@ -81,7 +81,7 @@ int is_intact(const struct object *object) {
 
 int is_freed(const struct object *object) {
   int is_dead = object->state == HELD || object->state == DEAD || object->state == SPARE;
-  return is_dead && is_intact(object);
+  return is_dead && !object->open && is_intact(object);
 }
 
 void guard(struct object *object) {
@@ -129,12 +129,25 @@ void end_life(struct object *object, enum state state, enum cause cause, uint32_
   leave_the_living(object, state);
   object->died_at = died_at;
   forget_within(&heaps[object->heap], object->start, object->start + object->size);
-  poison(object->start, end_of(object));
+  object->open = state == DEAD && heaps[object->heap].walks;
+  (object->open ? unpoison : poison)(object->start, end_of(object));
 }
 
 static void take_back(struct object *object) {
   if (object->state != GONE && is_intact(object)) unpoison(object->start, end_of(object));
   forget(object);
+}
+
+void count_walk(struct heap *heap, int change) {
+  heap->walks += change;
+  for (struct object *each = objects + 1; heap->walks == (change > 0) && each <= objects + objects_used; each++) {
+    if (each->heap != heap->number) continue;
+    /* The walk would take it for a live one. */
+    if (each->state == SPARE) take_back(each);
+    if (each->state != DEAD || !is_intact(each)) continue;
+    each->open = change > 0;
+    (each->open ? unpoison : poison)(each->start, end_of(each));
+  }
 }
 
 void clear(struct heap *heap, uintptr_t from, uintptr_t to) {

@@ -69,6 +69,8 @@ static void describe(const struct object *object, uintptr_t address) {
       address < object->start ? object->start - address : address - (address < end ? object->start : end),
       address < object->start ? "before" : address < end ? "inside of" : "after", object->size);
   say("It belongs to the heap %s", heaps[object->heap].name);
+  if (!frees_twice && open_kinds(&heaps[object->heap], 1) & ~(BIT(READY) | BIT(SETTLE) | BIT(DESTROY)))
+    say("A function of that heap was called and has not returned");
   if (!lives) say("%s:", DEATHS[object->cause]), print_stack(object->died, 0);
   say("allocated by a function of that heap:");
   print_stack(object->born, 0);

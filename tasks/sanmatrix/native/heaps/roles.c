@@ -88,10 +88,11 @@ EXPORTED int __sanmatrix_heap_enter(struct role *role, struct call *call) {
   } else if (role->kind <= DESTROY) {
     is_put_off = enter_free(role, call->slots, frame, &opened);
     if (opened) call->object = opened - objects, call->serial = opened->serial;
-  } else if (role->kind == RESET || role->kind == SETTLE || role->kind == COLLECT) {
+  } else if (role->kind <= COLLECT) {
     /* A heap that collects from within may hold a lock which its `free` needs. */
     if (!around) drain(role, call->slots);
     expose_spares(role, call->slots, 1);
+    if (role->kind == WALK) lock(), count_walk(heap, 1), unlock();
   }
   if (!is_put_off && role->kind != SIZE_OF) begin_call(role, frame, opened);
   errno = saved;
@@ -110,7 +111,7 @@ static void leave_free(const struct role *role, const struct call *call, uintptr
 
 /* The program must not be handed the redzone. */
 static void leave_size_of(const struct role *role, struct call *call) {
-  if (open_kinds(role->heap, 1) & ~(BIT(READY) | BIT(SETTLE) | BIT(DESTROY))) return;
+  if (open_kinds(role->heap, 1) & ~(BIT(READY) | BIT(SETTLE) | BIT(WALK) | BIT(DESTROY))) return;
   lock();
   const struct object *object = object_at(role->heap, call->slots[OBJECT]);
   if (object && object->state == LIVE && object->start == call->slots[OBJECT] && object->redzone &&
@@ -132,6 +133,8 @@ EXPORTED void __sanmatrix_heap_leave(struct role *role, struct call *call) {
     after_reset(role, call->slots, call->serial, frame);
   else if (role->kind == COLLECT && !(open_kinds(role->heap, 0) & BIT(COLLECT)))
     after_collection(role, call->slots, SWEPT, frame);
+  else if (role->kind == WALK)
+    lock(), count_walk(role->heap, -1), unlock();
   else if (role->kind == READY)
     role->heap->ready = 1;
   else if (role->kind == SIZE_OF)

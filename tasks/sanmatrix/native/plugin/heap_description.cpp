@@ -13,7 +13,7 @@ namespace {
 
 // Both in the order of their enums.
 const StringRef KEYS[] = {"allocate", "reallocate", "resize", "free",    "destroy", "reset",
-                          "settle",   "collect",    "ready",  "size_of", "retain",  "release",
+                          "settle", "walk",  "collect",    "ready",  "size_of", "retain",  "release",
                           "alive",    "locked",     "inside", "count_at"};
 const StringRef FIXED_NAMES[] = {"", "object", "size", "count", "old_size", "n", "may_move"};
 

@@ -12,6 +12,7 @@ enum role_kind {
   DESTROY,
   RESET,
   SETTLE,
+  WALK,
   COLLECT,
   READY,
   SIZE_OF,
