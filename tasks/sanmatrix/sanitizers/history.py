@@ -34,7 +34,7 @@ def _branches(paths: Sequence[_Path], depth: int) -> Iterator[Count]:
         calls = [shared[at] for at in range(depth, len(shared)) if at % 2 or at == len(shared) - 1]
         is_a_leaf = all(len(path.steps) == len(shared) for path in group)
         yield Count(
-            calls=" > ".join([calls[0], "...", *calls[-2:]] if calls[3:] else calls) or "elsewhere",
+            calls=" > ".join([calls[0], "...", *calls[-2:]] if calls[3:] else calls) or "directly",
             rises=sum(path.rises for path in group),
             falls=sum(path.falls for path in group),
             allocates=any(not (path.rises or path.falls) for path in group),

@@ -136,7 +136,7 @@ static void show_lsan(void) {
   if (count) __lsan_register_root_region(roots, count * sizeof *roots);
 }
 
-/* The witness calls this before LSan's own check. A library's destructors may still follow. */
+/* The witness calls this before LSan's own check. Destructors may still follow. */
 EXPORTED void __sanmatrix_heap_check(void) {
   if (!heap_count || marks) return;
   /* A register may hold the only pointer to an object. */

@@ -10,7 +10,7 @@
 
 WEAK void *__asan_region_is_poisoned(void *start, size_t size);
 
-enum { WORD = 8, MOST_SLACK = 48, LARGEST_SLOT = 1024, ENOUGH = 2, ENOUGH_SLOTS = 8 };
+enum { WORD = 8, MOST_SLACK = 48, LARGEST_SLOT = 1024, ENOUGH = 2, ENOUGH_SLOTS = 8, GIVERS = 1021 };
 
 /* They lie in a mapping of their own, where LSan takes none for a root. */
 struct sample {
@@ -20,7 +20,7 @@ struct sample {
 
 static int are_neighbours(const struct sample *low, const struct sample *high, uint64_t size) {
   uint64_t distance = high->start - low->start;
-  return low->start < high->start && size && distance >= size &&
+  return low->start && low->start < high->start && size && distance >= size &&
          distance - size <= MOST_SLACK + (size / 4) &&
          // NOLINTNEXTLINE(performance-no-int-to-ptr)
          !__asan_region_is_poisoned((void *)low->start, distance);
@@ -31,7 +31,7 @@ static int has_sized_pieces(const struct sample *samples, int count, int which) 
   int pairs = 0;
   for (const struct sample *one = samples; one < samples + count; one++) {
     uint64_t size = one->sizes[which];
-    if (one > samples && one[-1].start < one->start && one->start - one[-1].start < one[-1].sizes[which])
+    if (one > samples && one[-1].start && one[-1].start < one->start && one->start - one[-1].start < one[-1].sizes[which])
       return 0;
     int has_one = 0;
     for (const struct sample *other = samples; other < samples + count; other++)
@@ -64,25 +64,29 @@ static void note_pool(struct candidate *function, const char *description, uint6
   in_folder(&path, "heaps/-pool ");
   add_number(&path, hash);
   RAW(SYS_symlinkat, text.bytes, AT_FDCWD, path.bytes);
-  function->samples_left = 0;
+  for (int which = 0; which <= MOST_SIZES; which++) function->descriptions[which] = NULL;
 }
 
 EXPORTED void __sanmatrix_handed_out(struct candidate *function, uintptr_t start, uint64_t first,
                                      uint64_t second, uint64_t third) {
   static char busy;
-  /* It is inverted, for LSan's sake. A function that only passes a piece on is no allocator. */
-  static uintptr_t last;
-  static const struct candidate *last_function;
+  /* The first function to return each address. One that only passes a piece on is no allocator. */
+  static struct {
+    uintptr_t start;
+    const struct candidate *function;
+  } *givers;
   if (!start || !__asan_region_is_poisoned || __atomic_test_and_set(&busy, __ATOMIC_ACQUIRE)) return;
-  int is_passed_on = ~start == last && function != last_function;
-  last = ~start, last_function = function;
   if (start % WORD || is_confined()) function->samples_left = 0;
-  if (function->samples_left > 0 && !function->samples)
+  if (function->samples_left > 0 && !function->samples) {
     function->samples = map(POOL_SAMPLES * sizeof *function->samples, MAP_ANONYMOUS, -1);
-  if (function->samples_left > 0 && function->samples) {
+    givers = givers ? givers : map(GIVERS * sizeof *givers, MAP_ANONYMOUS, -1);
+  }
+  if (function->samples_left > 0 && function->samples && givers) {
+    __typeof__(givers) giver = &givers[start / WORD % GIVERS];
+    if (giver->start != start) giver->start = start, giver->function = function;
     int count = POOL_SAMPLES - (int)--function->samples_left;
     struct sample *sample = &function->samples[count - 1];
-    sample->start = is_passed_on ? 0 : start;
+    sample->start = giver->function == function ? start : 0;
     sample->sizes[0] = first, sample->sizes[1] = second, sample->sizes[2] = third;
     for (int which = 0; which < MOST_SIZES && function->descriptions[which]; which++)
       if (has_sized_pieces(function->samples, count, which))

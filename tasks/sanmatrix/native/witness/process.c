@@ -12,7 +12,6 @@ enum { MOST_COPIES = 32, MOST_LINKS = 512 };
 WEAK void __unionsan_init(void);
 WEAK void __sanitizer_print_stack_trace(void);
 WEAK void __sanitizer_set_death_callback(void (*callback)(void));
-int __cxa_atexit(void (*function)(void *), void *argument, void *library);
 WEAK int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
                            void *library);
 
@@ -175,6 +174,5 @@ __attribute__((destructor)) static void at_end(void) {
   note_libraries();
   /* A process that can open no file any more would die of the question. */
   if (note_field("end", "")) note_report_path();
-  check_heaps();
   if (__sanitizer_set_report_path) __cxa_atexit(after_destructors, NULL, NULL);
 }

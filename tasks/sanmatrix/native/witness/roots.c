@@ -17,6 +17,8 @@ __attribute__((noinline, zero_call_used_regs("all"))) void clear_dead_stack(void
 }
 
 static int run_main(int count, char **arguments, char **variables) {
+  /* This must come before LSan's check, which its runtime may make among the first destructors. */
+  __cxa_atexit(check_heaps, NULL, NULL);
   int code = their_main(count, arguments, variables);
   has_returned = 1;
   clear_dead_stack();

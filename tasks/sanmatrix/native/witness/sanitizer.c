@@ -98,8 +98,9 @@ static int is_turned_off(void) {
   return !checks_leaks_at_exit || (__lsan_is_turned_off && __lsan_is_turned_off());
 }
 
-void check_heaps(void) {
-  if (!__sanmatrix_heap_check || !finds_leaks || is_turned_off()) return;
+void check_heaps(void *unused) {
+  (void)unused;
+  if (!__sanmatrix_heap_check || is_confined() || !finds_leaks || is_turned_off()) return;
   clear_dead_stack();
   __sanmatrix_heap_check();
   clear_dead_stack();

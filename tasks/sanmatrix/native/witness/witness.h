@@ -68,8 +68,8 @@ void note_libraries(void);
 void note_owned_leaks(void);
 void prepare_for_children(void);
 void watch_sanitizer(void);
-/* This must come before LSan's check, which a shared runtime makes in its own destructor. */
-void check_heaps(void);
+int __cxa_atexit(void (*function)(void *), void *argument, void *library);
+void check_heaps(void *unused);
 void check_leaks(void);
 void note_report_path(void);
 void echo_reports(void);
