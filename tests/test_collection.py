@@ -9,7 +9,7 @@ COLLECT = """
 import sys, time, pytest
 now = time.time
 time.time = lambda: now() + int(sys.argv[1]) * 86400
-sys.exit(pytest.main(["--collect-only", "--quiet", "-p", "no:cacheprovider"]))
+sys.exit(pytest.main(["--collect-only", "--quiet", "--snapshot-warn-unused", "-p", "no:cacheprovider"]))
 """
 
 

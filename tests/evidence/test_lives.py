@@ -53,7 +53,8 @@ def places(record):
     ["none", "asan", *(pytest.param(s, marks=pytest.mark.slow) for s in ("tsan", "msan"))],
 )
 def test_each_end_is_accounted_for(project, sanitizer):
-    write(project, PROGRAMS)
+    # MSan's own `signal` returns its wrapper in place of the earlier handler.
+    write(project, PROGRAMS.keys() - ({"asks"} if sanitizer == "msan" else set()))
     project.programs(sanitizer=sanitizer)
     record = project.run()
     assert {name: s for name, s in statuses(record).items() if s != "passed"} == {

@@ -148,7 +148,8 @@ class Target:
     @property
     def stamper(self) -> plugins.Plugin:
         """The same plugin stamps the objects of a project's own build, also with no sanitizer."""
-        return plugins.for_heaps(self.tools, self.heaps)
+        irsan = bool(self.sanitizer.having(Trait.PROMISES))
+        return plugins.for_heaps(self.tools, self.heaps, irsan=irsan)
 
     @property
     def pool_flags(self) -> list[str]:

@@ -117,7 +117,7 @@ def _parts(
         case OwnBuildAttempt():
             return controls.of_own_build(attempt)
         case HeapsAttempt():
-            return heaps.of_any_run(attempt)
+            return heaps.weigh(attempt)
     return ()
 
 
@@ -194,6 +194,7 @@ def of_the_whole(record: Record) -> Iterator[Reason]:
     if not any(case.is_red for case in record.cases):
         tests = sum(isinstance(case.facts, TestRun) for case in record.cases)
         yield from map(_error, uses.remainder(record.uses, f"the {tests} tests"))
+        yield from (_error(text) for text, is_averted in record.demands.items() if not is_averted)
     if record.left:
         cure = "Give the runner {shard} and {shards}."
         yield _error(f"no shard ran {some(record.left, 3)}. {cure}")
@@ -299,15 +300,17 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         has[A_LEAK_CHECK] = gaps.checked_leaks(passing)
         has[A_TEST] = steps.ran_a_test(cases, {each.id for each in weighed if each.ran_a_program})
         sanitized = bool(terms.sanitizer.tools)
-        lacks = [] if has[A_TEST] else list(steps.without_a_test(cases, sanitized=sanitized))
-        # A runtime's cell runs none of its code, and a case that fails may stop before a function.
-        telling = not (red or expected.narrowed) and expected.cell.kind != "runtime"
-        for whole in (w.whole for w in weighed if isinstance(w.whole, HeapsAttempt)):
-            for name, lack in heaps.of_all_cases(whole):
-                has[name] = lack is None
-                lacks += [lack] if lack and telling else []
-        checks = [*checks, *(each for each in lacks if isinstance(each, Case))]
-        found += (each for each in lacks if isinstance(each, Unchecked))
+        untested = [] if has[A_TEST] else list(steps.without_a_test(cases, sanitized=sanitized))
+        checks = [*checks, *(each for each in untested if isinstance(each, Case))]
+        found += (each for each in untested if isinstance(each, Unchecked))
+    # A runtime's cell runs none of its code, and a case that fails may stop before a function.
+    for whole in (w.whole for w in weighed if expected.cell.kind != "runtime"):
+        if isinstance(whole, HeapsAttempt):
+            record = replace(record, demands=dict(heaps.demands(whole)))
+            idle = dict(heaps.idle_roles(whole))
+            has |= {str(gap.unless): ran for gap, ran in idle.items()}
+            telling = not (expected.narrowed or any(case.is_red for case in cases))
+            found += (gap for gap, ran in idle.items() if telling and not ran)
     if _only_rejections_passed(cases):
         what = "only compile-fail cases passed"
         found.append(Unchecked(GapKind.NOT_RUN, what, "any program at run time", unless=A_PROGRAM))
@@ -326,5 +329,5 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
     status = status_for(reasons)
     if status is CellStatus.ERROR and halts and all(each.inapplicable for each in halts):
         status = CellStatus.SKIPPED
-    texts, idle = [each.text for each in reasons], any(each.idle for each in halts)
-    return replace(record, status=status, reasons=texts, briefs=briefs_of(reasons), idle=idle)
+    texts, is_idle = [each.text for each in reasons], any(each.idle for each in halts)
+    return replace(record, status=status, reasons=texts, briefs=briefs_of(reasons), idle=is_idle)

@@ -11,10 +11,13 @@ from sanmatrix.judge.attempts import HeapsAttempt
 from sanmatrix.judge.verdict import Case, Status
 
 _CONTROLS = ("heap-buffer-overflow", "heap-use-after-free", "history")
-_RAN, _FORCED = "evidence/heaps", "evidence/collect_every"
+_MATCHES_NOTHING = (
+    "matches nothing in the programs that ran. It may be misspelt, unused or a macro. For a macro, "
+    "name the function that it calls"
+)
 
 
-def of_any_run(attempt: HeapsAttempt) -> Iterator[Case | Unchecked]:
+def weigh(attempt: HeapsAttempt) -> Iterator[Case | Unchecked]:
     for heap in attempt.heaps:
         for kind in (kind for kind in _CONTROLS if f"{heap.name} {kind}" in attempt.noted):
             name = f"control/heaps/{heap.name}/{kind}"
@@ -37,30 +40,30 @@ def of_any_run(attempt: HeapsAttempt) -> Iterator[Case | Unchecked]:
         yield Unchecked(GapKind.OWN_ALLOCATOR, f"{what}\n{pasted}", function)
 
 
-def of_all_cases(attempt: HeapsAttempt) -> Iterator[tuple[str, Case | Unchecked | None]]:
-    """Yield each thing that some case must show, with what follows if none has."""
-    noted, ran = attempt.noted, any(" ran " in each for each in attempt.noted)
-    heaps = attempt.heaps if attempt.followed else ()
+def idle_roles(attempt: HeapsAttempt) -> Iterator[tuple[Unchecked, bool]]:
+    """Yield the gap of each function that was found, with whether it has run after all."""
+    for heap in attempt.heaps:
+        for number, role in enumerate(heap.roles):
+            if role.key != "inside" and f"{heap.name} found {number}" in attempt.noted:
+                what = "no case used it, so nothing shows that it is described rightly"
+                place = f'heaps.{heap.name}.{role.key} "{role.text}"'
+                gap = Unchecked(GapKind.NOT_RUN, what, place, unless=place)
+                yield gap, f"{heap.name} ran {number}" in attempt.noted
+
+
+def demands(attempt: HeapsAttempt) -> Iterator[tuple[str, bool]]:
+    """Yield each error that some case of the cell must avert, with whether one has."""
+    noted, heaps = attempt.noted, attempt.heaps if attempt.followed else ()
     for heap in heaps:
         for number, role in enumerate(heap.roles):
-            name, place = f"{_RAN}/{heap.name}/{number + 1}", f"heaps.{heap.name}.{role.key}"
-            why = (
-                "matches nothing in the programs that ran. It may be misspelt, unused or a macro, "
-                "and then the function that the macro calls is the one to name"
-            )
-            if f"{heap.name} unfit {number}" in noted:
-                why = "does not fit the arguments or the result of that function"
-            missed = Case(id=name, status=Status.MISSED, message=f'{place}: "{role.text}" {why}')
-            found = f"{heap.name} found {number}" in noted
-            yield name, None if found else missed
-            what = "no case used it, so nothing shows that it is described rightly"
-            idle = Unchecked(GapKind.NOT_RUN, what, f"{place} {role.text}", unless=f"{name}/ran")
-            has_run = role.key == "inside" or f"{heap.name} ran {number}" in noted
-            yield from [(f"{name}/ran", None if has_run else idle)] if found else []
+            place = f'heaps.{heap.name}.{role.key}: "{role.text}"'
+            found, unfit = (f"{heap.name} {word} {number}" in noted for word in ("found", "unfit"))
+            yield f"{place} {_MATCHES_NOTHING}", found or unfit
+            if found or unfit:
+                yield f"{place} does not fit the arguments or the result of that function", found
     if heaps:
-        message = "no described function ran. If the task uses no such heap, give it heaps = []"
-        yield _RAN, None if ran else Case(id=_RAN, status=Status.MISSED, message=message)
+        idle = "no described function ran. If the task uses no such heap, give it heaps = []"
+        yield idle, any(" ran " in each for each in noted)
     if heaps and attempt.forces:
-        message = "no collection was forced. `collect` needs all its arguments, with no _"
-        unforced = Case(id=_FORCED, status=Status.MISSED, message=message)
-        yield _FORCED, None if any(each.endswith(" forced") for each in noted) else unforced
+        unforced = "no collection was forced. `collect` needs all of its arguments, with no _"
+        yield unforced, any(each.endswith(" forced") for each in noted)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sanmatrix.facts import CellId, Shard, coverage, uses
@@ -109,6 +109,12 @@ def _of_one(record: Record) -> list[Reason]:
     return [replace(r, text=where + r.text, brief=r.brief and where + r.brief) for r in again]
 
 
+def _of_some_shard(parts: Sequence[Sequence[Mapping[str, bool]]]) -> dict[str, bool]:
+    """Return for each key whether it holds in all copies of one shard."""
+    keys = (key for copies in parts for copy in copies for key in copy)
+    return {key: any(all(copy.get(key) for copy in copies) for copies in parts) for key in keys}
+
+
 def _as_one(parts: Sequence[Sequence[Record]]) -> Record:
     """Return the record that a run of the whole would have. A shard's worst copy counts."""
     every = [record for copies in parts for record in copies]
@@ -120,11 +126,8 @@ def _as_one(parts: Sequence[Sequence[Record]]) -> Record:
         cases=[case for record in least for case in record.cases],
         minimum=max(record.minimum or 0 for record in every),
         coverage=coverage.merged(record.coverage for record in lines),
-        known_matched={
-            entry: any(all(r.known_matched.get(entry) for r in copies) for copies in parts)
-            for record in every
-            for entry in record.known_matched
-        },
+        known_matched=_of_some_shard([[r.known_matched for r in copies] for copies in parts]),
+        demands=_of_some_shard([[r.demands for r in copies] for copies in parts]),
         uses=uses.total(record.uses for record in every),
         left=sorted({name for record in every for name in record.left} - ran),
     )

@@ -191,6 +191,8 @@ class Record:
     minimum: int | None = None
     # `known` entries that only all shards together can call stale, and whether each matched here.
     known_matched: dict[str, bool] = field(default_factory=dict)
+    # The errors that some case of the whole cell must avert, and whether one has here.
+    demands: dict[str, bool] = field(default_factory=dict)
     # A hash of the ids that the shards dealt out. If theirs differ, some case ran in none.
     dealt: str | None = None
     # What a shard applied the entries of `cases` to, and the tests that it left to other shards.

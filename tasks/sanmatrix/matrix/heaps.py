@@ -39,6 +39,8 @@ class Role:
     more: bool = False
     negated: bool = False
     extra: int = 0
+    # Whether it gets the address of a pointer to the object, as a method of a handle does.
+    indirect: bool = False
 
     @property
     def bound(self) -> set[str]:
@@ -63,6 +65,8 @@ def _role(key: str, text: str, at: str) -> Role:
     if not (call := _CALL.fullmatch(text)):
         raise ConfigError(f'{at}: expected a call such as "pool_alloc(pool, size)", got "{text}".')
     negated, function, listed, beside, number = call.groups()
+    indirect = key in ("retain", "release") and "*object" in listed
+    listed = listed.replace("*object", "object") if indirect else listed
     given = [name.strip() for name in listed.split(",") if listed.strip()]
     names = given[:-1] if given[-1:] == ["..."] else given
     needed, optional = (set(words.split()) for words in _NAMES[key])
@@ -78,7 +82,8 @@ def _role(key: str, text: str, at: str) -> Role:
         raise ConfigError(f'{at}: only an allocation has a size, as in "= 32" or "= size + 16".')
     if negated and key not in ("alive", "locked"):
         raise ConfigError(f"{at}: only `alive` and `locked` can be negated.")
-    return Role(key, text, function, tuple(names), names != given, bool(negated), int(number or 0))
+    more, extra = names != given, int(number or 0)
+    return Role(key, text, function, tuple(names), more, bool(negated), extra, indirect)
 
 
 def read(name: str, table: Mapping[str, Any]) -> Heap:

@@ -65,16 +65,16 @@ def driver(tools: Toolbox) -> Path:
     return parts.provision("ir-driver", tools)
 
 
-def for_heaps(tools: Toolbox, heaps: Sequence[object]) -> Plugin:
+def for_heaps(tools: Toolbox, heaps: Sequence[object], *, irsan: bool) -> Plugin:
     """The plugin by a path beside which it finds the description of these heaps."""
     if not (heaps and (path := for_ir(tools).path)):
         return for_ir(tools)
 
     def install(folder: Path) -> None:
-        (folder / "heaps.json").write_bytes(msgspec.json.encode(heaps))
+        (folder / "heaps.json").write_bytes(msgspec.json.encode({"heaps": heaps, "irsan": irsan}))
         (folder / path.name).symlink_to(path)
 
-    name, title = f"described-{files.digest(path, heaps)[:12]}", "the description of the heaps"
+    name, title = f"described-{files.digest(path, heaps, irsan)[:12]}", "the heaps' description"
     return Plugin(tools.once(name, lambda: tools.store.ensure(name, title, install)) / path.name)
 
 

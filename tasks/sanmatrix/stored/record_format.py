@@ -165,6 +165,7 @@ class StoredRecord(msgspec.Struct, kw_only=True):
     unfinished: Texts = []
     minimum: int | None = None
     known_matched: dict[str, bool] = {}
+    demands: dict[str, bool] = {}
     dealt: str | None = None
     shown: list[str] = []
     uses: dict[str, list[Literal["exact", "loose"]]] = {}

@@ -26,7 +26,8 @@ static uint32_t recipe_for(const struct role *role, const uint64_t *slots) {
     uint32_t at = 1 + ((mixed(hash, 0) + tries) % (RECIPES - 1));
     if (!recipes[at].role) recipes[at] = made;
     int same = recipes[at].role == role;
-    for (int each = 0; each < MOST_OTHER; each++) same &= recipes[at].others[each] == made.others[each];
+    for (int each = 0; each < MOST_OTHER; each++)
+      same &= recipes[at].others[each] == made.others[each];
     if (same) return at;
   }
   return 0;
@@ -86,7 +87,8 @@ void enter_allocation(struct role *role, struct call *call, uintptr_t frame) {
     }
     unlock();
   }
-  call->redzone = pad(role, call, call->must_move ? redzone_to_move(role, call) : (uint64_t)heap->redzone);
+  call->redzone =
+      pad(role, call, call->must_move ? redzone_to_move(role, call) : (uint64_t)heap->redzone);
 }
 
 /* The quarantine gives way, and then the redzone. */
@@ -126,22 +128,26 @@ static void leave_nested(const struct role *role, const struct call *call) {
 
 /* Allocates, copies and frees through the heap's functions, which are followed as any call is. */
 static void move(const struct role *role, struct call *call, const struct object *stayed,
- const struct object *before) {
+                 const struct object *before) {
   const struct heap *heap = role->heap;
   const struct recipe *recipe = &recipes[stayed->recipe];
   const struct role *frees = heap->callable[FREE];
   int64_t bound = (BIT(MOST_BOUND) - 1) << FIRST_BOUND;
-  int is_left_to_the_heap = heap->kinds & BIT(COLLECT) || !(heap->kinds & (BIT(FREE) | BIT(DESTROY)));
-  if (frees && (frees->filled & bound & ~role->filled || frees->filled & (BIT(COUNT) | BIT(FIRST_OTHER))))
+  int is_left_to_the_heap =
+      heap->kinds & BIT(COLLECT) || !(heap->kinds & (BIT(FREE) | BIT(DESTROY)));
+  if (frees &&
+      (frees->filled & bound & ~role->filled || frees->filled & (BIT(COUNT) | BIT(FIRST_OTHER))))
     frees = NULL;
-  if (!recipe->role || recipe->role->filled & bound & ~role->filled || !(frees || is_left_to_the_heap))
+  if (!recipe->role || recipe->role->filled & bound & ~role->filled ||
+      !(frees || is_left_to_the_heap))
     return;
   uint32_t index = stayed - objects;
   uint32_t serial = stayed->serial;
   uintptr_t old = stayed->start;
   uint32_t stack = stayed->born;
   struct call other = *call;
-  for (int each = 0; each < MOST_OTHER; each++) other.slots[FIRST_OTHER + each] = recipe->others[each];
+  for (int each = 0; each < MOST_OTHER; each++)
+    other.slots[FIRST_OTHER + each] = recipe->others[each];
   other.slots[SIZE] = call->size - recipe->role->extra;
   recipe->role->invoke(other.slots);
   if (!other.slots[RESULT]) return;
@@ -202,7 +208,7 @@ void leave_allocation(struct role *role, struct call *call, uintptr_t frame) {
     enlist(made, call->slots + FIRST_BOUND, role->filled >> FIRST_BOUND, OF_LIVE);
     guard(made);
   }
-  int is_guarded = made && made->redzone && is_intact(made);
+  int is_guarded = made && made->redzone && !made->on_the_stack;
   int is_unguarded = made && made->on_the_stack;
   unlock();
   if (is_unguarded) note_once(heap, ON_THE_STACK);

@@ -58,7 +58,7 @@ void after_collection(const struct role *role, const uint64_t *slots, enum cause
     lock();
     if (lives || !still(each->index, each->serial) || !object->list) continue;
     end_life(object, DEAD, cause, stack);
-    freed = is_freed(object) ? start : freed;
+    freed = has_died(object) ? start : freed;
   }
   unlock();
   __atomic_clear(&is_asking, __ATOMIC_RELEASE);

@@ -111,8 +111,9 @@ static int64_t steps_to(uintptr_t address, int64_t value, unsigned bytes) {
   return (int64_t)((value - old) << (64 - (8 * bytes))) >> (64 - (8 * bytes));
 }
 
-/* It comes before each write of an integer of so many bytes, or with none before an atomic addition.
- * Without `allocate`, an object is a block of malloc, which starts with it or with its count. */
+/* It comes before each write of an integer of so many bytes, or with none before an atomic
+ * addition. Without `allocate`, an object is a block of malloc, which starts with it or with its
+ * count. */
 EXPORTED void __sanmatrix_heap_write(const struct role *role, uintptr_t address, int64_t value,
                                      unsigned bytes) {
   const struct heap *heap = role->heap;

@@ -20,8 +20,11 @@ WEAK void __sanitizer_set_death_callback(void (*callback)(void));
 
 enum { LONGEST_PATH = 1024, PATIENCE = 60 };
 static const char *const NAMES[] = {
-    [AN_OVERFLOW] = "heap-buffer-overflow", [A_STALE_READ] = "heap-use-after-free",
-    [A_HISTORY] = "history", [ON_THE_STACK] = "stack", [FORCED] = "forced",
+    [AN_OVERFLOW] = "heap-buffer-overflow",
+    [A_STALE_READ] = "heap-use-after-free",
+    [A_HISTORY] = "history",
+    [ON_THE_STACK] = "stack",
+    [FORCED] = "forced",
 };
 
 static int name_file(char *path, const char *heap, const char *what) {
@@ -89,14 +92,16 @@ void plant_now(struct heap *heap, enum control control, uintptr_t address) {
   int saved = errno;
   int is_first = !(__atomic_fetch_or(&heap->noted, BIT(control), __ATOMIC_RELAXED) & BIT(control));
   if (is_first && name_file(path, heap->name, NAMES[control]) && access(path, F_OK) &&
-      snprintf(folder, sizeof folder, "%sheaps", __sanmatrix_folder()) > 0 && !access(folder, W_OK)) {
+      snprintf(folder, sizeof folder, "%sheaps", __sanmatrix_folder()) > 0 &&
+      !access(folder, W_OK)) {
     int status = 0;
     lock();
     /* With no signal at its end, neither the program's handlers nor its waits see the copy. */
     long copy = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
     unlock();
     if (copy == 0) misbehave(path, control, address);
-    while (copy > 0 && syscall(SYS_wait4, copy, &status, __WCLONE, NULL) < 0 && errno == EINTR) continue;
+    while (copy > 0 && syscall(SYS_wait4, copy, &status, __WCLONE, NULL) < 0 && errno == EINTR)
+      continue;
     if (copy > 0 && WIFEXITED(status)) make_file(heap->name, NAMES[control]);
   }
   errno = saved;

@@ -62,7 +62,8 @@ static void free_oldest(uint32_t list) {
   if (still(index, serial) && object->state == LEAVING) end_life(object, DEAD, FREED, 0);
 }
 
-static int drain_pool(const struct heap *heap, const uint64_t *bound, uint64_t filled, uint64_t keep) {
+static int drain_pool(const struct heap *heap, const uint64_t *bound, uint64_t filled,
+                      uint64_t keep) {
   int count = 0;
   for (uint32_t list = 0; (list = next_list(heap, bound, filled, list));)
     while (lists[list].length && lists[list].owner == (uintptr_t)&self && lists[list].bytes > keep)
@@ -77,7 +78,8 @@ int drain(const struct role *role, const uint64_t *slots) {
   return count;
 }
 
-static void hold(struct object *object, const struct role *role, const uint64_t *slots, uint32_t stack) {
+static void hold(struct object *object, const struct role *role, const uint64_t *slots,
+                 uint32_t stack) {
   struct list pool = lists[object->list];
   const struct heap *heap = role->heap;
   end_life(object, DEAD, FREED, stack);
@@ -99,8 +101,8 @@ static int may_wait(const struct role *role, const uint64_t *slots, const struct
   const struct heap *heap = role->heap;
   for (int each = FIRST_OTHER; each < SLOTS && fills(role, each); each++)
     if (is_in_a_frame(slots[each])) return 0;
-  return role->kind == FREE && role->invoke && !role->returns && object->list && is_intact(object) &&
-         end_of(object) - object->start <= (uint64_t)heap->quarantine &&
+  return role->kind == FREE && role->invoke && !role->returns && object->list &&
+         is_intact(object) && end_of(object) - object->start <= (uint64_t)heap->quarantine &&
          (first_unused || used + 1 < MOST_CALLS) &&
          !(open_kinds(heap, 0) & (BIT(SETTLE) | BIT(WALK) | BIT(RESET) | BIT(COLLECT)));
 }
@@ -113,7 +115,7 @@ int enter_free(struct role *role, uint64_t *slots, uintptr_t frame, struct objec
   if (may_wait(role, slots, object)) {
     uintptr_t start = object->start;
     hold(object, role, slots, stack_of(frame));
-    int is_held = object->start == start && is_freed(object);
+    int is_held = object->start == start && has_died(object);
     unlock();
     if (is_held) plant(role->heap, A_STALE_READ, start);
     return 1;
@@ -139,7 +141,7 @@ void after_reset(const struct role *role, const uint64_t *slots, uint32_t before
       at = object->next;
       if ((int32_t)(object->serial - before) > 0) continue;
       end_life(object, DEAD, IN_A_RESET, stack);
-      freed = is_freed(object) ? object->start : freed;
+      freed = has_died(object) ? object->start : freed;
     }
   unlock();
   if (freed) plant(role->heap, A_STALE_READ, freed);

@@ -60,7 +60,8 @@ struct object {
     uint32_t died_at;
   };
   uint8_t heap, state, cause;
-  /* Whether a function of the heap is at work on it, and whether that has its size with the redzone. */
+  /* Whether a function of the heap is at work on it, and whether that has its size with the
+   * redzone. */
   uint8_t open : 1, padded : 1;
   /* Poison on a stack would outlast the function, so such an object gets none. */
   uint8_t on_the_stack : 1;
@@ -78,7 +79,8 @@ struct list {
 struct heap {
   const char *name;
   uint32_t number, **map;
-  /* One function of each kind that can be called, and a bit for each role that was found and ran. */
+  /* One function of each kind that can be called, and a bit for each role that was found and ran.
+   */
   struct role *callable[ROLE_KINDS];
   uint64_t found, ran;
   int64_t kinds, redzone, quarantine, count_at;
@@ -137,6 +139,8 @@ struct object *add_object(struct heap *heap, uintptr_t start, uint32_t size, uin
 struct object *still(uint32_t index, uint32_t serial);
 /* Whether its memory still has our marks, and so has not been put to another use unseen. */
 int is_intact(const struct object *object);
+/* Whether it should be poisoned whole, and whether it is. */
+int has_died(const struct object *object);
 int is_freed(const struct object *object);
 void guard(struct object *object);
 void end_life(struct object *object, enum state state, enum cause cause, uint32_t stack);

@@ -12,7 +12,13 @@
 WEAK void __lsan_register_root_region(const void *start, size_t size);
 
 enum { UNREACHED, REACHED, LOST, OWNED };
-enum { PAGE = 4096, PIECE = 16 * PAGE, MOST_LEAKS = 1000, MOST_HISTORIES = 16, MAPS_TEXT = 1 << 24 };
+enum {
+  PAGE = 4096,
+  PIECE = 16 * PAGE,
+  MOST_LEAKS = 1000,
+  MOST_HISTORIES = 16,
+  MAPS_TEXT = 1 << 24
+};
 static const size_t LARGE = (size_t)1 << 22, MOST_HELD_WORDS = (size_t)1 << 28;
 
 static uint8_t *marks;
@@ -34,7 +40,8 @@ static void reach(uintptr_t address, uint8_t mark, const struct object *from) {
     const struct object *object = object_at(&heaps[each], address);
     if (!object || object == from || address - object->start >= object->size) continue;
     uint8_t *own = &marks[object - objects];
-    if (*own == UNREACHED && is_live(object)) *own = mark, waiting[waiting_count++] = object - objects;
+    if (*own == UNREACHED && is_live(object))
+      *own = mark, waiting[waiting_count++] = object - objects;
     if (*own == LOST) *own = mark;
   }
 }
@@ -83,7 +90,8 @@ static int scan_all(uintptr_t frame) {
   char *text = reserve(MAPS_TEXT);
   long maps = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
   long size = 0;
-  for (long got = 0; (got = syscall(SYS_read, maps, text + size, MAPS_TEXT - 1 - size)) > 0;) size += got;
+  for (long got = 0; (got = syscall(SYS_read, maps, text + size, MAPS_TEXT - 1 - size)) > 0;)
+    size += got;
   syscall(SYS_close, maps);
   long memory = syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC);
   for (char *line = text; memory >= 0 && line < text + size; line++) {
@@ -111,7 +119,8 @@ static void report(uint32_t *lost, uint32_t count) {
   for (uint32_t at = 0, end = 0, leaks = 0; at < count && leaks < MOST_LEAKS; at = end) {
     const struct object *first = &objects[lost[at]];
     uint64_t bytes = 0;
-    for (; end < count && objects[lost[end]].born == first->born; end++) bytes += objects[lost[end]].size;
+    for (; end < count && objects[lost[end]].born == first->born; end++)
+      bytes += objects[lost[end]].size;
     total += bytes;
     say("Direct leak of %lu byte(s) in %u object(s) allocated from:", bytes, end - at);
     print_stack(first->born, 0);
@@ -128,7 +137,8 @@ static void show_lsan(void) {
   size_t count = 0;
   for (const struct object *object = objects + 1; object <= objects + objects_used; object++) {
     int is_lost = is_live(object) && marks[object - objects] >= LOST;
-    if ((is_lost || object->state == HELD) && count < MOST_HELD_WORDS) roots[count++] = object->start;
+    if ((is_lost || object->state == HELD) && count < MOST_HELD_WORDS)
+      roots[count++] = object->start;
     if (!is_live(object) || __sanitizer_get_allocated_begin(pointer(object->start))) continue;
     for (const uintptr_t *word = first_word(object); has_word(object, word); word++)
       if (*word >= PAGE && count < MOST_HELD_WORDS) roots[count++] = *word;

@@ -63,7 +63,8 @@ void unlist(struct object *object) {
 }
 
 /* The order is that of their numbers, so that a list may go between two calls. */
-uint32_t next_list(const struct heap *heap, const uint64_t *bound, uint64_t filled, uint32_t after) {
+uint32_t next_list(const struct heap *heap, const uint64_t *bound, uint64_t filled,
+                   uint32_t after) {
   uint32_t found = 0;
   filled &= ALL_BOUND;
   if (heap->bindings == 1U << filled) {

@@ -30,9 +30,9 @@ unsigned open_calls(uintptr_t frame) {
 
 void begin_call(const struct role *role, uintptr_t frame, const struct object *object) {
   if (depth == MOST_OPEN) return;
-  opened[depth++] = (__typeof__(opened[0])){frame, ((uintptr_t *)pointer(frame))[1], role,
-                                            object ? object - objects : 0,
-                                            object ? object->serial : 0};
+  opened[depth++] =
+      (__typeof__(opened[0])){frame, ((uintptr_t *)pointer(frame))[1], role,
+                              object ? object - objects : 0, object ? object->serial : 0};
 }
 
 void end_calls(unsigned remaining) { depth = remaining < depth ? remaining : depth; }

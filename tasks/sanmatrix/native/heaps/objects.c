@@ -79,10 +79,12 @@ int is_intact(const struct object *object) {
   return from + GRANULE > end_of(object) ? object->state == LIVE : poison_at(from) == OURS;
 }
 
-int is_freed(const struct object *object) {
-  int is_dead = object->state == HELD || object->state == DEAD || object->state == SPARE;
-  return is_dead && !object->open && is_intact(object);
+int has_died(const struct object *object) {
+  return (object->state == HELD || object->state == DEAD || object->state == SPARE) &&
+         !object->open;
 }
+
+int is_freed(const struct object *object) { return has_died(object) && is_intact(object); }
 
 void guard(struct object *object) {
   object->open = object->padded = 0;
@@ -140,7 +142,8 @@ static void take_back(struct object *object) {
 
 void count_walk(struct heap *heap, int change) {
   heap->walks += change;
-  for (struct object *each = objects + 1; heap->walks == (change > 0) && each <= objects + objects_used; each++) {
+  for (struct object *each = objects + 1;
+       heap->walks == (change > 0) && each <= objects + objects_used; each++) {
     if (each->heap != heap->number) continue;
     /* The walk would take it for a live one. */
     if (each->state == SPARE) take_back(each);

@@ -56,20 +56,28 @@ static const struct object *nearest(const struct object *object, uintptr_t addre
   uintptr_t at = end_of(object);
   const struct object *next = next_object(&heaps[object->heap], &at, at + NEAR);
   uintptr_t end = object->start + object->size;
-  int is_nearer = next && next->state == LIVE && address >= end && next->start - address < address - end;
+  int is_nearer =
+      next && next->state == LIVE && address >= end && next->start - address < address - end;
   return is_nearer ? next : object;
 }
 
 static void describe(const struct object *object, uintptr_t address) {
   int lives = object->state == LIVE;
   uintptr_t end = object->start + object->size;
-  say("HEAP: %s", frees_twice ? "double-free" : lives ? "heap-buffer-overflow" : "heap-use-after-free");
+  say("HEAP: %s", frees_twice ? "double-free"
+                  : lives     ? "heap-buffer-overflow"
+                              : "heap-use-after-free");
   if (frees_twice) print_stack(frees_twice - 1, 0);
   say("%p is located %lu bytes %s %u-byte region", pointer(address),
-      address < object->start ? object->start - address : address - (address < end ? object->start : end),
-      address < object->start ? "before" : address < end ? "inside of" : "after", object->size);
+      address < object->start ? object->start - address
+                              : address - (address < end ? object->start : end),
+      address < object->start ? "before"
+      : address < end         ? "inside of"
+                              : "after",
+      object->size);
   say("It belongs to the heap %s", heaps[object->heap].name);
-  if (!frees_twice && open_kinds(&heaps[object->heap], 1) & ~(BIT(READY) | BIT(SETTLE) | BIT(DESTROY)))
+  if (!frees_twice &&
+      open_kinds(&heaps[object->heap], 1) & ~(BIT(READY) | BIT(SETTLE) | BIT(DESTROY)))
     say("A function of that heap was called and has not returned");
   if (!lives) say("%s:", DEATHS[object->cause]), print_stack(object->died, 0);
   say("allocated by a function of that heap:");

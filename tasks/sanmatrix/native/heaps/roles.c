@@ -5,7 +5,7 @@
 
 /* The meter has this. Under it, a quarantine that fills slowly would look like a leak. */
 WEAK void __sanmatrix_meter_object(uintptr_t start, size_t size, int lives);
-enum { METERED_QUARANTINE = 1 << 12 };
+enum { METERED_QUARANTINE = 1 << 12, DEEPEST_WORDS = 256 };
 
 struct heap heaps[MOST_HEAPS];
 uint32_t heap_count;
@@ -32,9 +32,12 @@ static struct heap *heap_of(const struct role *role) {
   if (heap_count == MOST_HEAPS) return NULL;
   /* The module that has the name may be closed. */
   size_t size = strlen(role->heap_name) + 1;
-  *heap = (struct heap){memcpy(reserve(size), role->heap_name, size), heap_count,
-                        .kinds = role->kinds, .redzone = role->redzone,
-                        .quarantine = role->quarantine, .count_at = role->count_at,
+  *heap = (struct heap){memcpy(reserve(size), role->heap_name, size),
+                        heap_count,
+                        .kinds = role->kinds,
+                        .redzone = role->redzone,
+                        .quarantine = role->quarantine,
+                        .count_at = role->count_at,
                         .ready = !(role->kinds & BIT(READY))};
   if (__sanmatrix_meter_object && heap->quarantine > METERED_QUARANTINE)
     heap->quarantine = METERED_QUARANTINE;
@@ -72,6 +75,8 @@ EXPORTED int __sanmatrix_heap_enter(struct role *role, struct call *call) {
   struct heap *heap = role->heap;
   call->depth = UINT32_MAX;
   if (!heap) return 0;
+  for (int each = 0; collect_every && each < SLOTS; each++)
+    if (!fills(role, each)) call->slots[each] = 0;
   int saved = errno;
   find_own_stack();
   uintptr_t frame = *(uintptr_t *)pointer(FRAME);
@@ -104,7 +109,7 @@ static void leave_free(const struct role *role, const struct call *call, uintptr
   struct object *object = still(call->object, call->serial);
   if (object && (object->state == LIVE || object->state == LEAVING))
     end_life(object, DEAD, FREED, stack_of(frame));
-  uintptr_t freed = object && is_freed(object) ? object->start : 0;
+  uintptr_t freed = object && has_died(object) ? object->start : 0;
   unlock();
   if (freed) plant(role->heap, A_STALE_READ, freed);
 }
@@ -118,6 +123,12 @@ static void leave_size_of(const struct role *role, struct call *call) {
       call->slots[RESULT] > object->size)
     call->slots[RESULT] = object->size;
   unlock();
+}
+
+/* An address that our frames leave behind would be a root for a collector that scans the stack. */
+__attribute__((noinline)) static void wipe_stack(void) {
+  volatile uintptr_t dead[DEEPEST_WORDS];
+  for (int each = 0; each < DEEPEST_WORDS; each++) dead[each] = 0;
 }
 
 EXPORTED void __sanmatrix_heap_leave(struct role *role, struct call *call) {
@@ -139,5 +150,6 @@ EXPORTED void __sanmatrix_heap_leave(struct role *role, struct call *call) {
     role->heap->ready = 1;
   else if (role->kind == SIZE_OF)
     leave_size_of(role, call);
+  if (collect_every) wipe_stack();
   errno = saved;
 }

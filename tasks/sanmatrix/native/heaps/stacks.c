@@ -45,7 +45,8 @@ void find_own_stack(void) {
 int is_on_own_stack(uintptr_t address) { return address >= own.from && address < own.to; }
 
 int is_in_a_frame(uintptr_t address) {
-  return is_on_own_stack(address) || __asan_addr_is_in_fake_stack(__asan_get_current_fake_stack(), pointer(address), NULL, NULL);
+  return is_on_own_stack(address) || __asan_addr_is_in_fake_stack(__asan_get_current_fake_stack(),
+                                                                  pointer(address), NULL, NULL);
 }
 
 static int can_read(uintptr_t address) {

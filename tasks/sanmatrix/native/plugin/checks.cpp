@@ -1,4 +1,5 @@
 // The order in which a module is instrumented.
+#include "heaps.h"
 #include "irsan.h"
 #include "llvm/IR/AttributeMask.h"
 #include "llvm/IR/InstIterator.h"
@@ -103,9 +104,8 @@ void addChecks(Module &M, const CheckOptions &Options) {
 
 void observeModule(Module &M) {
   CheckOptions Options;
-  // rustc gets the plugin only for this.
-  bool ByRustc =
-      isFromRustc(M) && sys::path::stem(sys::fs::getMainExecutable("", nullptr)) == "rustc";
+  bool ByRustc = description().Irsan && isFromRustc(M) &&
+                 sys::path::stem(sys::fs::getMainExecutable("", nullptr)) == "rustc";
   Sites Table(M, Options);
   for (Function *F : SmallVector<Function *>(make_pointer_range(M))) {
     if (!F->hasFnAttribute(Observed) && !ByRustc) continue;

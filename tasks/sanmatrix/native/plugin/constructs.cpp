@@ -59,7 +59,7 @@ void addUnseen(const Instruction &I, Names &Found) {
   if (!Address) return;
   if (Address->getType()->getPointerAddressSpace()) Found.insert("unseen:addrspace");
   if (I.hasMetadata(LLVMContext::MD_nosanitize)) Found.insert("unseen:nosanitize");
-  uint64_t Size = I.getDataLayout().getTypeStoreSize(getLoadStoreType(&I)).getKnownMinValue();
+  uint64_t Size = I.getDataLayout().getTypeStoreSize(I.getAccessType()).getKnownMinValue();
   if (Size && (Size > WidestRace || !isPowerOf2_64(Size)) &&
       !isa<AllocaInst>(Address->stripInBoundsOffsets()))
     Found.insert("unseen:size");

@@ -12,9 +12,9 @@ namespace sanmatrix {
 namespace {
 
 // Both in the order of their enums.
-const StringRef KEYS[] = {"allocate", "reallocate", "resize", "free",    "destroy", "reset",
-                          "settle", "walk",  "collect",    "ready",  "size_of", "retain",  "release",
-                          "alive",    "locked",     "inside", "count_at"};
+const StringRef KEYS[] = {"allocate", "reallocate", "resize",  "free",   "destroy", "reset",
+                          "settle",   "walk",       "collect", "ready",  "size_of", "retain",
+                          "release",  "alive",      "locked",  "inside", "count_at"};
 const StringRef FIXED_NAMES[] = {"", "object", "size", "count", "old_size", "n", "may_move"};
 
 } // namespace
@@ -24,7 +24,8 @@ bool fromJSON(const json::Value &Given, Role &R, json::Path At) {
   std::string Key;
   bool Whole = Read && Read.map("key", Key) && Read.map("function", R.Function) &&
                Read.map("arguments", R.Arguments) && Read.map("more", R.More) &&
-               Read.map("negated", R.Negated) && Read.map("extra", R.Extra);
+               Read.map("negated", R.Negated) && Read.map("extra", R.Extra) &&
+               Read.map("indirect", R.Indirect);
   R.Kind = static_cast<role_kind>(find(KEYS, Key) - KEYS);
   return Whole && R.Kind < ROLE_KINDS;
 }
@@ -42,17 +43,22 @@ bool fromJSON(const json::Value &Given, Heap &H, json::Path At) {
   return Whole;
 }
 
-const std::vector<Heap> &describedHeaps() {
-  static const std::vector<Heap> Heaps = [] {
+bool fromJSON(const json::Value &Given, Description &D, json::Path At) {
+  json::ObjectMapper Read(Given, At);
+  return Read && Read.map("heaps", D.Heaps) && Read.map("irsan", D.Irsan);
+}
+
+const Description &description() {
+  static const Description Whole = [] {
     Dl_info Own;
-    if (!dladdr(KEYS, &Own)) return std::vector<Heap>();
+    if (!dladdr(KEYS, &Own)) return Description();
     auto Text = MemoryBuffer::getFile(sys::path::parent_path(Own.dli_fname) + "/heaps.json");
-    if (!Text) return std::vector<Heap>();
-    auto Read = json::parse<std::vector<Heap>>((*Text)->getBuffer());
+    if (!Text) return Description();
+    auto Read = json::parse<Description>((*Text)->getBuffer());
     if (!Read) stop("the description of the heaps: " + toString(Read.takeError()));
     return *Read;
   }();
-  return Heaps;
+  return Whole;
 }
 
 std::string sourceName(const Function &F) {
@@ -108,8 +114,8 @@ std::optional<SmallVector<unsigned>> bySourceTypes(const Function &F, unsigned N
     Firsts.push_back(Next++);
     uint64_t Bits = F.getDataLayout().getTypeSizeInBits(First->getType());
     bool IsSplit = T->getSizeInBits() > 64 && T->getSizeInBits() <= 128 && Bits <= 64 &&
-                   !First->hasByValAttr() && !(First->getType()->isPointerTy() &&
-                                               First->hasAttribute(Attribute::NoUndef));
+                   !First->hasByValAttr() &&
+                   !(First->getType()->isPointerTy() && First->hasAttribute(Attribute::NoUndef));
     Next += IsSplit;
   }
   return Next == F.arg_size() ? std::optional(Firsts) : std::nullopt;
@@ -135,7 +141,9 @@ bool isAWord(Type *T) {
 std::optional<SmallVector<Place>> placesOf(const Function &F, const Heap &Of, const Role &R) {
   unsigned First = F.arg_size() && F.getArg(0)->hasStructRetAttr();
   size_t Named = R.Arguments.size();
-  auto Fits = [&](ArrayRef<unsigned> All) { return R.More ? All.size() >= Named : All.size() == Named; };
+  auto Fits = [&](ArrayRef<unsigned> All) {
+    return R.More ? All.size() >= Named : All.size() == Named;
+  };
   SmallVector<unsigned> Firsts = bySourceTypes(F, First).value_or(SmallVector<unsigned>());
   for (bool Pairs : {false, true})
     if (!Fits(Firsts)) Firsts = byAttributes(F, First, Pairs);
@@ -147,7 +155,8 @@ std::optional<SmallVector<Place>> placesOf(const Function &F, const Heap &Of, co
     int Bound = static_cast<int>(find(Of.Bound, Name) - Of.Bound.begin());
     Type *T = F.getArg(At)->getType();
     if (Name == "_") continue;
-    if (Fixed > OBJECT && Fixed < FIRST_BOUND ? !T->isIntegerTy() || !isAWord(T) : T->isFloatingPointTy())
+    if (Fixed > OBJECT && Fixed < FIRST_BOUND ? !T->isIntegerTy() || !isAWord(T)
+                                              : T->isFloatingPointTy())
       return {};
     Places[At].Slot = Fixed < FIRST_BOUND ? Fixed : FIRST_BOUND + Bound;
     if (!StringRef(Name).getAsInteger(10, Places[At].Literal)) Places[At].Slot = -1;

@@ -39,7 +39,8 @@ bool names(const GlobPattern &Glob, bool OfFiles, const Function &F) {
 void addHelpers(Module &M, Insiders &Found) {
   for (bool Grew = true; std::exchange(Grew, false);)
     for (Function &F : M) {
-      if (F.isDeclaration() || !F.hasLocalLinkage() || Found.count(&F) || F.hasAddressTaken()) continue;
+      if (F.isDeclaration() || !F.hasLocalLinkage() || Found.count(&F) || F.hasAddressTaken())
+        continue;
       bool Collects = false, Outside = false, Called = false;
       for (User *Each : F.users()) {
         auto *Call = dyn_cast<CallBase>(Each);
@@ -68,7 +69,8 @@ void checkAccess(Instruction &I, Value *Pointer, Value *Size, bool Writes, bool 
     B.SetInsertPoint(SplitBlockAndInsertIfThen(Marked, I.getIterator(), false, Seldom));
   }
   Value *Wrong = callRuntime(B, "is_wrong", B.getInt32Ty(), {Address, Size, B.getInt32(Collects)});
-  B.SetInsertPoint(SplitBlockAndInsertIfThen(B.CreateIsNotNull(Wrong), B.GetInsertPoint(), false, Seldom));
+  B.SetInsertPoint(
+      SplitBlockAndInsertIfThen(B.CreateIsNotNull(Wrong), B.GetInsertPoint(), false, Seldom));
   StringRef Report = Writes ? "__asan_report_store_n" : "__asan_report_load_n";
   B.CreateCall(M.getOrInsertFunction(Report, B.getVoidTy(), Word, Word), {Address, Size});
 }
@@ -79,10 +81,12 @@ bool replaceBulk(CallBase &Call, bool Checked, bool Collects) {
   bool IsPlain = isa<CallInst>(Call) && Call.arg_size() == 3 && Call.getCalledFunction() &&
                  Call.getCalledFunction()->isDeclaration();
   bool Fills = isa<MemSetInst>(Call) || (IsPlain && Name == "memset");
-  if (!Fills && !isa<MemTransferInst>(Call) && !(IsPlain && (Name == "memcpy" || Name == "memmove")))
+  if (!Fills && !isa<MemTransferInst>(Call) &&
+      !(IsPlain && (Name == "memcpy" || Name == "memmove")))
     return false;
   Value *To = Call.getArgOperand(0), *From = Call.getArgOperand(1), *Size = Call.getArgOperand(2);
-  if (To->getType()->getPointerAddressSpace() || (!Fills && From->getType() != To->getType())) return true;
+  if (To->getType()->getPointerAddressSpace() || (!Fills && From->getType() != To->getType()))
+    return true;
   if (Checked && !Fills) checkAccess(Call, From, Size, false, Collects);
   if (Checked) checkAccess(Call, To, Size, true, Collects);
   IRBuilder<> B(&Call);
@@ -103,8 +107,7 @@ void addInsiders(Module &M, Roles &Table, Insiders &Found) {
       auto Glob = expectedToOptional(GlobPattern::create(R.Function));
       bool OfFiles = StringRef(R.Function).find_first_of("./") != StringRef::npos, Named = false;
       for (Function &F : M)
-        if (Glob && !F.isDeclaration() &&
-            (F.getName() == R.Function || names(*Glob, OfFiles, F)))
+        if (Glob && !F.isDeclaration() && (F.getName() == R.Function || names(*Glob, OfFiles, F)))
           Found[&F] |= Of.has(COLLECT) || Of.has(ALIVE), Named = true;
       if (Named) Table.add(Of, R);
     }

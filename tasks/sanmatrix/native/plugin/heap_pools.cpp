@@ -31,7 +31,8 @@ Values originsOf(Value *Pointer) {
         if (Each->getType()->isPointerTy()) Found.insert(Each);
     if (AllocaInst *Variable = variableOf(V)) Found.insert(Variable);
     for (User *Each : V->users())
-      if (auto *Store = dyn_cast<StoreInst>(Each); Store && isa<AllocaInst>(V) && Store->getPointerOperand() == V)
+      if (auto *Store = dyn_cast<StoreInst>(Each);
+          Store && isa<AllocaInst>(V) && Store->getPointerOperand() == V)
         Found.insert(Store->getValueOperand());
   }
   return Found;
@@ -66,7 +67,8 @@ bool returnsNoType(const Function &F) {
   const DISubprogram *Scope = F.getSubprogram();
   if (!Scope || !Scope->getType() || !Scope->getType()->getTypeArray().size()) return true;
   const DIType *T = Scope->getType()->getTypeArray()[0];
-  for (int Pointers = 0; isa_and_nonnull<DIDerivedType>(T); T = cast<DIDerivedType>(T)->getBaseType())
+  for (int Pointers = 0; isa_and_nonnull<DIDerivedType>(T);
+       T = cast<DIDerivedType>(T)->getBaseType())
     if (T->getTag() == dwarf::DW_TAG_pointer_type && Pointers++) return false;
   return !T;
 }
@@ -75,7 +77,9 @@ Constant *descriptionOf(Function &F, const Argument *Size) {
   std::string Text = textOf(sourceName(F)) + "(";
   for (Argument &Each : F.args()) {
     bool IsPool = Each.getArgNo() == 0 && Each.getType()->isPointerTy();
-    Text += std::string(Each.getArgNo() ? ", " : "") + (&Each == Size ? "size" : IsPool ? "pool" : "_");
+    Text += std::string(Each.getArgNo() ? ", " : "") + (&Each == Size ? "size"
+                                                        : IsPool      ? "pool"
+                                                                      : "_");
   }
   return uncheckedText(*F.getParent(), Text + ")");
 }
@@ -94,7 +98,8 @@ bool endsInACall(const Values &Origins) {
 void watchForPool(Function &F) {
   IRBuilder<> B(F.getContext());
   if (F.getReturnType() != B.getPtrTy() || !F.hasFnAttribute(Attribute::SanitizeAddress) ||
-      F.hasFnAttribute(Attribute::Memory) || F.hasAvailableExternallyLinkage() || F.isPresplitCoroutine())
+      F.hasFnAttribute(Attribute::Memory) || F.hasAvailableExternallyLinkage() ||
+      F.isPresplitCoroutine())
     return;
   SmallVector<StoreInst *> Stores;
   SmallVector<ReturnInst *> Returns;
@@ -109,7 +114,8 @@ void watchForPool(Function &F) {
   SmallVector<Argument *> Sizes;
   SmallVector<Constant *> Fields{B.getInt64(POOL_SAMPLES)};
   for (Argument &Each : F.args())
-    if (Sizes.size() < MOST_SIZES && returnsNoType(F) && (Each.getType()->isIntegerTy(32) || Each.getType()->isIntegerTy(64)))
+    if (Sizes.size() < MOST_SIZES && returnsNoType(F) &&
+        (Each.getType()->isIntegerTy(32) || Each.getType()->isIntegerTy(64)))
       Sizes.push_back(&Each), Fields.push_back(descriptionOf(F, &Each));
   bool IsFixed = popsAFreeList(Stores, Origins);
   if (Sizes.empty() && !IsFixed) return;
@@ -128,7 +134,8 @@ void watchForPool(Function &F) {
     LoadInst *Left = B.CreateAlignedLoad(Word, Candidate, Align(8));
     Left->setAtomic(AtomicOrdering::Monotonic);
     Left->setMetadata(LLVMContext::MD_nosanitize, MDNode::get(F.getContext(), {}));
-    Value *Wanted = B.CreateAnd(B.CreateICmpSGT(Left, B.getInt64(0)), B.CreateIsNotNull(Tell.getCallee()));
+    Value *Wanted =
+        B.CreateAnd(B.CreateICmpSGT(Left, B.getInt64(0)), B.CreateIsNotNull(Tell.getCallee()));
     B.SetInsertPoint(SplitBlockAndInsertIfThen(Wanted, Return->getIterator(), false));
     SmallVector<Value *> Given{Candidate, Return->getReturnValue()};
     for (Argument *Each : Sizes) Given.push_back(B.CreateZExt(Each, Word));

@@ -69,8 +69,8 @@ Function *invokerOf(Function &F, ArrayRef<Place> Places) {
   B.SetInsertPoint(&Made->getEntryBlock());
   SmallVector<Value *> Values;
   for (auto [Each, At] : zip(F.args(), Places))
-    Values.push_back(withWord(B, &Each, At.Slot < 0 ? B.getInt64(At.Literal)
-                                                    : loadSlot(B, Made->getArg(0), At.Slot)));
+    Values.push_back(withWord(
+        B, &Each, At.Slot < 0 ? B.getInt64(At.Literal) : loadSlot(B, Made->getArg(0), At.Slot)));
   B.CreateStore(wordOf(B, forward(B, F, Values)), slotIn(B, Made->getArg(0), RESULT));
   B.CreateRetVoid();
   return Made;
@@ -100,13 +100,14 @@ void startOf(IRBuilder<> &B, Function &F) {
     B.SetCurrentDebugLocation(DILocation::get(F.getContext(), Scope->getLine(), 0, Scope));
 }
 
-void countCalls(Function &F, ArrayRef<Place> Places, Constant *Descriptor) {
+void countCalls(Function &F, ArrayRef<Place> Places, bool Indirect, Constant *Descriptor) {
   IRBuilder<> B(F.getContext());
   startOf(B, F);
   Value *Object = nullptr, *Steps = B.getInt64(1);
   for (auto [Each, At] : zip(F.args(), Places))
     if (At.Slot == OBJECT || At.Slot == STEPS)
       (At.Slot == OBJECT ? Object : Steps) = wordOfArgument(B, Each, At.Slot);
+  if (Indirect) Object = B.CreateLoad(B.getInt64Ty(), B.CreateIntToPtr(Object, B.getPtrTy()));
   callRuntime(B, "count", B.getVoidTy(), {Descriptor, Object, Steps});
 }
 
@@ -144,10 +145,12 @@ void enterAndLeave(Function &F, ArrayRef<Place> Places, role_kind Kind, Constant
   Value *IsPutOff = callRuntime(B, "enter", B.getInt32Ty(), {Descriptor, Call});
   for (auto [Used, Slot] : Sizes) Used->set(withWord(B, Used->get(), loadSlot(B, Call, Slot)));
   if (Kind == FREE && F.getReturnType()->isVoidTy()) {
-    Instruction *End = SplitBlockAndInsertIfThen(B.CreateIsNotNull(IsPutOff), B.GetInsertPoint(), true);
+    Instruction *End =
+        SplitBlockAndInsertIfThen(B.CreateIsNotNull(IsPutOff), B.GetInsertPoint(), true);
     ReplaceInstWithInst(End, ReturnInst::Create(F.getContext()));
   }
-  for (ReturnInst *Return : Returns) leaveAt(*Return, Call, Descriptor, Kind <= RESIZE || Kind == SIZE_OF);
+  for (ReturnInst *Return : Returns)
+    leaveAt(*Return, Call, Descriptor, Kind <= RESIZE || Kind == SIZE_OF);
   // The runtime tells by frames which calls are open.
   F.addFnAttr(Attribute::NoInline);
 }
@@ -170,8 +173,11 @@ void redirect(Function &F, Function &Wrapper, ArrayRef<CallBase *> Calls) {
 Function &standInFor(Function &F) {
   Function *Made = helperFor(F, F.getFunctionType(), "call");
   Made->setCallingConv(F.getCallingConv());
-  Made->setAttributes(F.getAttributes().removeFnAttributes(F.getContext()).addFnAttributes(
-      F.getContext(), AttrBuilder(F.getContext(), Made->getAttributes().getFnAttrs())));
+  Made->setAttributes(
+      F.getAttributes()
+          .removeFnAttributes(F.getContext())
+          .addFnAttributes(F.getContext(),
+                           AttrBuilder(F.getContext(), Made->getAttributes().getFnAttrs())));
   IRBuilder<> B(&Made->getEntryBlock());
   Value *Result = forward(B, F, SmallVector<Value *>(make_pointer_range(Made->args())));
   Result->getType()->isVoidTy() ? B.CreateRetVoid() : B.CreateRet(Result);
@@ -196,7 +202,8 @@ void wrapRole(Function &F, const Heap &Of, const Role &R, Roles &Table, bool Bli
   std::optional<SmallVector<Place>> Places = placesOf(F, Of, R);
   SmallVector<CallBase *> Calls;
   for (User *Each : F.users())
-    if (auto *Call = dyn_cast<CallBase>(Each); Call && Call->getCalledFunction() == &F &&
+    if (auto *Call = dyn_cast<CallBase>(Each);
+        Call && Call->getCalledFunction() == &F &&
         !Call->getFunction()->getName().starts_with("__sanmatrix_invoke"))
       Calls.push_back(Call);
   bool AtCallers = F.isDeclarationForLinker();
@@ -210,11 +217,16 @@ void wrapRole(Function &F, const Heap &Of, const Role &R, Roles &Table, bool Bli
   bool Counts = R.Kind == RETAIN || R.Kind == RELEASE;
   bool IsAsked = R.Kind == ALIVE || R.Kind == LOCKED;
   // The runtime can make up no argument of a function that it calls by itself.
-  bool IsCalled = R.Kind <= FREE || R.Kind == SIZE_OF || ((IsAsked || R.Kind == COLLECT) && !(Fields.filled >> FIRST_OTHER));
+  bool IsCalled = R.Kind <= FREE || R.Kind == SIZE_OF ||
+                  ((IsAsked || R.Kind == COLLECT) && !(Fields.filled >> FIRST_OTHER));
   Function *Invoker = IsCalled ? invokerOf(F, *Places) : nullptr;
   Constant *Descriptor = Table.add(Of, R, Fields, Invoker, Invoker || !IsAsked);
   if (IsAsked) return;
   dropClaims(F);
+  // A call that became a jump would leave its function out of the stack.
+  for (CallBase *Each : Calls)
+    if (auto *Call = dyn_cast<CallInst>(Each); Call && !Call->isTailCall())
+      Call->setTailCallKind(CallInst::TCK_NoTail);
   Function &Wrapped = AtCallers ? standInFor(F) : F;
   if (AtCallers) redirect(F, Wrapped, Calls);
   if (!AtCallers && !F.hasLocalLinkage() && !F.getParent()->getNamedGlobal(signOf(F))) {
@@ -223,7 +235,8 @@ void wrapRole(Function &F, const Heap &Of, const Role &R, Roles &Table, bool Bli
     Sign->setLinkage(GlobalValue::WeakAnyLinkage);
     Sign->setName(signOf(F));
   }
-  Counts ? countCalls(Wrapped, *Places, Descriptor) : enterAndLeave(Wrapped, *Places, R.Kind, Descriptor);
+  Counts ? countCalls(Wrapped, *Places, R.Indirect, Descriptor)
+         : enterAndLeave(Wrapped, *Places, R.Kind, Descriptor);
 }
 
 } // namespace sanmatrix

@@ -64,8 +64,8 @@ void followDescribed(Module &M, ArrayRef<Function *> Fresh) {
 } // namespace
 
 GlobalVariable *unchecked(Module &M, Constant *Content) {
-  auto *Made = new GlobalVariable(M, Content->getType(), false, GlobalValue::PrivateLinkage, Content,
-                                  "sanmatrix.heap");
+  auto *Made = new GlobalVariable(M, Content->getType(), false, GlobalValue::PrivateLinkage,
+                                  Content, "sanmatrix.heap");
   GlobalValue::SanitizerMetadata Without;
   Without.NoAddress = true;
   Made->setSanitizerMetadata(Without);
@@ -81,7 +81,8 @@ CallInst *callRuntime(IRBuilder<> &B, StringRef Name, Type *Result, ArrayRef<Val
   SmallVector<Type *> Types(map_range(Values, [](Value *V) { return V->getType(); }));
   Module &M = *B.GetInsertBlock()->getModule();
   FunctionType *T = FunctionType::get(Result, Types, false);
-  CallInst *Call = B.CreateCall(M.getOrInsertFunction(("__sanmatrix_heap_" + Name).str(), T), Values);
+  CallInst *Call =
+      B.CreateCall(M.getOrInsertFunction(("__sanmatrix_heap_" + Name).str(), T), Values);
   // The runtime reads its caller's frame, and two calls that became one would have one line.
   Call->setTailCallKind(CallInst::TCK_NoTail);
   Call->addFnAttr(Attribute::NoMerge);
@@ -91,12 +92,14 @@ CallInst *callRuntime(IRBuilder<> &B, StringRef Name, Type *Result, ArrayRef<Val
 // clang adds frame pointers only to what its own front end makes.
 void keepFrame(Function &F) { F.addFnAttr("frame-pointer", "all"); }
 
-GlobalVariable *Roles::add(const Heap &Of, const Role &R, role Given, Function *Invoker, bool Fits) {
+GlobalVariable *Roles::add(const Heap &Of, const Role &R, role Given, Function *Invoker,
+                           bool Fits) {
   IRBuilder<> B(M.getContext());
   Constant *None = ConstantPointerNull::get(B.getPtrTy());
   SmallVector<Constant *> Fields{uncheckedText(M, Of.Name), Invoker ? Invoker : None};
-  for (int64_t Each : {int64_t{R.Kind}, R.Number, Given.filled, Given.most, R.Extra, Given.returns,
-                       int64_t{R.Negated}, Given.blind, Of.Kinds, Of.Redzone, Of.Quarantine, Of.CountAt})
+  for (int64_t Each :
+       {int64_t{R.Kind}, R.Number, Given.filled, Given.most, R.Extra, Given.returns,
+        int64_t{R.Negated}, Given.blind, Of.Kinds, Of.Redzone, Of.Quarantine, Of.CountAt})
     Fields.push_back(B.getInt64(Each));
   Fields.push_back(None);
   Added.push_back({unchecked(M, ConstantStruct::getAnon(Fields)), Fits});
@@ -107,8 +110,9 @@ void Roles::finish() {
   if (Added.empty()) return;
   IRBuilder<> B(M.getContext());
   for (bool AtStart : {true, false}) {
-    Function *Made = Function::Create(FunctionType::get(B.getVoidTy(), false), GlobalValue::InternalLinkage,
-                                      AtStart ? "__sanmatrix_heap_ctor" : "__sanmatrix_heap_dtor", M);
+    Function *Made =
+        Function::Create(FunctionType::get(B.getVoidTy(), false), GlobalValue::InternalLinkage,
+                         AtStart ? "__sanmatrix_heap_ctor" : "__sanmatrix_heap_dtor", M);
     B.SetInsertPoint(BasicBlock::Create(M.getContext(), "", Made));
     for (auto [Descriptor, Fits] : Added)
       callRuntime(B, AtStart ? "found" : "lost", B.getVoidTy(), {Descriptor, B.getInt32(Fits)});

@@ -14,7 +14,7 @@ struct Role {
   // For `inside`, the function is a glob.
   std::string Function;
   std::vector<std::string> Arguments;
-  bool More = false, Negated = false;
+  bool More = false, Negated = false, Indirect = false;
 };
 
 struct Heap {
@@ -27,9 +27,16 @@ struct Heap {
   bool has(role_kind Kind) const { return (Kinds >> Kind) & 1; }
 };
 
+struct Description {
+  std::vector<Heap> Heaps;
+  // Without heaps, rustc loads the plugin only for irsan.
+  bool Irsan = true;
+};
+
 // The description lies beside the path by which the plugin was loaded. So it needs no option, which
 // rustc could not pass on, and a build's flags change with it.
-const std::vector<Heap> &describedHeaps();
+const Description &description();
+inline const std::vector<Heap> &describedHeaps() { return description().Heaps; }
 
 // Its name in its source, without parameters and the arguments of templates.
 std::string sourceName(const Function &F);

@@ -61,8 +61,8 @@ struct role {
   struct heap *heap;
 };
 
-// A function that may hand out pieces of a larger block. ../witness/pools.c follows its first calls.
-// NOLINTNEXTLINE(performance-enum-size)
+// A function that may hand out pieces of a larger block. ../witness/pools.c follows its first
+// calls. NOLINTNEXTLINE(performance-enum-size)
 enum { MOST_SIZES = 3, POOL_SAMPLES = 48 };
 
 struct candidate {

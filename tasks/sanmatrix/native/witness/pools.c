@@ -10,7 +10,14 @@
 
 WEAK void *__asan_region_is_poisoned(void *start, size_t size);
 
-enum { WORD = 8, MOST_SLACK = 48, LARGEST_SLOT = 1024, ENOUGH = 2, ENOUGH_SLOTS = 8, GIVERS = 1021 };
+enum {
+  WORD = 8,
+  MOST_SLACK = 48,
+  LARGEST_SLOT = 1024,
+  ENOUGH = 2,
+  ENOUGH_SLOTS = 8,
+  GIVERS = 1021
+};
 
 /* They lie in a mapping of their own, where LSan takes none for a root. */
 struct sample {
@@ -31,12 +38,13 @@ static int has_sized_pieces(const struct sample *samples, int count, int which) 
   int pairs = 0;
   for (const struct sample *one = samples; one < samples + count; one++) {
     uint64_t size = one->sizes[which];
-    if (one > samples && one[-1].start && one[-1].start < one->start && one->start - one[-1].start < one[-1].sizes[which])
+    if (one > samples && one[-1].start && one[-1].start < one->start &&
+        one->start - one[-1].start < one[-1].sizes[which])
       return 0;
-    int has_one = 0;
+    const struct sample *next = NULL;
     for (const struct sample *other = samples; other < samples + count; other++)
-      has_one |= other->sizes[which] != size + 1 && are_neighbours(one, other, size);
-    pairs += has_one;
+      if (other->start > one->start && (!next || other->start < next->start)) next = other;
+    pairs += next && next->sizes[which] != size + 1 && are_neighbours(one, next, size);
   }
   return pairs >= ENOUGH && 4 * pairs >= count;
 }
@@ -75,7 +83,8 @@ EXPORTED void __sanmatrix_handed_out(struct candidate *function, uintptr_t start
     uintptr_t start;
     const struct candidate *function;
   } *givers;
-  if (!start || !__asan_region_is_poisoned || __atomic_test_and_set(&busy, __ATOMIC_ACQUIRE)) return;
+  if (!start || !__asan_region_is_poisoned || __atomic_test_and_set(&busy, __ATOMIC_ACQUIRE))
+    return;
   if (start % WORD || is_confined()) function->samples_left = 0;
   if (function->samples_left > 0 && !function->samples) {
     function->samples = map(POOL_SAMPLES * sizeof *function->samples, MAP_ANONYMOUS, -1);
@@ -91,7 +100,8 @@ EXPORTED void __sanmatrix_handed_out(struct candidate *function, uintptr_t start
     for (int which = 0; which < MOST_SIZES && function->descriptions[which]; which++)
       if (has_sized_pieces(function->samples, count, which))
         note_pool(function, function->descriptions[which], 0);
-    uint64_t size = function->descriptions[MOST_SIZES] ? size_of_slots(function->samples, count) : 0;
+    uint64_t size =
+        function->descriptions[MOST_SIZES] ? size_of_slots(function->samples, count) : 0;
     if (size) note_pool(function, function->descriptions[MOST_SIZES], size);
   }
   __atomic_clear(&busy, __ATOMIC_RELEASE);
