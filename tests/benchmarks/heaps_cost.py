@@ -1,18 +1,16 @@
 """Times an allocating interpreter under ASan: plain, with its pool described, and with its counts."""
 
-import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
-
-from irsan_cost import measured
 
 from sanmatrix.cell.harness import Harness
 from sanmatrix.commands import lifecycle
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.reports.terminal import Terminal
 
-ROUNDS = 60
+ROUNDS = 8
 MATRIX = """\
 [matrix]
 opt = "O2"
@@ -100,17 +98,23 @@ int main(int count, char **words) {
   const char *code[] = {"#0", "!i", "#0", "!list", "@i", "$", "@list", ":", "!list",
                         "@i", "#1", "+", "!i", "@i", "<11", NULL};
   for (int round = atoi(words[1]); round--;) run(code);
+  /* What the system tells the parent would include the parent's own memory. */
+  char line[99];
+  for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);)
+    if (!strncmp(line, "VmHWM:", 6)) printf("%d", atoi(line + 6));
 }
 """
 
 
 def cost(program, rounds):
-    return [
-        *map(
-            statistics.median,
-            zip(*(measured([program, str(rounds)]) for _ in range(5)), strict=True),
-        )
-    ]
+    """The seconds and the MiB of the quickest of five runs."""
+
+    def once():
+        start = time.perf_counter()
+        kib = subprocess.check_output([program, str(rounds)])
+        return time.perf_counter() - start, int(kib) / 1024
+
+    return min(once() for _ in range(5))
 
 
 def main():
@@ -128,6 +132,7 @@ def main():
                 program = harness.build(harness.program("machine.c")).argv[0]
                 found[cell.task] = cost(program, ROUNDS)
                 clang, flags = run.target.tools.llvm.tool("clang"), run.target.compile_flags()
+                flags += ["-shared-libasan", f"-Wl,-rpath,{run.target.shared_runtime.parent}"]
                 if cell.task == "plain":
                     subprocess.run(
                         [clang, *flags, "machine.c", "-o", "by-hand"], cwd=root, check=True

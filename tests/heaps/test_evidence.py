@@ -15,11 +15,12 @@ def test_a_heap_has_controls_of_its_own_that_can_be_missed(project):
     names = [f"control/heaps/bins/heap-{kind}" for kind in ("buffer-overflow", "use-after-free")]
     assert [each.id for each in record.controls if "/heaps/" in each.id] == names
     assert (record.status, record.gaps) == ("passed", [])
-    tables = "options = { allow_user_poisoning = 0 }\n" + DESCRIBED_BINS
-    record, _ = run(project, BINS, OF_BINS, {"a": USES_ALL}, tables)
+    declared = OF_BINS + "void __asan_set_error_report_callback(void *);"
+    deaf = f"__asan_set_error_report_callback(0); {USES_ALL}"
+    record, _ = run(project, BINS, declared, {"a": deaf}, DESCRIBED_BINS)
     assert (record.status, [each.id for each in record.controls if each.is_red]) == (
         "error",
-        names[:1],
+        names,
     )
 
 

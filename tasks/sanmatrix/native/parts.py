@@ -56,7 +56,7 @@ class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # The other folders whose headers it includes, and the projects whose headers it includes.
     needs: tuple[str, ...] = ()
     headers: tuple[str, ...] = ()
-    # LLVM's headers take most of the time, and one unit reads them once.
+    # One unit reads LLVM's headers once, which take most of the time, and lets calls be inlined.
     one_unit: bool = False
     # Commands of LLVM that must succeed with the output.
     trials: tuple[str, ...] = ()

@@ -4,8 +4,8 @@
 #include "heaps.h"
 #include <errno.h>
 
-enum { MOST_ENTRIES = 1 << 22, BUCKETS = 1 << 18, MOST_OF_AN_OBJECT = 1 << 13 };
-enum { MOST_PRINTED = 400, PREFIXES = 1 << 20, PAGE = 4096 };
+enum { MOST_ENTRIES = 1 << 22, ENTRY_BUCKETS = 1 << 18, MOST_OF_AN_OBJECT = 1 << 13 };
+enum { UNHASHED = 6, MOST_PRINTED = 400, PREFIXES = 1 << 20 };
 
 /* An object's entries form a ring in the order of their first use, and it names the last. */
 static struct entry {
@@ -14,27 +14,40 @@ static struct entry {
   /* Whether the path starts in a function that only changes counts. */
   uint32_t is_a_call;
 } *entries;
-static uint32_t *buckets, used, first_unused;
+static uint32_t *entry_buckets, entries_used, unused_entry;
 
 /* A ring is known by its first entry, which stays when the object moves. */
 static uint32_t *link_to(uint32_t ring, uint32_t path) {
-  uint32_t *link = &buckets[mixed(ring, (uint64_t)path << 32) % BUCKETS];
+  uint32_t *link = &entry_buckets[mixed(ring, (uint64_t)path << 32) % ENTRY_BUCKETS];
   while (*link && (entries[*link].ring != ring || entries[*link].path != path))
     link = &entries[*link].in_bucket;
   return link;
 }
 
+/* Most objects have few entries, which are quicker to go through than to hash. */
+static uint32_t entry_with(const struct entry *last, uint32_t path) {
+  uint32_t at = last->ring;
+  for (uint32_t each = 0; each < last->length && each < UNHASHED; each++, at = entries[at].next)
+    if (entries[at].path == path) return at;
+  return last->length > UNHASHED ? *link_to(last->ring, path) : 0;
+}
+
 void drop_history(struct object *object) {
   uint32_t last = object->history;
+  object->history = 0;
+  if (last && entries[last].length <= UNHASHED) {
+    entries[last].next = unused_entry;
+    unused_entry = entries[last].ring;
+    return;
+  }
   for (uint32_t at = last ? entries[last].next : 0; at;) {
     struct entry *entry = &entries[at];
     uint32_t next = at == last ? 0 : entry->next;
-    *link_to(entry->ring, entry->path) = entry->in_bucket;
-    entry->next = first_unused;
-    first_unused = at;
+    if (entry->length > UNHASHED) *link_to(entry->ring, entry->path) = entry->in_bucket;
+    entry->next = unused_entry;
+    unused_entry = at;
     at = next;
   }
-  object->history = 0;
 }
 
 void move_history(struct object *from, struct object *to) {
@@ -46,18 +59,19 @@ void move_history(struct object *from, struct object *to) {
 /* Where there is no more room, operations are added up under the empty path. */
 static void add_to_history(struct object *object, uint32_t path, int64_t steps, int is_a_call) {
   struct entry *last = object->history ? &entries[object->history] : NULL;
-  uint32_t at = last ? *link_to(last->ring, path) : 0;
-  int is_scarce = !first_unused && used > MOST_ENTRIES / 8 * 7;
+  uint32_t at = last ? entry_with(last, path) : 0;
+  int is_scarce = !unused_entry && entries_used > MOST_ENTRIES / 8 * 7;
   if (!at && last && (is_scarce || last->length > MOST_OF_AN_OBJECT))
-    path = 0, at = *link_to(last->ring, path);
+    path = 0, at = entry_with(last, path);
   if (!at) {
-    if (!first_unused && used + 1 == MOST_ENTRIES) return;
-    at = first_unused ? first_unused : ++used;
-    first_unused = entries[at].next;
+    if (!unused_entry && entries_used + 1 == MOST_ENTRIES) return;
+    at = unused_entry ? unused_entry : ++entries_used;
+    unused_entry = entries[at].next;
     uint32_t ring = last ? last->ring : at;
     entries[at] = (struct entry){0, 0, ring, path, ring, 0, last ? last->length + 1 : 1, is_a_call};
     if (last) last->next = at;
-    *link_to(ring, path) = object->history = at;
+    if (entries[at].length > UNHASHED) *link_to(ring, path) = at;
+    object->history = at;
   }
   *(steps > 0 ? &entries[at].rises : &entries[at].falls) += steps > 0 ? steps : -steps;
 }
@@ -187,6 +201,6 @@ EXPORTED void __sanmatrix_heap_history(uintptr_t start, size_t size, unsigned le
 
 void start_counts(void) {
   entries = reserve(sizeof *entries * MOST_ENTRIES);
-  buckets = reserve(sizeof *buckets * BUCKETS);
+  entry_buckets = reserve(sizeof *entry_buckets * ENTRY_BUCKETS);
   prefixes = reserve(sizeof *prefixes * PREFIXES);
 }

@@ -8,21 +8,22 @@ enum { MOST_CALLS = 1 << 22 };
 
 static struct held {
   const struct role *role;
+  uint64_t next_unused;
+  /* Those that its role fills. */
   uint64_t slots[SLOTS];
-  uint32_t next_unused;
 } *calls;
-static uint32_t used, first_unused;
+static uint32_t calls_used, unused_call;
 /* Its address stands for the thread. */
 static PER_THREAD char self;
 
 void drop_held_call(uint32_t call) {
   calls[call].role = NULL;
-  calls[call].next_unused = first_unused;
-  first_unused = call;
+  calls[call].next_unused = unused_call;
+  unused_call = call;
 }
 
 void drop_calls_of(const struct role *role) {
-  for (uint32_t each = 1; role->kind == FREE && each <= used; each++)
+  for (uint32_t each = 1; role->kind == FREE && each <= calls_used; each++)
     if (calls[each].role == role) calls[each].role = NULL;
 }
 
@@ -49,31 +50,41 @@ static void free_oldest(uint32_t list) {
   const struct heap *heap = &heaps[object->heap];
   uint32_t index = object - objects;
   uint32_t serial = object->serial;
-  struct held call = calls[object->call];
+  const struct object *next = &objects[object->next];
+  __builtin_prefetch(&calls[next->call]);
+  __builtin_prefetch(&objects[next->next]);
+  __builtin_prefetch(pointer(next->start), 1);
+  const struct role *role = calls[object->call].role;
+  const uint64_t *kept = calls[object->call].slots;
+  uint64_t slots[SLOTS];
+  for (uint64_t left = role ? role->filled : 0; left; left &= left - 1)
+    slots[__builtin_ctzll(left)] = *kept++;
   uintptr_t start = object->start;
-  struct list pool = lists[list];
-  end_life(object, call.role ? LEAVING : DEAD, FREED, 0);
-  if (!still(index, serial) || !call.role) return;
-  unpoison(object->start, end_of(object));
+  uint64_t bound[MOST_BOUND];
+  for (int each = 0; each < MOST_BOUND; each++) bound[each] = lists[list].bound[each];
+  end_life(object, role ? LEAVING : DEAD, FREED, 0);
+  if (!still(index, serial) || !role) return;
   unlock();
   /* A collection that was not seen may have taken it. */
-  if (is_alive(heap, pool.bound, start)) invoke(call.role, call.slots);
+  if (is_alive(heap, bound, start)) invoke(role, slots);
   lock();
   if (still(index, serial) && object->state == LEAVING) end_life(object, DEAD, FREED, 0);
 }
 
-static int drain_pool(const struct heap *heap, const uint64_t *bound, uint64_t filled,
-                      uint64_t keep) {
+static int drain_list(uint32_t list, uint64_t keep) {
   int count = 0;
-  for (uint32_t list = 0; (list = next_list(heap, bound, filled, list));)
-    while (lists[list].length && lists[list].owner == (uintptr_t)&self && lists[list].bytes > keep)
-      free_oldest(list), count++;
+  for (; lists[list].length && lists[list].owner == (uintptr_t)&self && lists[list].bytes > keep;
+       count++)
+    free_oldest(list);
   return count;
 }
 
 int drain(const struct role *role, const uint64_t *slots) {
+  int count = 0;
+  uint64_t filled = role->filled >> FIRST_BOUND;
   lock();
-  int count = drain_pool(role->heap, slots + FIRST_BOUND, role->filled >> FIRST_BOUND, 0);
+  for (uint32_t list = 0; (list = next_list(role->heap, slots + FIRST_BOUND, filled, list));)
+    count += drain_list(list, 0);
   unlock();
   return count;
 }
@@ -85,16 +96,16 @@ static void hold(struct object *object, const struct role *role, const uint64_t 
   end_life(object, DEAD, FREED, stack);
   object->state = HELD;
   if (object->open) object->open = 0, poison(object->start, end_of(object));
-  object->call = first_unused ? first_unused : ++used;
+  object->call = unused_call ? unused_call : ++calls_used;
   struct held *call = &calls[object->call];
-  first_unused = call->next_unused;
+  unused_call = call->next_unused;
   call->role = role;
-  for (int each = 0; each < SLOTS; each++) call->slots[each] = slots[each];
+  uint64_t *kept = call->slots;
+  for (uint64_t left = role->filled; left; left &= left - 1) *kept++ = slots[__builtin_ctzll(left)];
   enlist(object, pool.bound, pool.filled, (uintptr_t)&self);
   /* From within the heap, its own `free` may find it locked or half changed. */
   int64_t busy = open_kinds(heap, 0) & ~(BIT(DESTROY) | BIT(READY));
-  if (!busy && lists[object->list].bytes > (uint64_t)heap->quarantine)
-    drain_pool(heap, pool.bound, pool.filled, heap->quarantine);
+  if (!busy) drain_list(object->list, heap->quarantine);
 }
 
 static int may_wait(const struct role *role, const uint64_t *slots, const struct object *object) {
@@ -103,7 +114,7 @@ static int may_wait(const struct role *role, const uint64_t *slots, const struct
     if (is_in_a_frame(slots[each])) return 0;
   return role->kind == FREE && role->invoke && !role->returns && object->list &&
          is_intact(object) && end_of(object) - object->start <= (uint64_t)heap->quarantine &&
-         (first_unused || used + 1 < MOST_CALLS) &&
+         (unused_call || calls_used + 1 < MOST_CALLS) &&
          !(open_kinds(heap, 0) & (BIT(SETTLE) | BIT(WALK) | BIT(RESET) | BIT(COLLECT)));
 }
 

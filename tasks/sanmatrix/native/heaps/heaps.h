@@ -24,7 +24,7 @@ WEAK const void *__sanitizer_get_allocated_begin(const void *address);
 WEAK size_t __sanitizer_get_allocated_size(const volatile void *block);
 
 /* ASan's marks for a granule of 8 bytes. Ours is the one that it has for a program's own poison. */
-enum { GRANULE = 8, OURS = 0xf7, BEFORE_A_BLOCK = 0xfa, FREED_BLOCK = 0xfd };
+enum { PAGE = 4096, GRANULE = 8, OURS = 0xf7, BEFORE_A_BLOCK = 0xfa, FREED_BLOCK = 0xfd };
 /* The first heap stands for malloc, whose blocks are followed once their count has changed. */
 enum { MALLOC, MOST_HEAPS = 9 };
 

@@ -12,13 +12,7 @@
 WEAK void __lsan_register_root_region(const void *start, size_t size);
 
 enum { UNREACHED, REACHED, LOST, OWNED };
-enum {
-  PAGE = 4096,
-  PIECE = 16 * PAGE,
-  MOST_LEAKS = 1000,
-  MOST_HISTORIES = 16,
-  MAPS_TEXT = 1 << 24
-};
+enum { PIECE = 16 * PAGE, MOST_LEAKS = 1000, MOST_HISTORIES = 16, MAPS_TEXT = 1 << 24 };
 static const size_t LARGE = (size_t)1 << 22, MOST_HELD_WORDS = (size_t)1 << 28;
 
 static uint8_t *marks;

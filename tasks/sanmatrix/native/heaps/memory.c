@@ -9,17 +9,21 @@
 WEAK void __asan_get_shadow_mapping(size_t *scale, size_t *offset);
 
 static const size_t RESERVED = (size_t)48 << 30;
-static uintptr_t first, taken, high_start, high_end;
-static char locked;
+static uintptr_t first_table, taken, high_start, high_end;
+static char is_locked;
 uintptr_t shadow_offset;
 /* The checks in a heap's own functions read this. */
 EXPORTED uintptr_t __sanmatrix_heap_shadow;
 
+/* The C library clears this before it starts a second thread. */
+WEAK extern char __libc_single_threaded;
+
 void lock(void) {
-  while (__atomic_test_and_set(&locked, __ATOMIC_ACQUIRE)) syscall(SYS_sched_yield);
+  if (&__libc_single_threaded && __libc_single_threaded) return;
+  while (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE)) syscall(SYS_sched_yield);
 }
 
-void unlock(void) { __atomic_clear(&locked, __ATOMIC_RELEASE); }
+void unlock(void) { __atomic_clear(&is_locked, __ATOMIC_RELEASE); }
 
 static _Noreturn void run_out(void) {
   say("==%d==ERROR: AddressSanitizer failed to mmap the tables of the described heaps", getpid());
@@ -36,7 +40,7 @@ void start_memory(void) {
   long at = syscall(SYS_mmap, NULL, RESERVED, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1L, 0L);
   if (at == -1) run_out();
-  first = at;
+  first_table = at;
   syscall(SYS_madvise, at, RESERVED, MADV_DONTDUMP);
   syscall(SYS_madvise, at, RESERVED, MADV_NOHUGEPAGE);
   pthread_atfork(lock, unlock, unlock);
@@ -45,10 +49,10 @@ void start_memory(void) {
 void *reserve(size_t bytes) {
   uintptr_t at = __atomic_fetch_add(&taken, (bytes + 63) / 64 * 64, __ATOMIC_RELAXED);
   if (at + bytes > RESERVED) run_out();
-  return pointer(first + at);
+  return pointer(first_table + at);
 }
 
-int is_our_table(uintptr_t address) { return address - first < RESERVED; }
+int is_our_table(uintptr_t address) { return address - first_table < RESERVED; }
 
 int is_the_programs(uintptr_t address) {
   return address < shadow_offset || (address >= high_start && address <= high_end);
@@ -63,13 +67,23 @@ unsigned poison_at(uintptr_t address) {
   return mark[1] >= GRANULE ? mark[1] : OURS;
 }
 
-void poison(uintptr_t from, uintptr_t to) {
-  if (from < to) __asan_poison_memory_region(pointer(from), to - from);
+/* ASan's own functions know what to do with a granule that is shared with a neighbour. */
+static void mark(uintptr_t from, uintptr_t to, unsigned char why) {
+  unsigned char *marks = pointer(shadow_offset);
+  uintptr_t whole_from = (from + GRANULE - 1) / GRANULE;
+  uintptr_t whole_to = to / GRANULE;
+  __typeof__(&__asan_poison_memory_region) in_part =
+      why ? __asan_poison_memory_region : __asan_unpoison_memory_region;
+  if (from >= to) return;
+  if (whole_from > whole_to) return in_part(pointer(from), to - from);
+  if (from % GRANULE) in_part(pointer(from), GRANULE - (from % GRANULE));
+  for (uintptr_t at = whole_from; at < whole_to; at++) marks[at] = why;
+  if (to % GRANULE) in_part(pointer(whole_to * GRANULE), to % GRANULE);
 }
 
-void unpoison(uintptr_t from, uintptr_t to) {
-  if (from < to) __asan_unpoison_memory_region(pointer(from), to - from);
-}
+void poison(uintptr_t from, uintptr_t to) { mark(from, to, OURS); }
+
+void unpoison(uintptr_t from, uintptr_t to) { mark(from, to, 0); }
 
 /* A heap's own function asks this where the shadow is not clear. A collector reads whole stacks
  * and data segments, with the redzones in those. */

@@ -12,7 +12,7 @@ enum { GRANULES_IN_A_PART = (1 << PART_BITS) / GRANULE, LONGEST_HEADER = 32 };
 
 struct object *objects;
 uint32_t objects_used, serials;
-static uint32_t first_unused;
+static uint32_t unused_object;
 static struct {
   uint32_t index, serial;
 } *gone;
@@ -50,18 +50,26 @@ struct object *next_object(const struct heap *heap, uintptr_t *from, uintptr_t t
   return NULL;
 }
 
+/* With 0 for `old`, whatever they hold is replaced. */
+static void replace_entries(const struct object *object, uint32_t old, uint32_t index) {
+  uintptr_t end = (end_of(object) + GRANULE - 1) / GRANULE;
+  for (uintptr_t at = object->start / GRANULE; at < end;) {
+    uint32_t **part = &heaps[object->heap].map[at / GRANULES_IN_A_PART];
+    if (!*part) *part = reserve(GRANULES_IN_A_PART * sizeof **part);
+    uint32_t *entry = *part + (at % GRANULES_IN_A_PART);
+    do *entry = !old || *entry == old ? index : *entry, entry++;
+    while (++at < end && at % GRANULES_IN_A_PART);
+  }
+}
+
 struct object *add_object(struct heap *heap, uintptr_t start, uint32_t size, uint32_t redzone) {
-  if (!first_unused && objects_used + 1 == MOST_OBJECTS) return NULL;
-  uint32_t index = first_unused ? first_unused : ++objects_used;
+  if (!unused_object && objects_used + 1 == MOST_OBJECTS) return NULL;
+  uint32_t index = unused_object ? unused_object : ++objects_used;
   struct object *object = &objects[index];
-  first_unused = object->next;
+  unused_object = object->next;
   *object = (struct object){start, size, redzone, ++serials, .heap = heap->number, .state = LIVE};
   if (!heap->map) heap->map = (uint32_t **)reserve(sizeof(void *) << (ADDRESS_BITS - PART_BITS));
-  for (uintptr_t at = start / GRANULE * GRANULE; at < end_of(object); at += GRANULE) {
-    uint32_t **part = &heap->map[at >> PART_BITS];
-    if (!*part) *part = reserve(GRANULES_IN_A_PART * sizeof **part);
-    (*part)[at / GRANULE % GRANULES_IN_A_PART] = index;
-  }
+  replace_entries(object, 0, index);
   if (heap->number != MALLOC && __sanmatrix_meter_object) __sanmatrix_meter_object(start, size, 1);
   return object;
 }
@@ -105,20 +113,18 @@ void forget(struct object *object) {
   uint32_t index = object - objects;
   leave_the_living(object, UNUSED);
   drop_history(object);
-  for (uintptr_t at = object->start / GRANULE * GRANULE; at < end_of(object); at += GRANULE) {
-    uint32_t *entry = entry_for(&heaps[object->heap], at);
-    if (*entry == index) *entry = 0;
-  }
+  replace_entries(object, index, 0);
   object->serial = 0;
-  object->next = first_unused;
-  first_unused = index;
+  object->next = unused_object;
+  unused_object = index;
 }
 
 /* Another heap may have been cut out of this memory. */
 static void forget_within(const struct heap *outer, uintptr_t from, uintptr_t to) {
   for (struct heap *heap = heaps + 1; heap < heaps + heap_count; heap++) {
     uintptr_t at = from;
-    for (struct object *each = NULL; heap != outer && (each = next_object(heap, &at, to));)
+    for (struct object *each = NULL;
+         heap != outer && heap->map && (each = next_object(heap, &at, to));)
       if (each->start >= from && end_of(each) <= to) forget(each);
   }
 }
@@ -132,7 +138,7 @@ void end_life(struct object *object, enum state state, enum cause cause, uint32_
   object->died_at = died_at;
   forget_within(&heaps[object->heap], object->start, object->start + object->size);
   object->open = state == DEAD && heaps[object->heap].walks;
-  (object->open ? unpoison : poison)(object->start, end_of(object));
+  (object->open || state == LEAVING ? unpoison : poison)(object->start, end_of(object));
 }
 
 static void take_back(struct object *object) {

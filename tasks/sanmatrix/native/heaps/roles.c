@@ -11,7 +11,7 @@ struct heap heaps[MOST_HEAPS];
 uint32_t heap_count;
 uint64_t collect_every;
 
-static void start(void) {
+static void start_all(void) {
   start_memory();
   start_lists();
   start_stacks();
@@ -48,7 +48,7 @@ static struct heap *heap_of(const struct role *role) {
 /* Constructors run one at a time. Until its own has run, a role's calls are passed through. */
 EXPORTED void __sanmatrix_heap_found(struct role *role, int fits) {
   int saved = errno;
-  if (!heap_count && __asan_poison_memory_region) start();
+  if (!heap_count && __asan_poison_memory_region) start_all();
   struct heap *heap = heap_count ? heap_of(role) : NULL;
   if (heap && !(fits && heap->found & BIT(role->number)))
     note(heap, fits ? "found" : "unfit", role->number);
@@ -70,8 +70,7 @@ EXPORTED void __sanmatrix_heap_lost(struct role *role) {
   unlock();
 }
 
-/* Returns whether the function is to return at once. */
-EXPORTED int __sanmatrix_heap_enter(struct role *role, struct call *call) {
+__attribute__((noinline)) static int enter(struct role *role, struct call *call, uintptr_t frame) {
   struct heap *heap = role->heap;
   call->depth = UINT32_MAX;
   if (!heap) return 0;
@@ -79,7 +78,6 @@ EXPORTED int __sanmatrix_heap_enter(struct role *role, struct call *call) {
     if (!fills(role, each)) call->slots[each] = 0;
   int saved = errno;
   find_own_stack();
-  uintptr_t frame = *(uintptr_t *)pointer(FRAME);
   call->depth = open_calls(frame);
   int64_t around = open_kinds(heap, 0);
   struct object *opened = NULL;
@@ -125,16 +123,10 @@ static void leave_size_of(const struct role *role, struct call *call) {
   unlock();
 }
 
-/* An address that our frames leave behind would be a root for a collector that scans the stack. */
-__attribute__((noinline)) static void wipe_stack(void) {
-  volatile uintptr_t dead[DEEPEST_WORDS];
-  for (int each = 0; each < DEEPEST_WORDS; each++) dead[each] = 0;
-}
-
-EXPORTED void __sanmatrix_heap_leave(struct role *role, struct call *call) {
+__attribute__((noinline)) static void leave_call(struct role *role, struct call *call,
+                                                 uintptr_t frame) {
   if (call->depth == UINT32_MAX) return;
   int saved = errno;
-  uintptr_t frame = *(uintptr_t *)pointer(FRAME);
   end_calls(call->depth);
   if (role->kind <= RESIZE)
     leave_allocation(role, call, frame);
@@ -150,6 +142,22 @@ EXPORTED void __sanmatrix_heap_leave(struct role *role, struct call *call) {
     role->heap->ready = 1;
   else if (role->kind == SIZE_OF)
     leave_size_of(role, call);
-  if (collect_every) wipe_stack();
   errno = saved;
+}
+
+/* An address that our frames leave behind would be a root for a collector that scans the stack. */
+__attribute__((noinline)) static void wipe_stack(void) {
+  volatile uintptr_t dead[DEEPEST_WORDS];
+  for (int each = 0; each < DEEPEST_WORDS; each++) dead[each] = 0;
+}
+
+/* Returns whether the function is to return at once. */
+EXPORTED int __sanmatrix_heap_enter(struct role *role, struct call *call) {
+  if (collect_every) wipe_stack();
+  return enter(role, call, *(uintptr_t *)pointer(FRAME));
+}
+
+EXPORTED void __sanmatrix_heap_leave(struct role *role, struct call *call) {
+  leave_call(role, call, *(uintptr_t *)pointer(FRAME));
+  if (collect_every) wipe_stack();
 }

@@ -9,7 +9,7 @@
 WEAK void *__asan_get_current_fake_stack(void);
 WEAK void *__asan_addr_is_in_fake_stack(void *stack, void *address, void **from, void **to);
 
-enum { SHORT_STACK = 30, PAGE = 4096, LARGEST_FRAME = 1 << 24 };
+enum { SHORT_STACK = 30, LARGEST_FRAME = 1 << 24 };
 enum { MOST_WORDS = 1 << 23, BUCKETS = 1 << 16, RECENT = 1 << 14 };
 
 /* A stack's number is its place among the words. Its hash and a link to the next lie before it. */
