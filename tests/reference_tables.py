@@ -185,6 +185,7 @@ TABLES = {
     "shared keys": shared_keys,
     **{f"keys {kind}": partial(own_keys, kind) for kind in KINDS},
     "compiler keys": partial(schema_keys, "compiler"),
+    "heap keys": partial(schema_keys, "heap"),
     "known keys": partial(schema_keys, "known"),
     "options": options,
     "commands": commands,

@@ -111,6 +111,25 @@ def test_the_guide_to_fibers(project):
     assert example(project, "fibers", cure).run("fibers").status == "passed"
 
 
+def test_the_guide_to_a_heap(project):
+    project.write("pool.c", documented("pool.c"))
+    stale = """void *pool_alloc(unsigned long), pool_free(void *);
+        int main(void) {
+          volatile char *first = pool_alloc(24);
+          pool_free((void *)first);
+          pool_free(pool_alloc(24));
+          *first = 1;
+        }"""
+    project.write("tests/stale.c", stale)
+    follow(example(project, "pool"), "pool-finding")
+
+
+@pytest.mark.quick
+def test_the_reference_to_heaps(project):
+    (heap,) = load(example(project, "heaps", TASK).root / "matrix.toml").cells[0].heaps
+    assert (heap.bound, [role.extra for role in heap.roles[:2]]) == (("vm",), [0, 32])
+
+
 @pytest.mark.slow
 def test_the_guide_to_an_optimiser(project):
     for name in ("clamp.c", "round_up.ll"):

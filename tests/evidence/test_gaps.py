@@ -147,17 +147,27 @@ def test_rusts_global_allocator_is_said_until_a_control_is_caught_in_it(project)
     assert (record.status, record.gaps) == ("passed", [])
 
 
+ANNOTATED = """#include <sanitizer/asan_interface.h>
+static _Alignas(16) char pool[64];
+void *pool_alloc(size_t size) {
+  ASAN_POISON_MEMORY_REGION(pool + size, 16);
+  return pool;
+}
+"""
+OVERFLOWS = "void *pool_alloc(unsigned long);\nint main(void) { ((volatile char *)pool_alloc(10))[10] = 1; }"
+
+
 @pytest.mark.own_controls
-@pytest.mark.parametrize("example", ["pool-programs", "pool-command"])
-def test_the_documented_pool_is_proved_and_its_control_is_silent_without_annotations(
-    project, example
-):
-    for name in ("pool.c", "planted.c"):
-        project.write(name, documented(name))
-    project.write("tests/a.c", documented("planted.c").partition("\n")[2].replace("[10]", "[9]"))
-    project.matrix(documented(example))
+@pytest.mark.parametrize("kind", ["programs", "command"])
+def test_an_annotated_pool_is_proved_and_its_control_is_silent_without_annotations(project, kind):
+    project.write("pool.c", ANNOTATED)
+    project.write("planted.c", f"// sanmatrix: finding use-after-poison\n{OVERFLOWS}")
+    project.write("tests/a.c", OVERFLOWS.replace("[10]", "[9]"))
+    project.programs(include="tests/*.c", sources="pool.c", controls="planted.c")
+    if kind == "command":
+        project.matrix(documented("pool-command"))
     assert project.run().status == "passed"
-    project.edit("pool.c", "if (used == 0) ASAN_POISON_MEMORY_REGION(pool, SIZE);", "")
+    project.edit("pool.c", "ASAN_POISON_MEMORY_REGION(pool + size, 16);", "")
     record = project.run()
     assert (record.status, "went unseen" in why(record)) == ("error", True)
 

@@ -33,6 +33,7 @@ struct cell *cell_new(struct vm *vm) {
   *cell = (struct cell){USED};
   return cell;
 }
+void finish(struct vm *vm) { sweep(vm); }
 int is_dead(struct vm *vm, struct cell *cell) { return cell->tag == FREE; }
 int is_busy(struct vm *vm) { return vm->busy; }
 void start(struct vm *vm, void *base) { cell_new(vm); vm->base = base; }
@@ -47,7 +48,7 @@ enum { CELLS = 512, FREE, USED };
 struct cell { long tag; struct cell *next; };
 static struct vm { struct cell cells[CELLS], *spare; char *base; int busy, finalised; } vm;
 struct cell *cell_new(struct vm *);
-void start(struct vm *, void *), collect(struct vm *, int);
+void start(struct vm *, void *), finish(struct vm *), collect(struct vm *, int);
 int each_cell(struct vm *, int (*)(struct cell *));
 int finalise(struct cell *cell) { return cell->tag == USED; }
 static int is_used(struct cell *cell) { return cell->tag == USED; }
@@ -65,6 +66,7 @@ alive = "!is_dead(vm, object)"
 ready = "start(vm, ...)"
 locked = "is_busy(vm)"
 walk = "each_cell(vm, _)"
+inside = "finish"
 """
 HEAP = "struct cell; int finalise(struct cell *);" + COLLECTOR
 PROGRAMS = {
@@ -72,7 +74,8 @@ PROGRAMS = {
     "right": """START struct cell *volatile kept[1] = {cell_new(&vm)}; struct cell *volatile *at = kept;
         for (int i = 0; i < 2000; i++) second(), assert(at[0]->tag == USED);
         vm.busy = 1; second(); vm.busy = 0;
-        collect(&vm, 1); assert(each_cell(&vm, is_used) > 0 && vm.finalised > 0);""",
+        collect(&vm, 1); assert(each_cell(&vm, is_used) > 0 && vm.finalised > 0);
+        second(), second(), finish(&vm);""",
 }
 
 

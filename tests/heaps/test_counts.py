@@ -4,6 +4,7 @@ import pytest
 
 from heaps.samples import COUNTED, DESCRIBED_COUNTS, OF_COUNTED, outcomes, run
 from sanmatrix.reports import failure_text
+from support import documented
 
 USERS = """
 static void sound(struct box *box) { keep(box); drop(box); }
@@ -45,6 +46,7 @@ def test_the_calls_that_balance_are_hidden_even_after_a_million(project, opt):
         ]
         assert named == [culprit]
         assert len(shown(cases[name]).splitlines()) < 12
+    assert all(line.strip() in shown(cases["over"]) for line in documented("history").splitlines())
     (whole,) = cases["over"].findings[0].history
     assert (whole.rises > 600_000, whole.falls - whole.rises) == (True, 2)
 

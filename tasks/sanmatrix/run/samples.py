@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -110,16 +111,14 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     copies = {each.copy: each.program for each in tests if each.copy}
     every = {**{os.path.realpath(name): name for name in names}, **copies}
     # A test may load an installed copy in place of the library that was built.
-    root = build.space.root
-    built = {_library_name(n) for top in (build.folder, root) for n in files.walk(top, root)} - {
-        None
-    }
+    made = (files.walk(top, build.space.root) for top in (build.folder, build.space.root))
+    built = set(filter(None, map(_library_name, itertools.chain(*made))))
+    loaded = {name for each in tests if each.sanitized for name in each.libraries.values()}
+    installed = {name for name in loaded if _library_name(name) in built}
     by_content: dict[object, Binary] = {}
     for file, name in sorted(every.items(), key=lambda each: each[0] in copies):
         path = Path(file)
-        if path.is_file() and (
-            _library_name(name) in built or _is_the_projects(build, path, Path(name))
-        ):
+        if path.is_file() and (name in installed or _is_the_projects(build, path, Path(name))):
             key = files.file_digest(path)
             by_content[key] = by_content.get(key) or _binary(build, path, _shown(build, name))
     for path in sorted({Path(name) for each in tests for name, _ in each.loaded.values()}):

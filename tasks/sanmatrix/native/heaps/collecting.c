@@ -35,6 +35,16 @@ void expose_spares(const struct role *role, const uint64_t *slots, int exposed) 
   unlock();
 }
 
+/* A sweep or a teardown that is not described looks at a block before it finalises that. */
+void expose_spare_at(uintptr_t address) {
+  const struct object *seen = innermost_at(address);
+  if (!seen || seen->state != SPARE) return;
+  lock();
+  struct object *spare = innermost_at(address);
+  if (spare && spare->state == SPARE) spare->open = 1, unpoison(spare->start, end_of(spare));
+  unlock();
+}
+
 void after_collection(const struct role *role, const uint64_t *slots, enum cause cause,
                       uintptr_t frame) {
   struct heap *heap = role->heap;
@@ -96,6 +106,8 @@ int set_aside(const struct role *role, const uint64_t *slots, uint64_t size, uin
   spare->open = 1;
   end_life(spare, SPARE, before.cause, before.died);
   spare->born = before.born, spare->history = before.history, spare->died_at = before.died_at;
+  if (before.start == start && before.size <= size + redzone)
+    spare->size = before.size, spare->redzone = size + redzone - before.size;
   spare->open = 1;
   unpoison(start, end_of(spare));
   enlist(spare, slots + FIRST_BOUND, role->filled >> FIRST_BOUND, OF_SPARE);

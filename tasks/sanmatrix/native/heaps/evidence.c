@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -29,7 +28,7 @@ static const char *const NAMES[] = {
 
 static int name_file(char *path, const char *heap, const char *what) {
   const char *folder = __sanmatrix_folder ? __sanmatrix_folder() : NULL;
-  return folder && snprintf(path, LONGEST_PATH, "%sheaps/%s %s", folder, heap, what) < LONGEST_PATH;
+  return folder && format(path, LONGEST_PATH, "%sheaps/%s %s", folder, heap, what) < LONGEST_PATH;
 }
 
 static void make_file(const char *heap, const char *what) {
@@ -41,7 +40,7 @@ static void make_file(const char *heap, const char *what) {
 
 void note(const struct heap *heap, const char *what, int64_t number) {
   char words[32];
-  (void)snprintf(words, sizeof words, "%s %ld", what, number);
+  format(words, sizeof words, "%s %ld", what, number);
   make_file(heap->name, words);
 }
 
@@ -61,7 +60,7 @@ uint64_t read_setting(const char *name) {
   char path[LONGEST_PATH];
   char text[32] = "";
   const char *folder = __sanmatrix_folder ? __sanmatrix_folder() : NULL;
-  if (folder && snprintf(path, sizeof path, "%s%s", folder, name) < LONGEST_PATH)
+  if (folder && format(path, sizeof path, "%s%s", folder, name) < LONGEST_PATH)
     syscall(SYS_readlinkat, AT_FDCWD, path, text, sizeof text - 1);
   const char *given = *text ? text : getenv(name);
   return given ? strtoul(given, NULL, 10) : 0;
@@ -92,8 +91,7 @@ void plant_now(struct heap *heap, enum control control, uintptr_t address) {
   int saved = errno;
   int is_first = !(__atomic_fetch_or(&heap->noted, BIT(control), __ATOMIC_RELAXED) & BIT(control));
   if (is_first && name_file(path, heap->name, NAMES[control]) && access(path, F_OK) &&
-      snprintf(folder, sizeof folder, "%sheaps", __sanmatrix_folder()) > 0 &&
-      !access(folder, W_OK)) {
+      format(folder, sizeof folder, "%sheaps", __sanmatrix_folder()) > 0 && !access(folder, W_OK)) {
     int status = 0;
     lock();
     /* With no signal at its end, neither the program's handlers nor its waits see the copy. */

@@ -211,6 +211,7 @@ void collect_if_due(struct heap *heap, const uint64_t *slots, uintptr_t frame);
 /* Keeps a new block from the program if an object died there a moment ago. It needs the lock. */
 int set_aside(const struct role *role, const uint64_t *slots, uint64_t size, uint32_t redzone);
 void expose_spares(const struct role *role, const uint64_t *slots, int exposed);
+void expose_spare_at(uintptr_t address);
 
 /* The words of a call as the runtime sees them. */
 struct call {
@@ -237,7 +238,8 @@ EXPORTED void __sanmatrix_heap_history(uintptr_t start, size_t size, unsigned le
 
 /* reports.c */
 void start_reports(void);
-__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+__attribute__((format(printf, 3, 4))) int format(char *text, size_t room, const char *form, ...);
+__attribute__((format(printf, 1, 2))) void say(const char *form, ...);
 void print_stack(uint32_t stack, int without_first);
 void report_double_free(uintptr_t address, uint32_t stack);
 

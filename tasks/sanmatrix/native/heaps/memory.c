@@ -91,6 +91,7 @@ EXPORTED int __sanmatrix_heap_is_wrong(uintptr_t start, size_t size, int collect
   for (uintptr_t at = start; at < start + size; at = (at | (GRANULE - 1)) + 1) {
     uintptr_t last = at | (GRANULE - 1);
     unsigned why = poison_at(last < start + size ? last : start + size - 1);
+    if (why == OURS && collect_every) expose_spare_at(at);
     if (collects ? why == FREED_BLOCK : why && why != OURS) return 1;
   }
   return 0;

@@ -1,5 +1,6 @@
 /* Adds to ASan's report what only we know of the address. sanitizers/parsers/llvm.py reads it. */
 #include "heaps.h"
+#include <dlfcn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,7 +11,7 @@ WEAK size_t __asan_get_report_access_size(void);
 WEAK const char *__asan_locate_address(void *address, char *name, size_t room, void **start,
                                        size_t *size);
 WEAK void __sanitizer_report_error_summary(const char *line);
-WEAK void __sanitizer_symbolize_pc(void *address, const char *format, char *text, size_t room);
+WEAK void __sanitizer_symbolize_pc(void *address, const char *form, char *text, size_t room);
 
 enum { NEAR = 32 };
 static const char *const DEATHS[] = {
@@ -23,12 +24,27 @@ static const char *const DEATHS[] = {
 /* The stack of a second free, plus 1. */
 static PER_THREAD uint32_t frees_twice;
 
+/* A runtime for small machines may define these functions itself, with fewer conversions. */
+static int format_list(char *text, size_t room, const char *form, va_list values) {
+  static __typeof__(&vsnprintf) next;
+  next = next ? next : (__typeof__(next))dlsym(RTLD_NEXT, "vsnprintf");
+  return next(text, room, form, values);
+}
+
+int format(char *text, size_t room, const char *form, ...) {
+  va_list values;
+  va_start(values, form);
+  int length = format_list(text, room, form, values);
+  va_end(values);
+  return length;
+}
+
 /* By default that function prints its text to the log, and nothing else that is public does. */
-void say(const char *format, ...) {
+void say(const char *form, ...) {
   static char line[8192];
   va_list values;
-  va_start(values, format);
-  (void)vsnprintf(line, sizeof line, format, values);
+  va_start(values, form);
+  format_list(line, sizeof line, form, values);
   va_end(values);
   __sanitizer_report_error_summary(line);
 }

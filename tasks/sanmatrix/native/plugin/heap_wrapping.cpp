@@ -126,6 +126,8 @@ void leaveAt(ReturnInst &Return, Value *Call, Constant *Descriptor, bool Changes
     B.CreateStore(loadSlot(B, Call, RESULT), Indirect);
   else if (ChangesResult)
     Return.setOperand(0, withWord(B, Result, loadSlot(B, Call, RESULT)));
+  // It must not stay on the dead stack, as a root.
+  if (ChangesResult) B.CreateStore(B.getInt64(0), slotIn(B, Call, RESULT), /*isVolatile=*/true);
 }
 
 void enterAndLeave(Function &F, ArrayRef<Place> Places, role_kind Kind, Constant *Descriptor) {

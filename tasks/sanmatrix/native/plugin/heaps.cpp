@@ -1,5 +1,6 @@
 // The pass for heaps. It runs before the optimiser, and so sees static and inlined functions.
 #include "heaps.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
 namespace sanmatrix {
@@ -23,6 +24,25 @@ void announceUnmapping(Module &M) {
       IRBuilder<> B(Call);
       callRuntime(B, "unmap", B.getVoidTy(), {Call->getArgOperand(0), Call->getArgOperand(1)});
     }
+}
+
+// A variable that is not set yet holds what an earlier frame left there. A collector that scans the
+// stack would take that for a root, and so hide one that is missing.
+void clearVariables(Function &F) {
+  IRBuilder<> B(&F.getEntryBlock(), F.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+  for (Instruction &I : make_range(F.getEntryBlock().begin(), B.GetInsertPoint())) {
+    auto *Local = dyn_cast<AllocaInst>(&I);
+    // ASan would move the store of an argument ahead of ours.
+    auto IsSetAtOnce = [&](User *Each) {
+      auto *Store = dyn_cast<StoreInst>(Each);
+      Value *Stored = Store ? Store->getValueOperand() : nullptr;
+      if (auto *Cast = dyn_cast_or_null<CastInst>(Stored)) Stored = Cast->getOperand(0);
+      return isa_and_nonnull<Argument>(Stored) || isa<LifetimeIntrinsic>(Each);
+    };
+    if (Local && !Local->isArrayAllocation() && !Local->isSwiftError() &&
+        Local->getAllocatedType()->isIntOrPtrTy() && none_of(Local->users(), IsSetAtOnce))
+      B.CreateStore(Constant::getNullValue(Local->getAllocatedType()), Local);
+  }
 }
 
 void followDescribed(Module &M, ArrayRef<Function *> Fresh) {
@@ -52,6 +72,8 @@ void followDescribed(Module &M, ArrayRef<Function *> Fresh) {
   for (Function *F : Fresh) {
     if (F->isDeclaration()) continue;
     keepFrame(*F);
+    if (any_of(describedHeaps(), [](const Heap &Of) { return Of.has(COLLECT); }))
+      clearVariables(*F);
     for (Constant *Descriptor : Counted) followWrites(*F, Descriptor);
     if (Inside.count(F)) letInside(*F, Inside[F]);
     if (Counts) keepCallers(*F);
