@@ -3,7 +3,7 @@
 
 /* A larger object than the first of these is not followed. */
 static const uint64_t LARGEST = UINT32_MAX / 2, IMPOSSIBLE = UINT64_C(1) << 47;
-enum { RECIPES = 1 << 12, MOST_RETRIES = 16, MOST_SLACK = 512 };
+enum { RECIPES = 1 << 12, MOST_SLACK = 512 };
 enum { ALLOCATING = 1 << ALLOCATE | 1 << REALLOCATE | 1 << RESIZE };
 
 /* The function that made an object, with the arguments that the description does not name. */
@@ -103,7 +103,7 @@ static void ask_again_if_full(const struct role *role, struct call *call) {
 
 /* A collector often hands out next what it has just swept, and a stale pointer is valid again. */
 static void ask_again_if_just_freed(const struct role *role, struct call *call) {
-  for (int tries = 0; tries < MOST_RETRIES && call->slots[RESULT]; tries++) {
+  for (int tries = 0; tries < MOST_SPARES && call->slots[RESULT]; tries++) {
     lock();
     int is_kept = set_aside(role, call->slots, call->size, call->redzone);
     unlock();

@@ -2,7 +2,7 @@
 #include "heaps.h"
 
 /* An object counts as just freed until so many more have been allocated. */
-enum { A_MOMENT = 12, MOST_SPARES = 32, MOST_ASKED = 1 << 28 };
+enum { A_MOMENT = 12, MOST_ASKED = 1 << 28 };
 
 static struct asked {
   uint32_t index, serial;

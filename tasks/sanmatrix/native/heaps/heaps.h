@@ -70,6 +70,7 @@ struct object {
 /* A pool is what one set of bound arguments names. It has a list of its live objects, one of its
  * spare ones, and one for each thread of those that this thread has freed. */
 enum { OF_LIVE, OF_SPARE };
+enum { MOST_SPARES = 256 };
 struct list {
   uint64_t bound[MOST_BOUND], filled, bytes;
   uintptr_t owner;
