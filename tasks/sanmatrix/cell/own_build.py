@@ -119,7 +119,7 @@ def _in_what_ran(
     linked = [each for each in binaries if tool.name in (each.unit.tools or ())]
     present = (each for each in linked if each.path.is_file())
     for each in sorted(present, key=lambda each: os.path.getsize(each.path)):
-        of_a_jit = each.path.is_relative_to(build.wrapper.folder)
+        of_a_jit = each.path.parent.parent == build.wrapper.folder
         if not tool.checks or instrumented.has_checks(llvm, each.path, tool, audited, of_a_jit):
             found = f"ran with {'checks of ' if tool.checks else ''}{tool.title}"
             return replace(

@@ -77,10 +77,11 @@ class Process:
     times: int = 1
     # The program that started it, or that it was before.
     parent: Process | None = field(default=None, repr=False, compare=False)
-    # When it started, in seconds since 1970, with its working folder and the file on its stdin.
+    # When it started, in seconds since 1970, with its working folder and its streams' files.
     started: float = 0.0
     cwd: str = ""
     stdin: str = ""
+    stdout: str = ""
     # The variables in which a runner names its test, at its start and at its death.
     variables: dict[str, str] = field(default_factory=dict)
     last_variables: dict[str, str] = field(default_factory=dict)

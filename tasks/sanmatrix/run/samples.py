@@ -63,7 +63,7 @@ def _is_the_projects(build: OwnBuild, path: Path, name: Path) -> bool:
         # Cargo keeps build scripts and macros apart from what it builds for the target.
         return not any(where.is_relative_to(work / "target" / p) for p in ("debug", "release"))
     if where.is_relative_to(ours) or where.is_relative_to(build.wrapper.folder):
-        return False
+        return where.is_relative_to(build.wrapper.folder / "caught")
     if where.is_relative_to(root) or freshness.written_since(path, build.wrapper.began):
         between = (each for each in where.parents if not root.is_relative_to(each))
         if not any((folder / "pyvenv.cfg").exists() for folder in between):

@@ -217,7 +217,7 @@ def _apply(process: Process, kind: str, fields: list[str]) -> None:
     elif kind == "loaded":
         process.loaded = {**process.loaded, int(fields[2]): (fields[0], fields[1])}
     elif kind == "surroundings":
-        process.started, process.stdin = int(fields[0]) / 1000, fields[2]
+        process.started, (process.stdin, process.stdout) = int(fields[0]) / 1000, fields[2:4]
         process.cwd = os.path.normpath(fields[1])
     elif kind == "variable":
         name, _, value = fields[0].partition("=")

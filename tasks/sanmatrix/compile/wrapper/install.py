@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 import secrets
 import shlex
 import shutil
@@ -25,6 +26,9 @@ _CXX_NAMES = {"gcc": "g++", "cc": "c++", "clang": "clang++"}
 # A project's own is taken back, so that the cell checks what its name says.
 _RIVALS = ("address", "hwaddress", "thread", "memory", "leak", "type")
 _YEAR_2001 = 10**9
+CATCHING = parts.PARTS["catching"].output
+# The names in `intercept` that stand for a way into LLVM, and not for a C compiler.
+LLVM_WAY = re.compile(r"(opt|llc|lli|libLLVM)(-[\d.]+)?")
 
 
 def program(target: Target, space: Workspace) -> Path | None:
@@ -54,6 +58,9 @@ class Wrapper:
         self.folder, self.tag = Path(f"{values['dir']}.cc"), stamps.tag(cell, target)
         self.own_flags = placeholders.fill_words(cell.settings.flags, values)
         self.intercept = cell.settings.intercept
+        self.ways = {found[1] for found in map(LLVM_WAY.fullmatch, self.intercept) if found}
+        if self.ways and not target.watched:
+            raise UnsupportedError(f"`intercept` catches {min(self.ways)} only on Linux.")
         # The stamps of what it compiled in this run. A compiler cache's hit leaves none there.
         self.log = self.folder / "stamps"
         # The same for the earlier runs of a build that is kept.
@@ -117,6 +124,10 @@ class Wrapper:
             "u": ["-UNDEBUG"] if "-UNDEBUG" in self.own_flags else [],
             # What it becomes if an input is IR.
             "p": helper,
+            # For the stand-ins of LLVM's tools: ours, their machine, and the cell's level.
+            "L": [llvm.prefix / "bin"],
+            "M": [target.triple.partition("-")[0]],
+            "O": [f"-{target.opt}" if target.opt[1:].isdigit() else "-O2"],
         }
 
     def _made_unique(self, built: Path) -> Path:
@@ -144,10 +155,16 @@ class Wrapper:
         words = (letter + str(word) for letter, some in self.config.items() for word in some)
         (self.folder / "config").write_bytes(b"".join(os.fsencode(w) + b"\0" for w in words))
         names = {*self.intercept, *filter(None, map(_CXX_NAMES.get, self.intercept))}
-        own = self._made_unique(built)
-        for name in ("bin/clang", "bin/clang++", "linker/ld.lld", *(f"path/{n}" for n in names)):
+        own, api = self._made_unique(built), ["emitter", "library"] * ("libLLVM" in self.ways)
+        links = [f"path/{name}" for name in names if not LLVM_WAY.fullmatch(name)]
+        links += [f"tools/for-{name}" for name in ("jit", *self.ways, *api)]
+        for name in ("bin/clang", "bin/clang++", "linker/ld.lld", *links):
             (self.folder / name).parent.mkdir(exist_ok=True)
             files.link_or_copy(own, self.folder / name)
+        if self.ways:
+            (self.folder / "caught").mkdir()
+            library = parts.provision("catching", self.target.tools, env=space.env)
+            files.link_or_copy(library, self.folder / "tools" / CATCHING)
         # CMake looks for llvm-ar and its kin beside the compiler.
         for tool in (self.target.tools.llvm.prefix / "bin").iterdir():
             if tool.name.startswith("llvm-") or "lld" in tool.name:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import json
-import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -29,6 +28,7 @@ from sanmatrix.freshness import Tree
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.judge.attempts import Attempt
 from sanmatrix.judge.verdict import CellStatus
+from sanmatrix.kinds.command.catching import Catching
 from sanmatrix.kinds.command.spec import CommandRequest, CommandSettings
 from sanmatrix.native import parts
 from sanmatrix.run.launch import Launch
@@ -40,8 +40,6 @@ Run = CellRun[CommandSettings, CommandRequest]
 # A build daemon may stay for hours; a test's forgotten child gets this long to report.
 _GRACE = 3
 _SOURCES = (*SUFFIXES, *HEADERS)
-# A JIT may put code and data anywhere, and runs no constructor that registers globals.
-_JIT_FLAGS = "-c -w -mcmodel=large -fno-pic -mllvm -asan-globals=0"
 
 
 def _is_an_edit(name: str, before: Tree, now: Tree, green: int) -> bool:
@@ -82,9 +80,9 @@ class Project:
             **({"SANMATRIX_RUNTIME": str(linked.path)} if linked else {}),
         }
         self._preloaded = self._shared_runtime() if run.settings.preload else None
-        self._jit_failures = space.new_scratch() / "failed"
+        self.catching = Catching(self.build.wrapper, space)
         if self._preloaded:
-            self._env["SANMATRIX_JIT"] = str(self._install_jit())
+            self._env["SANMATRIX_JIT"] = str(self.build.wrapper.folder / "tools" / "for-jit")
         tools = run.target.tools
         # A build system keeps the flags of its first run, and does not watch its compiler.
         self._key = files.digest(
@@ -162,28 +160,6 @@ class Project:
         )
         return " ".join(map(str, [library, *for_ir]))
 
-    def _install_jit(self) -> Path:
-        """Write the command with which a JIT has a module instrumented."""
-        cc = shlex.quote(str(self.build.wrapper.folder / "bin" / "clang"))
-        path, failed = self._jit_failures.with_name("jit"), shlex.quote(str(self._jit_failures))
-        path.write_text(
-            f'#!/bin/sh\nsaid=$({cc} {_JIT_FLAGS} -x ir "$1" -o "$2" 2>&1) && exit\n'
-            f'printf "%s\\n" "$said" | tee -a {failed} >&2\nexit 1\n'
-        )
-        path.chmod(0o755)
-        return path
-
-    def take_jit_failure(self) -> str | None:
-        """A JIT may pass over a hook that fails, and then runs the module without checks."""
-        if not (path := self._jit_failures).is_file():
-            return None
-        said = files.read_text(path).partition("\n")[0]
-        path.unlink()
-        return (
-            f"a module for the JIT was not instrumented: {said}. Is the JIT's LLVM newer than "
-            "tools.llvm.version?"
-        )
-
     def aside(self, options: Mapping[str, str]) -> Project:
         """The same build with further sanitizer options, for runs that do not count."""
         other = copy.copy(self)
@@ -191,18 +167,21 @@ class Project:
         other.harness = replace(self.harness, profiles=other.run.space.new_scratch())
         return other
 
+    def _variables(self, runtime: str | None = None) -> dict[str, str]:
+        env = {**self._env, **self.build.env}
+        if ours := [*filter(None, [runtime]), *map(str, self.catching.preloaded)]:
+            others = {**self.run.space.env, **env}.get("LD_PRELOAD", "")
+            env["LD_PRELOAD"] = " ".join([*ours, others]).strip()
+        return env
+
     def launch(self, command: Sequence[str]) -> Launch:
         space, product = self.run.space, self.build.command(command)
-        env = {**self._env, **product.env}
-        if self._preloaded:
-            others = {**space.env, **env}.get("LD_PRELOAD", "")
-            env = {**env, "LD_PRELOAD": f"{self._preloaded} {others}".strip()}
         return Launch(
             argv=product.argv,
             cwd=space.root,
             scratch=space.new_scratch(),
             timeout=self.run.settings.timeout,
-            env=env,
+            env=self._variables(self._preloaded),
             options=self._options,
             reports_on=("stdout", "stderr"),
             grace=_GRACE,
@@ -222,9 +201,7 @@ class Project:
         launch = self.launch([])
         # A generator that the build compiles and runs must not fail it by a leak or a race.
         quiet = options.unjudged(launch.scratch / "log")
-        env = self.harness.executor.environment(
-            replace(launch, env={**self._env, **self.build.env})
-        )
+        env = self.harness.executor.environment(replace(launch, env=self._variables()))
         try:
             return task_setup.run(
                 self.run, self.values, env | quiet, launch.timeout, launch.scratch

@@ -24,6 +24,7 @@ from sanmatrix.kinds.command.steps import Steps
 from sanmatrix.matrix import placeholders
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.launch import Expectation
+from sanmatrix.sanitizers.table import Trait
 
 
 def _control_work(project: Project) -> list[Work]:
@@ -69,9 +70,11 @@ def _later_controls(project: Project, units: Iterable[Unit]) -> Iterator[Work]:
     ):
         yield from controls.shipped(harness, [more])
     kinds = harness.executor.kinds(harness.target.sanitizer.tools)
-    for index, planted in enumerate(project.run.settings.controls, 1):
+    given = enumerate(project.run.settings.controls, 1)
+    ways = project.catching.controls() if harness.target.sanitizer.having(Trait.ADDRESSES) else ()
+    for name, planted in (*((f"control/command-{index}", each) for index, each in given), *ways):
         if isinstance(planted, PlantedCommand) and planted.finding in kinds:
-            check = functools.partial(_planted_command, project, name := f"control/command-{index}")
+            check = functools.partial(_planted_command, project, name)
             yield Work(name, functools.partial(check, planted), control=True, serial=True)
 
 
@@ -134,6 +137,8 @@ def run(run: Run) -> None:
     if narrowing:
         narrowing.check()
     journal.add(own_build.attempt(project.build, steps.samples, run.settings.audit))
+    if lack := project.catching.lack(steps.samples):
+        journal.add(Obstructed(id="evidence/ir", role=Role.CONTROL, why=lack))
     journal.run(list(_later_controls(project, journal.inventory.units)))
     suite.close(run, project.harness, project.build.wrapper.profiles)
     sound = not (request.narrowed or any(case.is_red for case in journal.cases))

@@ -13,13 +13,14 @@ from sanmatrix import globs
 from sanmatrix.cases import entries
 from sanmatrix.cases.entries import Entries
 from sanmatrix.cases.names import OF_STEP, among
+from sanmatrix.compile import stamps
 from sanmatrix.errors import EvidenceError
 from sanmatrix.events import Note
 from sanmatrix.facts.gaps import GapKind
 from sanmatrix.frontends.project import wrong_compiler
 from sanmatrix.judge.attempts import Attempt, Result, StepAttempt, Test
 from sanmatrix.judge.inventory import Inventory
-from sanmatrix.kinds.command import runners
+from sanmatrix.kinds.command import origins, runners
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project
 from sanmatrix.kinds.command.runners.base import Ran, StepCall
@@ -121,6 +122,10 @@ class Steps:
         except (EvidenceError, ValueError, LookupError, OSError) as error:
             results, fault = runners.Results(), f"the report of its tests cannot be read: {error}"
         tests, owner = results.tests, runners.owners(results.tests)
+        if self._project.catching.ways and not (tests or fault):
+            wrapper = self._project.build.wrapper
+            compiled = {each.source for each in stamps.read(wrapper.log).objects if not each.facts}
+            tests, owner = origins.tests(ran, wrapper.folder, compiled)
         ids = {test.name: f"{name}{OF_STEP}{test.name}" for test in tests}
         left = [f"{name}{OF_STEP}{test}" for test in whole if test not in ids]
         others = [*left, *(narrowing.ids if narrowing else ())]
@@ -151,7 +156,7 @@ class Steps:
             sharing=[each.name for each in runners.RUNNERS.values() if not each.isolates],
             sanitizer=run.target.sanitizer.name,
             kinds=self._executor.kinds(run.target.sanitizer.tools),
-            obstacle=self._project.take_jit_failure() or fault,
+            obstacle=self._project.catching.take_failure() or fault,
             wrong_compiler=wrong_compiler(seen.last_lines),
         )
 

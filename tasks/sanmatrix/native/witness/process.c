@@ -83,17 +83,22 @@ static void note_test(void) {
       note_field("variable", *entry);
 }
 
+static void add_stream(struct text *note, const char *link) {
+  char file[1024];
+  long size = RAW(SYS_readlinkat, AT_FDCWD, link, file, sizeof file - 1);
+  file[size > 0 ? size : 0] = 0;
+  add_field(note, file);
+}
+
 static void note_surroundings(void) {
   struct text note;
   struct timespec now;
-  char input[2048];
-  long size = RAW(SYS_readlinkat, AT_FDCWD, "/proc/self/fd/0", input, sizeof input - 1);
-  input[size > 0 ? size : 0] = 0;
   RAW(SYS_clock_gettime, CLOCK_REALTIME, &now);
   begin_note(&note, "surroundings");
   add_number_field(&note, (now.tv_sec * 1000UL) + (now.tv_nsec / 1000000));
   add_path_field(&note, ".");
-  add_field(&note, input);
+  add_stream(&note, "/proc/self/fd/0");
+  add_stream(&note, "/proc/self/fd/1");
   end_note(&note);
   note_test();
 }

@@ -3,55 +3,16 @@
  * file.
  *
  * All that it adds is in `../config`, which install.py writes and describes. */
+#include "config.h"
 #include "plan.h"
 #include "stamping.h"
+#include "tools.h"
 #include "words.h"
-#include <limits.h>
-#include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-#ifdef __APPLE__
-#include <mach-o/dyld.h>
-#endif
 
 static const char *const STRIPPING[] = {"-s",         "-S",          "--strip-all", "--strip-debug",
                                         "-strip-all", "-strip-debug"};
-
-static char config[PATH_MAX + 16];
-
-/* Returns its own name, and finds the configuration from its own path. */
-static const char *find_self(void) {
-  static char self[PATH_MAX];
-  char link[PATH_MAX] = "/proc/self/exe";
-#ifdef __APPLE__
-  uint32_t size = sizeof link;
-  _NSGetExecutablePath(link, &size);
-#endif
-  char *slash = realpath(link, self) ? strrchr(self, '/') : NULL;
-  if (!slash) fail(link);
-  (void)snprintf(config, sizeof config, "%.*s/../config", (int)(slash - self), self);
-  return slash + 1;
-}
-
-/* The words of the configuration that start with `letter`, without that. */
-static struct words section(char letter) {
-  static const char *text;
-  static size_t size;
-  text = text ? text : read_file(config, &size);
-  if (!text) fail(config);
-  struct words words = {0};
-  for (const char *at = text; at < text + size; at += strlen(at) + 1)
-    if (*at == letter) push(&words, at + 1);
-  return words;
-}
-
-static const char *only_word(char letter) {
-  struct words words = section(letter);
-  if (!words.count) fail(config);
-  return words.each[0];
-}
 
 /* The plugin does not see assembly, so a symbol names each such file in the program. clang refuses
  * that option if the call compiles anything else, whose stamp then takes the name. */
@@ -146,15 +107,11 @@ static struct words whole(const char *clang, struct words before, struct words o
   return command;
 }
 
-static _Noreturn void become(struct words command) {
-  if (!command.count) fail("an empty command");
-  execv(command.each[0], command.each);
-  fail(command.each[0]);
-}
-
 int main(int count, char **given) {
   struct words words = {0};
   const char *name = find_self();
+  if (strncmp(name, TOOL_PREFIX, strlen(TOOL_PREFIX)) == 0)
+    return stand_in(name + strlen(TOOL_PREFIX), given[0], (struct words){given + 1, count - 1});
   const char *linker = getenv("SANMATRIX_LINKER");
   if (linker && strcmp(name, "ld.lld") == 0) push(&words, linker);
   for (int i = 1; i < count; i++) push_expanded(&words, given[i]);
@@ -200,6 +157,7 @@ int main(int count, char **given) {
     return preprocess_for_a_cache(command, call.sources, order, call.output);
   if (!call.modules.count || !call.makes_code) become(command);
   struct words helper = section('p');
+  setenv(ALREADY_CAUGHT, "1", 1);
   push_all(&helper, call.modules);
   push(&helper, "--");
   push_all(&helper, command);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { MOST_RESPONSE_FILES = 1000 };
 
@@ -94,3 +95,9 @@ void push_expanded(struct words *words, const char *word) { // NOLINT(misc-no-re
   char *text = word[0] == '@' && opened++ < MOST_RESPONSE_FILES ? read_file(word + 1, &size) : NULL;
   text ? push_words(words, text) : push(words, word);
 } // NOLINT(clang-analyzer-unix.Malloc)
+
+void become(struct words command) {
+  if (!command.count) fail("an empty command");
+  execv(command.each[0], command.each);
+  fail(command.each[0]);
+}

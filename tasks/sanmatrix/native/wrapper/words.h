@@ -13,6 +13,7 @@ _Noreturn void fail(const char *what);
 char *joined(const char *first, const char *second);
 void push(struct words *words, const char *word);
 void push_all(struct words *words, struct words more);
+_Noreturn void become(struct words command);
 int has(struct words words, const char *word);
 int has_run(struct words words, struct words run);
 

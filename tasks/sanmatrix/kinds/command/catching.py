@@ -1,0 +1,134 @@
+"""Catches a compiler's IR on its way to LLVM. `native/catching/protocol.h` has the details."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sanmatrix import files, process
+from sanmatrix.compile.wrapper.install import CATCHING, LLVM_WAY, Wrapper
+from sanmatrix.events import Remark
+from sanmatrix.facts.gaps import GapKind
+from sanmatrix.facts.units import Process
+from sanmatrix.kinds.command.spec import PlantedCommand
+from sanmatrix.matrix import placeholders
+from sanmatrix.native import parts
+from sanmatrix.run.samples import Sample
+from sanmatrix.workspace import Workspace
+
+_C_API = rb"LLVMTargetMachineEmitTo|LLVMOrcLLJITAddLLVMIR|LLVMCreate(?:MCJIT|ExecutionEngine)"
+_OTHER_WAY = "Let it write IR, and give that to $CC, or describe it in [compilers.*]"
+
+
+def _from_the_suite(wrapper: Wrapper, taken: Sequence[Sample]) -> dict[str, Process]:
+    """One process for each program, less those that the wrapper started."""
+    return {
+        each.program: each
+        for sample in taken
+        for each in sample.seen.processes
+        if not any(older.program.startswith(str(wrapper.folder)) for older in each.lineage)
+        and os.path.isfile(each.program)
+    }
+
+
+def _loads_llvm(each: Process) -> bool:
+    return any("libLLVM" in path for path in each.libraries.values())
+
+
+def _way_of(each: Process) -> str | None:
+    if named := LLVM_WAY.fullmatch(os.path.basename(each.program)):
+        return named[1]
+    return "libLLVM" if _loads_llvm(each) and files.find_all(Path(each.program), _C_API) else None
+
+
+class Catching:
+    def __init__(self, wrapper: Wrapper, space: Workspace) -> None:
+        self._wrapper, self._space, self._llvm = wrapper, space, wrapper.target.tools.llvm
+        self.ways, self._account = wrapper.ways, wrapper.folder / "tools" / "account"
+        # The loader splits its list at spaces, which a scratch folder's path does not have.
+        self.preloaded = [space.new_scratch() / CATCHING] if self.ways else []
+        for link in self.preloaded:
+            link.symlink_to(self._account.with_name(CATCHING))
+            if any(tool.clang for tool in wrapper.target.sanitizer.tools):
+                Path(f"{link}.runtime").symlink_to(wrapper.target.shared_runtime or "absent")
+        self._account.unlink(missing_ok=True)
+
+    @functools.cached_property
+    def _optimising(self) -> set[str]:
+        """The passes that LLVM runs at O3 and not at O0. mem2reg hides no bug."""
+        words = [
+            str(self._llvm.tool("opt")),
+            "-print-pipeline-passes",
+            "-disable-output",
+            os.devnull,
+        ]
+        most, least = (
+            set(re.split("[(),]", re.sub("<.*?>", "", process.run([*words, o], timeout=60).text)))
+            for o in ("-O3", "-O0")
+        )
+        return most - least - {"mem2reg", "loop", "loop-mssa", "require", "invalidate"}
+
+    def take_failure(self) -> str | None:
+        """Empty the account. A compiler may pass over a failure, and run the module unchecked."""
+        lines = dict.fromkeys(files.lines(self._account) if self._account.exists() else ())
+        self._account.unlink(missing_ok=True)
+        failure = None
+        for kind, _, text in (line.rstrip().partition(" ") for line in lines):
+            if kind == "foreign":
+                what = "its modules are for another machine, and got no checks"
+                self._space.not_checked(GapKind.UNCHECKED_CODE, what, f"the target {text}")
+            elif kind == "failed":
+                failure = failure or (
+                    f"a module was not instrumented: {text}. If its LLVM is newer than "
+                    f"{self._llvm.version}, set tools.llvm.version to that"
+                )
+            elif early := sorted({*re.findall(r"\w[\w-]*", text)} & self._optimising):
+                what = "they ran before the checks were added, and may have removed a bug"
+                self._space.not_checked(GapKind.WEAKENED, what, f"the passes {', '.join(early)}")
+        return failure
+
+    def controls(self) -> Iterator[tuple[str, PlantedCommand]]:
+        """A planted bug takes each way, through the project's own tools if they are on PATH."""
+        path, tools = self._space.env.get("PATH"), self._wrapper.target.tools
+        opt, llc, lli = (
+            shlex.quote(shutil.which(name, path=path) or str(self._llvm.tool(name)))
+            for name in ("opt", "llc", "lli")
+        )
+        planted = shlex.quote(str(parts.SOURCES / "emitter" / "planted.ll"))
+        cc = shlex.quote(str(self._wrapper.folder / "bin" / "clang"))
+        scripts = {
+            "opt": f"{opt} -O2 {planted} -o t.bc && {cc} -w t.bc -o t && ./t",
+            "llc": f"{llc} -O2 -filetype=obj {planted} -o t.o && {cc} t.o -o t && ./t",
+            "lli": f"{lli} {planted}",
+        }
+        for library in sorted(self._llvm.prefix.glob("lib/libLLVM*.so"))[:1]:
+            emitter = parts.provision("emitter", tools) if "libLLVM" in self.ways else ""
+            words = shlex.join(map(str, [emitter, library]))
+            scripts["libLLVM"] = f"{words} {planted} t.o && {cc} t.o -o t && ./t"
+        for way in sorted(self.ways & scripts.keys()):
+            script = f"cd {shlex.quote(str(self._space.new_scratch()))} && {scripts[way]}"
+            command = "sh", "-c", placeholders.literal(script)
+            yield f"control/{way}", PlantedCommand(command, "heap-use-after-free")
+
+    def lack(self, taken: Sequence[Sample]) -> str | None:
+        """Say why no module that was caught has run, and print the ways that are not caught."""
+        ran = _from_the_suite(self._wrapper, taken)
+        if missed := {*filter(None, map(_way_of, ran.values()))} - self.ways:
+            names = '", "'.join(dict.fromkeys([*self._wrapper.intercept, "cc", *sorted(missed)]))
+            self._space.emit(Remark(f'To check the IR that LLVM gets: intercept = ["{names}"]'))
+        stamped = (s for one in taken for b in one.binaries for s in b.contents.stamps.objects)
+        if not self.ways or any(stamp.facts for stamp in stamped):
+            return None
+        lack = f"no program ran with a module that was caught at {', '.join(sorted(self.ways))}"
+        for each in (each for each in ran.values() if not _way_of(each)):
+            name = os.path.basename(each.program)
+            if _loads_llvm(each):
+                return f"{lack}. {name} calls libLLVM's C++ API. {_OTHER_WAY}"
+            if files.find_all(Path(each.program), rb"LLVM ERROR: "):
+                return f"{lack}. {name} has LLVM linked in statically. {_OTHER_WAY}"
+        return lack

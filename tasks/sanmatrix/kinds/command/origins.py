@@ -1,0 +1,100 @@
+"""Finds the test that each program was made of, in a suite whose runner we do not know."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import os
+import re
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from sanmatrix import files, freshness
+from sanmatrix.facts.units import Process
+from sanmatrix.judge.attempts import Result, Test
+from sanmatrix.kinds.command.runners import tap
+from sanmatrix.kinds.command.runners.base import Ran, only
+from sanmatrix.run.launch import Trace
+
+
+def _inputs(ran: Ran, ours: Path, compiled: Collection[Path]) -> dict[int, frozenset[str]]:
+    """For each sanitized process, by its `id`, the project's files that it was made from.
+
+    Processes that share a pipe or a new file form a group, and its files are those that their
+    command lines name. A program that runs ends its group, since its names may be used again.
+    """
+    processes = [each for each in ran.seen.processes if not each.forked]
+    pipes = {each.stdin for each in processes if each.stdin.startswith("pipe:")}
+    groups: dict[str, set[str]] = {}
+    found: dict[int, frozenset[str]] = {}
+    earlier: dict[str, set[str]] = {}
+    shared = {"", "/dev/null", *map(str, ran.streams)}
+
+    @functools.cache
+    def is_new(path: str) -> bool:
+        made = not os.path.exists(path) or freshness.written_since(Path(path), ran.began)
+        return path in pipes or (made and path.startswith("/") and not os.path.isdir(path))
+
+    @functools.cache
+    def is_source(path: str) -> bool:
+        inside = Path(path).is_relative_to(ran.call.root) and Path(path) not in compiled
+        return inside and os.path.isfile(path) and not is_new(path)
+
+    def named(each: Process) -> set[str]:
+        words = (word for word in each.argv[1:] if word[:1] != "-" and re.search("[./]", word))
+        return {os.path.normpath(os.path.join(each.cwd, word)) for word in words}
+
+    def join(paths: set[str]) -> set[str]:
+        whole = paths.union(*(groups.get(path, ()) for path in paths))
+        groups.update(dict.fromkeys(filter(is_new, whole), whole))
+        return whole
+
+    for each in processes:
+        own = {path for older in each.lineage for path in named(older) if is_source(path)}
+        # The wrapper's helpers share files with those of all tests. It becomes what `lli` runs.
+        is_helper = any(older.program.startswith(f"{ours}/") for older in each.lineage[:-1])
+        if is_helper and not each.sanitized:
+            continue
+        words = named(each.parent if is_helper and each.parent else each)
+        used = set(filter(is_new, {*words, each.stdin, each.stdout} - shared))
+        if each.sanitized:
+            whole = join({*own, *used, each.program})
+            made_of = set(filter(is_source, whole)) - own or earlier.get(each.program, set())
+            found[id(each)], earlier[each.program] = frozenset(own | made_of), made_of
+            for path in whole:
+                groups.pop(path, None)
+        join(own | used)
+    return found
+
+
+def tests(
+    ran: Ran, ours: Path, compiled: Collection[Path]
+) -> tuple[list[Test], Callable[[Trace], str | None]]:
+    """Return the tests of a TAP stream on stdout, or else one for each source, and their owner.
+
+    A program's source is the one of its files that the fewest other programs have.
+    """
+    inputs = _inputs(ran, ours, compiled)
+    counts = collections.Counter(path for some in set(inputs.values()) for path in some)
+    sources = {}
+    for key, some in inputs.items():
+        rarest = only({path for path in some if counts[path] == min(map(counts.__getitem__, some))})
+        if rarest and (counts[rarest] < len(set(inputs.values())) or len(some) == 1):
+            sources[key] = files.relative(rarest, ran.call.root)
+    text = files.read_text(ran.streams[0])
+    if len(re.findall(r"(?m)^1\.\.\d+\s*$", text)) == 1:
+        found = list(tap.read(text, "results", "stdout"))
+    else:
+        names = dict.fromkeys(sources.values())
+        found = [Test(runner="results", name=name, result=Result.PASSED) for name in names]
+
+    def owner(trace: Trace) -> str | None:
+        lineage = reversed(trace.process.lineage) if trace.process else ()
+        source = next((sources[id(each)] for each in lineage if id(each) in sources), None)
+        for word in (source, Path(source).stem) if source else ():
+            alone = rf"(?<![\w-]){re.escape(word)}(?![\w-])"
+            if name := only({test.name for test in found if re.search(alone, test.name)}):
+                return name
+        return None
+
+    return found, owner
