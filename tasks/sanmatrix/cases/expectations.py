@@ -65,6 +65,7 @@ def _matches(name: str, pattern: str, text: str, case: str) -> list[Any]:
 
 def _by_patterns(expect: Expect, source: Path, text: str, case: str) -> dict[str, Any]:
     values: dict[str, Any] = {"merge_stderr": expect.merge_stderr, "quotable": ()}
+    values["normalise"] = expect.normalise
     for name, pattern in expect.patterns.items():
         if not (matches := _matches(name, pattern, text, case)):
             continue

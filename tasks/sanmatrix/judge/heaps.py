@@ -42,7 +42,7 @@ def weigh(attempt: HeapsAttempt) -> Iterator[Case | Unchecked]:
 
 def idle_roles(attempt: HeapsAttempt) -> Iterator[tuple[Unchecked, bool]]:
     """Yield the gap of each function that was found, with whether it has run after all."""
-    for heap in attempt.heaps:
+    for heap in (each for each in attempt.heaps if not each.built_in):
         for number, role in enumerate(heap.roles):
             if role.key != "inside" and f"{heap.name} found {number}" in attempt.noted:
                 what = "no case used it, so nothing shows that it is described rightly"
@@ -53,7 +53,7 @@ def idle_roles(attempt: HeapsAttempt) -> Iterator[tuple[Unchecked, bool]]:
 
 def demands(attempt: HeapsAttempt) -> Iterator[tuple[str, bool]]:
     """Yield each error that some case of the cell must avert, with whether one has."""
-    noted, heaps = attempt.noted, attempt.heaps if attempt.followed else ()
+    noted, heaps = attempt.noted, [h for h in attempt.heaps if attempt.followed and not h.built_in]
     for heap in heaps:
         for number, role in enumerate(heap.roles):
             place = f'heaps.{heap.name}.{role.key}: "{role.text}"'
@@ -63,7 +63,7 @@ def demands(attempt: HeapsAttempt) -> Iterator[tuple[str, bool]]:
                 yield f"{place} does not fit the arguments or the result of that function", found
     if heaps:
         idle = "no described function ran. If the task uses no such heap, give it heaps = []"
-        yield idle, any(" ran " in each for each in noted)
-    if heaps and attempt.forces:
+        yield idle, any(each.startswith(f"{h.name} ran ") for each in noted for h in heaps)
+    if attempt.heaps and attempt.followed and attempt.forces:
         unforced = "no collection was forced. `collect` needs all of its arguments, with no _"
         yield unforced, any(each.endswith(" forced") for each in noted)

@@ -35,11 +35,16 @@ def _accepts(entry: Known, case: str, finding: Finding) -> bool:
     )
 
 
+def _reason(entry: Known, finding: Finding) -> str:
+    is_broad = finding.broader and entry.fingerprint == finding.broader
+    return entry.reason + f" (its narrower fingerprint is {finding.fingerprint})" * bool(is_broad)
+
+
 def mark(known: Sequence[Known], case: str, findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Give each accepted finding its entry's reason."""
     return tuple(
-        replace(finding, known=next((e.reason for e in known if _accepts(e, case, finding)), None))
-        for finding in findings
+        replace(f, known=next((_reason(e, f) for e in known if _accepts(e, case, f)), None))
+        for f in findings
     )
 
 

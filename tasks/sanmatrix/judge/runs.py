@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -230,19 +231,26 @@ def _without_findings(done: Finished, expected: Expectation) -> Outcome:
         return Outcome(Status.WRONG_EXIT, f"{done.how}, expected {expected.exit}", stderr)
     if expected.stdout is not None:
         # The expectation is a file that some editor saved. The output is bytes.
-        got = _lines(done.stdout)
-        if got != _lines(expected.stdout) and got != (
-            wanted := _lines(files.as_utf8(expected.stdout))
-        ):
+        got, saved, wanted = (
+            _lines(each, expected.normalise)
+            for each in (done.stdout, expected.stdout, files.as_utf8(expected.stdout))
+        )
+        if got not in (saved, wanted):
             return Outcome(
                 Status.WRONG_OUTPUT, "stdout is not as expected", _diff(wanted, got), True
             )
-    return Outcome(Status.PASSED, compared=expected.stdout is not None)
+        # Patterns that leave nothing of the expectation have compared nothing.
+        return Outcome(Status.PASSED, compared=any(got) or not expected.stdout.strip())
+    return Outcome(Status.PASSED)
 
 
-def _lines(data: bytes) -> list[bytes]:
+def _lines(data: bytes, normalise: Sequence[tuple[str, str]] = ()) -> list[bytes]:
     """CRLF counts as LF, and the last line need not end."""
-    return data.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n") if data else []
+    data = data.replace(b"\r\n", b"\n")
+    for pattern, replacement in normalise:
+        text = re.sub(pattern, replacement, data.decode(errors="surrogateescape"), flags=re.M)
+        data = text.encode(errors="surrogateescape")
+    return data.removesuffix(b"\n").split(b"\n") if data else []
 
 
 def difference(wanted: bytes, got: bytes, names: tuple[str, str]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -51,6 +52,7 @@ class Expect:
     patterns: Mapping[str, str] = field(default_factory=dict)
     stdout_file: str | None = None
     merge_stderr: bool = False
+    normalise: tuple[tuple[str, str], ...] = ()
 
 
 @functools.cache
@@ -117,16 +119,25 @@ def _expect(table: Mapping[str, Any], at: str) -> Expect:
                 raise ValueError("this pattern matches an empty text. Add the comment's words.")
         except ValueError as error:
             raise ConfigError(f"{at}.{name}: {error}") from None
-    return Expect(patterns=patterns, **{k: v for k, v in table.items() if k not in patterns})
+    for pattern, replacement in table.get("normalise", ()):
+        try:
+            re.sub(pattern, replacement, "")
+        except (re.error, IndexError) as error:
+            raise ConfigError(
+                f"{at}.normalise: '{pattern}' and '{replacement}': {error}."
+            ) from None
+    others = {k: settings.frozen(v) for k, v in table.items() if k not in patterns}
+    return Expect(patterns=patterns, **others)
 
 
 def expect_key() -> Any:
     properties = {**dict.fromkeys((*_PATTERNS, "stdout_file"), _TEXT), "merge_stderr": _SWITCH}
+    pair = {"type": "array", "items": {"type": "string"}, "minItems": 2, "maxItems": 2}
     return key(
         Expect(),
         type="object",
         additionalProperties=False,
-        properties=properties,
+        properties={**properties, "normalise": {"type": "array", "items": pair}},
         read=_expect,
         title="Patterns for the tests' own expectations.",
     )

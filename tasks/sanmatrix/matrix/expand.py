@@ -10,6 +10,7 @@ from typing import Any
 
 from sanmatrix.errors import ConfigError
 from sanmatrix.matrix import axes
+from sanmatrix.matrix.heaps import with_boehm
 from sanmatrix.matrix.model import Cell, Matrix, Rule, Task
 from sanmatrix.matrix.settings import Settings
 from sanmatrix.sanitizers.platforms import PLATFORMS
@@ -60,6 +61,10 @@ def _cells(matrix: Matrix, task: Task, points: Iterable[Mapping[str, Any]]) -> I
         name = "-".join([task.name, *cell.words.values()])
         picked = shared[numbers].heaps
         heaps = tuple(h for h in matrix.heaps.values() if picked is None or h.name in picked)
+        if picked is None and cell.platform.startswith("linux"):
+            words = [*shared[numbers].flags, *shared[numbers].intercept]
+            words += [word for each in matrix.compilers.values() for word in each.link]
+            heaps = with_boehm(heaps, words)
         yield replace(cell, name=name, settings=shared[numbers], absent=absent, heaps=heaps)
 
 

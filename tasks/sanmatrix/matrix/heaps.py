@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sanmatrix.errors import ConfigError
@@ -54,6 +54,8 @@ class Heap:
     bound: tuple[str, ...]
     redzone: int
     quarantine: int
+    # Such a heap may turn out not to be used, and none of its functions need be.
+    built_in: bool = False
 
     def has(self, key: str) -> bool:
         return any(role.key == key for role in self.roles)
@@ -112,3 +114,26 @@ def read(name: str, table: Mapping[str, Any]) -> Heap:
             )
     redzone, quarantine = int(table.get("redzone", 16)), int(table.get("quarantine", 1 << 20))
     return Heap(name, tuple(roles), tuple(bound), redzone, quarantine)
+
+
+_BOEHM = {
+    "allocate": [
+        f"GC_malloc{kind}(size)"
+        for kind in ("", "_atomic", "_ignore_off_page", "_atomic_ignore_off_page")
+    ],
+    "reallocate": "GC_realloc(object, size)",
+    "free": "GC_free(object)",
+    "collect": "GC_gcollect()",
+    # The collector takes a freed object back by itself.
+    "quarantine": 1 << 40,
+}
+
+
+def with_boehm(heaps: tuple[Heap, ...], words: Iterable[str]) -> tuple[Heap, ...]:
+    """Add Boehm's collector if a link may have it: by these flags, or with a compiler's own IR."""
+    taken = any(h.name == "boehm" or any(r.function[:3] == "GC_" for r in h.roles) for h in heaps)
+    if taken or not any(
+        re.fullmatch(r"-lgc|.*libgc\.(a|so)|(opt|ll[ci]|libLLVM)(-.*)?", w) for w in words
+    ):
+        return heaps
+    return (*heaps, replace(read("boehm", _BOEHM), built_in=True))

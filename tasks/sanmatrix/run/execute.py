@@ -75,13 +75,14 @@ class Executor:
         possible = not sanitizer.having(Trait.LEAKS_BY_PLATFORM) or (
             target.platform.leaks and not target.emulated
         )
+        collects = any(heap.has("collect") and not heap.built_in for heap in target.heaps)
         self.options = {
             **options.DEFAULTS,
             **target.platform.options,
             "detect_leaks": str(int(leaks and possible and finds_leaks)),
             **({"external_symbolizer_path": str(self._symbolizer)} if self._symbolizer else {}),
             **(_BESIDE_THE_WITNESS if target.watched else {}),
-            **(_BESIDE_A_COLLECTOR if any(heap.has("collect") for heap in target.heaps) else {}),
+            **(_BESIDE_A_COLLECTOR if collects else {}),
             **defaults,
             **cell.settings.options,
         }

@@ -31,6 +31,8 @@ class Expectation:
     timeout: float | None = None
     # Whether `stdout` is what it prints on both streams.
     merge_stderr: bool = False
+    # Patterns with their replacements, for both what it prints and what it must.
+    normalise: tuple[tuple[str, str], ...] = ()
     # Lines that its compiler must print.
     compile_output: str = ""
     # The lines of its source that state those, and that a diagnostic may quote.

@@ -219,8 +219,10 @@ def to_finding(report: Report, root: Path, handing_on: Collection[str] = ()) -> 
         identity = _identity(frames, root, _HASHED_FRAMES)
     digest, broader = files.digest(report.kind, identity)[:16], None
     with_lines = [user_frames(stack, root) for stack in report.stacks]
-    in_ir = [top] if top.in_ir and report.kind == LEAK else []
-    if callers := _callers(report.kind, with_lines, handing_on) or in_ir:
+    callers = _callers(report.kind, with_lines, handing_on)
+    # In IR, the identity of an access or a leak holds only its function.
+    is_vague = top.in_ir and not (report.place or report.kind in ("stack-overflow", "data-race"))
+    if callers := callers + [top] * (is_vague and not (callers and report.kind == LEAK)):
         at_fault = [
             _instruction(f, root) if f.in_ir else [f.function, _source_line(f, root)]
             for f in callers

@@ -72,6 +72,7 @@ def of_a_run(
         for key in _LATER_OF_A_COMPILER.split()
         if (value := getattr(compiler, key))
     )
-    heaps = ([h.redzone, h.quarantine, [(r.key, r.text) for r in h.roles]] for h in cell.heaps)
+    own = (heap for heap in cell.heaps if not heap.built_in)
+    heaps = ([h.redzone, h.quarantine, [(r.key, r.text) for r in h.roles]] for h in own)
     texts = _table("Settings", values), _spelled(pins), _spelled(compilers)
     return files.digest(sources, *texts, *cell.axes.items(), *later, *heaps)

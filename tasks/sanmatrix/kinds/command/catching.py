@@ -19,9 +19,14 @@ from sanmatrix.kinds.command.spec import PlantedCommand
 from sanmatrix.matrix import placeholders
 from sanmatrix.native import parts
 from sanmatrix.run.samples import Sample
+from sanmatrix.sanitizers.table import LEAK
 from sanmatrix.workspace import Workspace
 
 _C_API = rb"LLVMTargetMachineEmitTo|LLVMOrcLLJITAddLLVMIR|LLVMCreate(?:MCJIT|ExecutionEngine)"
+_COLLECTED = (
+    "These programs use Boehm's collector, so their leaks may be blocks that a finaliser frees. "
+    "To pass over leaks: options = { detect_leaks = 0 }"
+)
 _OTHER_WAY = "Let it write IR, and give that to $CC, or describe it in [compilers.*]"
 
 
@@ -121,6 +126,9 @@ class Catching:
         if missed := {*filter(None, map(_way_of, ran.values()))} - self.ways:
             names = '", "'.join(dict.fromkeys([*self._wrapper.intercept, "cc", *sorted(missed)]))
             self._space.emit(Remark(f'To check the IR that LLVM gets: intercept = ["{names}"]'))
+        leaking = (s.process for one in taken for s in one.seen.sightings if s.finding.kind == LEAK)
+        if any("/libgc.so" in path for p in leaking if p for path in p.libraries.values()):
+            self._space.emit(Remark(_COLLECTED))
         stamped = (s for one in taken for b in one.binaries for s in b.contents.stamps.objects)
         if not self.ways or any(stamp.facts for stamp in stamped):
             return None

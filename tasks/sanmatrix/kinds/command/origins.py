@@ -6,15 +6,20 @@ import collections
 import functools
 import os
 import re
+import shutil
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sanmatrix import files, freshness
+from sanmatrix.facts import Finding
 from sanmatrix.facts.units import Process
 from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners import tap
 from sanmatrix.kinds.command.runners.base import Ran, only
-from sanmatrix.run.launch import Trace
+from sanmatrix.run.launch import Observation, Trace
+from sanmatrix.workspace import Workspace
 
 
 def _inputs(ran: Ran, ours: Path, compiled: Collection[Path]) -> dict[int, frozenset[str]]:
@@ -65,6 +70,34 @@ def _inputs(ran: Ran, ours: Path, compiled: Collection[Path]) -> dict[int, froze
                 groups.pop(path, None)
         join(own | used)
     return found
+
+
+def _moved(finding: Finding, module: str, to: str) -> Finding:
+    def one(each: Any) -> Any:
+        return replace(each, file=to) if each and each.file == module else each
+
+    stacks = tuple(replace(s, frames=tuple(map(one, s.frames))) for s in finding.stacks)
+    frames, file = tuple(map(one, finding.frames)), one(finding).file
+    return replace(finding, file=file, frames=frames, stacks=stacks, excerpt=one(finding.excerpt))
+
+
+def named_by_tests(
+    seen: Observation, owner: Callable[[Trace], str | None], ours: Path, space: Workspace
+) -> Observation:
+    """Keep the module of each finding with the results, under the name of its test."""
+    sightings = []
+    for each in seen.sightings:
+        module = next((f.file for f in each.finding.frames if f.in_ir and f.file), "")
+        if (test := owner(each)) and module.startswith(f"{ours}/") and os.path.isfile(module):
+            name = re.sub(r"[^\w.-]+", "_", test)[-100:]
+            kept = space.results / "modules" / Path(module).parent.name[:6] / f"{name}.ll"
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(module, kept)
+            finding = _moved(each.finding, module, files.relative(kept, space.root))
+        else:
+            finding = each.finding
+        sightings.append(replace(each, finding=finding))
+    return replace(seen, sightings=sightings)
 
 
 def tests(

@@ -126,6 +126,7 @@ class Steps:
             wrapper = self._project.build.wrapper
             compiled = {each.source for each in stamps.read(wrapper.log).objects if not each.facts}
             tests, owner = origins.tests(ran, wrapper.folder, compiled)
+            seen = origins.named_by_tests(seen, owner, wrapper.folder, self._space)
         ids = {test.name: f"{name}{OF_STEP}{test.name}" for test in tests}
         left = [f"{name}{OF_STEP}{test}" for test in whole if test not in ids]
         others = [*left, *(narrowing.ids if narrowing else ())]

@@ -177,6 +177,7 @@ static void move(const struct role *role, struct call *call, const struct object
 void leave_allocation(struct role *role, struct call *call, uintptr_t frame) {
   struct heap *heap = role->heap;
   if (call->nested) return leave_nested(role, call);
+  follow_boehm(heap);
   if (collect_every && role->kind == ALLOCATE && role->invoke && call->size - 1 < LARGEST)
     ask_again_if_just_freed(role, call);
   ask_again_if_full(role, call);

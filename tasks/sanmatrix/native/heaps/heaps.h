@@ -94,6 +94,8 @@ struct heap {
   int noted;
   /* Whether it has started up, and how many spare objects and open walks it has. */
   int ready, spares, walks;
+  /* Its own code cannot be kept from checks, so a block that it has got back is not poisoned. */
+  int is_boehm;
 };
 
 extern struct heap heaps[MOST_HEAPS];
@@ -113,6 +115,9 @@ static inline uint64_t mixed(uint64_t hash, uint64_t more) {
   return hash ^ (hash >> 29);
 }
 static inline int fills(const struct role *role, int slot) { return !!(role->filled & BIT(slot)); }
+
+/* boehm.c */
+void follow_boehm(struct heap *heap);
 
 /* memory.c */
 void start_memory(void);
@@ -146,6 +151,8 @@ int is_freed(const struct object *object);
 void guard(struct object *object);
 void end_life(struct object *object, enum state state, enum cause cause, uint32_t stack);
 void forget(struct object *object);
+/* It also loses its poison. */
+void take_back(struct object *object);
 /* `change` is 1 as a walk of the heap begins, and -1 as it ends. */
 void count_walk(struct heap *heap, int change);
 /* Makes room for an object, and forgets what lay there. */

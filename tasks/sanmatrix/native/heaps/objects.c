@@ -131,6 +131,7 @@ static void forget_within(const struct heap *outer, uintptr_t from, uintptr_t to
 
 void end_life(struct object *object, enum state state, enum cause cause, uint32_t stack) {
   if (!is_intact(object)) return forget(object);
+  if (state == DEAD && heaps[object->heap].is_boehm) return take_back(object);
   if (object->state == LIVE) object->died = stack, object->cause = cause;
   /* A spare object keeps the time of its own death, or it would be set aside for ever. */
   uint32_t died_at = object->state == SPARE ? object->died_at : heaps[object->heap].handed_out;
@@ -141,7 +142,7 @@ void end_life(struct object *object, enum state state, enum cause cause, uint32_
   (object->open || state == LEAVING ? unpoison : poison)(object->start, end_of(object));
 }
 
-static void take_back(struct object *object) {
+void take_back(struct object *object) {
   if (object->state != GONE && is_intact(object)) unpoison(object->start, end_of(object));
   forget(object);
 }
