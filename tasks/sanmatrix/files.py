@@ -14,10 +14,13 @@ import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
+import tomli
 import webencodings
 
+Row = TypeVar("Row")
 PACKAGE = Path(__file__).parent
 BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _MAX_LINE = 1 << 16
@@ -90,6 +93,16 @@ def schema(name: str) -> dict[str, Any]:
     return loaded
 
 
+def table(name: str) -> dict[str, Any]:
+    """One of the TOML files that ship in the package."""
+    return tomli.loads((PACKAGE / name).read_text("utf-8"))
+
+
+def row_as(form: type[Row], row: dict[str, Any]) -> Row:
+    """A row of such a table as a dataclass. msgspec alone would pass over a misspelt key."""
+    return msgspec.convert(vars(form(**row)), form)
+
+
 def digest(*parts: object) -> str:
     """A stable hash of plain values and paths."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
@@ -113,6 +126,12 @@ def file_digest(path: str | Path) -> str | None:
         return None
     _digests[name] = (stamp, state.hexdigest())
     return state.hexdigest()
+
+
+def package_digest(*patterns: str) -> str:
+    """Changes when one of the package's own files that match does."""
+    paths = sorted(path for pattern in patterns for path in PACKAGE.glob(pattern))
+    return digest(list(map(file_digest, paths)))
 
 
 def slug(name: str, most: int = 60) -> str:

@@ -100,11 +100,6 @@ def _large_tools(matrix: Matrix, cell: Cell, needed: Tools) -> Iterator[tuple[st
         yield f"alive2-{pins.alive2.version}-", [pins.alive2, pins.llvm, inputs]
 
 
-def _package_digest(*patterns: str) -> str:
-    paths = sorted(path for pattern in patterns for path in files.PACKAGE.glob(pattern))
-    return files.digest(list(map(files.file_digest, paths)))
-
-
 def _caches(matrix: Matrix, cell: Cell, needed: Tools) -> list[dict[str, str]]:
     """The entries of GitHub's cache that hold a job's tools. None changes once it is saved.
 
@@ -113,7 +108,7 @@ def _caches(matrix: Matrix, cell: Cell, needed: Tools) -> list[dict[str, str]]:
     """
     sanitizer, tools = SANITIZERS[cell.sanitizer or "none"], f"{CACHE_FOLDER}/tools"
     # Another sanmatrix may install the same pins under other names.
-    installers = _package_digest("toolchain/*.py")
+    installers = files.package_digest("toolchain/*.py")
 
     def key(name: str, content: object) -> str:
         hashed = files.digest(installers, content)[:16]
@@ -128,7 +123,7 @@ def _caches(matrix: Matrix, cell: Cell, needed: Tools) -> list[dict[str, str]]:
     ]
     rest = [
         large,
-        _package_digest("native/*.py", "native/*.toml", "native/*/*.[ch]", "native/*/*.cpp"),
+        files.package_digest("native/*.py", "native/*.toml", "native/*/*.[ch]", "native/*/*.cpp"),
         [tool.name for tool in sanitizer.tools if not tool.clang],
         # Whether the plugins for IR and for proofs are among them.
         needed.wrapper or (bool(sanitizer.tools) and needed.ir),

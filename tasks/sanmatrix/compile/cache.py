@@ -33,8 +33,8 @@ from sanmatrix.workspace import Workspace
 
 Make = Callable[[Build], Path]
 
-# A build is only as good as the code that made it, in whichever room that is.
-_CODE = files.digest([files.file_digest(path) for path in sorted(files.PACKAGE.rglob("*.py"))])
+# A build is only as good as the code and the tables that made it, in whichever room they are.
+_CODE = files.package_digest("**/*.py", "**/*.toml")
 _STAMP = "stamp.json"
 # An entry, its draft, or the folder of a build. The project may keep other files beside them.
 _OURS = re.compile(r"\.?[0-9a-f]{32}\.(json(\.[0-9a-f]{8}\.tmp)?|[0-9a-f]{8})")

@@ -1,4 +1,4 @@
-"""One row for each platform: how building and running differ there."""
+"""How building and running differ on each platform. The rows are in platforms.toml."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import platform as _python_platform
 import re
 import sys
 import sysconfig
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
+from sanmatrix import files
 from sanmatrix.sanitizers.table import Sanitizer, Trait
 
 
@@ -69,61 +70,14 @@ class Platform:
         return None
 
 
-_LINUX = Platform(
-    name="linux-x86_64",
-    system="linux",
-    rust_target="x86_64-unknown-linux-gnu",
-    runner="ubuntu-24.04",
-    leaks=True,
-    preloads=True,
-    compile_flags=("-fPIC",),
-    link_flags=("-pthread", "-lm"),
-    lenient_link_flags=("-Wl,-z,muldefs,-z,lazy,--unresolved-symbols=ignore-all",),
-    cxx_libraries=("-lstdc++",),
-    rust_libraries=("-ldl", "-lrt", "-lutil"),
-)
-_ROWS = (
-    _LINUX,
-    replace(
-        _LINUX,
-        name="linux-aarch64",
-        rust_target="aarch64-unknown-linux-gnu",
-        runner="ubuntu-24.04-arm",
-        emulated_on="linux-x86_64",
-        emulated_tools=("asan", "ubsan"),
-    ),
-    Platform(
-        name="macos-arm64",
-        system="macos",
-        rust_target="aarch64-apple-darwin",
-        runner="macos-15",
-        # A finding ends the process with SIGABRT there, unless told otherwise.
-        options={"abort_on_error": "0", "log_to_syslog": "0"},
-        env={"MallocNanoZone": "0"},
-        # Only Apple's own clang finds the SDK by itself.
-        asked_env={"SDKROOT": ("xcrun", "--show-sdk-path")},
-        cxx_libraries=("-lc++",),
-        rust_libraries=("-liconv",),
-    ),
-    Platform(
-        name="windows-x86_64",
-        system="windows",
-        rust_target="x86_64-pc-windows-msvc",
-        runner="windows-2025",
-        debug_flags=("-g", "-gcodeview"),
-        # ASan's DLL and Rust both use the dynamic C runtime.
-        compile_flags=("-fms-runtime-lib=dll", "-D_CRT_SECURE_NO_WARNINGS"),
-        # Only C objects ask for it by themselves, and clang picks ASan's thunk by the macro.
-        c_runtime_flags=("-D_DLL", "-Wl,-nodefaultlib:libcmt,-defaultlib:msvcrt"),
-        rust_libraries=("-lkernel32", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp"),
-        # It calls HeapAlloc, and ASan's option for hooking that has faults of its own.
-        rust_uses_malloc=False,
-        executable_suffix=".exe",
-        wraps_compiler=False,
-        archive="{}.lib",
-    ),
-)
-PLATFORMS = {row.name: row for row in _ROWS}
+def _rows() -> Iterator[Platform]:
+    rows = files.table("sanitizers/platforms.toml")
+    for name, row in rows.items():
+        like = rows[row.pop("like")] if "like" in row else {}
+        yield files.row_as(Platform, {**like, **row, "name": name})
+
+
+PLATFORMS = {row.name: row for row in _rows()}
 
 
 def host_name() -> str:
