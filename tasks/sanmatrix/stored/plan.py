@@ -15,30 +15,6 @@ from sanmatrix.judge.gate import Owed, Plan
 from sanmatrix.matrix import Cell
 
 _SHARD = re.compile(r"--shard[= ]+([0-9]{1,9})/([0-9]{1,9})")
-_TEXT = {"type": ["string", "null"]}
-_NUMBER = {"type": "integer", "minimum": 1}
-_JOB = {
-    "type": "object",
-    "required": ["session"],
-    "properties": {
-        "session": {"type": "string"},
-        **dict.fromkeys(("args", "cell", "kind", "platform", "profile"), _TEXT),
-        "shard": {
-            "type": ["object", "null"],
-            "required": ["index", "total"],
-            "properties": {"index": _NUMBER, "total": _NUMBER},
-        },
-    },
-}
-_SCHEMA = {
-    "type": "object",
-    "required": ["include"],
-    "properties": {
-        "version": {"const": 1},
-        "event": _TEXT,
-        "include": {"type": "array", "items": _JOB},
-    },
-}
 
 
 def _shard_and_profile(entry: dict[str, Any]) -> tuple[Shard | None, str | None]:
@@ -69,7 +45,7 @@ def _cells(entry: dict[str, Any], cells: Sequence[Cell], host: str) -> list[Cell
 def load_plan(path: Path, cells: Sequence[Cell], host: str) -> Plan:
     try:
         data = json.loads(files.read_text(path))
-        problem = validation.first_problem(data, _SCHEMA)
+        problem = validation.first_problem(data, files.schema("plan"))
     except OSError as error:
         problem = f"{error.strerror or error}."
     except (ValueError, RecursionError) as error:
