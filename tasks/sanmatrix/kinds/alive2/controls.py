@@ -6,6 +6,7 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
+from sanmatrix import files
 from sanmatrix.cell.journal import Work
 from sanmatrix.judge.attempts import Answer, Attempt, FunctionAttempt, Proving, Role
 from sanmatrix.kinds.alive2.both_sides import Fuzzer
@@ -13,26 +14,8 @@ from sanmatrix.kinds.alive2.cut_proof import Clock, CutProver
 
 _SECONDS = 60
 _FUNCTION = "define i32 @f(i32 noundef %x, ptr noundef %p) {{\nentry:\n{}\n  ret i32 %r\n}}\n"
-# Each source doubles `%x`.
-_SOURCES = {
-    "pair": "%r = mul i32 %x, 2",
-    "local": """%s = alloca i32
-        call void @llvm.lifetime.start.p0(i64 4, ptr %s)
-        store i32 %x, ptr %s
-        %v = load i32, ptr %s
-        call void @llvm.lifetime.end.p0(i64 4, ptr %s)
-        %r = add i32 %v, %v""",
-    "memory": """store i32 %x, ptr %p
-        %v = load i32, ptr %p
-        %r = add i32 %v, %v""",
-    "loop": """br label %loop
-        loop:
-        %first = phi i1 [true, %entry], [false, %loop]
-        %sum = phi i32 [0, %entry], [%r, %loop]
-        %r = add i32 %sum, %x
-        br i1 %first, label %loop, label %end
-        end:""",
-}
+_IR = files.table("kinds/alive2/controls.toml")
+_SOURCES, _PACKET = _IR["sources"], _IR["packet"]
 
 
 def _compare(cut_prover: CutProver, topic: str, shift: int) -> Answer:
@@ -63,23 +46,6 @@ def work(cut_prover: CutProver) -> list[Work]:
     ]
 
 
-_PACKET = """declare void @send(ptr)
-define i32 @f(ptr %head) {{
-entry:
-  %copy = alloca [2 x i32]
-  %next = load ptr, ptr %head
-  %tag = load i32, ptr %next
-  %ours = icmp eq i32 %tag, 1936026977
-  br i1 %ours, label %known, label %other
-known:
-  %last = getelementptr i32, ptr %copy, i64 1
-  store i32 {sent}, ptr %last
-  call void @send(ptr %copy)
-  ret i32 {result}
-other:
-  ret i32 0
-}}
-"""
 # What each target sends and returns, behind a magic number in a linked structure.
 _TARGETS = {"right-run": (1, 2), "wrong-result": (1, 3), "wrong-call": (4, 2)}
 
