@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import string
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -20,25 +21,7 @@ from sanmatrix.sanitizers.table import SANITIZERS
 
 _REGISTER = 'import sanmatrix\n\nsanmatrix.register("matrix.toml")\n'
 _NOXFILE = f"# Each cell of matrix.toml becomes a session; `nox --list` shows them.\n{_REGISTER}"
-
-_HEAD = """\
-# Each task runs once for every combination of these axes. Paths start at this file's folder.
-# `nox -s cells` shows the grid, and `nox -s sanitize` runs this machine's part of it.
-
-[matrix]
-sanitizer = ["{sanitizer}"]  # also, for example: "tsan", "msan", "lsan"
-opt = ["O0", "O2"]
-
-[tasks.sanitize]
-"""
-
-_COMPILER = """
-# For a language of your own, describe its compiler and give a `programs` task its files.
-# [compilers.mylang]
-# suffixes = [".my"]
-# emits = "llvm-ir"  # sanmatrix instruments, optimises and links it
-# build = [["{root}/mylangc", "{src}", "-o", "{out}"]]
-"""
+_MATRIX = Path(__file__).parent / "starters" / "matrix.toml.in"
 
 
 def _create(path: Path, text: str) -> bool:
@@ -108,7 +91,8 @@ def _write_matrix(path: Path) -> None:
     guess = f"This is a guess. {task.guess}\n" if task.guess else ""
     host = PLATFORMS.get(host_name())
     sanitizer = "asan" if host and host.gap(SANITIZERS[task.sanitizer]) else task.sanitizer
-    text = _HEAD.format(sanitizer=sanitizer) + (guess and f"# {guess}") + task.toml + _COMPILER
+    template = string.Template(_MATRIX.read_text("utf-8"))
+    text = template.substitute(sanitizer=sanitizer, task=(guess and f"# {guess}") + task.toml)
     if not _create(path, text):
         raise UsageError(f"{path} was made meanwhile, and is kept.")
     print(f"Found {task.found}.\nWrote {path}.\n{guess}".strip())
