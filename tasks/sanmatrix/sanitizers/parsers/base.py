@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from sanmatrix import files
 from sanmatrix.facts import Frame
 
 _TEXT_LINES = 80
 _LINE_LENGTH = 400
 _UNREAD_LINES = 8
 MOST_REPORTS = 20_000
+PHRASES = files.table("sanitizers/parsers/phrases.toml")
 
 
 @dataclass(kw_only=True)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sanmatrix.sanitizers.parsers.base import Parsed, Report, dashed
+from sanmatrix.sanitizers.parsers.base import PHRASES, Parsed, Report, dashed
 from sanmatrix.sanitizers.parsers.frames import OF_IR, address_of, parse_frame, parse_place
 from sanmatrix.sanitizers.table import LEAK, TOOLS
 
@@ -38,47 +38,13 @@ _FAILURE = re.compile(
     r"|Library not loaded: \S*libclang_rt|==\d+==.*[Ii]nterceptors are not working"
     r"|interception_win: unhandled instruction|Sanitizer CHECK failed"
 )
-# A tool that reaches one of its limits leaves the rest unchecked.
-_LIMITS = {
-    "hard rss limit exhausted": "the memory limit hard_rss_limit_mb",
-    "soft rss limit exhausted": "the memory limit soft_rss_limit_mb",
-    "common_flags()->mmap_limit_mb": "the memory limit mmap_limit_mb",
-    "Too many leaks! Only the first": "LSan's limit on the number of leaks",
-    " more leak(s).": "the limit max_leaks",
-}
+_LIMITS: dict[str, str] = PHRASES["limits"]
 _TABLES = {"Suppressions used:": "leak:", "ThreadSanitizer: Matched ": ""}
 _SUPPRESSED = re.compile(r" *(?:count +bytes template|(\d{1,12}) +(?:\d+ )?(.+))")
 _LSANS_OWN = ("*tls_get_addr*", "*pthread_exit*", "*_os_trace*")
 _PID = re.compile(r"==(\d{1,9})==|\(pid=(\d{1,9})\)")
 _ABORTED = re.compile(r"==\d+==ABORTING$|^(?P<msan>Exiting)$")
 _LEAKED_BLOCK = re.compile(r"0x[0-9a-f]+ \(\d+ bytes\)|Objects leaked above")
-# What a header says before there is a summary with the kind's own word.
-_ASAN_PHRASES = {
-    "attempting-double-free": "double-free",
-    "attempting-free-on-address": "bad-free",
-    "requested-allocation-size": "allocation-size-too-big",
-    "calloc-parameters-overflow": "calloc-overflow",
-}
-# UBSan's kind by its message, for GCC's runtime and for a child that lost report_error_type.
-_UBSAN_PHRASES = {
-    "unsigned integer overflow": "unsigned-integer-overflow",
-    "signed integer overflow": "signed-integer-overflow",
-    "negation of": "signed-integer-overflow",
-    "by -1 cannot be represented": "signed-integer-overflow",
-    "division by zero": "integer-divide-by-zero",
-    "shift exponent": "invalid-shift-exponent",
-    "left shift of": "invalid-shift-base",
-    "out of bounds for type": "out-of-bounds-index",
-    "misaligned address": "misaligned-pointer-use",
-    "null pointer passed as argument": "invalid-null-argument",
-    "null pointer of type": "null-pointer-use",
-    "insufficient space": "insufficient-object-size",
-    "not a valid value for type 'bool'": "invalid-bool-load",
-    "not a valid value for type '_Bool'": "invalid-bool-load",
-    "outside the range of representable values": "float-cast-overflow",
-    "unreachable program point": "unreachable-call",
-    "without returning a value": "missing-return",
-}
 # A line with none of these is the program's own, and is not worth the patterns.
 _TRIGGERS = (
     "San",
@@ -226,7 +192,7 @@ class _LogParser:
         if level == "note":
             self._parsed.notes.append(f"{where}: {text}")
             return
-        kinds = (kind for phrase, kind in _UBSAN_PHRASES.items() if phrase in text)
+        kinds = (kind for phrase, kind in PHRASES["ubsan"].items() if phrase in text)
         tool, kind = "ubsan", next(kinds, "undefined-behavior")
         if _UNION in text:
             tool, kind = "union", TOOLS["union"].control
@@ -297,7 +263,7 @@ class _LogParser:
 
 def _kind(tool: str, text: str) -> str:
     words = dashed(text[:200])
-    for phrase, kind in _ASAN_PHRASES.items():
+    for phrase, kind in PHRASES["asan"].items():
         if words.startswith(phrase):
             return kind
     known = [kind for kind in TOOLS[tool].kinds if f"{words}-".startswith(f"{kind}-")]

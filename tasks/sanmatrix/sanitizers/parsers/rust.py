@@ -7,36 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sanmatrix.facts import Frame
 from sanmatrix.sanitizers.findings import is_tool_frame
-from sanmatrix.sanitizers.parsers.base import Parsed, Report
+from sanmatrix.sanitizers.parsers.base import PHRASES, Parsed, Report
 from sanmatrix.sanitizers.parsers.frames import parse_frame, parse_place
 
 _PANIC = re.compile(r"thread '(.*)'(?: \((\d{1,9})\))? panicked at (.+:\d+:\d+):\s*$")
-_PRECONDITION = r"unsafe precondition\(s\) violated: "
-# The first that fits.
-_KINDS = {
-    r"misaligned pointer dereference": "misaligned-pointer-use",
-    r"null pointer dereference": "null-pointer-use",
-    r"trying to construct an enum from an invalid value": "invalid-enum-load",
-    rf"{_PRECONDITION}\w+::unchecked_sh[lr]": "invalid-shift-exponent",
-    rf"{_PRECONDITION}i\w+::unchecked_": "signed-integer-overflow",
-    rf"{_PRECONDITION}u\w+::unchecked_": "unsigned-integer-overflow",
-    rf"{_PRECONDITION}\w+::get_unchecked": "out-of-bounds-index",
-    rf"{_PRECONDITION}hint::unreachable_unchecked": "unreachable-call",
-    _PRECONDITION: "undefined-behavior",
-}
-
-# The same, by a function on the stack of a process that aborts.
-_FUNCTIONS = {
-    r"panic_misaligned_pointer_dereference": "misaligned-pointer-use",
-    r"panic_null_pointer_dereference": "null-pointer-use",
-    r"panic_invalid_enum_construction": "invalid-enum-load",
-    r"unchecked_sh[lr]::precondition_check": "invalid-shift-exponent",
-    r"\bi(\d+|size)>::unchecked_\w+::precondition_check": "signed-integer-overflow",
-    r"\bu(\d+|size)>::unchecked_\w+::precondition_check": "unsigned-integer-overflow",
-    r"get_unchecked\w*::precondition_check": "out-of-bounds-index",
-    r"unreachable_unchecked::precondition_check": "unreachable-call",
-    r"precondition_check": "undefined-behavior",
-}
+_KINDS = {check["panic"]: kind for kind, check in PHRASES["rust"].items()}
+_FUNCTIONS = {check["function"]: kind for kind, check in PHRASES["rust"].items()}
 
 
 def in_stack(lines: Iterable[str]) -> Iterator[Report]:
