@@ -17,14 +17,12 @@ def held(path: Path, what: str, emit: Listener) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path)
     try:
-        lock.acquire(timeout=0)
+        holding = lock.acquire(timeout=0)
     except filelock.Timeout:
         emit(Note(f"waiting for another run that uses {what}"))
-        lock.acquire()
-    try:
+        holding = lock.acquire()
+    with holding:
         yield
-    finally:
-        lock.release()
 
 
 def is_held(path: Path) -> bool:

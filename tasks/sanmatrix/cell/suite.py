@@ -113,7 +113,7 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
         excused = (*linked.uninstrumented, *journal.excuses.uninstrumented)
         journal.excuses = replace(journal.excuses, uninstrumented=excused)
     prebuilt = journal.inventory.prebuilt if any(t.checks for t in target.sanitizer.tools) else ()
-    units = tuple(unit for path in prebuilt for unit in instrumented.prebuilt(target, path, root))
+    units = tuple(instrumented.prebuilt(target, path, root) for path in prebuilt)
     journal.add(Attempt(inventory=Inventory(units=units)))
     journal.add(heaps.attempt(run))
     inventory, executor = journal.inventory, harness.executor

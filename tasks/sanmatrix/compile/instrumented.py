@@ -56,10 +56,10 @@ def units(
         )
 
 
-def prebuilt(target: Target, path: Path, root: Path) -> Iterator[Unit]:
+def prebuilt(target: Target, path: Path, root: Path) -> Unit:
     """A library that is linked as it is, as one unit: it has the tools that any member has."""
     tools = {name for unit in units(target, path, Origin.RUNTIME) for name in unit.tools or ()}
-    yield Unit(name=files.relative(path, root), origin=Origin.RUNTIME, tools=frozenset(tools))
+    return Unit(name=files.relative(path, root), origin=Origin.RUNTIME, tools=frozenset(tools))
 
 
 def has_checks(llvm: Llvm, path: Path, tool: Tool, audited: Sequence[str], is_object: bool) -> bool:

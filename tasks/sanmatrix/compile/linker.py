@@ -86,11 +86,9 @@ class Linker:
         """A library of the project that the linker found by itself, as behind -l."""
         is_own = re.search(r"\.(a|so[.\d]*)$", name) and Path(name).is_relative_to(self._root)
         checked = any(tool.checks for tool in self._target.sanitizer.tools)
-        return (
-            list(instrumented.prebuilt(self._target, Path(name), self._root))
-            if is_own and checked
-            else []
-        )
+        if not (is_own and checked):
+            return []
+        return [instrumented.prebuilt(self._target, Path(name), self._root)]
 
     def key(self, linkage: Linkage) -> object:
         """All that a link depends on, but for the program's own objects."""

@@ -9,7 +9,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -56,15 +56,7 @@ class AliveTvBinary:
         return files.digest(files.file_digest(self.path), self.version, self.llvm)
 
     def describe(self) -> dict[str, object]:
-        return {
-            "version": self.version,
-            "commit": self.commit,
-            "patched": self.patched,
-            "llvm": self.llvm,
-            "llvm_is_newer": self.llvm_is_newer,
-            "source": self.source,
-            "path": str(self.path),
-        }
+        return {**asdict(self), "patched": self.patched, "path": str(self.path)}
 
 
 def _revision(version: str) -> str:
