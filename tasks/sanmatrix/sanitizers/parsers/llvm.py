@@ -39,6 +39,8 @@ _FAILURE = re.compile(
     r"|interception_win: unhandled instruction|Sanitizer CHECK failed"
 )
 _LIMITS: dict[str, str] = PHRASES["limits"]
+_ASAN_PHRASES: dict[str, str] = PHRASES["asan"]
+_UBSAN_PHRASES: dict[str, str] = PHRASES["ubsan"]
 _TABLES = {"Suppressions used:": "leak:", "ThreadSanitizer: Matched ": ""}
 _SUPPRESSED = re.compile(r" *(?:count +bytes template|(\d{1,12}) +(?:\d+ )?(.+))")
 _LSANS_OWN = ("*tls_get_addr*", "*pthread_exit*", "*_os_trace*")
@@ -192,7 +194,7 @@ class _LogParser:
         if level == "note":
             self._parsed.notes.append(f"{where}: {text}")
             return
-        kinds = (kind for phrase, kind in PHRASES["ubsan"].items() if phrase in text)
+        kinds = (kind for phrase, kind in _UBSAN_PHRASES.items() if phrase in text)
         tool, kind = "ubsan", next(kinds, "undefined-behavior")
         if _UNION in text:
             tool, kind = "union", TOOLS["union"].control
@@ -263,7 +265,7 @@ class _LogParser:
 
 def _kind(tool: str, text: str) -> str:
     words = dashed(text[:200])
-    for phrase, kind in PHRASES["asan"].items():
+    for phrase, kind in _ASAN_PHRASES.items():
         if words.startswith(phrase):
             return kind
     known = [kind for kind in TOOLS[tool].kinds if f"{words}-".startswith(f"{kind}-")]
