@@ -58,7 +58,7 @@ def test_a_disabled_test_is_a_gap(project):
     cmake(project, {"a": "sound", "b": "o"}, more="set_tests_properties(b PROPERTIES DISABLED 1)")
     record = project.run()
     assert record.status == "passed"
-    assert gaps(record) == {"not-run": "step-1::b: its runner skipped it"}
+    assert gaps(record) == {"not-run": "step-1::b: its runner skipped it, or expects it to fail"}
 
 
 def test_a_step_whose_tests_are_all_skipped_is_no_evidence(project):

@@ -55,7 +55,7 @@ def among(
     for case in map(PurePosixPath, ids):
         folders.setdefault(case.parent, set()).add(case.name)
     taken = {Path(os.path.normpath(path)) for path in read}
-    unread: set[tuple[Path, str]] = set()
+    unread: dict[Path, str] = {}
     for folder, programs in folders.items():
         names = set(os.listdir(root / folder))
         for shape in (each.replace(CASE, f"{folder}/{NAME}") for each in shapes):
@@ -72,7 +72,7 @@ def among(
                 yield Unchecked(GapKind.NOT_RUN, why, str(folder / name))
             elif name.endswith(_OF_OTHERS) and PurePosixPath(name).stem in stems:
                 path, why = root / folder / name, "it is not read. Set expect.stdout_file"
-                unread.update([] if os.access(path, os.X_OK) else [(path, why)])
-    for path, why in sorted(unread):
+                unread.update({} if path in unread or os.access(path, os.X_OK) else {path: why})
+    for path, why in sorted(unread.items()):
         if path not in taken:
             yield Unchecked(GapKind.OUTPUT_NOT_COMPARED, why, files.relative(path, root))

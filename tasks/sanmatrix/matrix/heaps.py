@@ -29,7 +29,7 @@ _MOST_BOUND, _MOST_ROLES = 4, 63
 
 
 @dataclass(frozen=True)
-class Role:
+class HeapRole:
     """One entry of a heap's key. `extra` is a number of bytes: a size, a header or an offset."""
 
     key: str
@@ -50,7 +50,7 @@ class Role:
 @dataclass(frozen=True)
 class Heap:
     name: str
-    roles: tuple[Role, ...]
+    roles: tuple[HeapRole, ...]
     bound: tuple[str, ...]
     redzone: int
     quarantine: int
@@ -61,9 +61,9 @@ class Heap:
         return any(role.key == key for role in self.roles)
 
 
-def _role(key: str, text: str, at: str) -> Role:
+def _role(key: str, text: str, at: str) -> HeapRole:
     if key == "inside":
-        return Role(key, text, text.replace("\\", "/").removeprefix("./"))
+        return HeapRole(key, text, text.replace("\\", "/").removeprefix("./"))
     if not (call := _CALL.fullmatch(text)):
         raise ConfigError(f'{at}: expected a call such as "pool_alloc(pool, size)", got "{text}".')
     negated, function, listed, beside, number = call.groups()
@@ -85,7 +85,7 @@ def _role(key: str, text: str, at: str) -> Role:
     if negated and key not in ("alive", "locked"):
         raise ConfigError(f"{at}: only `alive` and `locked` can be negated.")
     more, extra = names != given, int(number or 0)
-    return Role(key, text, function, tuple(names), more, bool(negated), extra, indirect)
+    return HeapRole(key, text, function, tuple(names), more, bool(negated), extra, indirect)
 
 
 def read(name: str, table: Mapping[str, Any]) -> Heap:
@@ -96,7 +96,7 @@ def read(name: str, table: Mapping[str, Any]) -> Heap:
         for text in axes.listed(table.get(key, []))
     ]
     if (offset := table.get("count_at")) is not None:
-        roles.append(Role("count_at", str(int(offset)), extra=int(offset)))
+        roles.append(HeapRole("count_at", str(int(offset)), extra=int(offset)))
     bound = sorted({each for role in roles for each in role.bound})
     if not 0 < len(roles) <= _MOST_ROLES or len(bound) > _MOST_BOUND:
         raise ConfigError(

@@ -57,4 +57,4 @@ def test_a_module_that_is_not_instrumented_is_an_error_although_the_jit_goes_on(
     project.write("newer.ll", "define void @f() from_a_later_llvm { ret void }")
     step = ["sh", "-c", '"$SANMATRIX_JIT" newer.ll out.o; true']
     project.command("true", "options = { detect_leaks = 0 }", [step], preload=True)
-    assert "a module for the JIT was not instrumented" in case(project.run(), "step-1").message
+    assert "a module was not instrumented" in case(project.run(), "step-1").message

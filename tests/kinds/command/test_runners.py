@@ -232,7 +232,7 @@ def test_cases_say_what_is_expected_of_tests_and_excuse_no_more(suite, runner):
     assert record.status == "passed", why(record)
     assert set(gaps(record)["not-run"].split("\n")) == {
         f"step-1::{name('wraps')}: later",
-        f"step-1::{name('skips')}: its runner skipped it",
+        f"step-1::{name('skips')}: its runner skipped it, or expects it to fail",
     }
     project.edit("subject.c", "bytes[4] = 1", "bytes[3] = 1")
     assert of_tests(project.run())[name("overflows")] == "missed"

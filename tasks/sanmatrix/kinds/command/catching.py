@@ -23,6 +23,7 @@ from sanmatrix.sanitizers.table import LEAK
 from sanmatrix.workspace import Workspace
 
 _C_API = rb"LLVMTargetMachineEmitTo|LLVMOrcLLJITAddLLVMIR|LLVMCreate(?:MCJIT|ExecutionEngine)"
+_OF_LLVM = re.compile(r"clang|ld\.|lld|llvm-")
 _COLLECTED = (
     "These programs use Boehm's collector, so their leaks may be blocks that a finaliser frees. "
     "To pass over leaks: options = { detect_leaks = 0 }"
@@ -37,6 +38,7 @@ def _from_the_suite(wrapper: Wrapper, taken: Sequence[Sample]) -> dict[str, Proc
         for sample in taken
         for each in sample.seen.processes
         if not any(older.program.startswith(str(wrapper.folder)) for older in each.lineage)
+        and not _OF_LLVM.match(os.path.basename(each.program))
         and os.path.isfile(each.program)
     }
 

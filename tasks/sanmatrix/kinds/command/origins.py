@@ -22,6 +22,11 @@ from sanmatrix.run.launch import Observation, Trace
 from sanmatrix.workspace import Workspace
 
 
+def _stem(path: str) -> str:
+    """A tool may name its output after its input."""
+    return f"new {os.path.splitext(path)[0]}"
+
+
 def _inputs(ran: Ran, ours: Path, compiled: Collection[Path]) -> dict[int, frozenset[str]]:
     """For each sanitized process, by its `id`, the project's files that it was made from.
 
@@ -51,7 +56,7 @@ def _inputs(ran: Ran, ours: Path, compiled: Collection[Path]) -> dict[int, froze
 
     def join(paths: set[str]) -> set[str]:
         whole = paths.union(*(groups.get(path, ()) for path in paths))
-        groups.update(dict.fromkeys(filter(is_new, whole), whole))
+        groups.update(dict.fromkeys((path for path in whole if not is_source(path)), whole))
         return whole
 
     for each in processes:
@@ -61,9 +66,9 @@ def _inputs(ran: Ran, ours: Path, compiled: Collection[Path]) -> dict[int, froze
         if is_helper and not each.sanitized:
             continue
         words = named(each.parent if is_helper and each.parent else each)
-        used = set(filter(is_new, {*words, each.stdin, each.stdout} - shared))
+        used = set(map(_stem, filter(is_new, {*words, each.stdin, each.stdout} - shared)))
         if each.sanitized:
-            whole = join({*own, *used, each.program})
+            whole = join({*own, *used, _stem(each.program)})
             made_of = set(filter(is_source, whole)) - own or earlier.get(each.program, set())
             found[id(each)], earlier[each.program] = frozenset(own | made_of), made_of
             for path in whole:
@@ -112,7 +117,7 @@ def tests(
     sources = {}
     for key, some in inputs.items():
         rarest = only({path for path in some if counts[path] == min(map(counts.__getitem__, some))})
-        if rarest and (counts[rarest] < len(set(inputs.values())) or len(some) == 1):
+        if rarest and counts[rarest] < len(set(inputs.values())):
             sources[key] = files.relative(rarest, ran.call.root)
     text = files.read_text(ran.streams[0])
     if len(re.findall(r"(?m)^1\.\.\d+\s*$", text)) == 1:

@@ -6,7 +6,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-enum { MOST_WAITING = 256, MOST_LIBRARIES = 1 << 16 };
+enum { MOST_WAITING = 256, MOST_LIBRARIES = 1 << 16, MOST_MAPPINGS = 1 << 14 };
 
 static struct waiting {
   /* ORC's modules come in a holder, which we must dispose of. */
@@ -16,11 +16,16 @@ static struct library {
   ref engine;
   void *handle;
 } libraries[MOST_LIBRARIES];
-static int waiting_count, library_count;
+/* MCJIT cannot be asked for these before it has compiled something. */
+static struct mapping {
+  ref engine;
+  uint64_t address;
+  char name[240];
+} mappings[MOST_MAPPINGS];
+static int waiting_count, library_count, mapping_count;
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 EXPORTED ref LLVMOrcLLJITLookup(ref jit, uint64_t *address, const char *name);
-EXPORTED uint64_t LLVMGetGlobalValueAddress(ref engine, const char *name);
 
 static const char *name_of(ref value) { return REAL(const char *, LLVMGetValueName, ref)(value); }
 
@@ -48,7 +53,10 @@ static uint64_t address_for(const struct waiting *user, const char *name) {
   for (const struct waiting *each = waiting; each < waiting + waiting_count; each++)
     if (each->engine == user->engine && defined_in(each->module, name)) return 0;
   uint64_t address = in_our_libraries(user->engine, name);
-  if (!address && !user->holder) address = REAL_SELF(LLVMGetGlobalValueAddress)(user->engine, name);
+  for (int i = mapping_count; !address && i-- > 0;)
+    if (mappings[i].engine == user->engine && !strncmp(mappings[i].name, name, sizeof mappings->name - 1))
+      address = mappings[i].address;
+  if (!address && !user->holder) address = REAL(uint64_t, LLVMSearchForAddressOfSymbol, const char *)(name);
   ref error = address || !user->holder ? NULL : REAL_SELF(LLVMOrcLLJITLookup)(user->engine, &address, name);
   if (error) REAL(void, LLVMConsumeError, ref)(error);
   return error || address == (uintptr_t)real_dlsym(RTLD_DEFAULT, name) ? 0 : address;
@@ -140,6 +148,10 @@ static void forget(ref engine) {
   stop_waiting(engine, NULL);
   for (int i = 0; i < library_count; i++)
     if (libraries[i].engine == engine) libraries[i].engine = NULL;
+  int kept = 0;
+  for (int i = 0; i < mapping_count; i++)
+    if (mappings[i].engine != engine) mappings[kept++] = mappings[i];
+  mapping_count = kept;
   pthread_mutex_unlock(&mutex);
 }
 
@@ -198,6 +210,17 @@ EXPORTED void LLVMAddModule(ref engine, ref module) {
   add(engine, module, NULL);
 }
 
+EXPORTED void LLVMAddGlobalMapping(ref engine, ref global, uint64_t address) {
+  REAL_SELF(LLVMAddGlobalMapping)(engine, global, address);
+  if (!catches_the_api()) return;
+  pthread_mutex_lock(&mutex);
+  struct mapping *added = mapping_count < MOST_MAPPINGS ? &mappings[mapping_count++] : NULL;
+  if (added) added->engine = engine, added->address = address;
+  if (added) (void)snprintf(added->name, sizeof added->name, "%s", name_of(global));
+  pthread_mutex_unlock(&mutex);
+  if (!added) account("failed", "the JIT maps too many globals");
+}
+
 EXPORTED int LLVMRemoveModule(ref engine, ref module, ref *removed, char **error) {
   stop_waiting(engine, module);
   return REAL_SELF(LLVMRemoveModule)(engine, module, removed, error);
@@ -216,7 +239,7 @@ static uint64_t unless_ours(uint64_t theirs, const char *name) {
   return theirs;
 }
 
-uint64_t LLVMGetGlobalValueAddress(ref engine, const char *name) {
+EXPORTED uint64_t LLVMGetGlobalValueAddress(ref engine, const char *name) {
   uint64_t ours = look_up(engine, name);
   return ours ? ours : unless_ours(REAL_SELF(LLVMGetGlobalValueAddress)(engine, name), name);
 }

@@ -93,9 +93,7 @@ static void hold(struct object *object, const struct role *role, const uint64_t 
                  uint32_t stack) {
   struct list pool = lists[object->list];
   const struct heap *heap = role->heap;
-  end_life(object, DEAD, FREED, stack);
-  object->state = HELD;
-  if (object->open) object->open = 0, poison(object->start, end_of(object));
+  end_life(object, HELD, FREED, stack);
   object->call = unused_call ? unused_call : ++calls_used;
   struct held *call = &calls[object->call];
   unused_call = call->next_unused;

@@ -28,6 +28,8 @@ static PER_THREAD uint32_t frees_twice;
 static int format_list(char *text, size_t room, const char *form, va_list values) {
   static __typeof__(&vsnprintf) next;
   next = next ? next : (__typeof__(next))dlsym(RTLD_NEXT, "vsnprintf");
+  /* rustc links the C library before this one. */
+  next = next ? next : vsnprintf;
   return next(text, room, form, values);
 }
 

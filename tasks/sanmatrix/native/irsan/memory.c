@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include "irsan.h"
 #include <link.h>
+#include <pthread.h>
 #include <sanitizer/allocator_interface.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/resource.h>
@@ -11,9 +12,15 @@ uint64_t __irsan_freed;
 static size_t shadow_offset;
 static uintptr_t high_begin, high_end;
 
+static pthread_key_t counting;
+
+/* In a library that is opened late, a thread's first use of the count allocates. */
 static void on_malloc(const volatile void *block, size_t size) {
-  (void)block, (void)size;
+  (void)size;
+  if (pthread_getspecific(counting)) return;
+  pthread_setspecific(counting, (void *)block);
   __irsan_allocations++;
+  pthread_setspecific(counting, NULL);
 }
 
 static void on_free(const volatile void *block) {
@@ -33,7 +40,7 @@ __attribute__((constructor(101))) static void __irsan_init(void) {
     stack.rlim_cur *= 4;
     (void)setrlimit(RLIMIT_STACK, &stack);
   }
-  __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
+  if (pthread_key_create(&counting, NULL) == 0) __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
 }
 
 static int find_segment(struct dl_phdr_info *module, size_t size, void *address) {
