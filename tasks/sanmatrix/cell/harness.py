@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -92,6 +92,13 @@ class Program:
 def _ran_plain(seen: Observation) -> bool:
     """A compiler that adds the checks itself may leave the sanitizer out of one program."""
     return bool(seen.processes) and not any(each.sanitized for each in seen.processes)
+
+
+def _plain_children(seen: Observation, root: Path) -> Iterator[Unit]:
+    """The project's own programs that a test started, and that have no sanitizer."""
+    plain = {Path(each.program) for each in seen.processes if each.cwd and not each.sanitized}
+    for path in (each for each in plain if each.is_relative_to(root)):
+        yield Unit(name=files.relative(path, root), origin=Origin.SOURCE, tools=frozenset())
 
 
 def failure_of(error: BuildError, log: Path, root: Path) -> BuildFailure:
@@ -371,6 +378,8 @@ class Harness:
             if self.target.sanitizer.instrumenting and _ran_plain(seen) and not program.control:
                 plain = Unit(name=program.id, origin=Origin.GENERATED, tools=frozenset())
                 ran = replace(ran, units=(plain,))
+            elif self.target.sanitizer.instrumenting and not program.control:
+                ran = replace(ran, units=tuple(_plain_children(seen, self.space.root)))
             inventory = total([inventory, ran])
             case = programs.of_run(program.id, seen, program.expected, self.excuses)
             times[like := (case.status, notes, *(each.identity for each in found))] += 1

@@ -130,6 +130,8 @@ def units(target: Target, space: Workspace, found: Iterable[Stamp], work: Path) 
     for stamp in found:
         name, path = files.relative(stamp.source, space.root), stamp.source
         if stamp.facts:
+            # A module that was caught has only its name to be known by.
+            name = path.name if path.is_relative_to(f"{work}.cc") else name
             prepared = Prepared(**json.loads(stamp.facts))
             made = of_ir(target, name, Origin.GENERATED, stamp.flags, prepared)
             yield replace(made, annotations=stamp.symbols)

@@ -68,6 +68,8 @@ class Process:
     sanitized: bool = False
     # Whether its program is known to be under test, with or without a sanitizer.
     tested: bool = False
+    # If it is the compiler behind the wrapper, the project's sources that it was given.
+    compiles: tuple[str, ...] = ()
     # Whether it has a note of its own, and whether it then limited itself and could write no more.
     witnessed: bool = True
     confined: bool = False

@@ -136,6 +136,9 @@ def unheeded(seen: Observation, case: str, *, forked: bool = False) -> Iterator[
             every > 1
         )
         yield Unchecked(GapKind.NOT_JUDGED, what, place)
+    for source in dict.fromkeys(name for each in seen.processes for name in each.compiles):
+        what = "it did not build, and nothing shows whether that was meant"
+        yield Unchecked(GapKind.NOT_JUDGED, what, f"{source} in {case}")
 
 
 def _doubted(seen: Observation) -> Outcome | None:

@@ -148,7 +148,7 @@ class Settings:
         (), "texts", read=_gap_kinds, title='Kinds of gap that are only counted, or "all".'
     )
     uninstrumented: Words = key((), "texts", title="Files that may lack the sanitizer.")
-    intercept: Words = key((), "compilers", title="Names on `PATH` for the wrapper.")
+    intercept: Words = key((), "compilers", title="The compilers and LLVM's tools to stand in for.")
     heaps: Words | None = key(
         None, "texts", read=lambda raw, _: tuple(axes.listed(raw)), title="The heaps, if not all."
     )

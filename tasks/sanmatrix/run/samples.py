@@ -14,6 +14,7 @@ from sanmatrix.compile import opt_outs, stamps
 from sanmatrix.compile.build import BUILD_TIMEOUT
 from sanmatrix.compile.contents import Contents
 from sanmatrix.compile.stamps import Stamp
+from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.facts.gaps import GapKind
 from sanmatrix.facts.units import Origin, Process, Unit
 from sanmatrix.frontends.project import OwnBuild
@@ -129,6 +130,20 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     known = {each.unit.name for each in binaries}
     for test in tests:
         test.tested = _shown(build, test.program) in known
+        if (
+            test.code
+            and test.parent
+            and Path(test.parent.program).is_relative_to(build.wrapper.folder)
+        ):
+            given = (
+                Path(test.cwd, word) for word in test.parent.argv if word.endswith((*SUFFIXES,))
+            )
+            old = (
+                p
+                for p in given
+                if p.is_file() and not freshness.written_since(p, build.wrapper.began)
+            )
+            test.compiles = tuple(files.relative(path, build.space.root) for path in old)
     own = tuple(p for p in tests if p.sanitized or (wrapped and p.tested))
     kept = set(copies.values())
     return Sample(

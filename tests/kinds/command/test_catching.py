@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import case, why
+from support import case, documented, why
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="its compilers are for x86")
 
@@ -199,3 +199,11 @@ def test_a_compiler_that_looks_the_api_up_is_caught(project):
     record = suite(project, line, ["libLLVM"])
     assert results(record) == FOUND, why(record)
     assert "control/libLLVM" in {each.id for each in record.controls if each.status == "passed"}
+
+
+def test_the_manuals_task(project, tools):
+    project.write("run.sh", f'PATH="$PATH:{tools.llvm.prefix}/bin"; lli good.ll')
+    project.write("good.ll", module(3))
+    project.matrix(documented("own-suite"))
+    assert (record := project.run("suite")).status == "passed", why(record)
+    assert record.gaps == []

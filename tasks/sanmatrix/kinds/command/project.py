@@ -81,6 +81,9 @@ class Project:
         }
         self._preloaded = self._shared_runtime() if run.settings.preload else None
         self.catching = Catching(self.build.wrapper, space)
+        if self.catching.ways:
+            # A compiler's cache must neither give us plain objects nor keep ours for plain runs.
+            self._env["XDG_CACHE_HOME"] = str(self.work / ".cache")
         if self._preloaded:
             self._env["SANMATRIX_JIT"] = str(self.build.wrapper.folder / "tools" / "for-jit")
         tools = run.target.tools

@@ -17,7 +17,7 @@ typedef void *ref;
 /* libLLVM's own function of that name, or NULL. */
 void *real(const char *name);
 void *real_dlsym(void *library, const char *name);
-#define REAL(result, name, ...) ((result(*)(__VA_ARGS__))real(#name))
+#define REAL(result, name, ...) ((result (*)(__VA_ARGS__))real(#name))
 #define REAL_SELF(name) ((__typeof__(&(name)))real(#name))
 
 /* Whether the task intercepts this tool. If so, `path` is its stand-in. */

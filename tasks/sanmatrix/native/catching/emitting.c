@@ -13,7 +13,8 @@ EXPORTED ref LLVMCreateTargetMachine(ref target, const char *triple, const char 
                                      const char *features, int level, int relocation,
                                      int code_model) {
   static unsigned made;
-  ref self = REAL_SELF(LLVMCreateTargetMachine)(target, triple, cpu, features, level, relocation, code_model);
+  ref self = REAL_SELF(LLVMCreateTargetMachine)(target, triple, cpu, features, level, relocation,
+                                                code_model);
   for (int i = 0; i < MOST_MACHINES; i++)
     if (machines[i].self == self) machines[i].self = NULL;
   machines[__atomic_fetch_add(&made, 1, __ATOMIC_RELAXED) % MOST_MACHINES] =
@@ -35,7 +36,10 @@ static int emit(ref machine, ref module, int type, char output[PATH_MAX], char *
   char folder[PATH_MAX];
   char input[PATH_MAX];
   char texts[3][MOST_TEXT];
-  char *words[12] = {"libLLVM", input, "-o", output,
+  char *words[12] = {"libLLVM",
+                     input,
+                     "-o",
+                     output,
                      type == ASSEMBLY ? "-filetype=asm" : "-filetype=obj",
                      option_of(machine, "mtriple", "LLVMGetTargetMachineTriple", texts[0]),
                      option_of(machine, "mcpu", "LLVMGetTargetMachineCPU", texts[1]),
@@ -88,7 +92,8 @@ EXPORTED int LLVMTargetMachineEmitToMemoryBuffer(ref machine, ref module, int ty
   if (!is_for_us(machine))
     return REAL_SELF(LLVMTargetMachineEmitToMemoryBuffer)(machine, module, type, error, buffer);
   if (!emit(machine, module, type, output, error)) return 1;
-  int failed = REAL(int, LLVMCreateMemoryBufferWithContentsOfFile, char *, ref *, char **)(output, buffer, error);
+  int failed = REAL(int, LLVMCreateMemoryBufferWithContentsOfFile, char *, ref *,
+                    char **)(output, buffer, error);
   (void)unlink(output);
   return failed;
 }

@@ -54,10 +54,13 @@ static uint64_t address_for(const struct waiting *user, const char *name) {
     if (each->engine == user->engine && defined_in(each->module, name)) return 0;
   uint64_t address = in_our_libraries(user->engine, name);
   for (int i = mapping_count; !address && i-- > 0;)
-    if (mappings[i].engine == user->engine && !strncmp(mappings[i].name, name, sizeof mappings->name - 1))
+    if (mappings[i].engine == user->engine &&
+        !strncmp(mappings[i].name, name, sizeof mappings->name - 1))
       address = mappings[i].address;
-  if (!address && !user->holder) address = REAL(uint64_t, LLVMSearchForAddressOfSymbol, const char *)(name);
-  ref error = address || !user->holder ? NULL : REAL_SELF(LLVMOrcLLJITLookup)(user->engine, &address, name);
+  if (!address && !user->holder)
+    address = REAL(uint64_t, LLVMSearchForAddressOfSymbol, const char *)(name);
+  ref error =
+      address || !user->holder ? NULL : REAL_SELF(LLVMOrcLLJITLookup)(user->engine, &address, name);
   if (error) REAL(void, LLVMConsumeError, ref)(error);
   return error || address == (uintptr_t)real_dlsym(RTLD_DEFAULT, name) ? 0 : address;
 }
@@ -65,7 +68,8 @@ static uint64_t address_for(const struct waiting *user, const char *name) {
 static void bind_each(const struct waiting *user, ref copy, const char *first, const char *next) {
   ref context = REAL(ref, LLVMGetModuleContext, ref)(copy);
   ref word = REAL(ref, LLVMInt64TypeInContext, ref)(context);
-  for (ref each = ((ref(*)(ref))real(first))(copy); each; each = ((ref(*)(ref))real(next))(each)) {
+  for (ref each = ((ref (*)(ref))real(first))(copy); each;
+       each = ((ref (*)(ref))real(next))(each)) {
     int is_used = REAL(ref, LLVMGetFirstUse, ref)(each) && strncmp(name_of(each), "llvm.", 5) != 0;
     uint64_t address = is_used && is_declared(each) ? address_for(user, name_of(each)) : 0;
     if (!address) continue;
@@ -162,7 +166,8 @@ static ref note_module(void *to, ref module) {
 
 static ref add_held(ref jit, ref holder) {
   ref module = NULL;
-  REAL(ref, LLVMOrcThreadSafeModuleWithModuleDo, ref, ref (*)(void *, ref), void *)(holder, note_module, (void *)&module);
+  REAL(ref, LLVMOrcThreadSafeModuleWithModuleDo, ref, ref (*)(void *, ref),
+       void *)(holder, note_module, (void *)&module);
   add(jit, module, holder);
   return NULL;
 }
@@ -193,16 +198,20 @@ static int created(int failed, const ref *engine, ref module) {
   return failed;
 }
 
-EXPORTED int LLVMCreateMCJITCompilerForModule(ref *engine, ref module, ref options, size_t size, char **error) {
-  return created(REAL_SELF(LLVMCreateMCJITCompilerForModule)(engine, module, options, size, error), engine, module);
+EXPORTED int LLVMCreateMCJITCompilerForModule(ref *engine, ref module, ref options, size_t size,
+                                              char **error) {
+  return created(REAL_SELF(LLVMCreateMCJITCompilerForModule)(engine, module, options, size, error),
+                 engine, module);
 }
 
 EXPORTED int LLVMCreateJITCompilerForModule(ref *engine, ref module, unsigned level, char **error) {
-  return created(REAL_SELF(LLVMCreateJITCompilerForModule)(engine, module, level, error), engine, module);
+  return created(REAL_SELF(LLVMCreateJITCompilerForModule)(engine, module, level, error), engine,
+                 module);
 }
 
 EXPORTED int LLVMCreateExecutionEngineForModule(ref *engine, ref module, char **error) {
-  return created(REAL_SELF(LLVMCreateExecutionEngineForModule)(engine, module, error), engine, module);
+  return created(REAL_SELF(LLVMCreateExecutionEngineForModule)(engine, module, error), engine,
+                 module);
 }
 
 EXPORTED void LLVMAddModule(ref engine, ref module) {
@@ -234,7 +243,8 @@ EXPORTED void LLVMDisposeExecutionEngine(ref engine) {
 /* If MCJIT has what we lack, that runs without checks. */
 static uint64_t unless_ours(uint64_t theirs, const char *name) {
   char why[300];
-  (void)snprintf(why, sizeof why, "%.200s has internal linkage, and ran from MCJIT's own copy", name);
+  (void)snprintf(why, sizeof why, "%.200s has internal linkage, and ran from MCJIT's own copy",
+                 name);
   if (theirs && catches_the_api()) account("failed", why);
   return theirs;
 }
@@ -273,8 +283,10 @@ EXPORTED ref LLVMRunFunction(ref engine, ref function, unsigned count, ref *argu
   return REAL_SELF(LLVMRunFunction)(engine, our_copy_of(engine, function), count, arguments);
 }
 
-EXPORTED int LLVMRunFunctionAsMain(ref engine, ref function, unsigned count, ref words, ref variables) {
-  return REAL_SELF(LLVMRunFunctionAsMain)(engine, our_copy_of(engine, function), count, words, variables);
+EXPORTED int LLVMRunFunctionAsMain(ref engine, ref function, unsigned count, ref words,
+                                   ref variables) {
+  return REAL_SELF(LLVMRunFunctionAsMain)(engine, our_copy_of(engine, function), count, words,
+                                          variables);
 }
 
 /* The system's loader runs the constructors and the destructors of our copy. */

@@ -92,11 +92,13 @@ static int imports_a_jit(struct dl_phdr_info *object, size_t size, void *unused)
   const char *names = NULL;
   size_t length = 0;
   if (strstr(object->dlpi_name, "libLLVM") || strstr(object->dlpi_name, "libsanmatrix-")) return 0;
-  for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; part++) {
+  for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum;
+       part++) {
     const ElfW(Dyn) *entry = (const void *)(object->dlpi_addr + part->p_vaddr);
     for (; part->p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++) {
       /* The loader has not moved the addresses of every object. */
-      uintptr_t at = entry->d_un.d_ptr + (entry->d_un.d_ptr < object->dlpi_addr ? object->dlpi_addr : 0);
+      uintptr_t at =
+          entry->d_un.d_ptr + (entry->d_un.d_ptr < object->dlpi_addr ? object->dlpi_addr : 0);
       if (entry->d_tag == DT_STRTAB) names = (const char *)at;
       if (entry->d_tag == DT_STRSZ) length = entry->d_un.d_val;
     }
@@ -136,7 +138,8 @@ __attribute__((constructor)) static void at_start(int count, char **arguments) {
   char path[PATH_MAX];
   int saved = errno;
   if (getenv(GIVEN_A_RUNTIME)) after_starting_again();
-  if (count < 1 || getenv(ALREADY_CAUGHT) || readlink("/proc/self/exe", program, sizeof program - 1) <= 0) {
+  if (count < 1 || getenv(ALREADY_CAUGHT) ||
+      readlink("/proc/self/exe", program, sizeof program - 1) <= 0) {
     errno = saved;
     return;
   }

@@ -40,7 +40,8 @@ __attribute__((constructor(101))) static void __irsan_init(void) {
     stack.rlim_cur *= 4;
     (void)setrlimit(RLIMIT_STACK, &stack);
   }
-  if (pthread_key_create(&counting, NULL) == 0) __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
+  if (pthread_key_create(&counting, NULL) == 0)
+    __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
 }
 
 static int find_segment(struct dl_phdr_info *module, size_t size, void *address) {

@@ -2,6 +2,7 @@
 #include "witness.h"
 #include <fcntl.h>
 #include <stdlib.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -99,7 +100,10 @@ static int is_turned_off(void) {
 }
 
 void check_heaps(void *unused) {
+  /* The kernel may have the only pointer to a stack for signals. This copy is a root. */
+  static stack_t for_signals;
   (void)unused;
+  if (!is_confined()) RAW(SYS_sigaltstack, NULL, &for_signals);
   if (!__sanmatrix_heap_check || is_confined() || !finds_leaks || is_turned_off()) return;
   clear_dead_stack();
   __sanmatrix_heap_check();

@@ -20,7 +20,8 @@ void account(const char *kind, const char *text) {
 
 /* FNV-1a, with 128 bits. */
 static digest mixed(digest sum, const char *bytes, size_t size) {
-  for (size_t i = 0; i < size; i++) sum = (sum ^ (unsigned char)bytes[i]) * (((digest)1 << 88) + 315);
+  for (size_t i = 0; i < size; i++)
+    sum = (sum ^ (unsigned char)bytes[i]) * (((digest)1 << 88) + 315);
   return sum;
 }
 
@@ -33,7 +34,8 @@ static const char *spelled(digest sum) {
 
 static digest with_words(struct words words) {
   digest sum = ((digest)0x6c62272e07bb0142 << 64) + 0x62b821756295c58d;
-  for (size_t i = 0; i < words.count; i++) sum = mixed(sum, words.each[i], strlen(words.each[i]) + 1);
+  for (size_t i = 0; i < words.count; i++)
+    sum = mixed(sum, words.each[i], strlen(words.each[i]) + 1);
   return sum;
 }
 
@@ -121,7 +123,8 @@ int is_foreign(const char *target) {
 }
 
 static int is_bitcode(struct bytes bytes) {
-  return strncmp(bytes.each, "BC\xc0\xde", 4) == 0 || strncmp(bytes.each, "\xde\xc0\x17\x0b", 4) == 0;
+  return strncmp(bytes.each, "BC\xc0\xde", 4) == 0 ||
+         strncmp(bytes.each, "\xde\xc0\x17\x0b", 4) == 0;
 }
 
 static int has_foreign_target(struct bytes bytes, char *path) {
@@ -146,7 +149,8 @@ struct module take_module(const char *input, const char *tools, struct words opt
   struct module module = {folder, NULL, given};
   (void)mkdir(caught, 0777);
   (void)mkdir(folder, 0777);
-  if (access(given, F_OK) && (write_path(unfinished(given), bytes) || rename(unfinished(given), given)))
+  if (access(given, F_OK) &&
+      (write_path(unfinished(given), bytes) || rename(unfinished(given), given)))
     fail(given);
   if (access(native, F_OK) && has_foreign_target(bytes, given)) return module;
   (void)mkdir(native, 0777);

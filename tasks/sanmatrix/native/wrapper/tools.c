@@ -57,7 +57,8 @@ static size_t find_input(struct words words) {
   for (size_t at = 0; at < words.count; at++) {
     struct stat about;
     if (value_of(words, &at, "o") || library_at(words, &at)) continue;
-    if (strcmp(words.each[at], "-") == 0 || (!stat(words.each[at], &about) && !S_ISDIR(about.st_mode)))
+    if (strcmp(words.each[at], "-") == 0 ||
+        (!stat(words.each[at], &about) && !S_ISDIR(about.st_mode)))
       return at;
   }
   return words.count;
@@ -104,8 +105,10 @@ static _Noreturn void be_opt(struct call call) {
     /* A level may be given only once. */
     if (is_a_level(word)) call.given.each[at] = strstr(pipeline, " -O0") ? "-f" : "-O0";
     hold_back(word);
-    int is_a_file = word[0] != '-' && (at == 0 || strcmp(without_dashes(call.given.each[at - 1]), "passes") != 0);
-    if (!is_a_file && !strchr(word, '/')) pipeline = joined(joined(pipeline, " "), call.given.each[at]);
+    int is_a_file = word[0] != '-' &&
+                    (at == 0 || strcmp(without_dashes(call.given.each[at - 1]), "passes") != 0);
+    if (!is_a_file && !strchr(word, '/'))
+      pipeline = joined(joined(pipeline, " "), call.given.each[at]);
   }
   account("passes", pipeline);
   become_real(call);
@@ -169,21 +172,24 @@ static int be_lli(struct call call) {
   struct words options = {call.given.each, call.input + (call.input < call.given.count)};
   struct module module = module_of(call, options);
   struct words command = {0};
-  push_all(&command, WORDS(compiler(), "-w", "-rdynamic", (char *)module.readable, "-Wl,--no-as-needed"));
+  push_all(&command,
+           WORDS(compiler(), "-w", "-rdynamic", (char *)module.readable, "-Wl,--no-as-needed"));
   for (size_t at = 0; at < call.input; at++) {
     char *library = library_at(call.given, &at);
     if (library) push_library(&command, call, library);
   }
   char *entry = last_value(options, "entry-function");
   if (entry && strcmp(entry, "main") != 0) push(&command, joined("-Wl,--defsym=main=", entry));
-  push_all(&command, WORDS("-march=native", "-Wl,--as-needed", "-lm", "-ldl", "-pthread", "-lstdc++"));
+  push_all(&command,
+           WORDS("-march=native", "-Wl,--as-needed", "-lm", "-ldl", "-pthread", "-lstdc++"));
   char *program = joined(file_in(module.folder, "program-"), digest_of(command));
   if (make(program, command)) return 1;
   struct words arguments = {0};
   char *name = last_value(options, "fake-argv0");
   if (!name) name = call.input < call.given.count ? call.given.each[call.input] : "-";
   push(&arguments, name);
-  push_all(&arguments, (struct words){call.given.each + options.count, call.given.count - options.count});
+  push_all(&arguments,
+           (struct words){call.given.each + options.count, call.given.count - options.count});
   unsetenv(ALREADY_CAUGHT);
   execv(program, arguments.each);
   fail(program);
@@ -192,7 +198,8 @@ static int be_lli(struct call call) {
 /* The words are a link to make, and the modules of a JIT. It will lead to a library of them. */
 static int build_library(struct words given) {
   struct words command = {0};
-  push_all(&command, WORDS(compiler(), "-w", "-shared", "-fPIC", "-march=native", "-Wl,-Bsymbolic", "-lm"));
+  push_all(&command,
+           WORDS(compiler(), "-w", "-shared", "-fPIC", "-march=native", "-Wl,-Bsymbolic", "-lm"));
   struct module module = {0};
   for (size_t at = 1; at < given.count; at++) {
     module = take_module(given.each[at], NULL, given);
@@ -208,7 +215,8 @@ static int build_library(struct words given) {
 int stand_in(const char *tool, const char *real, struct words given) {
   setenv(ALREADY_CAUGHT, "1", 1);
   if (strcmp(tool, "jit") == 0)
-    return given.count != 2 || run(WORDS(compiler(), FOR_A_JIT, "-x", "ir", given.each[0], "-o", given.each[1]));
+    return given.count != 2 ||
+           run(WORDS(compiler(), FOR_A_JIT, "-x", "ir", given.each[0], "-o", given.each[1]));
   unsetenv("SANMATRIX_JIT");
   if (strcmp(tool, "library") == 0) return build_library(given);
   struct call call = {.real = (char *)real, .tools = joined("", real)};

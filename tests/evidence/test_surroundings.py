@@ -1,0 +1,56 @@
+"""What goes on around a test that passes: its children, its build and the caller's variables."""
+
+import subprocess
+
+from support import why
+
+CLEAN = "int main(void) { volatile int a[2] = {0}, i = 1; return a[i]; }\n"
+
+
+def messages(record):
+    return "\n".join(gap.message for gap in record.gaps)
+
+
+def test_a_plain_program_of_the_project_that_a_test_starts_is_a_gap(project, tools):
+    project.write("vm.c", CLEAN)
+    subprocess.run([tools.llvm.tool("clang"), "vm.c", "-o", "vm"], cwd=project.root, check=True)
+    project.write("t/a.c", 'int system(const char *); int main(void) { return system("./vm"); }')
+    project.programs('cwd = "."')
+    assert messages(project.run()).startswith("vm: built without ASan")
+
+
+def test_a_test_that_does_not_build_in_a_loop_is_a_gap(project):
+    project.write("t/a.c", "int gone(void); int main(void) { return gone(); }")
+    project.write("t/b.c", CLEAN)
+    loop = "for t in t/*.c; do $CC $t -o {dir}/t && {dir}/t; done"
+    project.command("true", steps=[["sh", "-c", loop]])
+    assert messages(project.run()).startswith("t/a.c in step-1: it did not build")
+
+
+def test_an_outer_make_cannot_tell_a_step_to_ignore_failures(project, monkeypatch, install):
+    install("make")
+    monkeypatch.setenv("MAKEFLAGS", "i")
+    project.write("t.c", CLEAN)
+    project.write("Makefile", "check:\n\t$(SANMATRIX_DIR)/t\n\tfalse\n")
+    project.command("$CC t.c -o {dir}/t", steps=[["make", "check"]])
+    assert project.run().status == "failed"
+
+
+def test_a_stack_for_signals_is_no_leak(project):
+    project.write(
+        "t/a.c",
+        """#include <signal.h>
+        #include <stdlib.h>
+        int main(void) { return sigaltstack(&(stack_t){malloc(1 << 16), 0, 1 << 16}, 0); }""",
+    )
+    project.programs()
+    assert (record := project.run()).status == "passed", why(record)
+
+
+def test_outputs_are_normalised_on_both_sides(project):
+    prints = 'int printf(const char *, ...); int main(void) { printf("at %p  \\n", main); }\n'
+    project.write("t/a.c", f"{prints}// prints at 0x1")
+    project.write("t/b.c", f"{prints}// prints to 0x1")
+    pairs = "[['0x[0-9a-f]+', 'ADDRESS'], [' +$', '']]"
+    project.programs(f"expect = {{ stdout = '// prints (.*)', normalise = {pairs} }}")
+    assert [each.status for each in project.run().cases] == ["passed", "wrong-output"]
