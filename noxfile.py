@@ -81,6 +81,8 @@ def _c_and_cpp() -> list[Path]:
 
 def _write_database() -> set[Path]:
     """Write the command of each unit of C and C++, and return the sources that have one."""
+    from msgspec.structs import replace
+
     from sanmatrix import files
     from sanmatrix.native import parts
     from sanmatrix.pins import Pins
@@ -88,7 +90,9 @@ def _write_database() -> set[Path]:
     from sanmatrix.toolchain.toolbox import Toolbox
 
     tools = Toolbox(Pins(), Terminal())
-    units = [unit for part in parts.PARTS.values() for unit in parts.units(part, tools).items()]
+    # Only LLVM's headers are worth reading once for all files.
+    rows = [replace(p, one_unit=p.one_unit and bool(p.headers)) for p in parts.PARTS.values()]
+    units = [unit for part in rows for unit in parts.units(part, tools).items()]
     # The corpus, the controls and the tests are programs of one file.
     for source in map(Path.absolute, _c_and_cpp()):
         if source.suffix != ".h" and parts.SOURCES not in source.parents:

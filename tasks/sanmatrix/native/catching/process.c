@@ -145,7 +145,8 @@ __attribute__((constructor)) static void at_start(int count, char **arguments) {
   }
   /* The name may end in a version, as `llc-14` does. */
   const char *name = strrchr(program, '/') + 1;
-  if (strlen(name) >= 3 && !name[3 + strspn(name + 3, "-.0123456789")]) memcpy(tool, name, 3);
+  if (strlen(name) >= 3 && strspn(name + 3, "-.0123456789") == strlen(name + 3))
+    memcpy(tool, name, 3);
   if (*tool && strstr("opt llc lli", tool) && find_stand_in(tool, path)) {
     arguments[0] = program;
     execv(path, arguments);

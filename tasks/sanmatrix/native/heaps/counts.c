@@ -58,6 +58,7 @@ void move_history(struct object *from, struct object *to) {
 
 /* Where there is no more room, operations are added up under the empty path. */
 static void add_to_history(struct object *object, uint32_t path, int64_t steps, int is_a_call) {
+  if (!entries) return;
   struct entry *last = object->history ? &entries[object->history] : NULL;
   uint32_t at = last ? entry_with(last, path) : 0;
   int is_scarce = !unused_entry && entries_used > MOST_ENTRIES / 8 * 7;

@@ -79,14 +79,15 @@ struct list {
 
 struct heap {
   const char *name;
-  uint32_t number, **map;
+  uint32_t **map;
+  uint32_t number;
+  /* A bit for each set of bound arguments that a pool has had. */
+  uint32_t bindings;
   /* One function of each kind that can be called, and a bit for each role that was found and ran.
    */
   struct role *callable[ROLE_KINDS];
   uint64_t found, ran;
   int64_t kinds, redzone, quarantine, count_at;
-  /* A bit for each set of bound arguments that a pool has had. */
-  uint32_t bindings;
   /* The allocations before which it could have collected, and the objects that the program got. */
   uint64_t allocations;
   uint32_t handed_out;

@@ -57,8 +57,8 @@ static void replace_entries(const struct object *object, uint32_t old, uint32_t 
     uint32_t **part = &heaps[object->heap].map[at / GRANULES_IN_A_PART];
     if (!*part) *part = reserve(GRANULES_IN_A_PART * sizeof **part);
     uint32_t *entry = *part + (at % GRANULES_IN_A_PART);
-    do *entry = !old || *entry == old ? index : *entry, entry++;
-    while (++at < end && at % GRANULES_IN_A_PART);
+    do *entry = !old || *entry == old ? index : *entry, entry++, at++;
+    while (at < end && at % GRANULES_IN_A_PART);
   }
 }
 

@@ -33,7 +33,7 @@ static struct heap *heap_of(const struct role *role) {
   /* The module that has the name may be closed. */
   size_t size = strlen(role->heap_name) + 1;
   *heap = (struct heap){memcpy(reserve(size), role->heap_name, size),
-                        heap_count,
+                        .number = heap_count,
                         .kinds = role->kinds,
                         .redzone = role->redzone,
                         .quarantine = role->quarantine,

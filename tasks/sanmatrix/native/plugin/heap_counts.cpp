@@ -34,8 +34,10 @@ void followWrites(Function &F, Constant *Descriptor) {
       continue;
     IRBuilder<> B(I);
     Value *Word = B.CreateSExt(Subtracts ? B.CreateNeg(Written) : Written, B.getInt64Ty());
-    unsigned Bytes = Store ? F.getDataLayout().getTypeStoreSize(Written->getType()) : 0;
-    callRuntime(B, "write", B.getVoidTy(), {Descriptor, Pointer, Word, B.getInt32(Bytes)});
+    uint64_t Bytes =
+        Store ? F.getDataLayout().getTypeStoreSize(Written->getType()).getKnownMinValue() : 0;
+    callRuntime(B, "write", B.getVoidTy(),
+                {Descriptor, Pointer, Word, B.getInt32(static_cast<uint32_t>(Bytes))});
   }
 }
 

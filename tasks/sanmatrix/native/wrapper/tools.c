@@ -18,7 +18,7 @@ struct call {
 static char *compiler(void) { return file_in(only_word('d'), "bin/clang"); }
 
 static const char *without_dashes(const char *word) {
-  return word[0] == '-' ? word + 1 + (word[1] == '-') : "";
+  return word && word[0] == '-' ? word + 1 + (word[1] == '-') : "";
 }
 
 /* If the word at `at` is the option `name`, returns its value and moves to its last word. */
