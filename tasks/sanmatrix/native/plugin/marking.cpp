@@ -1,7 +1,19 @@
 // clang adds no checks to a function in IR unless that has the sanitizer's attribute.
 #include "passes.h"
+#include "llvm/IR/InstIterator.h"
 
 namespace sanmatrix {
+namespace {
+
+// For an access of no bytes, ASan checks the byte before it, and then crashes in its report.
+void spareEmptyAccesses(Function &F) {
+  for (Instruction &I : instructions(F))
+    if (isa<LoadInst, StoreInst>(I) &&
+        F.getDataLayout().getTypeStoreSize(getLoadStoreType(&I)).isZero())
+      I.setNoSanitizeMetadata();
+}
+
+} // namespace
 
 json::Object mark(Module &M, StringRef Name) {
   Attribute::AttrKind Kind = Attribute::getAttrKindFromName(Name);
@@ -11,6 +23,7 @@ json::Object mark(Module &M, StringRef Name) {
   json::Array Unmarked, SwitchedOff, Optnone;
   for (Function &F : Defined) {
     std::string Own = textOf(F.getName());
+    spareEmptyAccesses(F);
     if (Kind && !Chose) F.addFnAttr(Kind);
     if (Kind && !F.hasFnAttribute(Kind)) Unmarked.push_back(Own);
     if (F.hasFnAttribute(Attribute::DisableSanitizerInstrumentation)) SwitchedOff.push_back(Own);
