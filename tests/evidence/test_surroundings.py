@@ -54,3 +54,17 @@ def test_outputs_are_normalised_on_both_sides(project):
     pairs = "[['0x[0-9a-f]+', 'ADDRESS'], [' +$', '']]"
     project.programs(f"expect = {{ stdout = '// prints (.*)', normalise = {pairs} }}")
     assert [each.status for each in project.run().cases] == ["passed", "wrong-output"]
+
+
+def test_a_step_that_runs_nothing_of_the_project_is_a_gap(project):
+    project.write("t.c", CLEAN)
+    project.command("$CC t.c -o {dir}/t", steps=[["{dir}/t"], ["echo", "'test' is up to date"]])
+    assert messages(project.run()) == "step-2: it ran no program of the project"
+
+
+def test_a_program_that_fails_before_it_writes_its_results_is_a_gap(project):
+    project.write("t.c", CLEAN)
+    project.write("bad.c", CLEAN.replace("a[i]", "a[i] + 1"))
+    step = ["sh", "-c", "{dir}/bad; {dir}/t && printf '1..1\\nok\\n' >{dir}/t.tap"]
+    project.command("$CC t.c -o {dir}/t; $CC bad.c -o {dir}/bad", 'results = "{dir}/t.tap"', [step])
+    assert messages(project.run()).startswith("bad in step-1: it exited with a code of failure")

@@ -11,7 +11,7 @@ from sanmatrix.facts import Finding
 from sanmatrix.facts.coverage import FileCoverage
 from sanmatrix.facts.extras import Memory, Proof
 from sanmatrix.facts.gaps import Unchecked
-from sanmatrix.facts.units import Unit
+from sanmatrix.facts.units import Process, Unit
 from sanmatrix.facts.uses import Uses
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.judge.probe_lines import ProbeLines
@@ -243,6 +243,8 @@ class StepAttempt(Attempt):
     tests: Sequence[Test] = ()
     # The test of each of the sightings, where that is certain.
     owners: Sequence[str | None] = ()
+    # The processes that failed outside of any test.
+    outside: Sequence[Process] = ()
     # By a test's name, what `cases` expects of it and the command that runs it again.
     expectations: Mapping[str, Expectation] = field(default_factory=dict)
     rerun_of: Callable[[str], str] = str
@@ -266,6 +268,8 @@ class StepAttempt(Attempt):
     # Whether a checked program of the project ran, and whether one is known to have ended.
     ran_a_program: bool = False
     one_ended: bool = True
+    # Whether it is known that no program or library of the project ran.
+    idle: bool = False
     # What kept its tests from being read or checked, and a compiler that took our flags amiss.
     obstacle: str | None = None
     wrong_compiler: str | None = None

@@ -163,7 +163,12 @@ def _once(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     own = replace(own, replay=step.replay, rerun=step.rerun, files=step.files)
     if own.status is Status.SKIPPED:
         yield Unchecked(GapKind.NO_TESTS, own.message, step.id, unless=step.id)
-    yield from () if own.is_red or step.tests else runs.unheeded(seen, step.id)
+    elif step.idle and own.counts and isinstance(own.facts, StepRun) and not own.facts.tests:
+        yield Unchecked(GapKind.NO_TESTS, "it ran no program of the project", step.id)
+    if not (own.is_red or failed):
+        yield from runs.unheeded(
+            replace(seen, processes=step.outside) if step.tests else seen, step.id
+        )
     fatal = [f for f in seen.findings if f.known and f.identity in seen.fatal]
     for finding in fatal:
         what = f"what follows the known {finding.kind} at {finding.place}"

@@ -21,6 +21,8 @@ from sanmatrix.kinds.command.runners.base import Ran, only
 from sanmatrix.run.launch import Observation, Trace
 from sanmatrix.workspace import Workspace
 
+OF_A_SOURCE = "source"
+
 
 def _stem(path: str) -> str:
     """A tool may name its output after its input."""
@@ -124,7 +126,7 @@ def tests(
         found = list(tap.read(text, "results", "stdout"))
     else:
         names = dict.fromkeys(sources.values())
-        found = [Test(runner="results", name=name, result=Result.PASSED) for name in names]
+        found = [Test(runner=OF_A_SOURCE, name=name, result=Result.PASSED) for name in names]
 
     def owner(trace: Trace) -> str | None:
         lineage = reversed(trace.process.lineage) if trace.process else ()

@@ -17,6 +17,7 @@ from sanmatrix.compile import stamps
 from sanmatrix.errors import EvidenceError
 from sanmatrix.events import Note
 from sanmatrix.facts.gaps import GapKind
+from sanmatrix.facts.units import Process
 from sanmatrix.frontends.project import wrong_compiler
 from sanmatrix.judge.attempts import Attempt, Result, StepAttempt, Test
 from sanmatrix.judge.inventory import Inventory
@@ -102,6 +103,8 @@ class Steps:
             argv=tuple(plain.argv),
             inventory=Inventory.of_run(name, sample.seen),
             ran_a_program=bool(sample.processes),
+            idle=self._run.target.watched
+            and not (sample.processes or sample.binaries or sample.lost),
             one_ended=any(each.ended for each in sample.processes) or not self._run.target.watched,
             replay=kept.replay(self._executor, plain),
             rerun=self._run.rerun(),
@@ -136,6 +139,14 @@ class Steps:
         for each in results.replaced:
             what = f"it calls {each} several times, and only the last call's tests are cases"
             self._space.not_checked(GapKind.NO_TESTS, f"{what}. Give each call a step", name)
+
+        def judged(process: Process) -> bool:
+            """A source that is a test by itself has no runner to judge its exit code."""
+            runner = tests[0].runner if tests else origins.OF_A_SOURCE
+            if runner in runners.RUNNERS and runners.RUNNERS[runner].isolates:
+                return bool(owner(Trace(process=process)))
+            return runner != origins.OF_A_SOURCE and not written
+
         any_ran = any(test.result is not Result.SKIPPED for test in tests)
         return StepAttempt(
             id=name,
@@ -143,6 +154,7 @@ class Steps:
             seen=seen,
             tests=tests,
             owners=list(map(owner, seen.sightings)),
+            outside=[p for p in seen.processes if p.code and not judged(p)],
             expectations=wanted,
             rerun_of=functools.partial(run.rerun, "--only"),
             uses=given.uses(ids.values()),
