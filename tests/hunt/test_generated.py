@@ -19,7 +19,7 @@ TASK["generate"] = {"command": ["./generate", "{seed}"], "suffix": ".c", "count"
 
 def test_a_bug_that_was_found_stays_red(histories):
     def history(owner, dice, steps):
-        planted, found = set(), set()
+        planted, found, ever = set(), set(), set()
         for _ in range(steps):
             if not planted or dice.random() < 0.4:
                 planted ^= {dice.choice(sorted(planted if found else BUGS))}
@@ -42,8 +42,10 @@ def test_a_bug_that_was_found_stays_red(histories):
             else:
                 reached = planted & {seed, seed + 1}
                 merged = owner.in_full(*run, shards=how == "shards")
-                assert merged.is_red == bool(reached | found), merged.reasons
+                # A shard may still keep the program of a bug that was mended and has come back.
+                least, most = bool(reached | found), bool(reached | (planted & ever))
+                assert least <= merged.is_red <= most, merged.reasons
                 assert merged.is_red or not owner.is_red_when_clean(*run)
-            found |= reached
+            found, ever = found | reached, ever | reached
 
     histories(history, seed=64, steps=3)
