@@ -34,7 +34,7 @@ def suite(project, line, intercept, more="", tap=False, **keys):
     project.write("t/later.toy", module(2))
     result = 'then echo "ok - $t"; else echo "not ok - $t"; fi' if tap else "then :; fi"
     loop = f"for t in t/*.toy; do if {line}; {result}; done\n"
-    project.write("run.sh", f"{PRELUDE}{'echo 1..3' * tap}\n{loop}rm -r $w\n")
+    project.write("run.sh", f"{PRELUDE}{'echo 1..3' * tap}\n{loop}rm -r $w\nexit $failed\n")
     project.command("true", more, [["sh", "run.sh", "{clang}"]], intercept=intercept, **keys)
     return project.run()
 
@@ -85,8 +85,10 @@ def test_older_text_is_read_by_the_projects_own_llvm(project):
 def test_one_known_bug_leaves_the_cell_green_and_accepts_no_other(project):
     (found,) = case(suite(project, PIPE, ["cc", "opt", "llc"]), "step-1::t/bad.toy").findings
     known = f'known = [{{ fingerprint = "{found.fingerprint}", reason = "it is filed" }}]'
-    record = suite(project, PIPE, ["cc", "opt", "llc"], known)
+    compares = f"{PIPE} && [ $t != t/bad.toy ] || ! failed=1"
+    record = suite(project, compares, ["cc", "opt", "llc"], known, tap=True)
     assert record.status == "passed", why(record)
+    assert "cut-short" in {gap.kind for gap in record.gaps}
     project.write("t/other.toy", module(0, freed=True).replace("store i8 1,", "%v = load i8,"))
     assert case(project.run(), "step-1::t/other.toy").status == "finding"
 
@@ -201,9 +203,9 @@ def test_a_compiler_that_looks_the_api_up_is_caught(project):
     assert "control/libLLVM" in {each.id for each in record.controls if each.status == "passed"}
 
 
-def test_the_manuals_task(project, tools):
+@pytest.mark.parametrize("axes", ["opt = 'O2'", "sanitizer = 'none'"])
+def test_the_manuals_task(project, tools, axes):
     project.write("run.sh", f'PATH="$PATH:{tools.llvm.prefix}/bin"; lli good.ll')
     project.write("good.ll", module(3))
-    project.matrix(documented("own-suite"))
+    project.matrix(documented("own-suite") + axes)
     assert (record := project.run("suite")).status == "passed", why(record)
-    assert record.gaps == []

@@ -106,7 +106,8 @@ class Catching:
             shlex.quote(shutil.which(name, path=path) or str(self._llvm.tool(name)))
             for name in ("opt", "llc", "lli")
         )
-        planted = shlex.quote(str(parts.SOURCES / "emitter" / "planted.ll"))
+        file = "planted.ll" if self._wrapper.target.opt == "O0" else "planted-volatile.ll"
+        planted = shlex.quote(str(parts.SOURCES / "emitter" / file))
         cc = shlex.quote(str(self._wrapper.folder / "bin" / "clang"))
         scripts = {
             "opt": f"{opt} -O2 {planted} -o t.bc && {cc} -w t.bc -o t && ./t",
@@ -132,7 +133,7 @@ class Catching:
         if any("/libgc.so" in path for p in leaking if p for path in p.libraries.values()):
             self._space.emit(Remark(_COLLECTED))
         stamped = (s for one in taken for b in one.binaries for s in b.contents.stamps.objects)
-        if not self.ways or any(stamp.facts for stamp in stamped):
+        if not (self.ways and self._wrapper.target.plugin.path) or any(s.facts for s in stamped):
             return None
         lack = f"no program ran with a module that was caught at {', '.join(sorted(self.ways))}"
         for each in (each for each in ran.values() if not _way_of(each)):

@@ -21,7 +21,7 @@ from sanmatrix.kinds.command.runners.base import Ran, only
 from sanmatrix.run.launch import Observation, Trace
 from sanmatrix.workspace import Workspace
 
-OF_A_SOURCE = "source"
+OF_A_SOURCE, ON_STDOUT = "source", "tap"
 
 
 def _stem(path: str) -> str:
@@ -123,7 +123,7 @@ def tests(
             sources[key] = files.relative(rarest, ran.call.root)
     text = files.read_text(ran.streams[0])
     if len(re.findall(r"(?m)^1\.\.\d+\s*$", text)) == 1:
-        found = list(tap.read(text, "results", "stdout"))
+        found = list(tap.read(text, ON_STDOUT, "stdout"))
     else:
         names = dict.fromkeys(sources.values())
         found = [Test(runner=OF_A_SOURCE, name=name, result=Result.PASSED) for name in names]
@@ -137,4 +137,8 @@ def tests(
                 return name
         return None
 
-    return found, owner
+    # Such a runner compares output, and so fails a test that even a known finding has stopped.
+    stopped = {owner(each) for each in ran.seen.sightings if each.fatal}
+    crashed = (t for t in found if t.result is Result.FAILED and t.name in stopped)
+    ended = {test.name: replace(test, result=Result.CRASH) for test in crashed}
+    return [ended.get(test.name, test) for test in found], owner

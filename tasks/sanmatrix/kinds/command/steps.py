@@ -165,7 +165,8 @@ class Steps:
             unaccounted=results.unaccounted,
             announced=None if any_ran else runners.tests_run(ran.lines()),
             wrote_results=bool(written),
-            is_a_runner=any(runner.is_step(ran.call) for runner in runners.RUNNERS.values()),
+            is_a_runner=any(runner.is_step(ran.call) for runner in runners.RUNNERS.values())
+            or any(test.runner == origins.ON_STDOUT for test in tests),
             sharing=[each.name for each in runners.RUNNERS.values() if not each.isolates],
             sanitizer=run.target.sanitizer.name,
             kinds=self._executor.kinds(run.target.sanitizer.tools),
