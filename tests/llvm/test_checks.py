@@ -279,7 +279,7 @@ define i32 @main() { %%p = call ptr @malloc(i64 4)  call void @%s(ptr %%p)  ret 
 
 @pytest.mark.own_controls
 @pytest.mark.parametrize("opt", ["O0", "O2"])
-def test_without_the_plugin_there_is_a_gap_and_the_same_fingerprint(project, monkeypatch, opt):
+def test_without_the_plugin_there_is_a_gap_and_the_broader_fingerprint(project, monkeypatch, opt):
     project.write("t/a.ll", OVERFLOWS % ("internal", "put", "put"))
     project.programs(sanitizer="asan+ubsan", opt=opt)
     (placed,) = project.run().cases[0].findings
@@ -292,9 +292,8 @@ def test_without_the_plugin_there_is_a_gap_and_the_same_fingerprint(project, mon
     monkeypatch.setitem(parts.PARTS, "ir-plugin", unbuilt)
     monkeypatch.setattr(parts, "_headers", lacks)
     record = project.run()
-    assert [(f.line, f.fingerprint) for f in record.cases[0].findings] == [
-        (None, placed.fingerprint)
-    ]
+    # Without a line, nothing tells one instruction of the function from another.
+    assert [(f.line, f.fingerprint) for f in record.cases[0].findings] == [(None, placed.broader)]
     assert "needs our plugin to check LLVM IR: no headers" in gaps(record)["unchecked-code"]
 
 

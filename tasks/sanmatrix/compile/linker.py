@@ -75,6 +75,7 @@ class Linker:
         self._env = env
         self._own = flags.for_language(own_flags, "link")
         self._elf_lld = target.platform.system == "linux" and target.uses_lld
+        # The shared runtime refuses to start behind a library that the user preloads.
         self._before = [*target.link_flags, *([] if preloaded else self._shared_asan())]
         self._plans: dict[tuple[str, ...], list[str] | None] = {}
         self._lock = threading.Lock()
