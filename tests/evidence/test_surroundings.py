@@ -68,3 +68,46 @@ def test_a_program_that_fails_before_it_writes_its_results_is_a_gap(project):
     step = ["sh", "-c", "{dir}/bad; {dir}/t && printf '1..1\\nok\\n' >{dir}/t.tap"]
     project.command("$CC t.c -o {dir}/t; $CC bad.c -o {dir}/bad", 'results = "{dir}/t.tap"', [step])
     assert messages(project.run()).startswith("bad in step-1: it exited with a code of failure")
+
+
+def test_a_plain_library_of_the_project_that_a_test_opens_is_a_gap(project, tools):
+    project.write("plug.c", "void put(char *to) { to[4] = 1; }")
+    argv = [tools.llvm.tool("clang"), "-shared", "plug.c", "-o", "plug.so"]
+    subprocess.run(argv, cwd=project.root, check=True)
+    project.write("t/a.c", '#include <dlfcn.h>\nint main(void) { return !dlopen("./plug.so", 1); }')
+    project.programs('cwd = "."')
+    assert messages(project.run()).startswith("plug.so: built without ASan")
+
+
+def test_a_plain_runtime_that_a_compiler_links_by_itself_is_a_gap(project, tools):
+    project.write("rt/put.c", "void put(char *to) { to[4] = 1; }")
+    subprocess.run([tools.llvm.tool("clang"), "-c", "rt/put.c"], cwd=project.root, check=True)
+    project.write("rt/get.c", "int get(char *from) { return *from; }")
+    project.write("t/a.x", CLEAN)
+    project.programs("""
+        [compilers.x]
+        suffixes = ".x"
+        emits = "executable"
+        audit = "main"
+        build = [["{clang}", "-g", "-fsanitize=address", "put.o", "rt/get.c", "-xc", "{src}", "-o", "{out}"]]
+    """)
+    assert messages(project.run()) == "rt/put.c: x links it, and it has no checks of ASan"
+
+
+def test_a_crash_behind_a_compilers_driver_is_no_rejection(project):
+    project.write(
+        "driver",
+        """\
+        #!/bin/sh
+        sh -c 'grep -q deep "$0" && kill -SEGV $$; ! grep -q fail "$0"' "$1" 2>/dev/null ||
+          { echo "$1: error: cannot compile" >&2; exit 1; }
+        echo 'define i32 @main() { ret i32 0 }' >"$2"
+        """,
+    )
+    project.write("t/deep.x", "# sanmatrix: compile-fail\ndeep")
+    project.write("t/sound.x", "")
+    project.write("t/wrong.x", "# sanmatrix: compile-fail\n")
+    project.programs(
+        '[compilers.x]\nsuffixes = ".x"\nemits = "llvm-ir"\nbuild = [["./driver", "{src}", "{out}"]]'
+    )
+    assert [each.status for each in project.run().cases] == ["build-error", "passed", "passed"]

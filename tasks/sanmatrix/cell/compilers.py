@@ -10,12 +10,14 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.cases import diagnostics
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
 from sanmatrix.compile.build import BuildError
+from sanmatrix.compile.contents import ContentsReader
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.errors import ToolError
 from sanmatrix.facts import Frame
@@ -82,16 +84,18 @@ class Executable:
         in_main = origin is Origin.UNKNOWN and caught_in.function == "main"
         return in_main or origin is Origin.GENERATED
 
-    def checked_functions(self, tool: Tool) -> list[Unit]:
-        """Return a unit for each function that calls the tool's checks."""
-        find, checks = self.llvm.tool, frozenset({tool.name})
+    def sites(self, tool: Tool) -> list[tuple[str, Frame]]:
+        """Return the name and the place of each function that calls the tool's checks."""
+        find = self.llvm.tool
         sites = audit.check_sites(find("llvm-nm"), find("llvm-objdump"), self.path, tool)
         addresses = [hex(address) for _, address in sites]
         places = symbols.locate(find("llvm-symbolizer"), str(self.path), addresses)
-        outermost = ((frames or [Frame()])[-1] for frames in places)
+        return [(name, (at or [Frame()])[-1]) for (name, _), at in zip(sites, places, strict=True)]
+
+    def checked_functions(self, tool: Tool) -> list[Unit]:
+        checks = frozenset({tool.name})
         return [
-            Unit(name=name, origin=self.origin(frame, name), checks=checks)
-            for (name, _), frame in zip(sites, outermost, strict=True)
+            Unit(name=n, origin=self.origin(at, n), checks=checks) for n, at in self.sites(tool)
         ]
 
     def why_unchecked(self, tool: Tool) -> str:
@@ -155,6 +159,24 @@ class Audit:
         for program in sorted(runnable, key=lambda program: -program.source.path.stat().st_size):
             with contextlib.suppress(BuildError):
                 yield Executable(self.harness, self.compiler, program)
+
+    def unchecked_sources(self, programs: Sequence[Program]) -> Iterator[Unchecked]:
+        """Yield the project's C and C++ that the compiler links by itself without checks."""
+        harness, tool = self.harness, self.harness.target.sanitizer.instrumenting
+        if not (tool and (executable := next(self._executables(programs), None))):
+            return
+        linked, root = harness.front_ends.config.runtime, harness.space.root
+        reader = ContentsReader(harness.target, harness.space, linked.path if linked else None)
+        held = {*(reader.read(executable.path, "").unstamped or ())} - {executable.source.name}
+        own = [path for path in map(Path, files.walk(root, root)) if path.name in held]
+        own = [path for path in own if SUFFIXES.get(path.suffix) in ("c", "c++")]
+        sites = executable.sites(tool) if own else []
+        # A checked function with no debug information may be from any of them.
+        if all(executable.origin(at, name) is not Origin.UNKNOWN for name, at in sites):
+            checked = {Path(at.file or "").name for _, at in sites}
+            for path in (path for path in own if path.name not in checked):
+                what = f"{self.compiler.name} links it, and it has no checks of {tool.title}"
+                yield Unchecked(GapKind.UNCHECKED_CODE, what, files.relative(path, root))
 
     def _control(self, program: Program) -> Attempt:
         with contextlib.suppress(BuildError):

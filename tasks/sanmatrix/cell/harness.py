@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,6 @@ from sanmatrix.compile.runtime import Runtime
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.facts import Finding
-from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.frontends.base import FrontEnd, Product, Source
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.registry import FrontEnds
@@ -46,6 +45,7 @@ from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.matrix import Cell, axes, placeholders
 from sanmatrix.matrix.entries import Expect
 from sanmatrix.process import Finished
+from sanmatrix.run import compilations, samples
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.compilations import Compilation, SanitizedCompiler
 from sanmatrix.run.execute import ACCEPTING, Executor, accepting
@@ -87,18 +87,6 @@ class Program:
     @property
     def control(self) -> bool:
         return self.role is not Role.CASE
-
-
-def _ran_plain(seen: Observation) -> bool:
-    """A compiler that adds the checks itself may leave the sanitizer out of one program."""
-    return bool(seen.processes) and not any(each.sanitized for each in seen.processes)
-
-
-def _plain_children(seen: Observation, root: Path) -> Iterator[Unit]:
-    """The project's own programs that a test started, and that have no sanitizer."""
-    plain = {Path(each.program) for each in seen.processes if each.cwd and not each.sanitized}
-    for path in (each for each in plain if each.is_relative_to(root)):
-        yield Unit(name=files.relative(path, root), origin=Origin.SOURCE, tools=frozenset())
 
 
 def failure_of(error: BuildError, log: Path, root: Path) -> BuildFailure:
@@ -275,6 +263,14 @@ class Harness:
 
     def _attempt(self, program: Program, through: Compilation | None, kept: CaseFiles) -> Attempt:
         expected, source = program.expected, replace(program.source, through=through)
+        # With no text to expect, any orderly failure of its compiler would be a rejection.
+        if (
+            not through
+            and self.target.witness
+            and (expected.compile_fail == "" or program.transient)
+        ):
+            watched = functools.partial(compilations.watched, self.target.witness, self.space)
+            source = replace(source, through=watched)
         try:
             built: Product | BuildError = self.build(replace(program, source=source))
         except BuildError as error:
@@ -375,11 +371,9 @@ class Harness:
                 if program.control
                 else Inventory.of_run(program.id, seen)
             )
-            if self.target.sanitizer.instrumenting and _ran_plain(seen) and not program.control:
-                plain = Unit(name=program.id, origin=Origin.GENERATED, tools=frozenset())
-                ran = replace(ran, units=(plain,))
-            elif self.target.sanitizer.instrumenting and not program.control:
-                ran = replace(ran, units=tuple(_plain_children(seen, self.space.root)))
+            if (tool := self.target.sanitizer.instrumenting) and not program.control:
+                folders = self.space.root, self.target.tools.store.folder / "tools"
+                ran = replace(ran, units=samples.plain(seen, tool, program.id, *folders))
             inventory = total([inventory, ran])
             case = programs.of_run(program.id, seen, program.expected, self.excuses)
             times[like := (case.status, notes, *(each.identity for each in found))] += 1

@@ -98,6 +98,11 @@ def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequ
     for each in (each for each in harness.compilers.values() if each.samples):
         taken = list(each.samples.values())
         run.journal.add(own_build.attempt(each.build, taken, suffix=f"/{each.name}"))
+    for front_end in dict.fromkeys(p.front_end for p in programs):
+        if front_end.compiler and not front_end.generates_ir:
+            own = [p for p in programs if p.front_end is front_end and not harness.skip_reason(p)]
+            for gap in Audit(harness, front_end.compiler).unchecked_sources(own):
+                space.emit(gap)
     for stray in harness.expectations.strays(ids):
         space.emit(stray)
     for program in programs:

@@ -1,4 +1,4 @@
-"""Runs a compiler that has the cell's sanitizer itself."""
+"""Runs a compiler under observation: with the cell's sanitizer, or with the witness alone."""
 
 from __future__ import annotations
 
@@ -7,13 +7,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sanmatrix import process
 from sanmatrix.compile.build import BUILD_OUTPUT_LIMIT, BUILD_TIMEOUT
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.process import Finished
-from sanmatrix.run import samples
+from sanmatrix.run import samples, witness
 from sanmatrix.run.execute import ACCEPTING, Executor
 from sanmatrix.run.launch import Launch, Observation
 from sanmatrix.run.samples import Sample
+from sanmatrix.workspace import Workspace
+
+
+def watched(
+    library: Path, space: Workspace, argv: Sequence[str], env: Mapping[str, str]
+) -> Finished:
+    """Run a compiler. If it fails after one of its processes crashed, return that crash."""
+    folder = space.new_scratch()
+    ours = witness.install(library, folder)
+    env = {**env, "LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {ours}".strip()}
+    done = process.run(
+        argv, cwd=space.root, env=env, timeout=BUILD_TIMEOUT, output_limit=BUILD_OUTPUT_LIMIT
+    )
+    codes = [each.code for each in witness.read(folder) if each.crash and each.code]
+    shutil.rmtree(folder)
+    return replace(done, code=codes[0]) if codes and done.code else done
 
 
 class SanitizedCompiler:

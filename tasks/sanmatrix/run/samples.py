@@ -21,6 +21,7 @@ from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.process import schedule
 from sanmatrix.run.launch import Launch, Observation
 from sanmatrix.sanitizers import audit
+from sanmatrix.sanitizers.table import Tool
 
 # Where CMake, Autoconf, Meson and the cc crate try the compiler out. That is no code of a project.
 PROBE = re.compile(
@@ -158,6 +159,25 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
             and not (each.sanitized if each.program in kept else os.path.exists(each.program))
         ),
         logged=launch.logs.is_dir() and any(launch.logs.iterdir()),
+    )
+
+
+def plain(seen: Observation, tool: Tool, case: str, root: Path, ours: Path) -> tuple[Unit, ...]:
+    """Return what a program that sanmatrix built ran of the project without the tool.
+
+    That is the program itself, or else the programs and libraries that it used from `root`.
+    `ours` is the tools' cache, which may lie there too.
+    """
+    if seen.processes and not any(each.sanitized for each in seen.processes):
+        return (Unit(name=case, origin=Origin.GENERATED, tools=frozenset()),)
+    used = {each.program for each in seen.processes if each.cwd and not each.sanitized}
+    used.update(name for each in seen.processes for name in each.libraries.values())
+    own = {Path(name).resolve() for name in used if name.startswith(f"{root}/")}
+    return tuple(
+        Unit(name=files.relative(path, root), origin=Origin.SOURCE, tools=frozenset())
+        for path in sorted(own)
+        if path.is_relative_to(root) and not path.is_relative_to(ours)
+        if not (audit.links(path, tool) or stamps.is_tagged(path))
     )
 
 

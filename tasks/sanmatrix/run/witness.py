@@ -38,10 +38,10 @@ def install(
     library: Path,
     folder: Path,
     *,
-    copies: bool,
-    echo: bool,
-    aborts: bool,
-    links: Mapping[str, str | Path | None],
+    copies: bool = False,
+    echo: bool = False,
+    aborts: bool = False,
+    links: Mapping[str, str | Path | None] | None = None,
 ) -> Path:
     """Make `folder` one that the witness writes to, and return what to preload for that."""
     for name, wanted in (("notes", True), ("echo", echo), ("aborts", aborts)):
@@ -49,7 +49,7 @@ def install(
             (folder / name).write_bytes(b"")
     for name in ("marks", *["copies"] * copies):
         files.fresh_folder(folder / name)
-    for name, target in {library.name: library, **links}.items():
+    for name, target in {library.name: library, **(links or {})}.items():
         if target and not (folder / name).is_symlink():
             (folder / name).symlink_to(target)
     return folder / library.name
