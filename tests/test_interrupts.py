@@ -71,3 +71,14 @@ def test_an_interrupt_keeps_finished_cases_and_leaves_no_child(project, number, 
 def test_sigkill_leaves_no_child_and_a_record_that_says_running(project):
     (record,) = interrupt(project, signal.SIGKILL, opt=["O0"])
     assert record.status.value == "running"
+
+
+def test_an_interrupt_shows_the_reports_that_a_running_step_has_written(project):
+    project.write("t.c", "int main(int count, char **words) { return count + 0x7fffffff; }")
+    steps = [["sh", "-c", "{dir}/t; touch reported; sleep 600"]]
+    project.command("$CC t.c -o {dir}/t", steps=steps, sanitizer="ubsan")
+    with project.start("run", "t", module="sanmatrix") as run:
+        wait_for(lambda: run.poll() is not None or (project.root / "reported").exists())
+        run.send_signal(signal.SIGINT)
+        assert "before the interrupt: signed-integer-overflow at t.c:1" in run.stdout.read()
+    assert project.record().status == "error"

@@ -275,3 +275,33 @@ def test_ci_gives_each_platform_its_setup_and_every_checkout_its_submodules(proj
     output = project.root / "output"
     play("plan", "Ask for submodules", project.root, {}, GITHUB_OUTPUT=str(output))
     assert output.read_text() == "submodules=recursive\n"
+
+
+@pytest.mark.parametrize(
+    ("requirement", "absent"), [("./vendor/sanmatrix", True), ("./here", False), (URL, False)]
+)
+def test_a_submodule_that_holds_sanmatrix_is_checked_out_before_the_install(
+    project, requirement, absent
+):
+    (project.root / "vendor/sanmatrix").mkdir(parents=True)
+    project.write("here/pyproject.toml", "")
+    output, name = project.write("output", ""), "Look for sanmatrix in the checkout"
+    env = {"SANMATRIX_REQUIREMENT": requirement, "GITHUB_OUTPUT": str(output)}
+    assert play("plan", name, project.root, {}, **env).returncode == 0
+    assert output.read_text() == "absent=true\n" * absent
+    for job in ("plan", "ready", "cell", "report"):
+        steps = [each.get("name") for each in JOBS[job]["steps"]]
+        assert steps.index("Check out the submodule that holds it") < steps.index(
+            "Install sanmatrix"
+        )
+
+
+def test_homebrew_comes_after_the_jobs_own_tools(project):
+    context, env = {"matrix.session": "", "matrix.args": ""}, project.write("env", "")
+    play("cell", "Put Homebrew last on PATH", project.root, context, GITHUB_ENV=str(env))
+    assert env.read_text().endswith(f"{os.environ['PATH']}:/home/linuxbrew/.linuxbrew/bin\n")
+
+
+def test_a_pull_request_uploads_its_findings_in_a_category_that_the_base_branch_has():
+    category = step("report", "Upload the findings")["with"]["category"]
+    assert "github.event_name == 'pull_request' && 'nightly' ||" in category

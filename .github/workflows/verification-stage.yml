@@ -43,6 +43,17 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+      - name: Look for sanmatrix in the checkout
+        id: source
+        run: |
+          path=$SANMATRIX_REQUIREMENT
+          [[ $path == *://* || -f $path || -f $path/pyproject.toml ]] || echo absent=true >> "$GITHUB_OUTPUT"
+      - name: Check out the submodule that holds it
+        if: steps.source.outputs.absent == 'true'
+        uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+          submodules: recursive
       - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
@@ -86,6 +97,17 @@ jobs:
         with:
           persist-credentials: false
           submodules: ${{ matrix.submodules }}
+      - name: Look for sanmatrix in the checkout
+        id: source
+        run: |
+          path=$SANMATRIX_REQUIREMENT
+          [[ $path == *://* || -f $path || -f $path/pyproject.toml ]] || echo absent=true >> "$GITHUB_OUTPUT"
+      - name: Check out the submodule that holds it
+        if: steps.source.outputs.absent == 'true'
+        uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+          submodules: recursive
       - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
@@ -96,9 +118,10 @@ jobs:
         env:
           SETUP: ${{ matrix.setup }}
         run: bash -ex -c "$SETUP"
-      - name: Put Homebrew on PATH
+      # GITHUB_PATH would put Homebrew's compilers and Python ahead of the job's own.
+      - name: Put Homebrew last on PATH
         if: matrix.kind == 'alive2' && runner.os == 'Linux'
-        run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"
+        run: echo "PATH=$PATH:/home/linuxbrew/.linuxbrew/bin" >> "$GITHUB_ENV"
       # Each large tool has an entry of its own. A release trusts nothing that another run has left.
       - name: Restore cache 1
         id: cache0

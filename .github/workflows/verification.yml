@@ -57,6 +57,17 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+      - name: Look for sanmatrix in the checkout
+        id: source
+        run: |
+          path=$SANMATRIX_REQUIREMENT
+          [[ $path == *://* || -f $path || -f $path/pyproject.toml ]] || echo absent=true >> "$GITHUB_OUTPUT"
+      - name: Check out the submodule that holds it
+        if: steps.source.outputs.absent == 'true'
+        uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+          submodules: recursive
       - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
@@ -151,6 +162,17 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+      - name: Look for sanmatrix in the checkout
+        id: source
+        run: |
+          path=$SANMATRIX_REQUIREMENT
+          [[ $path == *://* || -f $path || -f $path/pyproject.toml ]] || echo absent=true >> "$GITHUB_OUTPUT"
+      - name: Check out the submodule that holds it
+        if: steps.source.outputs.absent == 'true'
+        uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+          submodules: recursive
       - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
@@ -188,8 +210,9 @@ jobs:
         uses: github/codeql-action/upload-sarif@v4
         with:
           sarif_file: ${{ needs.plan.outputs.output }}/report/findings.sarif
-          # Events run different cells, so one must not close the alerts of another.
-          category: sanmatrix-${{ needs.plan.outputs.event }}
+          # Events run different cells, so one must not close the alerts of another. A pull request
+          # closes none, and is compared with the base branch's run of the same category.
+          category: sanmatrix-${{ github.event_name == 'pull_request' && 'nightly' || needs.plan.outputs.event }}
       # A job that broke on a second attempt may have left the first attempt's record.
       - name: Fail if a job failed
         if: contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled')

@@ -19,6 +19,13 @@ class Remark(Note):
 
 
 @dataclass(frozen=True)
+class Uncaught(Remark):
+    """A suite hands IR to LLVM in these ways, which `intercept` does not name."""
+
+    ways: frozenset[str]
+
+
+@dataclass(frozen=True)
 class Progress:
     """A long step, such as a download, has come `done` of `total` far."""
 

@@ -169,13 +169,13 @@ def test_run_exits_1_for_a_finding(bare):
     assert statuses(bare.record()) == {"t/a.c": "finding"}
 
 
-def test_a_makefile_without_tests_gets_its_build_and_says_what_is_missing(bare, capsys):
+def test_a_makefile_without_tests_gets_its_build_and_is_refused_before_that_runs(bare, capsys):
     bare.write("makefile", "CC = gcc\na: a.o\n")
     bare.write("a.c", CLEAN)
     assert init(bare).intercept
     assert "This is a guess." in capsys.readouterr().out
     record = bare.run("sanitize-asan+ubsan-O0")
-    assert (record.status, (bare.root / "a").exists()) == ("error", True)
+    assert (record.status, (bare.root / "a").exists()) == ("error", False)
     assert "the command that runs its tests is missing" in why(record)
 
 
@@ -245,3 +245,35 @@ def test_an_existing_matrix_asks_no_build_system(bare, capsys):
     bare.programs()
     assert cli.main(["init"]) == 0
     assert "Configuring" not in capsys.readouterr().out
+
+
+def test_a_project_that_starts_threads_gets_a_tsan_cell(bare):
+    bare.write("Makefile", MAKE)
+    bare.write("a.c", "void start(void) { pthread_create(); }")
+    init(bare)
+    assert {cell.sanitizer for cell in load(bare.root / "matrix.toml").cells} == {
+        "asan+ubsan",
+        "tsan",
+    }
+
+
+def test_a_compiler_gets_the_script_that_runs_its_tests_and_its_tools_are_caught(bare, tools):
+    bare.write("README.md", "A compiler on LLVM.")
+    bare.write("Makefile", "all test:\n\tsh -c 'true builds the compiler'\n")
+    bare.write("t/a.toy", "define i32 @main() {\n%p = alloca i8\nstore i64 0, ptr %p\nret i32 0\n}")
+    llc = tools.llvm.tool("llc")
+    bare.write("run-tests.sh", f"#!/bin/sh -e\n{llc} -filetype=obj t/a.toy -o a.o; cc a.o; ./a.out")
+    settings = init(bare)
+    assert (settings.steps[0][-1], settings.intercept[-1]) == ("./run-tests.sh", "llc")
+    assert statuses(bare.run("sanitize-irsan-O0")) == {"step-1": "finding"}
+
+
+def test_a_collector_that_scans_the_stack_gets_its_option_at_once(bare):
+    bare.use("scans-the-stack")
+    assert init(bare).options == {"detect_stack_use_after_return": "0"}
+
+
+def test_a_guess_that_does_not_work_says_what_went_wrong(bare, capsys):
+    bare.write("test.sh", "exit 0")
+    init(bare)
+    assert "In a trial it ran no checked test: no program with ASan" in capsys.readouterr().out

@@ -44,3 +44,5 @@ def test_real_shards_merge_and_the_gate_goes_red_when_one_is_deleted(project):
     shutil.rmtree(project.root / "build" / "results" / last.label)
     done = project.cli("report", "--plan", "plan.json")
     assert (done.returncode, "shard 2/2 has no record" in done.stdout) == (1, True)
+    # An upload of it would close the alerts of the shard that did not run.
+    assert [p.name for p in project.root.glob("build/report/*.sarif")] == ["incomplete.sarif"]

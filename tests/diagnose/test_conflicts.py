@@ -166,3 +166,11 @@ def test_repeat_says_how_often_each_test_failed(project):
     assert record.status == "failed"
     assert case(record, "step-1::flaky").message.endswith("(1 of 3 runs)")
     assert case(record, "step-1::sound").message == "3 of 3 runs"
+
+
+def test_a_leak_that_only_the_fake_stack_causes_is_told_and_a_true_one_is_not(project):
+    project.use("scans-the-stack").programs(include="*.c")
+    project.write("leak.c", "void *malloc(unsigned long); int main(void) { return !malloc(8); }")
+    said = hints(project.run())
+    assert "detect_stack_use_after_return = 0 } makes it pass" in said["collector.c"]
+    assert said["leak.c"] == ""

@@ -111,3 +111,17 @@ def test_a_crash_behind_a_compilers_driver_is_no_rejection(project):
         '[compilers.x]\nsuffixes = ".x"\nemits = "llvm-ir"\nbuild = [["./driver", "{src}", "{out}"]]'
     )
     assert [each.status for each in project.run().cases] == ["build-error", "passed", "passed"]
+
+
+THREAD = """#include <pthread.h>
+static void *idle(void *none) { return none; }
+int main(void) { pthread_t t; return pthread_create(&t, 0, idle, 0) || pthread_join(t, 0); }"""
+
+
+def test_threads_are_a_gap_unless_the_task_has_a_tsan_cell(project):
+    project.write("t/alone.c", CLEAN)
+    project.write("t/threads.c", THREAD)
+    project.programs()
+    assert messages(project.run()) == "t/threads.c: it starts threads, and races were not checked"
+    project.programs(sanitizer=["asan", "tsan"], opt="O0")
+    assert not project.run("t-asan-O0").gaps

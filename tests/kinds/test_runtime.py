@@ -203,3 +203,15 @@ def test_a_member_from_ir_without_the_attribute_is_named_unless_the_wrapper_buil
     )
     (gap,) = archive.run().not_checked
     assert gap.startswith("put.o: no checks of ASan")
+
+
+@pytest.mark.parametrize("layout", ["true", slow("false")])
+def test_a_crate_is_rebuilt_for_a_variable_in_either_layout_of_cargos_folders(
+    crate, monkeypatch, layout
+):
+    crate.write("rt/.cargo/config.toml", f"[unstable]\nbuild-dir-new-layout = {layout}\n")
+    index = 'option_env!("GITHUB_SHA").is_some() as usize'
+    crate.write("rt/src/lib.rs", PEEK.replace("%d", index))
+    assert crate.run().status == "passed"
+    monkeypatch.setenv("GITHUB_SHA", "1")
+    assert statuses(crate.run()) == {"t/a.c": "finding"}

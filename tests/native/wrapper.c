@@ -4,11 +4,19 @@
 #define main wrapper_main
 #include "wrapper/main.c"
 #undef main
+#include "wrapper/modules.c"
 #include "wrapper/plan.c"
+#include "wrapper/remembering.c"
 #include "wrapper/stamping.c"
+#include "wrapper/tools.c"
 #include "wrapper/words.c"
 
 static const char *const SELF = "/proc/self/exe";
+
+/* The wrapper's folder is the test's own. */
+const char *find_self(void) { return "clang"; }
+struct words section(char letter) { return (void)letter, (struct words){0}; }
+const char *only_word(char letter) { return (void)letter, "."; }
 
 static struct words split(const char *text) {
   struct words words = {0};
@@ -90,6 +98,34 @@ static void the_rival_is_the_sanitizer_that_is_not_ours(void) {
   assert(are(plan.rivals, "thread|memory|"));
 }
 
+/* This program plays the driver again. It compiles its last word, and counts its calls. */
+static int play_a_compilation(const char *source) {
+  FILE *calls = fopen("calls", "a");
+  if (!calls) return 1;
+  (void)fputc('x', calls);
+  const char *language = strstr(source, ".ll") ? "ir" : "c";
+  (void)fprintf(stderr, " \"clang\" -cc1 -emit-obj -x %s %s\n", language, source);
+  return fclose(calls);
+}
+
+static struct plan kept_plan_of(const char *words) {
+  return plan_for(split(joined(joined(SELF, " "), words)), split("address"));
+}
+
+static void the_driver_is_asked_once_for_each_shape_of_command(void) {
+  assert(mkdir("plans", 0777) == 0);
+  assert(are(kept_plan_of("-c -o a.o a.c").sources, "a.c|"));
+  struct plan plan = kept_plan_of("-c -o b.o b.c");
+  assert(are(plan.sources, "b.c|") && plan.makes_code && !plan.modules.count);
+  assert(same(take_text("calls"), "x"));
+  assert(are(kept_plan_of("-c -o b.o b.ll").modules, "b.ll|"));
+  assert(are(kept_plan_of("-c -o c.o c.ll").modules, "c.ll|"));
+  kept_plan_of("-S -o b.o b.c");
+  kept_plan_of("--config=x -c b.c");
+  kept_plan_of("--config=x -c b.c");
+  assert(same(take_text("calls"), "xxxx"));
+}
+
 static void an_order_holds_its_words(void) {
   assert(same(take_text(open_order(".", split("-O2 'a b'"))), "-O2|a b|"));
 }
@@ -120,6 +156,7 @@ static void a_response_file_that_names_itself_ends(void) {
 
 int main(int count, char **given) {
   if (count == 3 && same(given[1], "-###")) return fputs(given[2], stderr) < 0;
+  if (count > 3) return play_a_compilation(given[count - 1]);
   /* The wrapper lives for a moment, and frees nothing. */
   __lsan_disable();
   words_are_split_as_in_a_response_file();
@@ -128,6 +165,7 @@ int main(int count, char **given) {
   a_command_line_is_edited();
   the_plan_follows_the_drivers_jobs();
   the_rival_is_the_sanitizer_that_is_not_ours();
+  the_driver_is_asked_once_for_each_shape_of_command();
   an_order_holds_its_words();
   a_cache_sees_an_edit_of_a_source_or_a_header();
   a_response_file_that_names_itself_ends();

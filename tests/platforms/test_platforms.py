@@ -309,3 +309,33 @@ def test_doctor_names_that_hang_with_its_cure(project, monkeypatch, capsys):
         )
     said = capsys.readouterr().out
     assert 'on macOS 26.4 and later. Set tools.llvm.version = "22".' in said
+
+
+CATCHES = """\
+target triple = "x86_64-pc-windows-msvc"
+declare void @throws()
+declare void @uses(ptr)
+declare i32 @__CxxFrameHandler3(...)
+define void @f() sanitize_address personality ptr @__CxxFrameHandler3 {
+  %object = alloca ptr
+  invoke void @throws() to label %end unwind label %choose
+choose:
+  %switch = catchswitch within none [label %catch] unwind to caller
+catch:
+  %pad = catchpad within %switch [ptr null, i32 8, ptr %object]
+  call void @uses(ptr %object) ["funclet"(token %pad)]
+  catchret from %pad to label %end
+end:
+  ret void
+}
+"""
+
+
+def test_windows_is_warned_of_exactly_the_asan_that_moves_the_object_of_a_catch(project, tools):
+    argv = [tools.llvm.tool("opt"), "-passes=asan", "-S", project.write("a.ll", CATCHES)]
+    moved = "i32 8, ptr %object]" not in process.run(argv, timeout=60).text
+    faults = {
+        name: PLATFORMS[name].known_fault(SANITIZERS["asan"], tools.llvm.major)
+        for name in PLATFORMS
+    }
+    assert [name for name in faults if faults[name]] == ["windows-x86_64"] * moved

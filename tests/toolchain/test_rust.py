@@ -64,3 +64,14 @@ def test_the_provisioned_rust_takes_nightly_flags_and_shares_clangs_llvm(tools):
     done = process.run(argv, env={**os.environ, **tools.rust.env}, timeout=60)
     assert 'sanitize="address"' in done.text
     assert tools.rust.llvm.startswith(f"{tools.llvm.major}.")
+
+
+@pytest.mark.slow
+def test_the_standard_library_is_found_in_cargos_new_layout_of_folders(tools, tmp_path):
+    store = Toolbox(Pins(), lambda event: None).store
+    store.folder = tmp_path
+    env = {**os.environ, **tools.rust.env, "CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT": "true"}
+    sysroot = rust.sysroot(store, tools.rust, tools.rust.host, None, env)
+    (tmp_path / "a.rs").write_text("fn main() {}")
+    argv = [tools.rust.rustc, "--sysroot", sysroot, "a.rs"]
+    assert process.run(argv, cwd=tmp_path, env=env, timeout=300).ok

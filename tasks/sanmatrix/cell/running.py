@@ -77,6 +77,9 @@ class CellRun(Generic[Keys, Options]):
 
     def provision(self, needed: Tools) -> None:
         """Install what the cell and its other side need, before any of its time counts."""
+        target = self.target
+        if fault := target.platform.known_fault(target.sanitizer, target.tools.llvm.major):
+            self.space.emit(Remark(fault))
         self._install(needed)
         if other := self.cell.other_side:
             self.at(other)._install(needed)

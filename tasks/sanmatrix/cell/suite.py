@@ -18,11 +18,13 @@ from sanmatrix.compile import instrumented
 from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import ConfigError, UnsupportedError
 from sanmatrix.facts.gaps import GapKind
+from sanmatrix.judge import requests
 from sanmatrix.judge.attempts import Attempt, BuildAttempt, Measurement, Obstructed
 from sanmatrix.judge.cell import SOURCES
 from sanmatrix.judge.expected import Terms
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.run import coverage
+from sanmatrix.sanitizers.table import RACES
 
 
 def program_ids(run: AnyRun, harness: Harness) -> list[str]:
@@ -123,9 +125,9 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
     journal.add(heaps.attempt(run))
     inventory, executor = journal.inventory, harness.executor
     given = list(map(str, executor.suppressions.values()))
-    journal.expect(
-        terms=Terms(target.sanitizer, target.opt, executor.options, executor.rules, given)
-    )
+    races = not requests.unreportable(RACES, run.matrix.siblings(run.cell))
+    terms = Terms(target.sanitizer, target.opt, executor.options, executor.rules, given, races)
+    journal.expect(terms=terms)
     files.write_json(run.space.results / "inventory.json", inventory.as_json(), indent=None)
     if not target.coverage:
         return

@@ -92,7 +92,10 @@ def _write_matrix(path: Path) -> None:
     host = PLATFORMS.get(host_name())
     sanitizer = "asan" if host and host.gap(SANITIZERS[task.sanitizer]) else task.sanitizer
     template = string.Template(_MATRIX.read_text("utf-8"))
-    text = template.substitute(sanitizer=sanitizer, task=(guess and f"# {guess}") + task.toml)
+    races = survey.starts_threads(path.parent) and not (host and host.gap(SANITIZERS["tsan"]))
+    text = template.substitute(
+        sanitizer='", "'.join([sanitizer, *["tsan"] * races]), task=task.text
+    )
     if not _create(path, text):
         raise UsageError(f"{path} was made meanwhile, and is kept.")
     print(f"Found {task.found}.\nWrote {path}.\n{guess}".strip())

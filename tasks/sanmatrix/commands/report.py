@@ -19,8 +19,9 @@ from sanmatrix.sanitizers.platforms import host_name
 from sanmatrix.stored import ownership, reading
 from sanmatrix.stored.plan import load_plan
 
-_NAMES = ("junit.xml", "findings.sarif", "summary.md", "index.html")
-_LCOV = "coverage.lcov"
+# Code scanning closes each alert that an upload lacks, so a workflow must not find a partial file.
+_SARIF = {True: "findings.sarif", False: "incomplete.sarif"}
+_NAMES = ("junit.xml", *_SARIF.values(), "summary.md", "index.html", "coverage.lcov")
 _LISTED = 20
 
 
@@ -97,19 +98,18 @@ def main(call: Invocation) -> None:
     options, folder = _options(call), call.matrix.folders.output / "report"
     try:
         # If this call breaks off, an earlier green report must not pass for its result.
-        for path in [ownership.claim(folder / n, call.matrix.root) for n in (_LCOV, *_NAMES)]:
+        for path in [ownership.claim(folder / n, call.matrix.root) for n in _NAMES]:
             path.unlink(missing_ok=True)
         overview = _overview(call, options)
-        reports = (
-            junit.render(overview),
-            sarif.render(overview, call.matrix.path.name),
-            markdown.render(overview),
-            html.render(overview),
-        )
-        for name, content in zip(_NAMES, reports, strict=True):
+        reports = {
+            "junit.xml": junit.render(overview),
+            _SARIF[overview.verdict.covers_its_plan]: sarif.render(overview, call.matrix.path.name),
+            "summary.md": markdown.render(overview),
+            "index.html": html.render(overview),
+            **({"coverage.lcov": lcov.render(overview.coverage)} if overview.coverage else {}),
+        }
+        for name, content in reports.items():
             files.write_atomic(files.marked(folder) / name, content)
-        if overview.coverage:
-            files.write_atomic(folder / _LCOV, lcov.render(overview.coverage))
         _say(overview, files.relative(folder / "index.html", call.cwd))
         if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             _append_summary(overview, Path(step_summary))

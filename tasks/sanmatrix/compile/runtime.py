@@ -22,6 +22,7 @@ from sanmatrix.events import Note
 from sanmatrix.matrix import Cell, placeholders
 from sanmatrix.matrix.settings import RuntimeSettings
 from sanmatrix.sanitizers import audit
+from sanmatrix.toolchain.rust import artifacts, cargo_messages
 from sanmatrix.workspace import Workspace
 
 _CXX_SYMBOLS = ("Znw", "Zna", "Zdl", "ZSt", "ZNSt", "ZNKSt", "ZTV", "gxx_personality")
@@ -185,17 +186,17 @@ def _run_cargo(
         *arguments,
         *("--", "--print=native-static-libs"),
     )
-    messages = [json.loads(line) for line in done.stdout.splitlines() if line.startswith(b"{")]
-    made = [name for message in messages for name in message.get("filenames", ())]
-    archives = [Path(name) for name in made if name.endswith((".a", ".lib"))]
+    messages = cargo_messages(done.stdout)
+    archives = [path for path in artifacts(messages) if path.suffix in (".a", ".lib")]
     if not archives:
         raise BuildError("Cargo made no static library", build.log)
     build.read_depfile(archives[-1].with_suffix(".d"))
-    for path in (
-        *archives[-1].parent.glob("deps/*.d"),
-        *archives[-1].parent.glob("build/*/output"),
-    ):
-        build.variables.update(VARIABLE_READ.findall(files.read_text(path)))
+    # No message names the variables that rustc and the build scripts read. Cargo's records do.
+    records = Path(metadata.get("build_directory", metadata["target_directory"]), triple)
+    for path in (path for name in ("*.d", "output", "stdout") for path in records.rglob(name)):
+        build.variables.update(
+            VARIABLE_READ.findall(files.read_text(path)) if path.is_file() else ()
+        )
     workspace = Path(metadata["workspace_root"])
     build.depend_on([workspace / "Cargo.toml", *(package["manifest_path"] for package in local)])
     scripted = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from sanmatrix.events import Note
 from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import Execution
 from sanmatrix.judge.verdict import Case, Status
+from sanmatrix.sanitizers.table import LEAK
 
 SECONDS = 30
 
@@ -23,14 +25,21 @@ class Option:
     # What it means if the option changes the result.
     meaning: str
 
+    @property
+    def setting(self) -> str:
+        return f"options = {{ {self.name} = {self.value} }}"
 
+
+FAKE_STACK = Option(
+    "detect_stack_use_after_return",
+    "0",
+    "ASan moves locals off the stack, which misleads a conservative collector or a library "
+    "that copies stacks",
+)
+# What such a collector causes when it misses a local.
+OF_A_LOST_ROOT = {LEAK, "heap-use-after-free"}
 OPTIONS = (
-    Option(
-        "detect_stack_use_after_return",
-        "0",
-        "ASan moves locals off the stack, which misleads a conservative collector or a library "
-        "that copies stacks",
-    ),
+    FAKE_STACK,
     Option("handle_segv", "2", "the program's own handler hid the fault"),
     Option(
         "fast_unwind_on_malloc",
@@ -61,29 +70,36 @@ def _new(case: Case) -> list[Finding]:
     return [each for each in case.findings if not each.known and each.kind != case.expected]
 
 
+def _placed(case: Case) -> set[str]:
+    """The kinds of its new findings that say where they are."""
+    return {each.kind for each in _new(case) if each.file or each.compiler}
+
+
 def _is_unexplained(case: Case) -> bool:
     quick = case.status not in (Status.TIMEOUT, Status.MISSED) and case.seconds < SECONDS / 3
-    placed = any(each.file or each.compiler for each in _new(case))
-    return case.is_red and isinstance(case.facts, Execution) and quick and not placed
+    doubtful = _placed(case) <= OF_A_LOST_ROOT
+    return case.is_red and isinstance(case.facts, Execution) and quick and doubtful
 
 
 def _hints(run: AnyRun, case: Case, again: Again) -> Iterator[str]:
-    # It may have failed for what it was compared with, or by chance.
-    if not ((same := again.with_options(case, {})) and same.is_red):
-        return
-    for option in OPTIONS:
+    @functools.cache
+    def repeats() -> bool:
+        """It may have failed for what it was compared with, or by chance."""
+        return bool((same := again.with_options(case, {})) and same.is_red)
+
+    placed = _placed(case)
+    for option in [FAKE_STACK] if placed else OPTIONS if repeats() else ():
         concerns = any(option.name in tool.conflicts for tool in run.target.sanitizer.tools)
         if option.name in run.settings.options or not concerns:
             continue
         other = again.with_options(case, {option.name: option.value}) or case
-        setting = f"options = {{ {option.name} = {option.value} }}"
-        if not other.is_red:
-            yield f"{setting} makes it pass: {option.meaning}"
+        if not other.is_red and repeats():
+            yield f"{option.setting} makes it pass: {option.meaning}"
             return
-        for finding in (each for each in _new(other) if each.file):
-            yield f"{setting} shows {finding.kind} at {finding.place}: {option.meaning}"
+        for finding in (each for each in _new(other) if each.file and not placed):
+            yield f"{option.setting} shows {finding.kind} at {finding.place}: {option.meaning}"
             return
-    if again.unsanitized and not case.findings:
+    if again.unsanitized and not case.findings and repeats():
         plain = again.unsanitized(case)
         if plain and plain.is_red:
             yield "it fails without the sanitizer too"
@@ -105,12 +121,12 @@ def explain(run: AnyRun, again: Again | None, cases: Sequence[Case]) -> None:
             causes.setdefault(cause, []).append(case)
     with process.time_limit(SECONDS) as expired:
         for first, *_ in causes.values():
-            if again is None:
+            if not _placed(first) and again:
+                run.space.emit(Note(f"trying {first.id} with other options"))
+            elif not _placed(first):
                 run.journal.explain(first.id, hints=(_ONLY_ONCE,))
-                continue
-            run.space.emit(Note(f"trying {first.id} with other options"))
             try:
-                hints = tuple(_hints(run, first, again))
+                hints = tuple(_hints(run, first, again)) if again else ()
             except StoppedError:
                 raise
             except SanmatrixError:

@@ -11,6 +11,7 @@ class GapKind(str, Enum):
     UNCHECKED_PROMISE = "unchecked-promise"
     OWN_ALLOCATOR = "own-allocator"
     NO_LEAK_CHECK = "no-leak-check"
+    NO_RACE_CHECK = "no-race-check"
     WEAKENED = "weakened"
     NOT_OPTIMISED = "not-optimised"
     SUPPRESSED = "suppressed"
@@ -42,6 +43,7 @@ CURES = {
         "End by returning from main or by exit, with leak detection on. If a test kills the "
         "process on purpose, `allow` this gap."
     ),
+    GapKind.NO_RACE_CHECK: 'Add "tsan" to the sanitizers of the task.',
     GapKind.WEAKENED: "Leave the flag, attribute, annotation or option out of sanitized builds.",
     GapKind.NOT_OPTIMISED: "Pass {opt} on, and emit IR without optnone.",
     GapKind.SUPPRESSED: "Mend the bug and remove the rule, or accept it more narrowly in `known`.",

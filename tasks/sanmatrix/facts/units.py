@@ -105,6 +105,7 @@ class Process:
     fault: int = 0
     in_handler: bool = False
     checked_leaks: bool = False
+    threaded: bool = False
     # If it replaces malloc, the file that does.
     own_malloc: str = ""
     # The sanitizer options from its own hooks, and those from its environment.

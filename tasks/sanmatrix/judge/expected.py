@@ -21,6 +21,8 @@ class Terms:
     suppressions: Mapping[str, str]
     # The files in which its processes were given those.
     suppression_files: Sequence[str] = ()
+    # Whether some cell of the task looks for races.
+    races: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

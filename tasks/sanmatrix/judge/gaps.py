@@ -112,6 +112,8 @@ def _of_one(
     else:
         what = "it took no preloaded library, as when it is linked statically or is setuid"
         yield GapKind.UNWATCHED, what, unnoted
+    if process.threaded and not terms.races:
+        yield GapKind.NO_RACE_CHECK, "it starts threads, and races were not checked", Level.SAID
     if process.log == "":
         yield GapKind.WEAKENED, "it sends its reports to a stream, where they may be lost", lost
     yield from _set_by_itself(process, terms)

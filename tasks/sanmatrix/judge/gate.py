@@ -10,7 +10,7 @@ from sanmatrix.errors import plural, some
 from sanmatrix.facts import CellId, Shard
 from sanmatrix.facts.extras import Pipeline
 from sanmatrix.judge.shards import Merged, merge
-from sanmatrix.judge.verdict import CellStatus, Record
+from sanmatrix.judge.verdict import CellStatus, Record, Status
 
 _DIRTY = "-dirty"
 
@@ -57,6 +57,14 @@ class Verdict:
     @property
     def is_red(self) -> bool:
         return bool(self.faults or self.red_cells)
+
+    @property
+    def covers_its_plan(self) -> bool:
+        """Whether each planned cell ran all its cases, so that a bug which it lacks is gone."""
+        red = [cell for cell in self.red_cells if cell.planned]
+        unbuilt = any(c.fails and c.status is Status.BUILD_ERROR for e in red for c in e.cases)
+        ran = (cell.state is CellStatus.FAILED and cell.only_its_cases_fail for cell in red)
+        return all(ran) and not unbuilt
 
     @property
     def word(self) -> str:

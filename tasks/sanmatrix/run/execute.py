@@ -12,7 +12,8 @@ from pathlib import Path
 
 from sanmatrix import files, globs, process
 from sanmatrix.compile.target import Target
-from sanmatrix.errors import abridged, some
+from sanmatrix.errors import StoppedError, abridged, some
+from sanmatrix.events import Remark
 from sanmatrix.facts import Finding, Frame
 from sanmatrix.facts.gaps import GapKind
 from sanmatrix.facts.units import Process
@@ -156,7 +157,11 @@ class Executor:
 
     def _execute(self, launch: Launch) -> Observation:
         launch.logs.mkdir(exist_ok=True)
-        done, spoke_for = self._run(launch)
+        try:
+            done, spoke_for = self._run(launch)
+        except (KeyboardInterrupt, StoppedError):
+            self._show_unjudged(launch)
+            raise
         processes = witness.read(launch.scratch)
         by_pid = {each.pid: each for each in processes if each.witnessed}
         unnoted = None
@@ -229,6 +234,14 @@ class Executor:
                 self._cell.settings.pass_over,
             ),
         )
+
+    def _show_unjudged(self, launch: Launch) -> None:
+        """Show the reports that a case had written when it was interrupted."""
+        written = logs.of_llvm(launch, ())[0].reports if launch.snapshots else ()
+        found = (findings.to_finding(each, self._space.root, set()) for each in written)
+        for each in findings.distinct(() if launch.planted else found):
+            report = abridged(each.report.splitlines(), first=25, last=1)
+            self._space.emit(Remark(f"before the interrupt: {each.kind} at {each.place}\n{report}"))
 
     def _complete(self, processes: Sequence[Process], launch: Launch, done: Finished) -> None:
         """Add what only the outside knows of each process."""

@@ -43,7 +43,7 @@ def read(
     launch: Launch, done: Finished, processes: Sequence[Process], sanitizer: Sanitizer
 ) -> Parsed:
     """The options of `launch` must be all that the sanitizers were given."""
-    parsed, aborts = _of_llvm(launch, processes)
+    parsed, aborts = of_llvm(launch, processes)
     if wrapper := WRAPPERS.get(name := sanitizer.name):
         logs = list(filter(os.path.getsize, sorted(launch.logs.glob(wrapper.logs))))
         for log in logs:
@@ -72,8 +72,8 @@ def read(
     return parsed
 
 
-def _of_llvm(launch: Launch, processes: Sequence[Process]) -> tuple[Parsed, list[Report]]:
-    """What their logs hold, and apart from that the checks of Rust's that aborted."""
+def of_llvm(launch: Launch, processes: Sequence[Process]) -> tuple[Parsed, list[Report]]:
+    """Return what the logs of LLVM's sanitizers hold, and the checks of Rust that aborted."""
     parsed, aborts = Parsed(), []
     if not launch.logs.is_dir():
         parsed.failures.append("the program removed the folder for the sanitizer's logs")

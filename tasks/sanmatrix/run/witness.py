@@ -19,6 +19,7 @@ from sanmatrix.facts.units import Process
 Extents = Callable[[str], Mapping[str, tuple[int, int]]]
 # The notes that say one thing, and the field that each sets.
 _FLAGS = {"end": "ended", "died": "died", "confined": "confined", "leak-check": "checked_leaks"}
+_FLAGS |= {"threads": "threaded"}
 
 
 def place(process: Process, frame: Frame, extents: Extents) -> Frame:

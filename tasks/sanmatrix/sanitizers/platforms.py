@@ -54,6 +54,16 @@ class Platform:
             (t.absent[self.system] for t in sanitizer.tools if self.system in t.absent), None
         )
 
+    def known_fault(self, sanitizer: Sanitizer, llvm_major: int) -> str | None:
+        """The cause and the cure, if some correct programs are known to crash here."""
+        if not (self.system == "windows" and sanitizer.having(Trait.ADDRESSES) and llvm_major < 22):
+            return None
+        # ASan moved the variable of a `catch` into its own frame, where the runtime cannot fill it.
+        return (
+            f"LLVM {llvm_major}'s ASan on Windows crashes C++ that uses the object of a `catch`. "
+            'For such code, set tools.llvm.version = "22".'
+        )
+
     def known_hang(self, sanitizer: Sanitizer, llvm_major: int) -> str | None:
         """The cause and the cure, if every program is known to hang at its start on this host."""
         release = tuple(map(int, re.findall(r"\d+", _python_platform.mac_ver()[0])))

@@ -21,7 +21,7 @@ _SIGNATURES = {
     "export": rb'"alive2_commit"',
     "archive": rb"\A!<(arch|thin)>\n",
     "junit.xml": rb'<testsuites name="sanmatrix"',
-    "findings.sarif": rb'"name": "sanmatrix"',
+    **dict.fromkeys(("findings.sarif", "incomplete.sarif"), rb'"name": "sanmatrix"'),
     "summary.md": rb"\A## sanmatrix: ",
     "index.html": rb"<title>sanmatrix: ",
 }

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sanmatrix import files, process
 from sanmatrix.errors import ToolError
@@ -138,6 +140,16 @@ def provision(pin: RustPin, store: Store) -> RustToolchain:
     )
 
 
+def cargo_messages(printed: bytes) -> list[Any]:
+    """Return the JSON messages on Cargo's stdout."""
+    return [json.loads(line) for line in printed.splitlines() if line.startswith(b"{")]
+
+
+def artifacts(said: list[Any]) -> list[Path]:
+    """Return the files that Cargo says it made. Its folders differ between releases."""
+    return [Path(name) for message in said for name in message.get("filenames", ())]
+
+
 def sysroot(
     store: Store, rust: RustToolchain, target: str, sanitizer: str | None, env: Mapping[str, str]
 ) -> Path:
@@ -159,6 +171,7 @@ def sysroot(
         settings["CARGO_ENCODED_RUSTFLAGS"] = "\x1f".join(flags)
         settings["CARGO_TARGET_DIR"] = settings["CARGO_BUILD_BUILD_DIR"] = str(work / "target")
         argv = [str(rust.cargo), "build", "--release", "--target", target]
+        argv += ["--message-format=json-render-diagnostics"]
         argv += ["-Zbuild-std=std,panic_abort,panic_unwind,proc_macro,test"]
         done = process.run(argv, cwd=work, env={**env, **settings}, timeout=3600)
         if not done.ok:
@@ -168,7 +181,7 @@ def sysroot(
                 f"unchecked.\n{done.tail(8)}"
             )
         libraries = files.fresh_folder(folder / "lib" / "rustlib" / target / "lib")
-        for path in (work / "target" / target / "release" / "deps").iterdir():
+        for path in artifacts(cargo_messages(done.stdout)):
             if path.suffix in (".rlib", ".rmeta") and "sanmatrix_std" not in path.name:
                 path.rename(libraries / path.name)
         shutil.rmtree(work)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,17 +17,21 @@ from sanmatrix.commands.starters import (
     make,
     meson,
     python,
+    script,
     survey,
+    trial,
 )
 from sanmatrix.commands.starters.scratch import Scratch
 from sanmatrix.commands.starters.task import Proposal
 
 # Those that are asked, the best first.
-_ASKED = (cmake, meson, autotools, make)
+_ASKED = (cmake, meson, autotools)
+_MOST_TRIALS = 5
+_LLVM = re.compile(r"(?i)\b(llvm|llc|lli)\b")
 
 
 def _proposals(copy: Scratch) -> Iterator[Proposal | None]:
-    """Yield each build system's proposal lazily, since asking a build system takes time."""
+    """Yield each build system's proposals lazily, since asking a build system takes time."""
     root = copy.root
     yield from (cargo.propose(root), python.propose(root))
     folders = sorted(each.name for each in root.iterdir() if each.is_dir())
@@ -35,18 +40,33 @@ def _proposals(copy: Scratch) -> Iterator[Proposal | None]:
         for system in _ASKED:
             if any((root / source / name).is_file() for name in system.FILES):
                 yield system.propose(copy, source)
+        if any((root / source / name).is_file() for name in make.FILES):
+            yield from make.propose(copy, source)
         yield lit.propose(copy) if source == "." else None
+    yield from script.propose(root)
 
 
 def best_for(root: Path) -> Proposal:
-    """Choose a proposal: one with tests before one without, and a sure one before a guess."""
+    """Choose a sure proposal, or else the first that runs checked tests when it is tried.
+
+    No build system knows whether its tests call LLVM, so a project that mentions it is tried too.
+    """
     found: list[Proposal] = []
+    is_a_compiler = any(_LLVM.search(survey.read(path)) for path in root.glob("[!.]*"))
     temporary = tempfile.TemporaryDirectory(prefix="sanmatrix-", ignore_cleanup_errors=True)
     with temporary as folder, process.supervised():
         copy = Scratch(root.resolve(), Path(folder).resolve())
         for task in filter(None, _proposals(copy)):
-            if task.has_tests and not task.guess:
+            if task.has_tests and not (task.guess or is_a_compiler):
                 return task
             found.append(task)
-    best = min(found, key=lambda task: (not task.has_tests, not task.answered), default=None)
-    return best or loose.propose(root)
+        found.append(loose.propose(root, any_main=not found))
+        likely = [task for task in found if task.has_tests and task.answered]
+        likely.sort(key=lambda task: bool(task.guess))
+        for task in likely[:_MOST_TRIALS]:
+            if copy.left > 0:
+                found[found.index(task)], works = result = trial.tried(copy, task)
+                if works:
+                    return result[0]
+    # Loose programs that do not work are a worse start than any build system.
+    return min(found[:-1] or found, key=lambda task: (not task.has_tests, not task.answered))

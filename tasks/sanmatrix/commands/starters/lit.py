@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from sanmatrix.commands.starters import make, survey
 from sanmatrix.commands.starters.scratch import Scratch
-from sanmatrix.commands.starters.task import INTERCEPT, Proposal, commands, folder
+from sanmatrix.commands.starters.task import COMPILERS, Proposal, commands, folder
 
 
 def propose(scratch: Scratch) -> Proposal | None:
@@ -15,7 +17,8 @@ def propose(scratch: Scratch) -> Proposal | None:
     folders = sorted({folder(path.parent) for path in configs})
     steps = [["lit", "-v", "-j{jobs}", *folders]]
     if any((root / name).is_file() for name in make.FILES):
-        return commands("a lit suite", [make.BUILD], steps, make.WHY, INTERCEPT)
+        return replace(commands("a lit suite", [make.BUILD], steps, make.WHY), intercept=COMPILERS)
     takes_ours = any("CC" in text for text in configs.values())
     guess = "If the tests run a tool that must be built first, fill in `setup`."
-    return commands("a lit suite", [], steps, more=INTERCEPT, guess="" if takes_ours else guess)
+    task = commands("a lit suite", [], steps, guess="" if takes_ours else guess)
+    return replace(task, intercept=COMPILERS)

@@ -71,16 +71,18 @@ def _patterns(root: Path, paths: Sequence[PurePosixPath]) -> list[str]:
     return patterns
 
 
-def propose(root: Path) -> Proposal:
+def propose(root: Path, *, any_main: bool) -> Proposal:
+    """With `any_main`, all programs count if none is named like a test."""
     code = survey.texts_named(root, f"(?s).*({'|'.join(map(re.escape, [*SUFFIXES, *HEADERS]))})")
     texts = {path: text for path, text in code.items() if text}
     mains = [path for path, text in texts.items() if _has_main(path, text)]
-    programs = [path for path in mains if survey.TEST.search(str(path))] or mains
+    programs = [path for path in mains if survey.TEST.search(str(path))] or mains * any_main
     if not programs:
         return Proposal(
             found="no build system and no program with a `main`",
             toml=f'{_PROGRAMS}include = ["tests/*.c"]\n',
             guess="Edit `include` in matrix.toml so that it names your test programs.",
+            has_tests=False,
         )
     includes = list(_includes(texts))
     not_library = {*mains, *(path for path, _ in includes)}

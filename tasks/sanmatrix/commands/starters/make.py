@@ -6,14 +6,15 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix.commands.starters import survey
 from sanmatrix.commands.starters.scratch import NoAnswerError, Scratch
 from sanmatrix.commands.starters.task import (
-    INTERCEPT,
+    COMPILERS,
     NO_TESTS,
+    Lines,
     Proposal,
     commands,
     folder,
@@ -109,7 +110,8 @@ def _outdate_what_is_built(copy: Path) -> None:
                     os.utime(path, (1, 1))
 
 
-def propose(scratch: Scratch, source: str) -> Proposal:
+def propose(scratch: Scratch, source: str) -> Iterator[Proposal]:
+    """Yield a task for each target that may run the tests, the likeliest first."""
     where = scratch.copy / source
     build = [*BUILD, *(["-C", folder(source)] if source != "." else [])]
     try:
@@ -119,32 +121,28 @@ def propose(scratch: Scratch, source: str) -> Proposal:
         goals = [*(name for name in _USUAL if name in own), "", *sorted({*named} - {*_USUAL})[:20]]
         dry = {goal: dry_run(scratch, where, *filter(None, [goal])) for goal in goals}
     except NoAnswerError as error:
-        return unasked(commands("a makefile", [], [[*build, "check"]], WHY, INTERCEPT), error)
-
-    def tests_of(goal: str) -> list[str]:
-        made = dry[goal].programs
-        return [name for name in made if survey.looks_like_a_test(f"{source}/{goal}/{name}")]
+        usual = commands("a makefile", [], [[*build, "check"]], WHY)
+        yield unasked(replace(usual, intercept=COMPILERS), error)
+        return
 
     def make(goal: str) -> list[str]:
         return [*build, *([word(goal)] if goal else [])]
 
-    running = [goal for goal in goals if dry[goal].runs and (goal or dry[goal].programs)]
-    building = [goal for goal in goals if tests_of(goal)]
-    setup, guess = [], ""
-    if running:
-        goal, steps = running[0], [make(running[0])]
+    def task(goal: str, setup: Lines, steps: Lines, guess: str) -> Proposal:
+        found = f"a makefile with a `{goal}` target" if goal else "a makefile"
+        named = dry[goal].names_a_compiler or dry[""].names_a_compiler
+        return replace(commands(found, setup, steps, WHY, guess=guess), intercept=COMPILERS * named)
+
+    for goal in (goal for goal in goals if dry[goal].runs and (goal or dry[goal].programs)):
+        which = f"The target `{goal}`" if goal else "The default target"
+        guess = f"{which} runs something, which may be the tests: check `steps`."
         # A target that builds nothing may rely on the default one.
         setup = [] if dry[goal].programs else [build]
-        if goal not in _USUAL:
-            which = f"The target `{goal}`" if goal else "The default target"
-            guess = f"{which} runs something, which may be the tests: check `steps`."
-    elif building:
-        goal, setup = building[0], [make(building[0])]
-        inside = ["sh", "-c", 'cd "$0" && exec "$1"', folder(source)] if source != "." else []
-        steps = [[*inside, word(os.path.join(".", name))] for name in tests_of(goal)]
-        guess = "No target runs tests. `steps` runs the programs that are named like tests."
-    else:
-        goal, setup, steps, guess = "", [build], [], f"No target runs tests. {NO_TESTS}"
-    found = f"a makefile with a `{goal}` target" if goal else "a makefile"
-    more = INTERCEPT if dry[goal].names_a_compiler or dry[""].names_a_compiler else ""
-    return commands(found, setup, steps, WHY, more, guess)
+        yield task(goal, setup, [make(goal)], "" if goal in _USUAL else guess)
+    inside = ["sh", "-c", 'cd "$0" && exec "$1"', folder(source)] if source != "." else []
+    for goal in goals:
+        tests = (n for n in dry[goal].programs if survey.looks_like_a_test(f"{source}/{goal}/{n}"))
+        if steps := [[*inside, word(os.path.join(".", name))] for name in tests]:
+            guess = "No target runs tests. `steps` runs the programs that are named like tests."
+            yield task(goal, [make(goal)], steps, guess)
+    yield task("", [build], [], f"No target runs tests. {NO_TESTS}")

@@ -61,9 +61,13 @@ class Scratch:
         compilers = {"CC": str(llvm.tool("clang")), "CXX": str(llvm.tool("clang++"))}
         return {**environment.inherit(os.environ)[0], **compilers, "LC_ALL": "C"}
 
+    @property
+    def left(self) -> float:
+        """The seconds that `init` may still take."""
+        return self._end - time.monotonic()
+
     def attempt(self, *argv: str | Path, cwd: Path | None = None) -> Finished:
-        left = self._end - time.monotonic()
-        if left <= 0:
+        if self.left <= 0:
             raise NoAnswerError(f"the build system gave no answer in {_SECONDS} s")
         if os.sep not in str(argv[0]) and not shutil.which(argv[0]):
             raise NoAnswerError(f"{argv[0]} is not installed")
@@ -72,7 +76,7 @@ class Scratch:
                 argv,
                 cwd=cwd or self.copy,
                 env=self._env,
-                timeout=left,
+                timeout=self.left,
                 output_limit=1 << 28,
             )
         except ToolError as error:

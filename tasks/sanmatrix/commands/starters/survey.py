@@ -12,6 +12,9 @@ from sanmatrix import files
 _NOT_THE_PROJECT = re.compile(r"\..*|build|target|node_modules|CMakeFiles|site-packages|venv")
 TEST = re.compile(r"(?<![a-z])(unit)?(test(s|suite|ing)?|specs?|checks?)(?![a-z])|(^|/)t/", re.I)
 ASIDE = re.compile(r"(^|/)(examples?|samples?|demos?|bench\w*|fuzz\w*|docs?|tools)/", re.I)
+_THREADS = re.compile(
+    r"\b(pthread_create|thrd_create|std::(j?thread|async)|thread::(spawn|scope))\b|pragma\s+omp"
+)
 
 Texts = Mapping[PurePosixPath, str]
 
@@ -32,6 +35,11 @@ def texts_named(root: Path, pattern: str) -> Texts:
         wanted = (name for name in names if name[0] != "." and re.fullmatch(pattern, name))
         found += [PurePosixPath(Path(folder, name).relative_to(root).as_posix()) for name in wanted]
     return {path: read(root / path) for path in sorted(found)}
+
+
+def starts_threads(root: Path) -> bool:
+    code = texts_named(root, r"(?s).*\.(c|cc|cpp|cxx|h|hpp|rs)")
+    return any(_THREADS.search(text) for path, text in code.items() if not ASIDE.search(str(path)))
 
 
 def looks_like_a_test(path: str) -> bool:

@@ -16,10 +16,8 @@ _COMMAND = """\
 # `steps` starts fails the cell, even if the tests pass.
 kind = "command"
 """
-INTERCEPT = """\
-# The project names its own compiler, so the cell's is put first on PATH under these names.
-intercept = ["gcc", "cc", "clang"]
-"""
+_INTERCEPT = "# The project calls these tools by name, and the cell's own take their place.\n"
+COMPILERS = ("gcc", "cc", "clang")
 NO_TESTS = "The test command is missing: fill in `steps`."
 
 
@@ -32,6 +30,14 @@ class Proposal:
     guess: str = ""
     has_tests: bool = True
     answered: bool = True
+    intercept: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """All of its table."""
+        guess = f"# This is a guess. {self.guess}\n" * bool(self.guess)
+        intercept = (_INTERCEPT + array("intercept", self.intercept)) * bool(self.intercept)
+        return guess + self.toml + intercept
 
 
 def unasked(usual: Proposal, why: Exception) -> Proposal:

@@ -152,6 +152,7 @@ class Wrapper:
         self.begin()
         if built is None:
             return
+        (self.folder / "plans").mkdir()
         words = (letter + str(word) for letter, some in self.config.items() for word in some)
         (self.folder / "config").write_bytes(b"".join(os.fsencode(w) + b"\0" for w in words))
         names = {*self.intercept, *filter(None, map(_CXX_NAMES.get, self.intercept))}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.compile.wrapper.install import CATCHING, LLVM_WAY, Wrapper
-from sanmatrix.events import Remark
+from sanmatrix.events import Remark, Uncaught
 from sanmatrix.facts.gaps import GapKind
 from sanmatrix.facts.units import Process
 from sanmatrix.kinds.command.spec import PlantedCommand
@@ -123,12 +123,21 @@ class Catching:
             command = "sh", "-c", placeholders.literal(script)
             yield f"control/{way}", PlantedCommand(command, "heap-use-after-free")
 
+    def keep_modules(self) -> None:
+        """Leave the suite's modules beside the record, as they were before they got any check."""
+        ours = {path.read_bytes() for path in files.PACKAGE.glob("frontends/planted/*.ll")}
+        for path in self._wrapper.folder.glob("ir/*/*.ll"):
+            if path.read_bytes() not in ours:
+                name = f"{path.stem}-{path.parent.name[:8]}.ll"
+                files.copy_atomic(path, self._space.results / "caught" / name)
+
     def lack(self, taken: Sequence[Sample]) -> str | None:
         """Say why no module that was caught has run, and print the ways that are not caught."""
         ran = _from_the_suite(self._wrapper, taken)
         if missed := {*filter(None, map(_way_of, ran.values()))} - self.ways:
             names = '", "'.join(dict.fromkeys([*self._wrapper.intercept, "cc", *sorted(missed)]))
-            self._space.emit(Remark(f'To check the IR that LLVM gets: intercept = ["{names}"]'))
+            text = f'To check the IR that LLVM gets: intercept = ["{names}"]'
+            self._space.emit(Uncaught(text, frozenset(missed)))
         leaking = (s.process for one in taken for s in one.seen.sightings if s.finding.kind == LEAK)
         if any("/libgc.so" in path for p in leaking if p for path in p.libraries.values()):
             self._space.emit(Remark(_COLLECTED))

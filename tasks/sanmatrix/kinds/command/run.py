@@ -12,7 +12,7 @@ from sanmatrix.cell import controls, own_build, selection, suite
 from sanmatrix.cell.journal import Work
 from sanmatrix.diagnose import conflicts
 from sanmatrix.diagnose.conflicts import Again
-from sanmatrix.errors import ConfigError, EvidenceError, ToolError, UnsupportedError
+from sanmatrix.errors import EvidenceError, ToolError, UnsupportedError
 from sanmatrix.facts.units import Unit
 from sanmatrix.judge.attempts import Attempt, Measurement, Obstructed, ProgramAttempt, Role
 from sanmatrix.judge.inventory import Inventory
@@ -113,7 +113,7 @@ def run(run: Run) -> None:
     journal, request = run.journal, run.request
     commands = {f"step-{number}": each for number, each in enumerate(run.settings.steps, 1)}
     narrowing = None
-    if request.narrowed and commands:
+    if request.narrowed:
         narrowing = Narrowing(request, list(selection.earlier(run.space, run.cell.name)))
         commands = {name: each for name, each in commands.items() if not narrowing.may_skip(name)}
         if not commands:
@@ -124,11 +124,6 @@ def run(run: Run) -> None:
         journal.add(broken)
         _explain(project, commands)
         return
-    if not commands:
-        raise ConfigError(
-            f"{run.cell.key('steps')}: the project builds, but the command that runs its tests is "
-            "missing. Fill it in."
-        )
     steps, start = Steps(project, narrowing), time.monotonic()
     journal.expect(cases=tuple(commands), budget=run.settings.budget)
     for name, command in commands.items():
@@ -139,6 +134,9 @@ def run(run: Run) -> None:
     journal.add(own_build.attempt(project.build, steps.samples, run.settings.audit))
     if lack := project.catching.lack(steps.samples):
         journal.add(Obstructed(id="evidence/ir", role=Role.CONTROL, why=lack))
+    tasks = run.matrix.tasks.values()
+    if any(getattr(each.settings, "modules_of", None) == run.cell.task for each in tasks):
+        project.catching.keep_modules()
     journal.run(list(_later_controls(project, journal.inventory.units)))
     suite.close(run, project.harness, project.build.wrapper.profiles)
     sound = not (request.narrowed or any(case.is_red for case in journal.cases))

@@ -98,6 +98,10 @@ class CommandKind(Kind):
     shared_options = ("shard", "only", "failed")
 
     def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
+        if not cell.settings_as(CommandSettings).steps:
+            raise ConfigError(
+                f"{cell.key('steps')}: the command that runs its tests is missing. Fill it in."
+            )
         cargo = cell.settings_as(CommandSettings).uses_rust(matrix.root)
         patterns = [each for each in cell.settings.controls if isinstance(each, str)]
         planted = globs.find(matrix.root, patterns, cell.key("controls"))

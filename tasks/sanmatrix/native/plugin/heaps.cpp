@@ -111,8 +111,12 @@ CallInst *callRuntime(IRBuilder<> &B, StringRef Name, Type *Result, ArrayRef<Val
   return Call;
 }
 
-// clang adds frame pointers only to what its own front end makes.
-void keepFrame(Function &F) { F.addFnAttr("frame-pointer", "all"); }
+// clang adds frame pointers only to what its own front end makes. Two conventions pass an argument
+// in that register.
+void keepFrame(Function &F) {
+  if (F.getCallingConv() != CallingConv::GHC && F.getCallingConv() != CallingConv::HiPE)
+    F.addFnAttr("frame-pointer", "all");
+}
 
 GlobalVariable *Roles::add(const Heap &Of, const Role &R, role Given, Function *Invoker,
                            bool Fits) {

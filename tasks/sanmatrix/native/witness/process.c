@@ -9,6 +9,7 @@
 
 enum { MOST_COPIES = 32, MOST_LINKS = 512 };
 
+WEAK extern char __libc_single_threaded;
 WEAK void __unionsan_init(void);
 WEAK void __sanitizer_print_stack_trace(void);
 WEAK void __sanitizer_set_death_callback(void (*callback)(void));
@@ -177,6 +178,7 @@ __attribute__((destructor)) static void at_end(void) {
   if (is_confined()) return;
   note_fault();
   note_libraries();
+  if (&__libc_single_threaded && !__libc_single_threaded) note_field("threads", "");
   /* A process that can open no file any more would die of the question. */
   if (note_field("end", "")) note_report_path();
   if (__sanitizer_set_report_path) __cxa_atexit(after_destructors, NULL, NULL);

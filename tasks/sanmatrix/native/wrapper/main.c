@@ -127,7 +127,7 @@ int main(int count, char **given) {
   struct words after = section('a');
   if (!has_run(words, section('t'))) push_all(&before, section('t'));
   push_all(&after, section('u'));
-  struct plan call = ask_driver(whole(clang, before, own, after), section('f'));
+  struct plan call = plan_for(whole(clang, before, own, after), section('f'));
   if (call.rivals.count) {
     own = words = without_sanitizers(words, call.rivals);
     call = ask_driver(whole(clang, before, own, after), section('f'));

@@ -136,7 +136,8 @@ static int has_foreign_target(struct bytes bytes, char *path) {
   return 0;
 }
 
-struct module take_module(const char *input, const char *tools, struct words options) {
+struct module take_module(const char *input, const char *tools, struct words options,
+                          int is_native) {
   struct bytes bytes = read_path(input);
   const char *slash = strrchr(input, '/');
   char *stem = joined("", slash ? slash + 1 : input);
@@ -152,7 +153,7 @@ struct module take_module(const char *input, const char *tools, struct words opt
   if (access(given, F_OK) &&
       (write_path(unfinished(given), bytes) || rename(unfinished(given), given)))
     fail(given);
-  if (access(native, F_OK) && has_foreign_target(bytes, given)) return module;
+  if (!is_native && access(native, F_OK) && has_foreign_target(bytes, given)) return module;
   (void)mkdir(native, 0777);
   module.readable = given;
   /* A newer LLVM reads all older bitcode, but not all older text. */

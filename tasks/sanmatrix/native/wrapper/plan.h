@@ -15,3 +15,5 @@ struct plan {
 
 /* `command` starts with clang, and `checks` are the cell's sanitizers. */
 struct plan ask_driver(struct words command, struct words checks);
+/* The same, but from an earlier answer if the command differs from that one only in its files. */
+struct plan plan_for(struct words command, struct words checks);

@@ -92,7 +92,8 @@ static _Noreturn void become_real(struct call call) {
 static struct module module_of(struct call call, struct words options) {
   if (takes_no_module(options)) become_real(call);
   const char *input = call.input < call.given.count ? call.given.each[call.input] : "-";
-  struct module module = take_module(input, call.tools, options);
+  struct module module =
+      take_module(input, call.tools, options, last_value(options, "mtriple") != NULL);
   if (module.readable) return module;
   if (strcmp(input, "-") == 0 && !freopen(module.given, "rb", stdin)) fail(module.given);
   become_real(call);
@@ -151,7 +152,7 @@ static void push_library(struct words *command, struct call call, char *name) {
   char *path = realpath(name, NULL);
   const char *dot = strrchr(name, '.');
   if (path && dot && has(WORDS(".ll", ".bc"), dot)) {
-    const char *readable = take_module(path, call.tools, call.given).readable;
+    const char *readable = take_module(path, call.tools, call.given, 0).readable;
     push(command, readable ? readable : path);
     return;
   }
@@ -202,7 +203,7 @@ static int build_library(struct words given) {
            WORDS(compiler(), "-w", "-shared", "-fPIC", "-march=native", "-Wl,-Bsymbolic", "-lm"));
   struct module module = {0};
   for (size_t at = 1; at < given.count; at++) {
-    module = take_module(given.each[at], NULL, given);
+    module = take_module(given.each[at], NULL, given, 0);
     if (!module.readable) return 1;
     push(&command, module.readable);
   }

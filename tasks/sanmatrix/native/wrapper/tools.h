@@ -20,8 +20,10 @@ struct module {
 void account(const char *kind, const char *text);
 char *file_in(const char *folder, const char *name);
 const char *digest_of(struct words words);
-/* `tools` is the folder of the project's LLVM, or NULL if the module is bitcode from there. */
-struct module take_module(const char *input, const char *tools, struct words options);
+/* `tools` is the folder of the project's LLVM, or NULL if the module is bitcode from there.
+ * `is_native` says that the options set this machine as its target. */
+struct module take_module(const char *input, const char *tools, struct words options,
+                          int is_native);
 int is_foreign(const char *target);
 /* Both account for a failure. `make` adds `-o` and the path, and does nothing if that exists. */
 int run(struct words command);
