@@ -66,7 +66,8 @@ def _key_rows():
         for name, key in kind.keys.items():
             title = key.schema.get("title") or titles.get(name)
             assert title, f"give the key `{name}` of {kind.name} a title"
-            rows[name, title, _default(kind.name, name)].append(kind.name)
+            default = _default(kind.name, name)
+            rows[name, f"{title[:-1]} ({default})." if default else title].append(kind.name)
     return sorted(rows.items(), key=lambda row: row[0][0])
 
 
@@ -75,17 +76,17 @@ def _is_shared(name):
 
 
 def shared_keys():
-    yield "Key", "Kinds", "Meaning", "Default"
-    for (name, title, default), kinds in _key_rows():
+    yield "Key", "Kinds", "Meaning"
+    for (name, title), kinds in _key_rows():
         if _is_shared(name):
-            yield f"`{name}`", _letters(kinds), title, default
+            yield f"`{name}`", _letters(kinds), title
 
 
 def own_keys(kind):
-    yield "Key", "Meaning", "Default"
-    for (name, title, default), kinds in _key_rows():
+    yield "Key", "Meaning"
+    for (name, title), kinds in _key_rows():
         if kinds == [kind] and not _is_shared(name):
-            yield f"`{name}`", title, default
+            yield f"`{name}`", title
 
 
 def schema_keys(definition):

@@ -4,6 +4,7 @@ They take turns, and each figure is the median over the rounds.
 """
 
 import argparse
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -30,6 +31,7 @@ def project(root, terminal):
     plain = wrapper_cost.environments(root, terminal)[1]
     (root / "CMakeLists.txt").write_text(wrapper_cost.CMAKE + TESTS)
     (root / "matrix.toml").unlink()
+    shutil.rmtree(root / "work.cc")
     init.main(root)
     return plain
 
@@ -62,7 +64,7 @@ def main():
         ]
     ours, theirs = map(statistics.median, zip(*times, strict=True))
     terminal.say(f"one test after one edit: {ours:.2f} s, against {theirs:.2f} s by hand")
-    terminal.say(f"that is {ours - theirs:.2f} s more, and the target is 3 s")
+    terminal.say(f"that is {ours - theirs:.2f} s more, and the target is 1.2 s")
 
 
 if __name__ == "__main__":

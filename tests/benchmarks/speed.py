@@ -226,9 +226,9 @@ def main():
         large, peak = ours(project(scratch / "large", 2000), cold=True)
         rows = [
             ["measure", "seconds", "ratio", "target", ""],
-            row("nothing built, against plain lit", t["cold"], t["lit"], 0.25),
-            row("the same, against lit with lld and shared ASan", t["cold"], t["tuned lit"], 0.7),
-            row("one file changed, against plain lit", t["rerun"], t["lit"], 0.08),
+            row("nothing built, against plain lit", t["cold"], t["lit"], 0.2),
+            row("the same, against lit with lld and shared ASan", t["cold"], t["tuned lit"], 0.6),
+            row("one file changed, against plain lit", t["rerun"], t["lit"], 0.07),
             row("the same with --changed", t["changed"], t["lit"], 0.05),
             row("a compiler edit, against nothing built", t["compiler edit"], t["compiler"], 0.5),
             row("front-end runs over three sanitizers", front_end_runs(scratch / "compiler"), 1, 1),
@@ -238,8 +238,8 @@ def main():
                 "the harness at 2,000 programs",
                 "",
                 f"{peak:.0f} MB",
-                "200 MB",
-                "met" if peak < 200 else "MISSED",
+                "100 MB",
+                "met" if peak <= 100 else "MISSED",
             ],
             row("nox -l, against an empty noxfile", t["list"], t["empty list"], 2.5),
         ]

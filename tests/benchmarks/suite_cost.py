@@ -33,7 +33,7 @@ def main():
             times.append((ours, rerun_cost.timed(root, plain, *by_hand)))
     ours, theirs = map(statistics.median, zip(*times, strict=True))
     terminal.say(f"a CMake suite: {ours:.2f} s, against {theirs:.2f} s by hand")
-    terminal.say(f"the target is 1.1 times that and 3 s: {1.1 * theirs + 3:.2f} s")
+    terminal.say(f"that is {ours / theirs:.2f} times as long, and the target is 1.2")
 
 
 if __name__ == "__main__":

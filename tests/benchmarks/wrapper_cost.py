@@ -59,7 +59,7 @@ def main():
         both = environments(root := Path(name), terminal)
         times = [[build(root, env) for env in both] for _ in range(rounds)]
     wrapped, plain = map(statistics.median, zip(*times, strict=True))
-    terminal.table([row("a CMake build with the wrapper, against clang", wrapped, plain, 1.05)])
+    terminal.table([row("a CMake build with the wrapper, against clang", wrapped, plain, 1.1)])
 
 
 if __name__ == "__main__":

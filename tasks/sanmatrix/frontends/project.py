@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import shlex
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ from pathlib import Path
 
 from sanmatrix.compile import contents, variables
 from sanmatrix.compile.build import Build
-from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.wrapper import install
@@ -47,7 +47,14 @@ class OwnBuild(FrontEnd):
         )
 
     def build(self, source: Source, linkage: Linkage) -> Product:
-        build = Build(self.space.new_scratch(), self.space.root, self.space.env | self.env)
+        """Only controls are built here, and a narrowed run may take those of an earlier run."""
+        config, make = self.config, functools.partial(self._make, source, linkage)
+        key = [self.identity, source.path, source.flags, config.linker.key(linkage)]
+        return Product.of(config.cache.build(key, self.space.env | self.env, make), linkage)
+
+    def _make(self, source: Source, linkage: Linkage, build: Build) -> Path:
+        build.by_lists = True
+        build.depend_on([source.path])
         program = build.folder / f"program{self.target.platform.executable_suffix}"
         # The task's `env` may give CC to a compiler of the project's own.
         in_cxx = SUFFIXES.get(source.path.suffix) == "c++"
@@ -59,7 +66,7 @@ class OwnBuild(FrontEnd):
         cxx = ["-fsanitize-link-c++-runtime", *self.target.platform.cxx_libraries] * linkage.cxx
         links = [*linkage.words, *cxx, *ldflags, *self.target.platform.link_flags]
         build.run([cc, *cflags, *source.flags, source.path, *links, "-o", program])
-        return Product.of(Built(path=program, log=build.log), linkage)
+        return program
 
     def command(self, words: Sequence[str]) -> Product:
         """The project builds by itself, and its units show once they have run."""

@@ -102,15 +102,21 @@ def end_of_runtime(binary: Member) -> int:
 
 
 def check_sites(
-    nm: Path, objdump: Path, binary: Path, tool: Tool, start: int = 0
+    nm: Path,
+    objdump: Path,
+    binary: Path,
+    tool: Tool,
+    span: range | None = None,
+    own: Member | None = None,
 ) -> list[tuple[str, int]]:
     """The name and address of each function that calls `tool`'s checks, the runtime's aside.
 
     A stripped binary that holds the runtime has none that can be told from the runtime's own.
+    `span` limits the addresses, and `own` are the binary's symbols if they have been read.
     """
     with binary.open("rb") as stream:
         elf = stream.read(4) == b"\x7fELF"
-    names = members(nm, binary)[0].functions
+    names = (own or members(nm, binary)[0]).functions
     if elf and not names and not members(nm, binary, dynamic=True)[0].uses(tool.checks):
         return []
     addresses = {address for name, address in names.items() if _is(tool.checks, name)}
@@ -142,7 +148,7 @@ def check_sites(
             if calls_check:
                 sites[current] = None
 
-    part = [f"--start-address={start}"] if start else []
+    part = [f"--start-address={span.start}", f"--stop-address={span.stop}"] if span else []
     _each_line([objdump, "--disassemble", "--no-show-raw-insn", *part, binary], take)
     return list(sites)
 

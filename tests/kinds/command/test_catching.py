@@ -67,6 +67,7 @@ def test_a_bug_that_the_optimiser_would_delete_is_found_in_its_test(project, lin
     (found,) = case(record, "step-1::t/bad.toy").findings
     assert found.file.endswith("t_bad.toy.ll")
     assert "store i8 1" in (project.root / found.file).read_text().splitlines()[found.line - 1]
+    assert "unchecked-code" not in {gap.kind for gap in record.gaps}
     ways = {f"control/{name[:3]}" for name in intercept if name != "cc"}
     assert ways <= {each.id for each in record.controls if each.status == "passed"}
 

@@ -14,10 +14,20 @@
 static const char *const STRIPPING[] = {"-s",         "-S",          "--strip-all", "--strip-debug",
                                         "-strip-all", "-strip-debug"};
 
+static int is_stamped(const char *path) {
+  size_t size = 0;
+  char *text = read_file(path, &size);
+  int found = text && strstr(text, only_word('m'));
+  free(text);
+  return found;
+}
+
 /* The plugin does not see assembly, so a symbol names each such file in the program. clang refuses
  * that option if the call compiles anything else, whose stamp then takes the name. */
 static void name_assembly(struct words *after, struct words *order, struct plan call) {
   for (size_t i = 0; i < call.assembly.count; i++) {
+    /* It is what the stand-in for `llc` made of a module. */
+    if (is_stamped(call.assembly.each[i])) continue;
     const char *path = realpath(call.assembly.each[i], NULL);
     char *name = joined("sanmatrix-assembled:", path && !strpbrk(path, "=,") ? path : "assembly");
     if (call.sources.count > call.assembly.count)
