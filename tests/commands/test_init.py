@@ -264,7 +264,7 @@ def test_a_compiler_gets_the_script_that_runs_its_tests_and_its_tools_are_caught
     llc = tools.llvm.tool("llc")
     bare.write("run-tests.sh", f"#!/bin/sh -e\n{llc} -filetype=obj t/a.toy -o a.o; cc a.o; ./a.out")
     settings = init(bare)
-    assert (settings.steps[0][-1], settings.intercept[-1]) == ("./run-tests.sh", "llc")
+    assert (settings.steps[0][-1], settings.intercept[-1]) == ("{root}/run-tests.sh", "llc")
     assert statuses(bare.run("sanitize-irsan-O0")) == {"step-1": "finding"}
 
 

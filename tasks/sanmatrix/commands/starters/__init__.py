@@ -43,7 +43,6 @@ def _proposals(copy: Scratch) -> Iterator[Proposal | None]:
         if any((root / source / name).is_file() for name in make.FILES):
             yield from make.propose(copy, source)
         yield lit.propose(copy) if source == "." else None
-    yield from script.propose(root)
 
 
 def best_for(root: Path) -> Proposal:
@@ -60,6 +59,7 @@ def best_for(root: Path) -> Proposal:
             if task.has_tests and not (task.guess or is_a_compiler):
                 return task
             found.append(task)
+        found += script.propose(root, next((task.setup for task in found if task.setup), ()))
         found.append(loose.propose(root, any_main=not found))
         likely = [task for task in found if task.has_tests and task.answered]
         likely.sort(key=lambda task: bool(task.guess))

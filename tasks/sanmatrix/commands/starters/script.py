@@ -6,25 +6,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix.commands.starters import make, survey
-from sanmatrix.commands.starters.task import COMPILERS, Proposal, commands, word
+from sanmatrix.commands.starters import survey
+from sanmatrix.commands.starters.task import COMPILERS, Lines, Proposal, commands, word
 
 _NAME = r"(?i)(run[-_]?)?(all[-_]?)?(tests?|specs?|checks?|run)([-_]?all)?(\.(sh|bash|py))?"
 
 
-def propose(root: Path) -> Iterator[Proposal]:
+def propose(root: Path, setup: Lines) -> Iterator[Proposal]:
+    """`setup` builds the project. If that builds into {dir}, a script may expect to start there."""
     scripts = survey.texts_named(root, _NAME)
-    setup = [make.BUILD] * any((root / name).is_file() for name in make.FILES)
+    starts = [[], *[["sh", "-c", 'cd "$0" && exec "$@"', "{dir}"]] * ("{dir}" in str(setup))]
     for path in sorted(scripts, key=lambda path: len(path.parts)):
         first = scripts[path].partition("\n")[0]
         usual = {"": "", ".py": "python3"}.get(path.suffix, "bash")
         runner = (first[2:] if first.startswith("#!") else usual).split()
-        if (
-            runner
-            and len(path.parts) < 3
-            and survey.looks_like_a_test(str(path).replace("run", ""))
-        ):
+        named = len(path.parts) < 3 and survey.looks_like_a_test(str(path).replace("run", ""))
+        for start in starts if runner and named else ():
             guess = f"{path} may run the tests: check `setup` and `steps`."
-            steps = [[*map(word, runner), word(f"./{path}")]]
-            task = commands(f"the script {path}", setup, steps, make.WHY * len(setup), guess=guess)
+            steps = [[*start, *map(word, runner), f"{{root}}/{word(path)}"]]
+            task = commands(f"the script {path}", setup, steps, guess=guess)
             yield replace(task, intercept=COMPILERS)

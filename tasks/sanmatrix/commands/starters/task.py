@@ -31,6 +31,7 @@ class Proposal:
     has_tests: bool = True
     answered: bool = True
     intercept: tuple[str, ...] = ()
+    setup: Lines = ()
 
     @property
     def text(self) -> str:
@@ -79,4 +80,4 @@ def commands(
     text = _COMMAND + why
     for key, some in lists.items():
         text += _listed(key, [f"[{', '.join(map(string, words))}]" for words in some])
-    return Proposal(found=found, toml=text + more, guess=guess, has_tests=bool(steps))
+    return Proposal(found=found, toml=text + more, guess=guess, has_tests=bool(steps), setup=setup)
