@@ -277,3 +277,9 @@ def test_a_guess_that_does_not_work_says_what_went_wrong(bare, capsys):
     bare.write("test.sh", "exit 0")
     init(bare)
     assert "In a trial it ran no checked test: no program with ASan" in capsys.readouterr().out
+
+
+def test_a_check_target_that_only_runs_a_linter_gives_way_to_the_tests(bare):
+    bare.write("Makefile", "a:\ncheck:\n\twc a.c\ntest: a\n\tsh -c ./a\n")
+    bare.write("a.c", READS_MEMORY)
+    assert init(bare).steps[0][-1] == "test"

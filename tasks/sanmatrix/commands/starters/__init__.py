@@ -56,7 +56,7 @@ def best_for(root: Path) -> Proposal:
     with temporary as folder, process.supervised():
         copy = Scratch(root.resolve(), Path(folder).resolve())
         for task in filter(None, _proposals(copy)):
-            if task.has_tests and not (task.guess or is_a_compiler):
+            if task.has_tests and not (task.guess or task.doubtful or is_a_compiler):
                 return task
             found.append(task)
         found += script.propose(root, next((task.setup for task in found if task.setup), ()))

@@ -47,6 +47,7 @@ class DryRun:
     # The programs that it links, and whether it goes on to run something.
     programs: list[str]
     runs: bool
+    runs_its_own: bool
     names_a_compiler: bool
 
 
@@ -92,7 +93,7 @@ def dry_run(scratch: Scratch, where: Path, *goal: str) -> DryRun:
             runs_its_own = True
         elif name not in _CHORES and not name.endswith(("-ar", "-ranlib")):
             runs = True
-    return DryRun(list(dict.fromkeys(programs)), runs or runs_its_own, named)
+    return DryRun(list(dict.fromkeys(programs)), runs or runs_its_own, runs_its_own, named)
 
 
 def usual_target(scratch: Scratch, where: Path) -> str | None:
@@ -131,7 +132,9 @@ def propose(scratch: Scratch, source: str) -> Iterator[Proposal]:
     def task(goal: str, setup: Lines, steps: Lines, guess: str) -> Proposal:
         found = f"a makefile with a `{goal}` target" if goal else "a makefile"
         named = dry[goal].names_a_compiler or dry[""].names_a_compiler
-        return replace(commands(found, setup, steps, WHY, guess=guess), intercept=COMPILERS * named)
+        plain = commands(found, setup, steps, WHY, guess=guess)
+        # A target called `check` may only run a linter.
+        return replace(plain, intercept=COMPILERS * named, doubtful=not dry[goal].runs_its_own)
 
     for goal in (goal for goal in goals if dry[goal].runs and (goal or dry[goal].programs)):
         which = f"The target `{goal}`" if goal else "The default target"

@@ -28,6 +28,8 @@ class Proposal:
     sanitizer: str = "asan+ubsan"
     # What is not known, and which key the user must check or fill in for that.
     guess: str = ""
+    # Whether it must be tried, although it is no guess.
+    doubtful: bool = False
     has_tests: bool = True
     answered: bool = True
     intercept: tuple[str, ...] = ()
