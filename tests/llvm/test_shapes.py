@@ -33,6 +33,17 @@ SHAPES = {
         "store ptr @work, ptr %p\n %f = load ptr, ptr %p\n %v = call i32 %f(ptr %p)\n"
         "store i32 %v, ptr %p",
     ),
+    "enum_returned_as_two_words": (
+        "stack-buffer-overflow",
+        "",
+        "%s = alloca { i16, [10 x i8] }, align 8\n store ptr %s, ptr %p\n %t = load ptr, ptr %p\n"
+        "%v = load volatile { i64, i64 }, ptr %t",
+    ),
+    "payload_behind_its_tag": (
+        "misaligned-pointer-use",
+        "",
+        "%at = getelementptr { i8, [8 x i8] }, ptr %p, i32 0, i32 1\n store i64 1, ptr %at, align 8",
+    ),
     "result_over_its_argument": (
         "false-aliasing",
         "define void @next(ptr noalias sret(i64) %to, ptr %self) {\n"

@@ -23,8 +23,8 @@ _STD = re.compile(
 # The compiler's own helpers and the allocator's entry points are never instrumented.
 _BUILTINS = re.compile(r"(compiler|profiler)_builtins-|[0-9a-f]{16}-\w+\.o(bj)?$")
 _SHIM = re.compile(r"__rust_|__rdl_|__rg_|__rustc")
-# So many bytes after a static runtime are disassembled first. A check is usually among them.
-_FIRST_LOOK = 1 << 16
+# So many functions are disassembled first. A check is usually among them.
+_FIRST_LOOK = 30
 
 
 def _is_builtin(member: Member) -> bool:
@@ -72,9 +72,8 @@ def has_checks(llvm: Llvm, path: Path, tool: Tool, audited: Sequence[str], is_ob
     imported = own if is_object else audit.members(nm, path, dynamic=True)[0]
     if imported.uses(tool.checks) and not audited:
         return True
-    start = audit.end_of_runtime(own)
     return (own.has(tool.checks) or imported.has(tool.checks)) and any(
         globs.matches([function], audited or ["*"])
-        for span in (range(start, start + _FIRST_LOOK), None)
-        for function, _ in audit.check_sites(nm, objdump, path, tool, span, own)
+        for most in (_FIRST_LOOK, None)
+        for function, _ in audit.check_sites(nm, objdump, path, tool, own, most)
     )

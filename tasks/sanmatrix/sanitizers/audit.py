@@ -95,10 +95,13 @@ def sets_rusts_allocator(nm: Path, path: Path) -> bool:
     return any(not member.has(r"\w*__rdl_alloc") for member in defining)
 
 
-def end_of_runtime(binary: Member) -> int:
-    """The address of a static runtime's last function. The program's own code usually follows."""
-    own = (at for name, at in binary.functions.items() if name.startswith("__sanitizer_"))
-    return max(own, default=0)
+def outside_the_runtime(binary: Member) -> list[str]:
+    """The functions that are no static runtime's by any of their names, the last one first."""
+    functions = binary.functions
+    runtime = {at for name, at in functions.items() if _RUNTIME_FUNCTION.match(name)}
+    return sorted(
+        (n for n in functions if functions[n] not in runtime), key=lambda n: -functions[n]
+    )
 
 
 def check_sites(
@@ -106,17 +109,18 @@ def check_sites(
     objdump: Path,
     binary: Path,
     tool: Tool,
-    span: range | None = None,
     own: Member | None = None,
+    most: int | None = None,
 ) -> list[tuple[str, int]]:
     """The name and address of each function that calls `tool`'s checks, the runtime's aside.
 
     A stripped binary that holds the runtime has none that can be told from the runtime's own.
-    `span` limits the addresses, and `own` are the binary's symbols if they have been read.
+    `own` are the binary's symbols if they have been read, and `most` limits the functions read.
     """
     with binary.open("rb") as stream:
         elf = stream.read(4) == b"\x7fELF"
-    names = (own or members(nm, binary)[0]).functions
+    own = own or members(nm, binary)[0]
+    names = own.functions
     if elf and not names and not members(nm, binary, dynamic=True)[0].uses(tool.checks):
         return []
     addresses = {address for name, address in names.items() if _is(tool.checks, name)}
@@ -148,7 +152,11 @@ def check_sites(
             if calls_check:
                 sites[current] = None
 
-    part = [f"--start-address={span.start}", f"--stop-address={span.stop}"] if span else []
+    # A static runtime is most of a small program. A comma or a long list would break the option.
+    wanted = outside_the_runtime(own)[:most] if elf and addresses else []
+    listed = ",".join(wanted)
+    fits = 0 < len(listed) < 100_000 and listed.count(",") < len(wanted)
+    part = [f"--disassemble-symbols={listed}"] if fits else []
     _each_line([objdump, "--disassemble", "--no-show-raw-insn", *part, binary], take)
     return list(sites)
 
