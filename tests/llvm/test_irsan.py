@@ -204,7 +204,8 @@ def test_the_manual_names_each_family():
 def test_an_access_that_the_sanitizer_passes_over_is_a_gap(project, sanitizer, unseen):
     accesses = {
         "plain": "%e = getelementptr i8, ptr @own, i64 %n\nstore i64 0, ptr %e",
-        "space": "%q = addrspacecast ptr %p to ptr addrspace(1)\nstore i8 0, ptr addrspace(1) %q",
+        "space": "%q = addrspacecast ptr %p to ptr addrspace(256)\nstore i8 0, ptr addrspace(256) %q",
+        "flat": "%q = addrspacecast ptr %p to ptr addrspace(1)\nstore i8 0, ptr addrspace(1) %q",
         "marked": "store i8 0, ptr %p, !nosanitize !{}",
         "weak": "%e = getelementptr i8, ptr @any, i64 %n\nstore i8 0, ptr %e",
         "wide": "store [3 x i64] zeroinitializer, ptr %p",

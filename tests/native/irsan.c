@@ -7,6 +7,7 @@ __attribute__((no_sanitize("address"))) static inline unsigned char shadow_of(ui
 #include "irsan/aliasing.c"
 #include "irsan/calls.c"
 #include "irsan/memory.c"
+#include "irsan/values.c"
 #include "irsan/watches.c"
 
 const void *const __irsan_described[] = {NULL};
@@ -17,9 +18,10 @@ static char reason[128];
 static int reports;
 static uint64_t variable;
 
-void __ubsan_ir_broken(struct site *site, const struct site *by, const char *why, void *address) {
+void __ubsan_ir_broken(struct site *site, const struct site *by, const struct why *why,
+                       void *address) {
   assert(site == &promise && address);
-  (void)snprintf(reason, sizeof reason, "%s", why ? why : "");
+  (void)snprintf(reason, sizeof reason, "%s", why ? why->words : "");
   culprit = by;
   reports++;
 }
@@ -45,8 +47,10 @@ static void addresses_are_told_apart(void) {
 static void bounds_are_those_of_the_block(void) {
   char *block = malloc(13);
   __irsan_extent(&promise, block, 13);
-  __irsan_extent(&promise, (const char *)UINTPTR_MAX - 99, 8);
   assert(!broke());
+  promise.operands[0] = 0;
+  __irsan_extent(&promise, (const char *)UINTPTR_MAX - 99, 8);
+  assert(broke());
   __irsan_extent(&promise, block, 14);
   assert(broke());
   assert(!__irsan_outside(block, 13) && !__irsan_outside(block + 13, -13));
@@ -62,9 +66,9 @@ enum { OTHER_READS, OTHER_WRITES, OWN_READS, OWN_WRITES };
 static int conflicts(unsigned way, unsigned next_way, uintptr_t distance, uint64_t bytes) {
   struct alias_notes notes;
   __irsan_alias_begin(&notes, 1000);
-  __irsan_alias(&notes, &promise, &first, 1000, 4 << 2 | way);
+  __irsan_alias(&notes, &promise, &first, 1000, 4, way);
   __irsan_freed += bytes;
-  __irsan_alias(&notes, &promise, &second, 1000 + distance, 4 << 2 | next_way);
+  __irsan_alias(&notes, &promise, &second, 1000 + distance, 4, next_way);
   return broke();
 }
 
@@ -129,35 +133,36 @@ static void a_call_must_give_what_its_callee_takes(void) {
 }
 
 static int breaks(uint64_t forbidden, uint64_t deed, const void *address) {
-  __irsan_watch(&promise, __builtin_frame_address(0), forbidden, CODE, NULL, 0);
+  __irsan_watch(NULL, &promise, __builtin_frame_address(0), forbidden, CODE, 0);
   __irsan_deed(&first, deed, address, 1, CODE, NULL);
-  __irsan_unwatch(0, __builtin_frame_address(0));
+  __irsan_unwatch(NULL, 0, __builtin_frame_address(0));
   return broke();
 }
 
 static void a_watch_forbids_its_deeds_on_the_callers_memory(void) {
   char local = 0;
   assert(breaks(WRITES, WRITES, &variable) && culprit == &first);
-  assert(!breaks(WRITES, READS, &variable) && !breaks(WRITES, WRITES, &local));
+  assert(!breaks(WRITES, READS, &variable) && breaks(WRITES, WRITES, &local));
+  assert(!breaks(WRITES | HAS_STACK_ARGUMENTS, WRITES, &local));
   assert(!breaks(READS, READS, "constant"));
   __irsan_deed(&first, WRITES, (char *)&variable, 1, CODE, NULL);
   assert(!broke());
 }
 
 static void watches_of_calls_that_were_left_report_nothing(void) {
-  for (int i = 0; i < 2 * MOST_WATCHES; i++) __irsan_watch(&promise, CODE, WRITES, CODE, NULL, 0);
-  assert(__irsan_watches >> COUNT_OF_WATCHES == MOST_WATCHES);
+  for (int i = 0; i < 2 * MOST_WATCHES; i++) __irsan_watch(NULL, &promise, CODE, WRITES, CODE, 0);
+  assert(__irsan_watches >> ABOVE_DEEDS == MOST_WATCHES);
   __irsan_deed(&first, WRITES, (char *)&variable, 1, CODE, NULL);
-  __irsan_unwatch(0, CODE);
+  __irsan_unwatch(NULL, 0, CODE);
   assert(!broke() && __irsan_watches == 0);
 }
 
 /* Whether a call captures its argument, if it stores that at `place` and leaves `last` there. */
 static int captures(char *place, const void *last) {
-  __irsan_watch(&promise, __builtin_frame_address(0), KEEPS, CODE, CODE, 0);
+  __irsan_watch(CODE, &promise, __builtin_frame_address(0), KEEPS, CODE, 0);
   __irsan_deed(&first, KEEPS, place, (uintptr_t)CODE, CODE, CODE);
   memcpy(place, (const void *)&last, sizeof last);
-  __irsan_unwatch(0, __builtin_frame_address(0));
+  __irsan_unwatch(NULL, 0, __builtin_frame_address(0));
   return broke();
 }
 
@@ -169,7 +174,36 @@ static void a_copy_that_outlasts_the_call_is_a_capture(void) {
   free(block);
 }
 
+static void a_red_zone_parts_two_objects(void) {
+  char *one = malloc(21), *other = malloc(21);
+  assert(__irsan_may_be_one_object(one + 20, one) && __irsan_may_be_one_object(one, one + 21));
+  assert(!__irsan_may_be_one_object(one + 20, other) &&
+         !__irsan_may_be_one_object(other, one + 21));
+  assert(__irsan_may_be_one_object(other, one - 8));
+  assert(__irsan_is_writable(one + 1) && !__irsan_is_writable("constant"));
+  free(one);
+  free(other);
+}
+
+static void no_write_is_forgotten_among_many(void) {
+  struct watch watch = {.forbidden = OVERWRITES};
+  static char bytes[100 * WRITTEN_RANGES * 2];
+  for (size_t at = 100; at < sizeof bytes; at += 100)
+    note_write((struct range){(uintptr_t)&bytes[at], (uintptr_t)&bytes[at + 1], NULL});
+  for (size_t at = 100; at < sizeof bytes; at += 100) assert(is_spared(&watch, &bytes[at], 1));
+  assert(!is_spared(&watch, &bytes[0], 100) && !is_spared(&watch, &bytes[101], 99));
+}
+
+static void only_a_word_that_was_padded_has_a_store(void) {
+  static const char words[4 * PADDED_WORDS + 1];
+  __irsan_pad(&first, words);
+  assert(__irsan_padded_by(words) == &first && !__irsan_padded_by(&words[sizeof words - 1]));
+}
+
 int main(void) {
+  a_red_zone_parts_two_objects();
+  no_write_is_forgotten_among_many();
+  only_a_word_that_was_padded_has_a_store();
   addresses_are_told_apart();
   bounds_are_those_of_the_block();
   noalias_needs_an_overlap_a_write_and_another_pointer();

@@ -61,7 +61,7 @@ static void operands_are_written_by_their_type(void) {
 }
 
 static struct site overflow(const char *file) {
-  return (struct site){.words = " kind\0check\0%d + %d", .file = file, .line = 3, .column = 7};
+  return (struct site){.words = " kind\0check\0%d + %d\0", .file = file, .line = 3, .column = 7};
 }
 
 static void a_site_is_reported_once_and_errno_stays(void) {
@@ -82,6 +82,18 @@ static void poison_is_reported_with_its_use(void) {
   __ubsan_ir_arose(&site, 5, 0, 6, 0);
   __ubsan_handle_ir_broken(&site, &use);
   assert(strstr(printed, "error: 5 + 6; stored at b.ll:9\n"));
+}
+
+static void a_cause_takes_the_part_of_its_breaker_only_after_a_colon(void) {
+  struct site open = {.words = " kind\0check\0wrong\0a call:", .file = "a.ll"};
+  struct site closed = {.words = " kind\0check\0wrong\0a call of f", .file = "a.ll"};
+  struct site by = {.words = "defined\0 in g", .file = ""};
+  struct why why = {"it takes 8 bits", "narrow"};
+  start("");
+  __ubsan_ir_broken(&open, &by, &why, NULL);
+  __ubsan_ir_broken(&closed, &by, NULL, NULL);
+  assert(strstr(printed, "wrong: it takes 8 bits; defined\nCAUSE: a call: in g (narrow)\n"));
+  assert(strstr(printed, "\nCAUSE: a call of f\n"));
 }
 
 static int is_reported(const char *file, const char *rules) {
@@ -105,7 +117,7 @@ static void halting_tells_the_witness_and_exits(void) {
   __ubsan_handle_ir(&site, 0, 0, 0, 0);
   assert(exit_code == 9 && deaths == 1);
 
-  site = (struct site){.words = "!kind\0check\0stop", .file = "a.ll"};
+  site = (struct site){.words = "!kind\0check\0stop\0", .file = "a.ll"};
   write_text("rules", "check:*");
   start("suppressions=rules");
   __ubsan_handle_ir(&site, 0, 0, 0, 0);
@@ -124,6 +136,7 @@ int main(void) {
   operands_are_written_by_their_type();
   a_site_is_reported_once_and_errno_stays();
   poison_is_reported_with_its_use();
+  a_cause_takes_the_part_of_its_breaker_only_after_a_colon();
   a_suppression_covers_only_its_check_and_subject();
   halting_tells_the_witness_and_exits();
   a_long_name_is_cut();

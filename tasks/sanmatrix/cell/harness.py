@@ -356,6 +356,7 @@ class Harness:
         if finding.likeness:
             return replace(finding, file=file, likeness=narrower)
         broader = finding.broader and files.digest(finding.broader, program.id)[:16]
+        narrower = finding.fingerprint if finding.cause else narrower
         return replace(finding, file=file, fingerprint=narrower, broader=broader)
 
     def _run(

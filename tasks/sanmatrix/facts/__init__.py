@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from dataclasses import dataclass, field
 
 _TOP_FRAMES = 5
@@ -62,9 +63,12 @@ class Frame:
     inlined: bool = False
     # For such a frame in a local function, the file that the symbol table has that under.
     unit: str | None = None
+    # Whether its file is IR that a build made, whose folder says nothing.
+    generated: bool = False
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.line else self.file or self.module
+        file = os.path.basename(self.file or "") if self.generated else self.file
+        place = f"{file}:{self.line}" if self.line else file or self.module
         return " at ".join(filter(None, (self.function, place))) or "?"
 
 
@@ -147,8 +151,13 @@ class Finding:
     likeness: str | None = None
     # The fingerprint that the first releases gave it, and the other bugs of its case too.
     former: str | None = None
-    # Its fingerprint without the caller that is at fault, as earlier releases printed it.
+    # What earlier releases printed: its fingerprint without the caller at fault, or of its site.
     broader: str | None = None
+    # What is wrong, if its fingerprint is of that and not of its site; and the bytes of its test.
+    cause: str | None = None
+    size: int = 0
+    # Whether `file` is IR that a build made.
+    generated: bool = False
     frames: tuple[Frame, ...] = ()
     # The text of the source line, so that a report needs no checkout.
     source: str | None = None
@@ -177,6 +186,8 @@ class Finding:
 
     @property
     def place(self) -> str:
+        if self.generated and self.function:
+            return f"@{self.function}"
         if self.excerpt:
             return f"{self.excerpt.file}:{self.excerpt.line}"
         return f"{self.file}:{self.line}" if self.line else self.file or "an unknown place"

@@ -75,7 +75,8 @@ class Ir(Clang):
             build.run(argv, judges_source=of is None)
 
         ready, output = build.folder / f"{stem}.prepared.ll", build.folder / f"{stem}.o"
-        facts = prepare(run, target.recipe(own), module, shown, ready, own)
+        generated = bool(of or files.output_around(shown.parent, build.cwd))
+        facts = prepare(run, target.recipe(own), module, shown, ready, own, generated=generated)
         build.reusable &= not files.find_all(ready, UNLISTED_INPUTS)
         made = contents.of_ir(target, name, Origin.GENERATED if of else Origin.SOURCE, own, facts)
         clang = target.tools.llvm.tool("clang")

@@ -24,36 +24,33 @@ CONSTRUCTS = {
     "ASan checks them.": """
         llvm.memcpy llvm.memcpy.inline llvm.memmove llvm.memset llvm.memset.inline llvm.masked.load
         llvm.masked.store llvm.masked.gather llvm.masked.scatter llvm.masked.expandload
-        llvm.masked.compressstore llvm.lifetime.*""",
+        llvm.masked.compressstore llvm.lifetime.* llvm.va_start llvm.va_copy !nosanitize musttail""",
     "UBSan checks them.": """
         nsw nuw exact disjoint nneg samesign nonnull align range nofpclass noreturn !nonnull !align
-        !range !noundef [align] [nonnull]""",
-    "The family Calls checks them.": "zeroext signext byval sret",
-    "The family Effects checks them.": """
-        memory readnone readonly writeonly nofree nounwind nocapture captures""",
-    "The family Aliasing checks them.": "noalias !tbaa !invariant.load",
-    "The family Bounds checks them.": """
-        inbounds dereferenceable dereferenceable_or_null !dereferenceable
+        !range [align] [nonnull]""",
+    "Calls checks them.": "zeroext signext byval nest swiftself swifterror swiftasync",
+    "Effects checks them.": """
+        memory readnone readonly writeonly nofree nounwind willreturn nocapture captures""",
+    "Aliasing checks them.": "noalias !tbaa !invariant.load !alias.scope !noalias",
+    "Bounds checks them.": """
+        inbounds sret dereferenceable dereferenceable_or_null !dereferenceable
         !dereferenceable_or_null""",
-    "The family Values checks them.": "noundef nnan ninf fast",
-    "If they are false, the program reaches its time limit.": "willreturn mustprogress",
-    "They let LLVM round in another way, and promise nothing.": """
-        nsz arcp contract afn reassoc strictfp !fpmath""",
-    "They only guide the optimiser.": """
+    "Values checks them.": "noundef !noundef nnan ninf fast",
+    "Stack checks it.": "tail",
+    'An endless loop stays, and times out ("Function Attributes").': "mustprogress !llvm.loop",
+    'They allow other rounding ("Fast-Math Flags").': "nsz arcp contract afn reassoc !fpmath",
+    'They guide or restrain LLVM ("Function Attributes", "Parameter Attributes", "Metadata").': """
         alwaysinline inlinehint noinline cold hot minsize optsize optnone optdebug builtin nobuiltin
-        convergent noduplicate nomerge returns_twice null_pointer_is_valid !prof !unpredictable
-        !nontemporal !srcloc !annotation !heapallocsite !DIAssignID !nosanitize !llvm.loop !irr_loop
-        !make.implicit [cold]""",
-    "They only guide the code generator.": """
-        uwtable nonlazybind noredzone noimplicitfloat nocf_check naked ssp sspstrong sspreq
-        safestack alignstack inreg nest swiftself swifterror swiftasync elementtype immarg noprofile
-        skipprofile presplitcoroutine sanitize_* nosanitize_* disable_sanitizer_instrumentation""",
-    "They reach none of the program's objects.": """
-        llvm.stacksave llvm.stackrestore llvm.va_* llvm.trap llvm.debugtrap llvm.ubsantrap
+        convergent noduplicate nomerge returns_twice null_pointer_is_valid strictfp uwtable naked
+        nonlazybind noredzone noimplicitfloat nocf_check ssp* safestack alignstack noprofile
+        skipprofile sanitize_* nosanitize_* disable_sanitizer_instrumentation elementtype immarg
+        !prof !unpredictable !nontemporal !srcloc !annotation !irr_loop !DIAssignID [cold]""",
+    'They reach no object of the program ("Intrinsic Functions").': """
+        llvm.stacksave llvm.stackrestore llvm.va_end llvm.trap llvm.debugtrap llvm.ubsantrap
         llvm.prefetch llvm.eh.typeid.for llvm.invariant.end llvm.instrprof.* llvm.x86.sse2.pause""",
 }
 _UNSEEN = {
-    "addrspace": "accesses in another address space",
+    "addrspace": "accesses in an address space that is no plain memory",
     "nosanitize": "accesses with !nosanitize",
     "global": "an index into a global that is weak, thread-local, over-aligned or in a section",
     "size": "accesses of other sizes than 1, 2, 4, 8 and 16 bytes",

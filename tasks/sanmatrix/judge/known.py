@@ -36,8 +36,9 @@ def _accepts(entry: Known, case: str, finding: Finding) -> bool:
 
 
 def _reason(entry: Known, finding: Finding) -> str:
-    is_broad = finding.broader and entry.fingerprint == finding.broader
-    return entry.reason + f" (its narrower fingerprint is {finding.fingerprint})" * bool(is_broad)
+    is_older = bool(finding.broader) and entry.fingerprint == finding.broader
+    newer = "the fingerprint of its cause" if finding.cause else "its narrower fingerprint"
+    return entry.reason + f" ({newer} is {finding.fingerprint})" * is_older
 
 
 def mark(known: Sequence[Known], case: str, findings: Iterable[Finding]) -> tuple[Finding, ...]:
@@ -115,7 +116,7 @@ def too_wide(known: Sequence[Known], cases: Sequence[Case]) -> Iterator[tuple[st
     With it comes whether one process has several of them. Otherwise they may be one bug of a
     library, which several programs reach.
     """
-    found = [(case.id, each) for case in cases for each in case.findings if each.broader]
+    found = [(case.id, each) for case in cases for each in case.findings if not each.cause]
     for entry in (each for each in known if each.fingerprint):
         hits = [
             (c, f) for c, f in found if f.broader == entry.fingerprint and _accepts(entry, c, f)

@@ -82,11 +82,13 @@ def prepare(
     flags: Sequence[str],
     origin: str = "",
     loadable: str = "",
+    generated: bool = False,
 ) -> Prepared:
     """Write the module to `to`, as text. Frames will name `shown`, which is written for bitcode.
 
     This comes before optimisation: the other order loses most bugs and invents races.
-    With an `origin`, the module gets a note of that file and of the result, for its stamp.
+    With an `origin`, the module gets a note of that file and of the result, for its stamp, and
+    counts as `generated`: its findings are known by their causes.
     With the path of a `loadable` object, its functions say where a JIT has put them.
     """
     # The triple gives a module without a data layout this platform's.
@@ -106,6 +108,7 @@ def prepare(
         "shown": shown,
         "origin": origin,
         "object": loadable,
+        "generated": generated or bool(origin),
         "attribute": recipe.attribute,
         "checks": recipe.checks and not skipped & {"undefined", "all"},
         "irsan": recipe.irsan,

@@ -37,16 +37,12 @@ def _seen(records: Sequence[Record]) -> set[str]:
     return {f.identity for record in records for case in record.cases for f in case.findings}
 
 
-def _in_todays_terms(before: Sequence[Record], now: Sequence[Record]) -> dict[str, str]:
-    """Each bug that the baseline knows by an earlier release's broader fingerprint, with that."""
-    seen, found = _seen(before), (f for each in now for case in each.cases for f in case.findings)
-    return {f.identity: f.broader for f in found if f.broader and f.broader in seen}
-
-
 def compare(before: Sequence[Record], now: Sequence[Record]) -> Changes:
     old_runs, runs, seen_before, seen_now = Runs(before), Runs(now), _seen(before), _seen(now)
-    renamed = _in_todays_terms(before, now)
-    seen_before, seen_now = seen_before | renamed.keys(), seen_now | {*renamed.values()}
+    # The baseline may know a bug by the fingerprints that an earlier release gave it.
+    renamed = [f for r in now for c in r.cases for f in c.findings if f.broader in seen_before]
+    seen_before |= {each.identity for each in renamed}
+    seen_now |= {each.broader or "" for each in renamed}
     changes = Changes()
     for bug in problems.found_in(now):
         if bug.fingerprint not in seen_before:

@@ -1,6 +1,6 @@
 """Makes one entry of the findings that share a root, and puts the gravest first.
 
-This is for display. Each finding keeps its own fingerprint, and needs its own `known` entry.
+This is for display. Each fingerprint still needs its own `known` entry.
 """
 
 from __future__ import annotations

@@ -37,13 +37,14 @@ class Overview:
         new = self.changes.new_fingerprints if self.changes else ()
         return [
             *(["new"] if any(each.fingerprint in new for each in (problem, *problem.also)) else []),
+            *([f"{problem.sites} sites"] if problem.sites > 1 else []),
             *([] if problem.is_red else ["tolerated"]),
             *axes.follows(problem, self._cells, self._runs),
         ]
 
     @property
     def headline(self) -> str:
-        found = sum(bool(problem.finding) for problem in self.problems)
+        found = sum(problem.is_a_bug for problem in self.problems)
         counts = {"distinct bug": found, "other failure": len(self.problems) - found}
         said = [plural(count, noun) for noun, count in counts.items() if count]
         said += [str(self.coverage)] if self.coverage else []

@@ -27,6 +27,8 @@ class Problem:
     control: bool = False
     # The further findings of the same cause.
     also: Sequence[Problem] = ()
+    # How many places make the mistake, if its finding has a cause.
+    sites: int = 1
 
     @property
     def case(self) -> Case:
@@ -45,6 +47,11 @@ class Problem:
         return any(case.is_red for _, case in self.hits)
 
     @property
+    def is_a_bug(self) -> bool:
+        """Whether it is a finding or a compiler's crash, and not only a case that failed."""
+        return bool(self.finding) or (self.case.broke_down and not self.control)
+
+    @property
     def kind(self) -> str:
         if self.finding:
             return self.finding.kind
@@ -55,6 +62,8 @@ class Problem:
 
     @property
     def place(self) -> str:
+        if self.finding and self.finding.generated:
+            return f"{self.case.title}, {self.finding.place}"
         return self.finding.place if self.finding and self.finding.file else self.case.title
 
     @property
@@ -89,17 +98,22 @@ class Problem:
         return _in_root(case.proof.file if case.proof else named), None
 
 
+def _of_findings(key: str, seen: Sequence[tuple[Finding, Hit]]) -> Problem:
+    """A cause is shown by its smallest case."""
+    ranked = sorted(seen, key=lambda each: each[0].size)
+    hits = {id(hit[1]): hit for _, hit in ranked}
+    sites = len({finding.broader for finding, _ in seen})
+    return Problem(fingerprint=key, hits=list(hits.values()), finding=ranked[0][0], sites=sites)
+
+
 def found_in(records: Sequence[Record], *, known: bool = False) -> list[Problem]:
     """The distinct bugs, the most often hit first; with `known`, the accepted ones instead."""
-    first: dict[str, Finding] = {}
-    hits: dict[str, list[Hit]] = {}
+    seen: dict[str, list[tuple[Finding, Hit]]] = {}
     for record in records:
         for case in record.cases:
             for finding in [f for f in case.findings if f.known] if known else case.unexpected:
-                first.setdefault(finding.identity, finding)
-                hits.setdefault(finding.identity, []).append((record, case))
-    found = [Problem(fingerprint=key, hits=hits[key], finding=first[key]) for key in first]
-    return sorted(found, key=lambda problem: -len(problem.hits))
+                seen.setdefault(finding.identity, []).append((finding, (record, case)))
+    return sorted(map(_of_findings, seen, seen.values()), key=lambda problem: -len(problem.hits))
 
 
 def collect(records: Sequence[Record]) -> list[Problem]:

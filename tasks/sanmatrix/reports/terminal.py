@@ -164,7 +164,9 @@ class Terminal:
         if bug.also:
             lines += ["same cause:", *(f"  {line}" for line in failure_text.same_cause(bug))]
         lines += [f"cure: {finding.cure}"] if finding.cure else []
-        lines.append(f"hit by {plural(len(cases), 'case')}: {some(cases, 3)}")
+        lines += [f"IR: {finding.file}:{finding.line}"] if finding.generated else []
+        sites = f" at {bug.sites} sites" * (bug.sites > 1)
+        lines.append(f"hit{sites} by {plural(len(cases), 'case')}: {some(cases, 3)}")
         if record.cell.kind != "reliability":
             entries = [_entry(p.finding, cases) for p in (bug, *bug.also) if p.finding]
             shown = entries if self._verbose else entries[:_ENTRIES]
@@ -174,7 +176,8 @@ class Terminal:
         elif finding.fingerprint:
             lines.append(f"fingerprint: {finding.fingerprint}")
         lines += failure_text.answers(case for _, case in bug.hits)
-        self._block(f"{finding.kind} ({finding.tool}) at {finding.place}", lines, bug.case)
+        place = bug.place if finding.generated else finding.place
+        self._block(f"{finding.kind} ({finding.tool}) at {place}", lines, bug.case)
 
     def _others(self, cases: Sequence[Case]) -> None:
         """Cases that fail in the same words share an entry."""
@@ -192,7 +195,8 @@ class Terminal:
                 self.say(f"{title}: {text.one_line(case.message)[:160]}", "red")
 
     def _summary(self, record: Record, path: Path) -> None:
-        found = causes.grouped(problems.found_in([record]))
+        bugs = [each for each in causes.grouped(problems.collect([record])) if each.is_a_bug]
+        found = [each for each in bugs if each.finding]
         for bug in found[:_EXPLAINED]:
             self._bug(bug, record)
         if found[_EXPLAINED:]:
@@ -207,7 +211,7 @@ class Terminal:
         parts = [tally(record.cases) or "no case ran"]
         if runs := [case.facts for case in record.cases if isinstance(case.facts, ProgramRun)]:
             parts.append(f"output compared in {sum(run.compared for run in runs)}")
-        parts += [plural(len(found), "distinct bug")] if found else []
+        parts += [plural(len(bugs), "distinct bug")] if bugs else []
         if controls := [c for c in record.controls if c.status is not Status.SKIPPED]:
             behaved = sum(not control.is_red for control in controls)
             parts.append(f"{behaved} of {len(controls)} controls behaved")

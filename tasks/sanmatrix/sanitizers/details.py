@@ -100,7 +100,7 @@ def _title(report: Report, index: int) -> str:
 def own_frames(stack: Iterable[Frame], root: Path, pass_over: Sequence[str]) -> tuple[Frame, ...]:
     """The user's frames, less those that the task passes over, unless that leaves none."""
     frames = [
-        Frame(function=f.function, file=f.file, line=f.line, in_ir=f.in_ir) if f.file else f
+        replace(f, column=None, module=None, offset=None, inlined=False, unit=None) if f.file else f
         for f in findings.user_frames(stack, root)
     ]
 
@@ -149,7 +149,12 @@ def added(finding: Finding, report: Report, root: Path, pass_over: Sequence[str]
     ]
     born = next((stack.frames for stack in stacks if stack.title == ALLOCATED), None)
     counts = history.tree(paths, born) if paths else ()
-    return replace(finding, access=access, stacks=stacks, excerpt=excerpt, history=counts)
+    # The outermost frame is in the test itself, or in its module.
+    test = [root / f.file for stack in stacks[:1] for f in stack.frames if f.file][-1:]
+    size = sum(path.stat().st_size for path in test if finding.cause and path.is_file())
+    return replace(
+        finding, access=access, stacks=stacks, excerpt=excerpt, history=counts, size=size
+    )
 
 
 def with_roots(found: Sequence[tuple[Report, Finding]]) -> list[tuple[Report, Finding]]:

@@ -52,6 +52,7 @@ _TOOL_MODULE = re.compile(
     r"|libpthread|ld-linux|libsystem_|libdyld|ucrtbase|kernel32|kernelbase|ntdll",
     re.IGNORECASE,
 )
+_DEFINED = re.compile(r'@(?:"(.*?)"|([^(]+))\(')
 # Stored fingerprints leave out a function with such a name. `_callers` needs no names.
 _ALLOCATOR = re.compile(r"(^|_|::)(x?[mcz]alloc|x?realloc|alloc(ate)?)(_\w+)?(\(.*|<.*)?$")
 
@@ -74,7 +75,11 @@ def user_frames(stack: Iterable[Frame], root: Path) -> list[Frame]:
 def _rooted(frame: Frame, root: Path) -> Frame:
     # An address with no module differs from run to run.
     frame = frame if frame.module else replace(frame, offset=None)
-    return replace(frame, file=files.relative(frame.file, root)) if frame.file else frame
+    if not frame.file:
+        return frame
+    file = files.relative(frame.file, root)
+    generated = frame.in_ir and file.endswith(".ll") and _portable(file, root) != file
+    return replace(frame, file=file, generated=generated)
 
 
 def _lines_up_to(frame: Frame, root: Path) -> list[str]:
@@ -82,19 +87,15 @@ def _lines_up_to(frame: Frame, root: Path) -> list[str]:
     if not (frame.file and frame.line):
         return []
     try:
+        # Unlike C, IR may have been saved as UTF-16.
         if frame.in_ir:
-            # Unlike C, it may have been saved as UTF-16.
-            lines = files.read_text(root / frame.file).split("\n")
-            return (
-                [line.strip()[:200] for line in lines[: frame.line]]
-                if lines[frame.line - 1 :]
-                else []
-            )
-        with (root / frame.file).open(encoding="utf-8-sig", errors="replace") as stream:
-            lines = [line.strip()[:200] for line in itertools.islice(stream, frame.line)]
+            lines = files.read_text(root / frame.file).split("\n")[: frame.line]
+        else:
+            with (root / frame.file).open(encoding="utf-8-sig", errors="replace") as stream:
+                lines = list(itertools.islice(stream, frame.line))
     except (OSError, ValueError):
         return []
-    return lines if len(lines) == frame.line else []
+    return [line.strip()[:200] for line in lines] if len(lines) == frame.line else []
 
 
 def _source_line(frame: Frame, root: Path) -> str | None:
@@ -144,6 +145,18 @@ def _instruction(frame: Frame, root: Path) -> list[object]:
     lines = [re.sub(r"[%!#]\d+|\s*;.*", "", line) for line in _lines_up_to(frame, root)]
     start = max((at for at, line in enumerate(lines) if line.startswith("define ")), default=0)
     return [lines[start], lines[-1], lines[start:].count(lines[-1])] if lines else [frame.line]
+
+
+def _cause(report: Report, top: Frame, root: Path) -> str | None:
+    """Return what is wrong, if that is one mistake in whichever program it stands.
+
+    A check of a promise says so itself. An instruction that faults on a global and has no variable
+    among its operands does so wherever it is.
+    """
+    if report.cause or not (top.generated and report.kind in ("segv", "global-buffer-overflow")):
+        return report.cause
+    text = re.sub(r"^%\S+ = |, !.*| #\d+|\s*;.*", "", _source_line(top, root) or "")
+    return text if "%" not in text and re.search(r"@[^\s(,)]+(?:[,)]|$)", text) else None
 
 
 def _own_frames(stacks: Iterable[list[Frame]], kind: str) -> list[Frame]:
@@ -199,6 +212,9 @@ def to_finding(report: Report, root: Path, handing_on: Collection[str] = ()) -> 
             place = replace(place, file=top.file)
         top = replace(place, function=top.function)
         identity = _instruction(top, root) if top.in_ir else _place(top, root)
+        # A promise may be broken in another function than the one that makes it.
+        if top.generated and (name := _DEFINED.search(str(_instruction(top, root)[0]))):
+            top = replace(top, function=name[1] or name[2])
         if report.kind == "memcpy-param-overlap":
             # It is one bug, whether ASan or UBSan reports it.
             identity = _identity(frames, root, _HASHED_FRAMES)
@@ -228,11 +244,16 @@ def to_finding(report: Report, root: Path, handing_on: Collection[str] = ()) -> 
             for f in callers
         ]
         digest, broader = files.digest(digest, at_fault)[:16], digest
+    if cause := _cause(report, top, root):
+        digest, broader = files.digest(report.kind, cause)[:16], broader or digest
+    message = report.message
+    for file in {frame.file or "" for frame in (top, *shown) if frame.generated}:
+        message = message.replace(str(root / file), Path(file).name)
     placed = report.subject or top.file or top.function or top.module
     return Finding(
         tool=report.tool,
         kind=report.kind,
-        message=report.message.replace(f"{root}/", "")[:400],
+        message=message.replace(f"{root}/", "")[:400],
         file=top.file,
         line=top.line,
         column=top.column,
@@ -241,6 +262,8 @@ def to_finding(report: Report, root: Path, handing_on: Collection[str] = ()) -> 
         likeness=None if placed else digest,
         former=former,
         broader=broader,
+        cause=cause,
+        generated=top.generated,
         frames=tuple(shown[:_SHOWN_FRAMES]),
         source=_source_line(top, root),
         report="\n".join(report.lines).strip(),
@@ -249,9 +272,10 @@ def to_finding(report: Report, root: Path, handing_on: Collection[str] = ()) -> 
 
 
 def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    first: dict[str, Finding] = {}
+    """Return the first finding of each bug, and of a cause the first at each site."""
+    first: dict[object, Finding] = {}
     for finding in findings:
-        first.setdefault(finding.identity, finding)
+        first.setdefault((finding.identity, finding.broader), finding)
     return tuple(first.values())
 
 

@@ -40,6 +40,7 @@ class StoredFrame(msgspec.Struct, kw_only=True):
     in_ir: bool = False
     inlined: bool = False
     unit: str | None = None
+    generated: bool = False
 
 
 class StoredStack(msgspec.Struct, kw_only=True):
@@ -74,6 +75,9 @@ class StoredFinding(msgspec.Struct, kw_only=True):
     likeness: str | None = None
     former: str | None = None
     broader: str | None = None
+    cause: str | None = None
+    size: int = 0
+    generated: bool = False
     frames: list[StoredFrame] = []
     source: str | None = None
     report: str = ""

@@ -10,18 +10,17 @@ struct typed_notes {
 };
 
 _Static_assert(sizeof(struct alias_notes) == ALIAS_WORDS * sizeof(uint64_t), "");
+_Static_assert(offsetof(struct alias_notes, pointer) == POINTER_IN_NOTES * sizeof(uint64_t), "");
 _Static_assert(sizeof(struct typed_notes) == TYPED_WORDS * sizeof(uint64_t), "");
 
 void __irsan_alias_begin(struct alias_notes *notes, uintptr_t pointer) {
-  notes->pointer = pointer;
-  notes->freed = freed();
-  for (int at = 0; at < 4; at++) notes->ranges[at].begin = notes->ranges[at].end = 0;
+  clear_notes(notes, pointer);
 }
 
 void __irsan_alias(void *notes, struct site *promise, const struct site *site, uintptr_t address,
-                   uint64_t size_and_way) {
-  const struct site *other = conflict(notes, site, address, size_and_way);
-  if (other) BROKEN(promise, other, NULL);
+                   uint64_t size, uint64_t way) {
+  const struct site *other = conflict(notes, site, address, size, way);
+  if (other) BROKEN(promise, other);
 }
 
 void __irsan_typed_store(struct typed_notes *notes, const struct site *site, uintptr_t address,
@@ -41,8 +40,35 @@ void __irsan_typed_load(struct typed_notes *notes, struct site *promise, uintptr
     unsigned at = __builtin_ctzll(left);
     struct range stored = notes->stores[at].range;
     if (address - stored.begin < stored.end - stored.begin && against >> notes->stores[at].tag & 1)
-      BROKEN(promise, stored.site, NULL);
+      BROKEN(promise, stored.site);
   }
+}
+
+/* Accesses with the same scopes that all read, or all write, are a class with one range. */
+struct scoped_notes {
+  uint64_t valid, freed;
+  struct range ranges[];
+};
+
+_Static_assert(sizeof(struct range) == SCOPED_WORDS * sizeof(uint64_t), "");
+
+/* `against` has a bit for each class that this access is said never to meet. */
+void __irsan_scoped(struct scoped_notes *notes, struct site *promise, const struct site *site,
+                    uintptr_t address, uint64_t size_and_class, uint64_t against) {
+  uint64_t class = size_and_class & 63;
+  struct range now = {address, address + (size_and_class >> 6), site};
+  if (now.begin == now.end) return;
+  if (!notes->valid || freed() - notes->freed >= FREED_SINCE)
+    notes->valid = 0, notes->freed = freed();
+  for (uint64_t left = notes->valid & against; left; left &= left - 1) {
+    const struct range *other = &notes->ranges[__builtin_ctzll(left)];
+    if (overlap(now, *other)) BROKEN(promise, other->site);
+  }
+  if (notes->valid >> class & 1 && touch(now, notes->ranges[class]))
+    widen(&notes->ranges[class], now);
+  else
+    notes->ranges[class] = now;
+  notes->valid |= 1UL << class;
 }
 
 enum { REMEMBERED = 128 };
@@ -61,6 +87,6 @@ void __irsan_invariant(struct site *promise, const char *address, uint64_t size)
       __irsan_may_search(promise) &&
       (__irsan_is_on_heap(address) ? now.freed - before->freed < FREED_SINCE
                                    : __irsan_is_variable(address)))
-    BROKEN(promise, NULL, NULL);
+    BROKEN(promise, NULL);
   *before = now;
 }

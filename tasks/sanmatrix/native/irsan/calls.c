@@ -36,22 +36,40 @@ static void sort_functions(void) {
         sizeof(struct function), by_address);
 }
 
+/* A value that is extended by zeros is also extended by the sign of any wider type. */
+static int extends_otherwise(uint32_t given, uint32_t taken) {
+  return given && taken && (given ^ taken) & 1 && (given & 1 || given >> 1 >= taken >> 1);
+}
+
 /* The first place where one side takes more than the other gives, or -1. */
 static int lacking(const uint32_t *call, const uint32_t *callee) {
   if (call[CONVENTION_USED] != callee[CONVENTION_USED]) return CONVENTION_USED;
   for (int at = 0; at < CONVENTION_USED; at++)
     if (at < RESULT_INTEGERS ? callee[at] > call[at] : call[at] > callee[at]) return at;
+  for (int at = EXTENSIONS; at < PLACES; at++)
+    if (at < RESULT_EXTENSION ? extends_otherwise(call[at], callee[at])
+                              : extends_otherwise(callee[at], call[at]))
+      return at;
   return -1;
 }
 
 static void explain(char *text, size_t size, int at, uint32_t call, uint32_t callee) {
+  static const char *const contexts[] = {"nest", "swiftself", "swifterror", "swiftasync"};
+  const char *own = callee & 1 ? "signext" : "zeroext", *other = callee & 1 ? "zeroext" : "signext";
   if (at == CONVENTION_USED)
     (void)snprintf(text, size, "its calling convention is another");
+  else if (at == RESULT_EXTENSION)
+    (void)snprintf(text, size, "its result is %s, and is taken for %s", own, other);
+  else if (at >= EXTENSIONS)
+    (void)snprintf(text, size, "it takes %s in integer register %d, and gets %s", own,
+                   at - EXTENSIONS + 1, other);
   else if (at == SPECIAL)
     (void)snprintf(text, size, callee == 1 ? "it is variadic" : "it returns through sret");
   else if (at >= RESULT_INTEGERS)
     (void)snprintf(text, size, "it sets %u bits of a register with the result, fewer than are used",
                    callee);
+  else if (at >= CONTEXTS)
+    (void)snprintf(text, size, "it takes a %s argument, and gets none", contexts[at - CONTEXTS]);
   else if (at == STACK)
     (void)snprintf(text, size, "it takes %u bytes from the stack, as byval, and gets %u",
                    callee / 8, call / 8);
@@ -59,6 +77,16 @@ static void explain(char *text, size_t size, int at, uint32_t call, uint32_t cal
     (void)snprintf(text, size, "it takes %u bits in %s register %d, and gets %u%s", callee,
                    at < FLOATS ? "integer" : "floating-point", at % FLOATS + 1, call,
                    call && call < 32 && at < FLOATS ? " with no zeroext or signext" : "");
+}
+
+/* The mismatch, without what depends on the number and the size of the other arguments. */
+static const char *kind_of_mismatch(int at, uint32_t call, uint32_t callee) {
+  if (at >= CONVENTION_USED) return at == CONVENTION_USED ? "convention" : "extension";
+  if (at >= RESULT_INTEGERS) return callee ? "narrow result" : "no result";
+  if (at >= CONTEXTS) return "no context";
+  if (at >= STACK) return at == STACK ? "stack" : callee == 1 ? "variadic" : "sret";
+  if (at >= FLOATS) return call ? "narrow float" : "no float";
+  return !call ? "no integer" : call < 32 ? "unextended integer" : "narrow integer";
 }
 
 void __irsan_call(struct call *call, const void *callee) {
@@ -78,8 +106,9 @@ void __irsan_call(struct call *call, const void *callee) {
   for (; callee && high < __stop_irsan_functions && high->address == callee; high++)
     if (lacking(call->bits, high->bits) < 0) return;
   if (high == low) return;
-  char why[128];
+  char words[128];
   int at = lacking(call->bits, low->bits);
-  explain(why, sizeof why, at, call->bits[at], low->bits[at]);
-  BROKEN(call->site, low->site, why);
+  explain(words, sizeof words, at, call->bits[at], low->bits[at]);
+  struct why why = {words, kind_of_mismatch(at, call->bits[at], low->bits[at])};
+  __ubsan_ir_broken(call->site, low->site, &why, __builtin_return_address(0));
 }

@@ -14,10 +14,6 @@ namespace {
 
 constexpr size_t MOST_TAGS = 64, MOST_RESULTS = 8;
 
-Value *lengthOf(Builder &B, const Access &Each) {
-  return B.CreateZExtOrTrunc(Each.Length, B.getInt64Ty());
-}
-
 // Has the runtime compare the accesses through a pointer with those that are `Foreign` to it.
 // Returns its notes, which the caller must clear, or null if no two accesses can conflict.
 AllocaInst *compare(Sites &Table, Survey &S, Builder &B, Value *Pointer, StringRef Name,
@@ -35,8 +31,7 @@ AllocaInst *compare(Sites &Table, Survey &S, Builder &B, Value *Pointer, StringR
                   });
   if (Unshared) Done[0] = READS | WRITES;
   if (!Done[0] || !Done[1] || !((Done[0] | Done[1]) & WRITES)) return nullptr;
-  Constant *Promise = Table.promise(
-      B, ALIASING, (Name + " is declared noalias, and another pointer reaches its memory").str());
+  Constant *Promise = Table.promise(B, ALIASING, sharedMemory(Name), "noalias");
   AllocaInst *Notes = newLocal(S.F, ALIAS_WORDS);
   if (Unshared)
     S.Unshared.emplace_back(Given, Notes, Promise, Done[1] & WRITES ? READS | WRITES : WRITES);
@@ -45,12 +40,11 @@ AllocaInst *compare(Sites &Table, Survey &S, Builder &B, Value *Pointer, StringR
     bool Own = Each.Root == Pointer;
     if (!((Each.Deeds | Done[!Own]) & WRITES)) continue;
     There.SetInsertPoint(Each.At);
-    // Its low bits say whether it writes, and whether it is through the pointer.
-    Value *Size = There.CreateOr(There.CreateShl(lengthOf(There, Each), 2),
-                                 (Own ? 2 : 0) | (Each.Deeds & WRITES ? 1 : 0));
-    Table.hook(There, "__irsan_alias",
-               {Notes, Promise, Table.site(There, Each.words()), Each.address(), Size},
-               Touches::FirstArgument);
+    Value *Way = There.getInt64((Own ? THROUGH_IT : 0) | (Each.Deeds & WRITES ? WRITING : 0));
+    Table.hook(
+        There, "__irsan_alias",
+        {Notes, Promise, Table.site(There, Each.words()), Each.address(), Each.length(There), Way},
+        Touches::FirstArgument);
   }
   return Notes;
 }
@@ -60,6 +54,7 @@ void clearNotes(Sites &Table, Builder &B, AllocaInst *Notes, Value *Pointer) {
 }
 
 void checkNoalias(Sites &Table, Survey &S, Builder &B) {
+  Table.about(S.F);
   for (Argument &Each : S.F.args()) {
     if (!Each.hasNoAliasAttr() || !isPlainPointer(&Each) || Each.hasByValAttr()) continue;
     moveToStart(B, S.F);
@@ -76,6 +71,7 @@ void checkNoalias(Sites &Table, Survey &S, Builder &B) {
   // A result is new only to those that are older. After one of those, its block may be reused.
   for (auto &Result : ArrayRef(S.Fresh).take_front(MOST_RESULTS)) {
     B.SetInsertPoint(Result.first);
+    Table.about(*Result.first);
     auto Foreign = [&](Value *Root) { return is_contained(Result.second, Root); };
     AllocaInst *Notes = compare(Table, S, B, Result.first, "the result", Foreign);
     if (!Notes) continue;
@@ -89,8 +85,7 @@ void checkNoalias(Sites &Table, Survey &S, Builder &B) {
 }
 
 MDNode *tagOf(const Access &Each) {
-  bool Plain = isa<LoadInst, StoreInst>(Each.At) && !Each.At->isAtomic();
-  return Plain ? Each.At->getMetadata(LLVMContext::MD_tbaa) : nullptr;
+  return hasCheckedType(*Each.At) ? Each.At->getMetadata(LLVMContext::MD_tbaa) : nullptr;
 }
 
 // For each tag of a load, a bit for each of the tags of stores that it is said never to alias.
@@ -137,18 +132,20 @@ void checkTypes(Sites &Table, Survey &S, Builder &B) {
       continue;
     }
     B.SetInsertPoint(Each.At);
+    Table.about(*Each.At);
     uint64_t Number = find(Stored, tagOf(Each)) - Stored.begin();
     if (uint64_t Bits = Each.Deeds == READS ? Against.lookup(tagOf(Each)) : 0) {
       const char *Message = "the load's !tbaa says that it never aliases the store of its value";
-      Table.hook(B, "__irsan_typed_load",
-                 {Notes, Table.promise(B, ALIASING, Message), Each.address(), B.getInt64(Bits)},
-                 Touches::FirstArgument);
+      Table.hook(
+          B, "__irsan_typed_load",
+          {Notes, Table.promise(B, ALIASING, Message, "tbaa"), Each.address(), B.getInt64(Bits)},
+          Touches::FirstArgument);
     } else if (Each.Deeds == WRITES && Number < Stored.size()) {
       Noted.insert(Each.At);
-      Table.hook(
-          B, "__irsan_typed_store",
-          {Notes, Table.site(B, "that store is"), Each.address(), Each.Length, B.getInt64(Number)},
-          Touches::FirstArgument);
+      Table.hook(B, "__irsan_typed_store",
+                 {Notes, Table.site(B, "that store is"), Each.address(), Each.length(B),
+                  B.getInt64(Number)},
+                 Touches::FirstArgument);
     }
   }
   moveToStart(B, S.F);
@@ -169,15 +166,25 @@ void checkInvariants(Sites &Table, Survey &S, Builder &B) {
         (Global && Global->isConstant()))
       continue;
     moveBehind(B, *Each.At);
-    Table.hook(
-        B, "__irsan_invariant",
-        {Table.promise(B, ALIASING, "the load is !invariant.load, and its value has changed"),
-         Each.address(), Each.Length},
-        Touches::Anything);
+    Table.about(*Each.At);
+    Table.hook(B, "__irsan_invariant",
+               {Table.promise(B, ALIASING, "the load is !invariant.load, and its value has changed",
+                              "invariant.load"),
+                Each.address(), Each.Length},
+               Touches::Anything);
   }
 }
 
 } // namespace
+
+// Another thread may change the type before an access with an order.
+bool hasCheckedType(const Instruction &I) {
+  if (const auto *Load = dyn_cast<LoadInst>(&I))
+    return !isStrongerThanUnordered(Load->getOrdering());
+  const auto *Store = dyn_cast<StoreInst>(&I);
+  return Store ? !isStrongerThanUnordered(Store->getOrdering())
+               : isa<MemTransferInst, MemSetInst>(I);
+}
 
 void checkAliasing(Sites &Table, Survey &S) {
   Builder B(S.F.getContext());

@@ -1,6 +1,7 @@
 // The order in which a module is instrumented.
 #include "heaps.h"
 #include "irsan.h"
+#include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/AttributeMask.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -12,14 +13,6 @@ namespace {
 
 // The cell's flags give this to each function that clang makes of C or C++.
 constexpr StringLiteral Observed = "sanmatrix-observed";
-
-// clang's front end, or an earlier run of this pass, has checked it.
-bool hasChecks(Function &F) {
-  return any_of(instructions(F), [](Instruction &I) {
-    auto *Call = dyn_cast<CallBase>(&I);
-    return Call && Call->getCalledOperand()->getName().starts_with("__ubsan_handle_");
-  });
-}
 
 // A function that may report is not pure, and what follows one that should not return must stay.
 void dropEffects(Function &F) {
@@ -39,8 +32,9 @@ void dropEffects(Function &F) {
 // The optimiser would act on a false promise, and the program would then break before its check.
 void dropIrsanPromises(Function &F) {
   AttributeMask Promised;
-  for (const char *Name : {"memory", "nofree", "nounwind", "speculatable", "readnone", "readonly",
-                           "writeonly", "noalias", "nocapture", "captures"})
+  for (const char *Name :
+       {"memory", "nofree", "nounwind", "speculatable", "readnone", "readonly", "writeonly",
+        "noalias", "nocapture", "captures", "willreturn", "mustprogress"})
     if (auto Kind = Attribute::getAttrKindFromName(Name)) Promised.addAttribute(Kind);
   auto Without = [&](AttributeList List) {
     for (unsigned Index : List.indexes())
@@ -53,20 +47,26 @@ void dropIrsanPromises(Function &F) {
     auto *Call = dyn_cast<CallBase>(&I);
     if (Call && !isa<IntrinsicInst>(I) && !Call->isInlineAsm() && !Sites::isOurs(*Call))
       Call->setAttributes(Without(Call->getAttributes()));
-    I.setMetadata(LLVMContext::MD_tbaa, nullptr);
-    I.setMetadata(LLVMContext::MD_invariant_load, nullptr);
+    for (unsigned Kind : {LLVMContext::MD_tbaa, LLVMContext::MD_invariant_load,
+                          LLVMContext::MD_alias_scope, LLVMContext::MD_noalias})
+      I.setMetadata(Kind, nullptr);
+    if (MDNode *Loop = I.getMetadata(LLVMContext::MD_loop))
+      I.setMetadata(
+          LLVMContext::MD_loop,
+          makePostTransformationMetadata(F.getContext(), Loop, {"llvm.loop.mustprogress"}, {}));
   }
 }
 
-void checkWithIrsan(Sites &Table, Function &F) {
-  Survey Before(F);
+void checkWithIrsan(Sites &Table, Function &F, bool MayHavePadding) {
+  unfoldFalseAddresses(F);
+  Survey Before(F, MayHavePadding);
   instrument(Table, F);
   // A coroutine leaves its frame, and its thread.
   if (F.isPresplitCoroutine()) return;
   // The runtime walks the stack to see whether a watch still holds.
   F.setUWTableKind(UWTableKind::Async);
-  for (auto *Check : {checkLiterals, checkSignatures, checkFrame, checkAliasing, checkEffects,
-                      observe, checkExtents, checkUnwinding})
+  for (auto *Check : {checkValues, checkSignatures, checkFrame, checkAliasing, checkScopes,
+                      checkEffects, observe, checkExtents, checkUnwinding})
     Check(Table, Before);
 }
 
@@ -86,10 +86,19 @@ bool isFromRustc(const Module &M) {
 
 void addChecks(Module &M, const CheckOptions &Options) {
   Sites Table(M, Options);
+  std::optional<Alignments> Claimed;
+  if (Options.Irsan) Claimed.emplace(M);
+  bool MayHavePadding = Options.Irsan && storesPadding(M);
+  for (Function *F : SmallVector<Function *>(make_pointer_range(M))) {
+    if (!canInstrument(*F) || hasChecks(*F)) continue;
+    if (Options.Irsan)
+      checkWithIrsan(Table, *F, MayHavePadding);
+    else
+      instrument(Table, *F);
+  }
+  if (Claimed) Claimed->makeExact();
+  if (Options.Irsan) checkMain(Table, M);
   SmallVector<Function *> Own(make_pointer_range(M));
-  for (Function *F : Own)
-    if (canInstrument(*F) && !hasChecks(*F))
-      (Options.Irsan ? checkWithIrsan : instrument)(Table, *F);
   for (Function *F : Own) {
     if (Options.Irsan && canInstrument(*F)) registerSignature(Table, *F);
     F->removeFnAttr(Observed);
@@ -104,6 +113,7 @@ void addChecks(Module &M, const CheckOptions &Options) {
 
 void observeModule(Module &M) {
   CheckOptions Options;
+  Options.Observed = true;
   bool ByRustc = description().Irsan && isFromRustc(M) &&
                  sys::path::stem(sys::fs::getMainExecutable("", nullptr)) == "rustc";
   Sites Table(M, Options);

@@ -6,12 +6,17 @@
 namespace sanmatrix {
 namespace {
 
+// A tail call is watched for this many of the locals that its callee could find in memory.
+constexpr size_t MOST_LOCALS = 16;
+
 // One promise: the deeds that it forbids, and the argument or the local that it is about.
 struct Ban {
   unsigned Deeds;
+  // Its name in a cause.
+  const char *Name;
   std::string Message;
   unsigned Index = 0;
-  AllocaInst *Local = nullptr;
+  Value *Local = nullptr;
   Rule Broken = EFFECTS;
   // Its site, if it has one already.
   Constant *Promise = nullptr;
@@ -23,159 +28,269 @@ unsigned deedsOf(ModRefInfo Allowed) {
   return (isRefSet(Allowed) ? 0 : READS) | (isModSet(Allowed) ? 0 : WRITES);
 }
 
-Bans bansOfMemory(MemoryEffects Allowed, bool NoFree) {
+// A function that may write may also read what it wrote.
+unsigned readingBack(unsigned Forbidden) { return Forbidden == READS ? OVERWRITES : 0; }
+
+bool holdsPointers(Type *T) { return T->isPointerTy() || any_of(T->subtypes(), holdsPointers); }
+
+// Whether a watch can be shown every pointer that a function gets.
+template <typename Values> bool showsAllPointers(FunctionType *Shape, Values Arguments) {
+  return !Shape->isVarArg() && all_of(enumerate(Arguments), [](auto Each) {
+    const Value *V = Each.value();
+    return (isPlainPointer(V) && Each.index() < SHOWN_ARGUMENTS) || !holdsPointers(V->getType());
+  });
+}
+
+Bans bansOfFunction(MemoryEffects Allowed, bool ShowsAllPointers,
+                    function_ref<bool(Attribute::AttrKind)> Has) {
   Bans Found;
-  if (NoFree) Found.push_back({FREES, "the function is declared nofree"});
+  if (Has(Attribute::NoFree)) Found.push_back({FREES, "nofree", "the function is declared nofree"});
+  if (Has(Attribute::WillReturn))
+    Found.push_back(
+        {EXITS, "willreturn", "the function is declared willreturn, and the process ends in it"});
   // What only the callee's library can reach looks like any other global.
   unsigned Anywhere = deedsOf(Allowed.getModRef());
-  unsigned OfGlobals = deedsOf(Allowed.getWithoutLoc(IRMemLocation::ArgMem).getModRef());
-  if (OfGlobals)
-    Found.push_back(
-        {Anywhere | OfGlobals << OF_A_GLOBAL, "the function's memory(...) rules out this memory"});
+  unsigned Outside = deedsOf(Allowed.getWithoutLoc(IRMemLocation::ArgMem).getModRef());
+  unsigned Elsewhere = ShowsAllPointers ? (Outside & ~Anywhere) << ELSEWHERE : 0;
+  if (Outside)
+    Found.push_back({Anywhere | Outside << OF_A_GLOBAL | Elsewhere | readingBack(Outside), "memory",
+                     "the function's memory(...) rules out this memory"});
   return Found;
 }
 
-// `Of` is a call or a function. `Has` tells whether the argument has an attribute.
-Bans bansOfArgument(unsigned Index, MemoryEffects Allowed, bool NotCaptured,
-                    function_ref<bool(Attribute::AttrKind)> Has) {
-  Bans Found;
-  if (Has(Attribute::ByVal)) return Found;
-  std::string Name = "argument " + std::to_string(Index + 1);
-  auto Add = [&](unsigned Deeds, const char *Why) {
-    if (Deeds) Found.push_back({Deeds << OF_AN_ARGUMENT, Name + " " + Why, Index});
+// The deeds by which an argument may not outlive its call. One whose address may be captured may be
+// copied freely, and it is not checked what the copy is used for.
+unsigned forbiddenCopies(function_ref<Attribute(Attribute::AttrKind)> Get) {
+#if LLVM_VERSION_MAJOR >= 21
+  if (!Get(Attribute::Captures).isValid()) return 0;
+  CaptureInfo Allowed = Get(Attribute::Captures).getCaptureInfo();
+  auto Forbids = [](CaptureComponents Parts) {
+    return capturesNothing(Parts) || Parts == CaptureComponents::AddressIsNull;
   };
-  Add(deedsOf(Allowed.getModRef(IRMemLocation::ArgMem)), "is ruled out by memory(...)");
-  Add(Has(Attribute::ReadNone) ? READS | WRITES : 0, "is declared readnone");
-  Add(Has(Attribute::ReadOnly) ? WRITES : 0, "is declared readonly");
-  Add(Has(Attribute::WriteOnly) ? READS : 0, "is declared writeonly");
-  Add(Has(Attribute::NoFree) ? FREES : 0, "is declared nofree");
-  if (NotCaptured) Found.push_back({KEEPS, Name + " is declared not to be captured", Index});
+  return (Forbids(Allowed.getOtherComponents()) ? KEEPS : 0) |
+         (Forbids(Allowed.getRetComponents()) ? RETURNS : 0);
+#else
+  return Get(Attribute::NoCapture).isValid() ? KEEPS | RETURNS : 0;
+#endif
+}
+
+Bans bansOfArgument(unsigned Index, MemoryEffects Allowed,
+                    function_ref<Attribute(Attribute::AttrKind)> Get) {
+  Bans Found;
+  if (Get(Attribute::ByVal).isValid()) return Found;
+  std::string Subject = "argument " + std::to_string(Index + 1) + " ";
+  auto Add = [&](unsigned Deeds, const char *Name, const std::string &Why) {
+    if (Deeds & BY_ARGUMENT) Found.push_back({Deeds, Name, Subject + Why, Index});
+  };
+  unsigned Ruled = deedsOf(Allowed.getModRef(IRMemLocation::ArgMem));
+  Add(Ruled << OF_AN_ARGUMENT | readingBack(Ruled) | (Ruled & READS ? SPARES_CONSTANTS : 0),
+      "memory", "is ruled out by memory(...)");
+  auto AddIf = [&](Attribute::AttrKind Kind, unsigned Deeds, const char *Name, unsigned More = 0) {
+    if (Get(Kind).isValid())
+      Add(Deeds << OF_AN_ARGUMENT | More, Name, std::string("is declared ") + Name);
+  };
+  AddIf(Attribute::ReadNone, READS | WRITES, "readnone");
+  AddIf(Attribute::ReadOnly, WRITES, "readonly");
+  AddIf(Attribute::WriteOnly, READS, "writeonly", OVERWRITES | SPARES_CONSTANTS);
+  AddIf(Attribute::NoFree, FREES, "nofree");
+  Add(forbiddenCopies(Get), "captures", "is declared not to be captured");
   return Found;
 }
 
 Bans bansOf(Argument &Each) {
   if (!isPlainPointer(&Each)) return {};
   return bansOfArgument(Each.getArgNo(), Each.getParent()->getMemoryEffects(),
-                        Each.hasNoCaptureAttr(),
-                        [&](auto Kind) { return Each.hasAttribute(Kind); });
+                        [&](auto Kind) { return Each.getAttribute(Kind); });
 }
 
 Bans bansOf(Function &F) {
-  Bans Found = bansOfMemory(F.getMemoryEffects(), F.hasFnAttribute(Attribute::NoFree));
+  bool Shown = showsAllPointers(F.getFunctionType(), make_pointer_range(F.args()));
+  Bans Found = bansOfFunction(F.getMemoryEffects(), Shown,
+                              [&](auto Kind) { return F.hasFnAttribute(Kind); });
   for (Argument &Each : F.args()) append_range(Found, bansOf(Each));
+  return Found;
+}
+
+// A callee reaches its caller's local only through an argument or a pointer that it loads.
+bool mayShare(Survey &S, CallBase &Call, unsigned Index) {
+  Value *Own = S.ArgumentRoots.lookup({&Call, Index});
+  return !isa_and_nonnull<AllocaInst>(Own) || any_of(Call.args(), [&](Use &Other) {
+    Value *Root = S.ArgumentRoots.lookup({&Call, Other.getOperandNo()});
+    return Other.getOperandNo() != Index && isPlainPointer(Other) && !isa<Constant>(Other) &&
+           (Root == Own || !isa_and_nonnull<AllocaInst, Argument>(Root));
+  });
+}
+
+// The locals that a tail call's callee could reach: those that it gets, and those in memory.
+Bans bansOfATailCall(Survey &S, CallBase &Call) {
+  auto *Plain = dyn_cast<CallInst>(&Call);
+  if (!Plain || !Plain->isTailCall()) return {};
+  SmallSetVector<Value *, 4> Locals;
+  for (unsigned At = 0; At < Call.arg_size(); At++)
+    if (Value *Root = S.ArgumentRoots.lookup({&Call, At}); isLocal(Root))
+      if (!Call.isByValArgument(At)) Locals.insert(Root);
+  for (Value *Local : ArrayRef(S.EscapingLocals).take_front(MOST_LOCALS)) Locals.insert(Local);
+  Bans Found;
+  for (Value *Local : Locals)
+    Found.push_back(
+        {TOUCHES, "tail", "a tail call reaches a local of its caller", 0, Local, FRAMES});
   return Found;
 }
 
 // An argument of the caller that is passed on takes its promises along.
 Bans bansOf(Survey &S, CallBase &Call) {
-  Bans Found = bansOfMemory(Call.getMemoryEffects(), Call.hasFnAttr(Attribute::NoFree));
+  bool Shown = showsAllPointers(Call.getFunctionType(), Call.args());
+  Bans Found = bansOfFunction(Call.getMemoryEffects(), Shown,
+                              [&](auto Kind) { return Call.hasFnAttr(Kind); });
+  Function *Callee = Call.getCalledFunction();
+  bool Defined = Callee && !Callee->isDeclaration();
   for (unsigned At = 0; At < Call.arg_size(); At++) {
     if (!isPlainPointer(Call.getArgOperand(At)) || Call.isByValArgument(At)) continue;
-    append_range(Found, bansOfArgument(At, Call.getMemoryEffects(), Call.doesNotCapture(At),
-                                       [&](auto Kind) { return Call.paramHasAttr(At, Kind); }));
+    append_range(Found, bansOfArgument(At, Call.getMemoryEffects(),
+                                       [&](auto Kind) { return attributeOf(Call, At, Kind); }));
     Value *Root = S.ArgumentRoots.lookup({&Call, At});
     for (Ban &Own : isa_and_nonnull<Argument>(Root) ? bansOf(*cast<Argument>(Root)) : Bans())
-      if (Own.Deeds != KEEPS) Found.push_back({Own.Deeds, "the caller's " + Own.Message, At});
-    auto *Plain = dyn_cast<CallInst>(&Call);
-    if (auto *Local = dyn_cast_or_null<AllocaInst>(Root); Local && Plain && Plain->isTailCall())
-      Found.push_back({TOUCHES, "a tail call gets a local of its caller", At, Local, FRAMES});
+      if (!(Own.Deeds & (KEEPS | RETURNS)))
+        Found.push_back({Own.Deeds, Own.Name, "the caller's " + Own.Message, At});
+    if (Call.paramHasAttr(At, Attribute::NoAlias) && At < SHOWN_ARGUMENTS &&
+        !(Defined && Callee->hasParamAttribute(At, Attribute::NoAlias)) && mayShare(S, Call, At))
+      Found.push_back(
+          {SHARES, "noalias", sharedMemory("argument " + Twine(At + 1)), At, nullptr, ALIASING});
   }
   // A definition checks its own.
-  Function *Callee = Call.getCalledFunction();
-  Bans Known = Callee && !Callee->isDeclaration() ? bansOf(*Callee) : Bans();
+  Bans Known = Defined ? bansOf(*Callee) : Bans();
   Bans Left;
   for (Ban &Each : Found) {
     auto Covers = [&](Ban &Other) {
-      return Other.Index == Each.Index && !(Each.Deeds & ~Other.Deeds);
+      return Other.Index == Each.Index && !(Each.Deeds & ~Other.Deeds & ALL_DEEDS);
     };
-    if (none_of(Known, Covers) && (Each.Local || none_of(Left, Covers))) Left.push_back(Each);
+    if (none_of(Known, Covers) && none_of(Left, Covers)) Left.push_back(Each);
   }
+  append_range(Left, bansOfATailCall(S, Call));
   for (auto [Given, Notes, Promise, Deeds] : S.Unshared)
     if (!S.GivenTo[Given].contains(&Call))
-      Left.push_back({Deeds << AS_ANOTHER, "", 0, Notes, ALIASING, Promise});
+      Left.push_back({Deeds << AS_ANOTHER, "", "", 0, Notes, ALIASING, Promise});
   return Left;
-}
-
-Value *watches(Builder &B) {
-  Module &M = *B.GetInsertBlock()->getModule();
-  auto *Count = cast<GlobalVariable>(M.getOrInsertGlobal("__irsan_watches", B.getInt64Ty()));
-  Count->setThreadLocal(true);
-  Count->setVisibility(GlobalValue::HiddenVisibility);
-  return Count;
 }
 
 Value *frameOf(Builder &B) {
   return B.CreateIntrinsic(Intrinsic::frameaddress, {B.getPtrTy()}, {B.getInt32(0)});
 }
 
-// Returns the thread's word for its watches, as it was before.
-Value *beginWatch(Sites &Table, Builder &B, ArrayRef<Ban> Every, Value *Callee,
-                  function_ref<Value *(unsigned)> ArgumentAt) {
-  Value *Before = quiet(B.CreateLoad(B.getInt64Ty(), watches(B)));
-  Value *Frame = frameOf(B);
+// Only the frame of a call that is not inlined tells its own locals from those of its callers.
+bool needsAFrame(const Ban &Each) { return Each.Deeds & (READS | WRITES | IS_ELSEWHERE); }
+
+template <typename CallOrFunction> void keepItsFrame(CallOrFunction &Kept) {
+  if (!Kept.getAttributes().hasFnAttr(Attribute::AlwaysInline)) Kept.addFnAttr(Attribute::NoInline);
+}
+
+struct Watch {
+  // The notes that it borrows, and the thread's word for its watches as it was before.
+  Value *Notes, *Before;
+};
+
+// `Callee` stands for the function, and `Modes` are what the runtime is told beside the deeds.
+SmallVector<Watch> beginWatches(Sites &Table, Builder &B, ArrayRef<Ban> Every, unsigned Modes,
+                                function_ref<Value *()> Callee, ArrayRef<Value *> Arguments) {
+  Constant *Null = ConstantPointerNull::get(B.getPtrTy());
+  const DataLayout &Layout = B.GetInsertBlock()->getModule()->getDataLayout();
+  SmallVector<Watch> Begun;
+  // The watches for the `noalias` pointers around one call are told apart from others by this.
+  Constant *Group = nullptr;
   for (const Ban &Each : Every) {
-    Value *Pointer = ConstantPointerNull::get(B.getPtrTy());
-    if (Each.Deeds >= READS << OF_AN_ARGUMENT && !Each.Local) Pointer = ArgumentAt(Each.Index);
-    uint64_t Number = Each.Index;
-    if (Each.Local) {
-      auto Size = Each.Local->getAllocationSize(Each.Local->getDataLayout());
-      if (!Size || Size->isScalable() || !Each.Local->isStaticAlloca()) continue;
-      Pointer = Each.Local;
-      Number = *Size;
-    }
-    Table.hook(B, "__irsan_watch",
-               {Each.Promise ? Each.Promise : Table.promise(B, Each.Broken, Each.Message), Frame,
-                B.getInt64(Each.Deeds), Callee, Pointer, B.getInt64(Number)},
-               Touches::Anything);
+    bool OfAnArgument = Each.Deeds & (BY_ARGUMENT | SHARES), HasNotes = Each.Deeds & IS_FOREIGN;
+    Value *Pointer = Each.Local ? Each.Local : OfAnArgument ? Arguments[Each.Index] : Null;
+    uint64_t Number = Each.Local ? sizeOfObject(Each.Local, Layout).value_or(0) : Each.Index;
+    if (Each.Local && !Number) continue;
+    if (HasNotes && !Group) Group = Table.data(B.getInt8(0));
+    Constant *Promise =
+        Each.Promise ? Each.Promise : Table.promise(B, Each.Broken, Each.Message, Each.Name, true);
+    Value *Identity = HasNotes                                    ? Group
+                      : OfAnArgument || Each.Deeds & IS_ELSEWHERE ? Callee()
+                                                                  : Null;
+    Value *Before =
+        Table.hook(B, "__irsan_watch",
+                   {Pointer, Promise, frameOf(B), B.getInt64(Each.Deeds | Modes), Identity,
+                    B.getInt64(Number)},
+                   HasNotes ? Touches::FirstArgument : Touches::OnlyItsOwn, B.getInt64Ty());
+    Begun.push_back({HasNotes ? Pointer : Null, Before});
+    if (!(Each.Deeds & (IS_ELSEWHERE | SHARES))) continue;
+    SmallVector<Value *> Shown{Before};
+    for (Value *Given : Arguments.take_front(SHOWN_ARGUMENTS))
+      Shown.push_back(isPlainPointer(Given) ? Given : Null);
+    Shown.resize(SHOWN_ARGUMENTS + 1, Null);
+    Table.hook(B, "__irsan_arguments", Shown);
   }
-  return Before;
+  return Begun;
 }
 
-bool ownsItsMemory(const Access &Each) {
-  auto *Given = dyn_cast_or_null<Argument>(Each.Root);
-  auto *Global = dyn_cast_or_null<GlobalVariable>(Each.Root);
-  return isa_and_nonnull<AllocaInst>(Each.Root) || (Given && Given->hasByValAttr()) ||
-         (Global && Global->isConstant());
+void endWatches(Sites &Table, Builder &B, ArrayRef<Watch> Begun) {
+  for (const Watch &Each : reverse(Begun)) {
+    // The runtime looks whether a stored copy is still there.
+    bool Looks = numberIn(*cast<CallBase>(Each.Before), WATCH_FORBIDS) & KEEPS;
+    Table.hook(B, "__irsan_unwatch", {Each.Notes, Each.Before, frameOf(B)},
+               Looks ? Touches::Anything : Touches::FirstArgument);
+  }
 }
 
-// What a function does through its own arguments needs no watch.
+// Most of what a function does through its own arguments needs no watch.
 void checkOwnArguments(Sites &Table, Survey &S, Builder &B) {
-  for (Access &Each : S.Accesses) {
-    auto *Given = dyn_cast_or_null<Argument>(Each.Root);
+  auto Check = [&](Argument *Given, unsigned Deeds, Instruction *At, Value *Unless,
+                   const char *Words) {
     for (Ban &Own : Given ? bansOf(*Given) : Bans()) {
-      if (!(Own.Deeds & Each.Deeds << OF_AN_ARGUMENT)) continue;
+      unsigned Spared = Own.Deeds & SPARES_CONSTANTS ? READS << OF_AN_ARGUMENT : 0;
+      if (!(Own.Deeds & Deeds & ~Spared)) continue;
       moveToStart(B, S.F);
-      Constant *Promise = Table.promise(B, EFFECTS, Own.Message);
-      B.SetInsertPoint(Each.At);
-      Value *Any = B.CreateIsNotNull(Each.Length ? Each.Length : Each.address());
-      Table.onlyIf(B, Any, [&] { Table.broken(B, Promise, Table.site(B, Each.words())); });
+      Constant *Promise = Table.promise(B, EFFECTS, Own.Message, Own.Name, true);
+      B.SetInsertPoint(At);
+      Sites::onlyIf(B, B.CreateIsNotNull(Unless),
+                    [&] { Table.broken(B, Promise, Table.site(B, Words)); });
       break;
     }
+  };
+  for (Access &Each : S.Accesses)
+    Check(dyn_cast_or_null<Argument>(Each.Root), Each.Deeds << OF_AN_ARGUMENT, Each.At,
+          Each.Length ? Each.Length : Each.address(), Each.words());
+  for (Handing &Each : S.Returned) Check(Each.Given, RETURNS, Each.At, Each.Copy, "it is returned");
+}
+
+// Nothing can break a promise that the function does not do or call.
+bool needsAWatch(Survey &S, const Ban &Each) {
+  Argument *Given = Each.Deeds & BY_ARGUMENT ? S.F.getArg(Each.Index) : nullptr;
+  if (Each.Deeds & KEEPS)
+    return any_of(S.Accesses,
+                  [&](Access &Own) { return Own.Kept == Given && !ownsItsMemory(Own); });
+  if (Given) {
+    // A callee may read back what this function wrote.
+    bool Lends = Each.Deeds & OVERWRITES &&
+                 any_of(S.ArgumentRoots, [&](auto &Passed) { return Passed.second == Given; });
+    return Each.Deeds & SPARES_CONSTANTS && (Lends || any_of(S.Accesses, [&](Access &Own) {
+                                               return Own.Root == Given && Own.Deeds & READS;
+                                             }));
   }
+  return !S.Calls.empty() || any_of(S.Accesses, [&](Access &Own) {
+    unsigned Beyond = isa_and_nonnull<Argument>(Own.Root) ? 0 : Each.Deeds >> OF_A_GLOBAL;
+    return !ownsItsMemory(Own) && Own.Deeds & (Each.Deeds | Beyond);
+  });
 }
 
 void watchItself(Sites &Table, Survey &S, Builder &B) {
   Bans Every = bansOf(S.F);
-  erase_if(Every, [&](Ban &Each) {
-    auto Keeps = [&](Access &Store) {
-      return Store.Kept == S.F.getArg(Each.Index) && !ownsItsMemory(Store);
-    };
-    if (Each.Deeds == KEEPS) return none_of(S.Accesses, Keeps);
-    // Nothing can break it that the function does not do or call.
-    auto MayBreak = [&](Access &Own) {
-      return !ownsItsMemory(Own) && Own.Deeds & (Each.Deeds | Each.Deeds >> OF_A_GLOBAL);
-    };
-    return Each.Deeds >= READS << OF_AN_ARGUMENT ||
-           (S.Calls.empty() && none_of(S.Accesses, MayBreak));
-  });
+  erase_if(Every, [&](Ban &Each) { return !needsAWatch(S, Each); });
   if (Every.empty() || S.F.hasAvailableExternallyLinkage()) return;
+  // `checkOwnArguments` has the rest.
+  for (Ban &Each : Every) Each.Deeds &= ~(RETURNS | (WRITES | FREES) << OF_AN_ARGUMENT);
+  if (any_of(Every, needsAFrame)) keepItsFrame(S.F);
+  bool OnTheStack = S.F.isVarArg() || S.F.getAttributes().hasAttrSomewhere(Attribute::ByVal);
   moveToStart(B, S.F);
-  Value *Before = beginWatch(Table, B, Every, &S.F, [&](unsigned At) { return S.F.getArg(At); });
+  SmallVector<Watch> Begun = beginWatches(
+      Table, B, Every, OnTheStack ? HAS_STACK_ARGUMENTS : 0, [&] { return Table.identity(&S.F); },
+      SmallVector<Value *>(make_pointer_range(S.F.args())));
   for (Instruction *I : S.Instructions) {
     if (!isa<ReturnInst>(I)) continue;
     auto *Last = dyn_cast_or_null<CallInst>(I->getPrevNode());
     B.SetInsertPoint(Last && endsItsCaller(*Last) ? Last : I);
-    Table.hook(B, "__irsan_unwatch", {Before, frameOf(B)}, Touches::Anything);
+    endWatches(Table, B, Begun);
   }
 }
 
@@ -189,65 +304,29 @@ bool endsItsCaller(const CallBase &Call) {
 
 void checkEffects(Sites &Table, Survey &S) {
   Builder B(S.F.getContext());
+  Table.about(S.F);
   watchItself(Table, S, B);
   checkOwnArguments(Table, S, B);
   for (CallBase *Call : S.Calls) {
     Bans Every = bansOf(S, *Call);
-    bool MustStay =
-        endsItsCaller(*Call) && none_of(Every, [](Ban &Each) { return Each.Deeds == TOUCHES; });
+    bool MayTouch = any_of(Every, [](Ban &Each) { return Each.Deeds == TOUCHES; });
+    bool MustStay = endsItsCaller(*Call) && !MayTouch;
+    // Such a call has no watch. ASan sees the frame end before it, unless either side is inlined.
+    if (MayTouch && Call->isMustTailCall()) keepItsFrame(*Call), keepItsFrame(S.F);
     if (Every.empty() || MustStay || Call->isMustTailCall() || Call->doesNotReturn() ||
         !isPlainPointer(Call->getCalledOperand()))
       continue;
+    if (any_of(Every, needsAFrame)) keepItsFrame(*Call);
+    bool OnTheStack = Call->getFunctionType()->isVarArg() || Call->hasByValArgument();
     B.SetInsertPoint(Call);
-    Value *Before = beginWatch(Table, B, Every, Call->getCalledOperand(),
-                               [&](unsigned At) { return Call->getArgOperand(At); });
+    Table.about(*Call);
+    SmallVector<Watch> Begun = beginWatches(
+        Table, B, Every, AROUND_A_CALL | (OnTheStack ? HAS_STACK_ARGUMENTS : 0),
+        [&] { return Table.identity(Call->getCalledOperand()); },
+        SmallVector<Value *>(Call->args()));
     if (auto *Plain = dyn_cast<CallInst>(Call)) Plain->setTailCall(false);
     moveBehind(B, *Call);
-    Table.hook(B, "__irsan_unwatch", {Before, frameOf(B)}, Touches::Anything);
-  }
-}
-
-void observe(Sites &Table, Survey &S) {
-  Builder B(S.F.getContext());
-  Constant *Null = ConstantPointerNull::get(B.getPtrTy());
-  bool Reachable = !S.F.hasLocalLinkage() || S.F.hasAddressTaken();
-  Constant *Self = Reachable && !S.F.hasAvailableExternallyLinkage() ? &S.F : Null;
-  for (Access &Each : S.Accesses) {
-    if (ownsItsMemory(Each)) continue;
-    auto *Given = dyn_cast_or_null<Argument>(Each.Root);
-    unsigned Deeds = Each.Deeds | (Each.Length ? TOUCHES : 0);
-    // In Rust nearly every access is through such an argument, and would cost a call.
-    Deeds |= Each.Length && !(Given && Given->hasNoAliasAttr()) ? Each.Deeds << AS_ANOTHER : 0;
-    Deeds |= isa_and_nonnull<GlobalVariable>(Each.Root) ? Each.Deeds << OF_A_GLOBAL : 0;
-    Deeds |= Given ? Each.Deeds << OF_AN_ARGUMENT : 0;
-    B.SetInsertPoint(Each.At);
-    auto Watched = [&] {
-      Value *Forbidden = quiet(B.CreateLoad(B.getInt64Ty(), watches(B)));
-      return B.CreateIsNotNull(B.CreateAnd(Forbidden, Deeds | (Each.Kept ? KEEPS : 0)));
-    };
-    Table.skipUnless(B, Watched, [&] {
-      auto Tell = [&](const char *Words, unsigned Done, Argument *By, Value *Length) {
-        Table.hook(B, "__irsan_deed",
-                   {Table.site(B, Words), B.getInt64(Done | (By ? By->getArgNo() << 16 : 0)),
-                    Each.address(), Length, Self, By ? cast<Value>(By) : Null});
-      };
-      Tell(Each.words(), Deeds, Given,
-           Each.Length ? B.CreateZExtOrTrunc(Each.Length, B.getInt64Ty()) : B.getInt64(1));
-      if (Each.Kept)
-        Tell("a copy outlives the call. It is stored", KEEPS, Each.Kept,
-             B.CreatePtrToInt(Each.At->getOperand(0), B.getInt64Ty()));
-    });
-  }
-  // An exception or a longjmp passes over the ends of watches, so all of them end.
-  for (Instruction *I : S.Instructions) {
-    auto *Call = dyn_cast<CallBase>(I);
-    if (Call && Call->doesNotReturn() && !isa<IntrinsicInst>(I))
-      B.SetInsertPoint(I);
-    else if (isa<LandingPadInst>(I) || (Call && Call->hasFnAttr(Attribute::ReturnsTwice)))
-      moveBehind(B, *I);
-    else
-      continue;
-    quiet(B.CreateStore(B.getInt64(0), watches(B)));
+    endWatches(Table, B, Begun);
   }
 }
 

@@ -20,6 +20,7 @@ void checkFrame(Sites &Table, Survey &S) {
           Call && Call->getIntrinsicID() == Intrinsic::stackrestore)
         quiet(Builder(Call).CreateStore(B.getInt64(0), Rounds));
     B.SetInsertPoint(Local);
+    Table.about(*Local);
     Value *Now = B.CreateAdd(quiet(B.CreateLoad(B.getInt64Ty(), Rounds)), B.getInt64(1));
     quiet(B.CreateStore(Now, Rounds));
     Table.report(B, {FRAMES,

@@ -20,12 +20,25 @@ void givePlaces(Module &M, StringRef Text, StringRef Shown);
 // Gives functions the sanitizer's attribute, and returns those that it does not reach.
 json::Object mark(Module &M, StringRef Attribute);
 
+// Lets a sanitizer see the accesses that it would pass over, once no other check needs them.
+void exposeAccesses(Module &M, StringRef Attribute);
+// Takes `!nosanitize` away, unless the module's producer has arranged its own checks.
+void overrideOptOuts(Module &M, StringRef Attribute);
+// Whether a pointer of this type is an ordinary address, whatever its address space.
+bool isFlat(const Module &M, const Type *T);
+// Whether clang's front end, or an earlier run of the plugin, has checked it.
+bool hasChecks(const Function &F);
+
 struct CheckOptions {
   // Checks by their names in -fno-sanitize, and the kinds of finding that stop a program.
   ArrayRef<std::string> Skipped, Halting;
   bool Irsan = false, Optimised = true;
   // Whether a broken promise is reported even without `noundef`, where it only gives poison.
   bool Strict = false;
+  // Whether a compiler wrote the module, so that a finding is known by its cause.
+  bool Generated = false;
+  // Whether it is C, C++ or Rust, whose functions keep their names from program to program.
+  bool Observed = false;
 };
 
 // The attributes, flags, kinds of metadata, bundles and intrinsics with memory that it holds.
@@ -33,6 +46,13 @@ json::Array constructsOf(Module &M);
 
 // Lets irsan see what the functions of a module from C or C++ do, if they are marked for that.
 void observeModule(Module &M);
+
+// A module that calls irsan's runtime has metadata of this name.
+constexpr StringLiteral HAS_HOOKS = "sanmatrix.irsan";
+// Removes those calls that can find nothing, and returns whether there were any.
+bool pruneHooks(Function &F);
+// Puts a quick test before the commonest of those that are left.
+void guardHooks(Function &F);
 
 // Adds the checks for undefined behaviour. Every instruction must have a line.
 void addChecks(Module &M, const CheckOptions &Options);

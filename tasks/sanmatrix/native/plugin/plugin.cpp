@@ -20,6 +20,7 @@ cl::opt<std::string> Marker("sanmatrix-attribute", cl::desc("the sanitizer's att
 cl::opt<bool> Checks("sanmatrix-checks", cl::desc("check for undefined behaviour"));
 cl::opt<bool> Irsan("sanmatrix-irsan", cl::desc("check every promise"));
 cl::opt<bool> Optimised("sanmatrix-optimised", cl::desc("whether it will be optimised"));
+cl::opt<bool> Generated("sanmatrix-generated", cl::desc("whether a compiler wrote it"));
 cl::opt<unsigned> FirstTaken("sanmatrix-first"), EndOfTaken("sanmatrix-end");
 cl::opt<std::string> Loadable("sanmatrix-object", cl::desc("where its object is kept, for a JIT"));
 cl::opt<bool> Strict("sanmatrix-strict", cl::desc("report each broken promise at once"));
@@ -40,12 +41,14 @@ void prepare(Module &M) {
     raw_fd_ostream(Shown, Error) << Source;
   }
   givePlaces(M, Source, Shown);
+  if (Irsan) overrideOptOuts(M, Marker);
   json::Array Constructs = constructsOf(M);
   json::Value Facts = mark(M, Marker);
   Facts.getAsObject()->insert({"constructs", std::move(Constructs)});
   write(Answer, Facts);
   if (!Origin.empty()) noteOrigin(M, Origin, Facts);
-  if (Checks) addChecks(M, {Skipped, Halting, Irsan, Optimised, Strict});
+  if (Checks) addChecks(M, {Skipped, Halting, Irsan, Optimised, Strict, Generated});
+  exposeAccesses(M, Marker);
   if (!Loadable.empty()) announceFunctions(M, Loadable);
   if (NamedMDNode *Seen = M.getNamedMetadata("sanmatrix.seen")) M.eraseNamedMetadata(Seen);
   if (verifyModule(M, &errs())) stop(Twine(Shown) + ": sanmatrix broke the IR. Please report this");
@@ -67,6 +70,32 @@ void clangPass(Module &M) {
   followHeaps(M);
   // Only the compiler wrapper sets the variable.
   if (const char *Order = std::getenv("SANMATRIX_STAMP")) stamp(M, Order);
+}
+
+struct Pruning : PassInfoMixin<Pruning> {
+  static PreservedAnalyses run(Function &F, FunctionAnalysisManager & /*unused*/) {
+    if (!F.getParent()->getNamedMetadata(HAS_HOOKS)) return PreservedAnalyses::all();
+    return pruneHooks(F) ? PreservedAnalyses::allInSet<CFGAnalyses>() : PreservedAnalyses::all();
+  }
+};
+
+void guardingPass(Module &M) {
+  if (M.getNamedMetadata(HAS_HOOKS))
+    for (Function &F : M) guardHooks(F);
+}
+
+void addToPipelines(PassBuilder &Builder) {
+  Builder.registerPipelineStartEPCallback([](ModulePassManager &Passes, OptimizationLevel) {
+    Passes.addPass(sanmatrix::Pass(clangPass));
+  });
+  // One runs right after the inliner, and the other once the locals are in registers.
+  Builder.registerCGSCCOptimizerLateEPCallback([](CGSCCPassManager &Passes, OptimizationLevel) {
+    Passes.addPass(createCGSCCToFunctionPassAdaptor(Pruning()));
+  });
+  Builder.registerPeepholeEPCallback(
+      [](FunctionPassManager &Passes, OptimizationLevel) { Passes.addPass(Pruning()); });
+  Builder.registerOptimizerLastEPCallback(
+      [](ModulePassManager &Passes, auto...) { Passes.addPass(sanmatrix::Pass(guardingPass)); });
 }
 
 void takePass(Module &M) { write(Answer, takePromises(M, FirstTaken, EndOfTaken)); }
@@ -93,9 +122,6 @@ extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo llvmGetPassPluginInfo() {
             addPass(Builder, "sanmatrix-take", takePass);
             addPass(Builder, "sanmatrix-changed", changedPass);
             addPass(Builder, "sanmatrix-refill", refillPass);
-            Builder.registerPipelineStartEPCallback(
-                [](ModulePassManager &Passes, OptimizationLevel) {
-                  Passes.addPass(sanmatrix::Pass(clangPass));
-                });
+            addToPipelines(Builder);
           }};
 }

@@ -171,6 +171,7 @@ private:
     B.SetInsertPoint(Start.getNextNode());
     B.SetCurrentDebugLocation(
         DILocation::get(F.getContext(), F.getSubprogram()->getLine(), 0, F.getSubprogram()));
+    Table.about(F);
     for (Argument &Each : F.args()) {
       Promises Promised = promisedOf(Each);
       Promised.Binding |= Table.isStrict();
@@ -353,6 +354,12 @@ private:
     return B.CreateSelect(Own.If, reshaped(B, Table.arise(B, Own), T), Shadow);
   }
 
+  Value *withIrsanFlags(Value *Shadow, Instruction &I) {
+    if (Table.forIrsan() && hasIrsanFlags(I))
+      for (Hazard &Own : brokenFlags(Table, B, I)) Shadow = withOwn(Shadow, Own);
+    return Shadow;
+  }
+
   // What LLVM itself still takes for poison would let the optimiser remove the code that uses it.
   void freeze(Instruction &I) {
     moveBehind(B, I);
@@ -363,9 +370,11 @@ private:
 
   void visit(Instruction &I) {
     B.SetInsertPoint(&I);
+    Table.about(I);
     if (auto *Phi = dyn_cast<PHINode>(&I)) {
-      if (Suspects.contains(Phi))
-        Shadows[Phi] = Phis.emplace_back(Phi, B.CreatePHI(shadowType(I.getType()), 2)).second;
+      if (!Suspects.contains(Phi)) return;
+      Value *Shadow = Phis.emplace_back(Phi, B.CreatePHI(shadowType(I.getType()), 2)).second;
+      Shadows[Phi] = withIrsanFlags(Shadow, I);
       return;
     }
     // Nothing may stand between such a call and its return.
@@ -376,10 +385,9 @@ private:
     Value *Shadow = Suspects.contains(&I) ? inherited(I) : nullptr;
     bool Makes = Shadow && mayMakePoison(I);
     for (Hazard &Own : Makes ? poisonOf(B, I) : Hazards()) Shadow = withOwn(Shadow, Own);
-    if (Shadow && Table.forIrsan() && hasIrsanFlags(I))
-      for (Hazard &Own : brokenFlags(Table, B, I)) Shadow = withOwn(Shadow, Own);
+    if (Shadow) Shadow = withIrsanFlags(Shadow, I);
     if (Promises Promised(I); Promised.any()) {
-      moveBehind(B, I);
+      if (&*B.GetInsertPoint() == &I) moveBehind(B, I);
       for (Hazard &Own : brokenResult(B, I, Promised))
         if (Promised.Binding)
           Table.report(B, Own);
@@ -387,6 +395,8 @@ private:
           Shadow = withOwn(Shadow, Own);
     }
     if (Shadow) Shadows[&I] = Shadow;
+    if (isa<LoadInst>(I) && I.hasMetadata(LLVMContext::MD_noundef))
+      use(&I, "by a load with !noundef");
     if (Makes &&
         (I.isShift() || isa<FPToSIInst, FPToUIInst, ExtractElementInst, InsertElementInst>(I)))
       freeze(I);

@@ -99,11 +99,10 @@ Promises::Promises(const Instruction &I) {
 }
 
 Hazard misaligned(Builder &B, Value *Address, uint64_t Alignment, const Twine &What) {
-  // The number in such a pointer is no address. On x86 it may count from the base of a segment.
-  const DataLayout &Layout = B.GetInsertBlock()->getModule()->getDataLayout();
-  unsigned Space = Address->getType()->getPointerAddressSpace();
-  if (Layout.isNonIntegralAddressSpace(Space) || Space >= 256)
+  if (!isFlat(*B.GetInsertBlock()->getModule(), Address->getType()))
     return {MISALIGNED, B.getFalse(), ""};
+  // A collector's pointers may not be made numbers as they are.
+  Address = B.CreateAddrSpaceCast(Address, Address->getType()->getWithNewType(B.getPtrTy()));
   Value *Number = B.CreatePtrToInt(Address, Address->getType()->getWithNewType(B.getInt64Ty()));
   return {MISALIGNED,
           B.CreateIsNotNull(B.CreateAnd(Number, Alignment - 1)),
@@ -170,6 +169,7 @@ Hazards brokenParameter(Builder &B, Argument &Parameter) {
 void checkResults(Sites &Table, Builder &B, Function &F) {
   Promises Promised(F.getAttributes().getRetAttrs(), nullIsValid(&F, F.getReturnType()));
   if (!Promised.Binding && !Table.isStrict()) return;
+  Table.about(F);
   SmallVector<ReturnInst *> Returns;
   for (BasicBlock &Block : F)
     if (auto *Return = dyn_cast<ReturnInst>(Block.getTerminator()))

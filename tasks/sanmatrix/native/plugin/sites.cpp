@@ -57,7 +57,7 @@ Constant *Sites::text(const std::string &Bytes) {
   return Known;
 }
 
-Constant *Sites::site(Builder &B, const std::string &Words) {
+Constant *Sites::placed(Builder &B, const std::string &Words) {
   DILocation *At = B.getCurrentDebugLocation();
   DISubprogram *Around = B.GetInsertBlock()->getParent()->getSubprogram();
   bool Placed = At && At->getLine();
@@ -76,12 +76,47 @@ Constant *Sites::site(const std::string &Words, Constant *File, unsigned Line, u
                                        Constant::getNullValue(ArrayType::get(B.getInt64Ty(), 5))}));
 }
 
-Constant *Sites::placeless(const std::string &Words) { return site(Words, text(""), 0, 0); }
+Constant *Sites::site(Builder &B, const std::string &Words, bool WordsVary) {
+  std::string Cause = WordsVary ? "" : " " + Words;
+  raw_string_ostream Out(Cause);
+  // Rust ends a name with a hash that edits change.
+  StringRef Name = B.GetInsertBlock()->getParent()->getSubprogram()->getName();
+  if (Options.Observed) printEscapedString(Name, Out << " in ");
+  return placed(B, Words + '\0' + Cause);
+}
 
-Constant *Sites::promise(Builder &B, Rule Broken, const std::string &Message) {
-  bool Halts = is_contained(Options.Halting, Broken.Kind);
-  return site(B,
-              std::string(Halts ? "!" : " ") + Broken.Kind + '\0' + Broken.Check + '\0' + Message);
+Constant *Sites::placeless(const std::string &Words, const std::string &Cause) {
+  std::string Both = Words + '\0' + " " + Cause;
+  Constant *&Known = Placeless[Both];
+  if (!Known) Known = site(Both, text(""), 0, 0);
+  return Known;
+}
+
+// In IR that a person wrote, each place is a bug of its own. But a declaration is wrong only once.
+Constant *Sites::promise(Builder &B, Rule Broken, const std::string &Message, StringRef Name,
+                         bool ByBreaker) {
+  StringRef Kind = Broken.Kind;
+  bool OfADeclaration = declaredCallee(*Subject) && (Kind == CALLS.Kind || Kind == EFFECTS.Kind);
+  std::string Cause;
+  if (Broken.OfAPromise && (Options.Generated || OfADeclaration))
+    Cause = (Name + (Name.empty() ? "" : " on ") + shapeOf(*Subject, Kind == MISALIGNED.Kind) +
+             (ByBreaker && !OfADeclaration ? ":" : ""))
+                .str();
+  return placed(B, (is_contained(Options.Halting, Kind) ? "!" : " ") + Kind.str() + '\0' +
+                       Broken.Check + '\0' + Message + '\0' + Cause);
+}
+
+Value *Sites::identity(Value *Callee) {
+  auto *F = dyn_cast<Function>(Callee);
+  if (!F) return Callee;
+  Constant *&Known = Identities[F];
+  if (!Known && F->hasLocalLinkage() && !F->hasAddressTaken())
+    Known = data(ConstantInt::getFalse(M.getContext()));
+  return Known = Known ? Known : F;
+}
+
+Value *flattened(Builder &B, Value *Pointer) {
+  return B.CreateAddrSpaceCast(Pointer, B.getPtrTy());
 }
 
 GlobalVariable *Sites::data(Constant *Content) { return global(M, Content, false); }
@@ -102,25 +137,36 @@ void Sites::onlyIf(Builder &B, Value *If, function_ref<void()> Emit) {
   B.SetCurrentDebugLocation(At);
 }
 
+bool Sites::isOptimised(Builder &B) const {
+  return Options.Optimised && !B.GetInsertBlock()->getParent()->hasOptNone();
+}
+
 void Sites::skipUnless(Builder &B, function_ref<Value *()> If, function_ref<void()> Emit) const {
-  if (!Options.Optimised || B.GetInsertBlock()->getParent()->hasOptNone()) return Emit();
+  if (!isOptimised(B)) return Emit();
   onlyIf(B, If(), Emit);
 }
 
 // Without `willreturn`, the undefined behaviour that follows cannot remove the call.
-CallInst *Sites::hook(Builder &B, StringRef Name, ArrayRef<Value *> Values, Touches What,
+CallInst *Sites::hook(Builder &B, StringRef Name, ArrayRef<Value *> Given, Touches What,
                       Type *Result) {
+  SmallVector<Value *> Values;
+  for (Value *V : Given) Values.push_back(V->getType()->isPointerTy() ? flattened(B, V) : V);
   SmallVector<Type *> Types(map_range(Values, [](Value *V) { return V->getType(); }));
   auto *Shape = FunctionType::get(Result ? Result : B.getVoidTy(), Types, false);
   CallInst *Call = B.CreateCall(M.getOrInsertFunction(Name, Shape), Values);
   Call->addFnAttr(Attribute::NoUnwind);
   Call->addFnAttr(Attribute::NoMerge);
   Call->setTailCallKind(CallInst::TCK_NoTail);
+  bool OfIrsan = Name.starts_with("__irsan_");
+  if (OfIrsan) M.getOrInsertNamedMetadata(HAS_HOOKS);
+  // Most go once their function is inlined.
+  if (OfIrsan) Call->addFnAttr(Attribute::get(M.getContext(), "call-inline-cost", "0"));
+  if (OfIrsan && isOptimised(B)) Call->addFnAttr(Attribute::get(M.getContext(), WORTH_A_GUARD));
   if (What == Touches::Anything) return Call;
   Call->setOnlyAccessesInaccessibleMemOrArgMem();
   // Of the program's pointers it only looks at the number, so their objects stay optimisable.
   for (unsigned At = 0; At < Values.size(); At++) {
-    if (!Types[At]->isPointerTy() || !Name.starts_with("__irsan_")) continue;
+    if (!Types[At]->isPointerTy() || !OfIrsan) continue;
     if (isa<GlobalVariable>(Values[At]) && Values[At]->getName().starts_with("__ubsan_ir"))
       continue;
 #if LLVM_VERSION_MAJOR >= 21
@@ -141,7 +187,7 @@ bool Sites::isOurs(const CallBase &Call) {
   return Name.starts_with("__irsan_") || Name.starts_with("__ubsan_");
 }
 
-void Sites::broken(Builder &B, Constant *Promise, Constant *By) {
+void Sites::broken(Builder &B, Constant *Promise, Value *By) {
   hook(B, "__ubsan_handle_ir_broken", {Promise, By})->addFnAttr(Attribute::Cold);
 }
 
@@ -151,7 +197,7 @@ void Sites::callIf(Builder &B, Value *If, StringRef Name,
 }
 
 Constant *Sites::call(Builder &B, StringRef Name, const Hazard &H) {
-  Constant *Site = promise(B, H.Broken, H.Message);
+  Constant *Site = promise(B, H.Broken, H.Message, H.Promise);
   callIf(B, H.If, Name, [&](Builder &Cold) {
     SmallVector<Value *> Values{Site};
     size_t Mark = 0;

@@ -8,11 +8,15 @@ namespace sanmatrix {
 // The kind of a finding, and its name in suppressions and in -fno-sanitize.
 struct Rule {
   const char *Kind, *Check;
+  // Whether it is about a promise of the front end, and not about what the program does.
+  bool OfAPromise = true;
 };
 
 constexpr Rule SIGNED{"signed-integer-overflow", "signed-integer-overflow"};
 constexpr Rule MISALIGNED{"misaligned-pointer-use", "alignment"};
 constexpr Rule BUILTIN{"invalid-builtin-use", "invalid-builtin-use"};
+constexpr Rule CALLS{"call-mismatch", "ir-calls"};
+constexpr Rule EFFECTS{"false-effect", "ir-effects"};
 
 // A way in which one instruction can go wrong.
 struct Hazard {
@@ -25,6 +29,8 @@ struct Hazard {
   SmallVector<Value *, 2> Operands = {};
   // Its poison is reported only where using it is undefined, and not where it is passed on.
   bool Weak = false;
+  // The promise's name in a cause, where the kind of finding does not tell it.
+  const char *Promise = "";
 };
 
 using Hazards = SmallVector<Hazard, 2>;
@@ -42,6 +48,16 @@ template <typename Access> Access *quiet(Access *I) {
 }
 
 void moveBehind(Builder &B, Instruction &I);
+// The same pointer in address space 0.
+Value *flattened(Builder &B, Value *Pointer);
+
+// The function that a call names, if the module only declares it.
+const Function *declaredCallee(const Value &Subject);
+// The words of a cause for an instruction, or for the function that is being defined.
+std::string shapeOf(const Value &Subject, bool WithAlignment);
+
+// A call of the runtime with this attribute may get a quick test before it, once it is optimised.
+constexpr StringLiteral WORTH_A_GUARD = "sanmatrix-guard";
 
 class Sites {
 public:
@@ -56,10 +72,17 @@ public:
 
   bool isStrict() const { return Options.Strict; }
   bool forIrsan() const { return Options.Irsan; }
-  // A site at the builder's place: one that the runtime can report, and one that it can only name.
-  Constant *promise(Builder &B, Rule Broken, const std::string &Message);
-  Constant *site(Builder &B, const std::string &Words);
-  Constant *placeless(const std::string &Words);
+  // Names the instruction or the function that makes the promises which follow.
+  void about(const Value &Promising) { Subject = &Promising; }
+  // A site that the runtime can report, at the builder's place. Its cause has the promise's `Name`
+  // and the shape of its subject and, with `ByBreaker`, what breaks it.
+  Constant *promise(Builder &B, Rule Broken, const std::string &Message, StringRef Name,
+                    bool ByBreaker = false);
+  // Sites that the runtime can only name. The cause of the first has its words.
+  Constant *site(Builder &B, const std::string &Words, bool WordsVary = false);
+  Constant *placeless(const std::string &Words, const std::string &Cause);
+  // What stands for a function in the runtime. Taking its address would hinder the optimiser.
+  Value *identity(Value *Callee);
   GlobalVariable *data(Constant *Content);
   void keep(GlobalValue *Global) { Kept.push_back(Global); }
   void finish();
@@ -69,7 +92,7 @@ public:
   void skipUnless(Builder &B, function_ref<Value *()> If, function_ref<void()> Emit) const;
   CallInst *hook(Builder &B, StringRef Name, ArrayRef<Value *> Values,
                  Touches What = Touches::OnlyItsOwn, Type *Result = nullptr);
-  void broken(Builder &B, Constant *Promise, Constant *By);
+  void broken(Builder &B, Constant *Promise, Value *By);
   static bool isOurs(const CallBase &Call);
 
 private:
@@ -77,9 +100,14 @@ private:
   const CheckOptions &Options;
   StringMap<Constant *> Texts;
   SmallVector<GlobalValue *> Kept;
+  const Value *Subject = nullptr;
+  DenseMap<Function *, Constant *> Identities;
+  StringMap<Constant *> Placeless;
 
+  bool isOptimised(Builder &B) const;
   Constant *text(const std::string &Bytes);
   Constant *site(const std::string &Words, Constant *File, unsigned Line, unsigned Column);
+  Constant *placed(Builder &B, const std::string &Words);
   Constant *call(Builder &B, StringRef Name, const Hazard &H);
   void callIf(Builder &B, Value *If, StringRef Name,
               function_ref<SmallVector<Value *>(Builder &)> Arguments);

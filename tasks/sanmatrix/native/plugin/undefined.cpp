@@ -5,7 +5,7 @@
 namespace sanmatrix {
 namespace {
 
-constexpr Rule UNREACHABLE{"unreachable-call", "unreachable"};
+constexpr Rule UNREACHABLE{"unreachable-call", "unreachable", false};
 constexpr Rule CONVENTION{"function-type-mismatch", "function"};
 
 void checkNull(Sites &Table, Builder &B, Value *Address, Value *If, StringRef What) {
@@ -13,7 +13,7 @@ void checkNull(Sites &Table, Builder &B, Value *Address, Value *If, StringRef Wh
   bool Defined = NullPointerIsDefined(B.GetInsertBlock()->getParent(),
                                       Address->getType()->getPointerAddressSpace());
   if (!Defined && !isa<AllocaInst>(Base))
-    Table.report(B, {{"null-pointer-use", "null"},
+    Table.report(B, {{"null-pointer-use", "null", false},
                      B.CreateLogicalAnd(If, B.CreateIsNull(Address)),
                      What.str() + " a null pointer"});
 }
@@ -35,7 +35,7 @@ void checkDivision(Sites &Table, Builder &B, Instruction &I) {
   Type *T = I.getType();
   auto *Fixed = dyn_cast<ConstantInt>(R);
   if (T->isScalableTy() || (Fixed && !Fixed->isZero() && !Fixed->isMinusOne())) return;
-  Hazards Found{{{"integer-divide-by-zero", "integer-divide-by-zero"},
+  Hazards Found{{{"integer-divide-by-zero", "integer-divide-by-zero", false},
                  B.CreateIsNull(R),
                  "division by zero"}};
   if (I.getOpcode() == Instruction::SDiv || I.getOpcode() == Instruction::SRem) {
@@ -67,7 +67,7 @@ void checkBlock(Sites &Table, Builder &B, MemIntrinsic &Call) {
   // A copy onto itself is allowed.
   Value *Overlap =
       B.CreateFreeze(B.CreateAnd(B.CreateIsNotNull(Apart), B.CreateICmpULT(Apart, Length)));
-  Table.report(B, {{"memcpy-param-overlap", "undefined"},
+  Table.report(B, {{"memcpy-param-overlap", "undefined", false},
                    Overlap,
                    "memcpy of %u bytes between ranges that are %u apart",
                    {Length, Apart}});
@@ -115,7 +115,8 @@ void checkCall(Sites &Table, Builder &B, CallBase &Call) {
   if (auto *Block = dyn_cast<MemIntrinsic>(&Call)) {
     checkBlock(Table, B, *Block);
   } else if (isa<AssumeInst>(Call)) {
-    Table.report(B, {BUILTIN, B.CreateNot(Call.getArgOperand(0)),
+    Table.report(B, {{BUILTIN.Kind, BUILTIN.Check, false},
+                     B.CreateNot(Call.getArgOperand(0)),
                      "assumption is violated during execution"});
     checkBundles(Table, B, Call);
   } else if (!isa<IntrinsicInst>(Call)) {

@@ -54,7 +54,7 @@ static void __ubsan_ir_stop(void) {
   _exit((int)strtol(code, NULL, 10));
 }
 
-static void __ubsan_ir_print(const struct site *site, const struct site *by, const char *why,
+static void __ubsan_ir_print(const struct site *site, const struct site *by, const struct why *why,
                              const char *kind, const char *message) {
   static struct line line;
   line.size = 0;
@@ -67,20 +67,29 @@ static void __ubsan_ir_print(const struct site *site, const struct site *by, con
     } else {
       add(&line, "%c", *message);
     }
-  if (why) add(&line, ": %s", why);
+  if (why) add(&line, ": %s", why->words);
   if (by) add(&line, by->line ? "; %s at " : "; %s", by->words);
   if (by && by->line) add_place(&line, by);
   /* By default this prints its text to the sanitizer's log, and nothing else that is public does.
    */
   __sanitizer_report_error_summary(line.text);
   if (__ubsan_ir_is_on("print_stacktrace", "0")) __sanitizer_print_stack_trace();
+  const char *cause = message + 1;
+  if (*cause) {
+    line.size = 0;
+    add(&line, "CAUSE: %s", cause);
+    if (by && line.text[line.size - 1] == ':') add(&line, "%s", strchr(by->words, 0) + 1);
+    if (why) add(&line, " (%s)", why->cause);
+    __sanitizer_report_error_summary(line.text);
+  }
   line.size = 0;
   add(&line, "SUMMARY: UndefinedBehaviorSanitizer: %s ", kind);
   add_place(&line, site);
   __sanitizer_report_error_summary(line.text);
 }
 
-void __ubsan_ir_broken(struct site *site, const struct site *by, const char *why, void *address) {
+void __ubsan_ir_broken(struct site *site, const struct site *by, const struct why *why,
+                       void *address) {
   static pthread_mutex_t printing = PTHREAD_MUTEX_INITIALIZER;
   if (__atomic_exchange_n(&site->reported, 1, __ATOMIC_RELAXED)) return;
   int saved = errno;

@@ -5,8 +5,9 @@
 
 /* plugin/sites.cpp lays one out for each check. */
 struct site {
-  /* `!` if it halts, then the kind, the check's name and the message, each ended by a NUL. For a
-   * place that breaks a promise or uses poison, only the words that say how. */
+  /* `!` if it halts, then the kind, the check's name, the message and the cause, each ended by a
+   * NUL. For a place that breaks a promise or uses poison, the words that say how and its part of
+   * the cause, which is added to a cause that ends with a colon. */
   const char *words;
   const char *file;
   uint32_t line, column;
@@ -15,9 +16,15 @@ struct site {
   uint64_t operands[4];
 };
 
+/* What is only known at run time: the end of a message, and of its cause. */
+struct why {
+  const char *words, *cause;
+};
+
 /* Reports a site once. `by` and `why` may be null, and `address` is in the code that has the fault.
  */
-void __ubsan_ir_broken(struct site *site, const struct site *by, const char *why, void *address);
+void __ubsan_ir_broken(struct site *site, const struct site *by, const struct why *why,
+                       void *address);
 /* Copies the value that a variable gives an option, or else `unset`. */
 void __ubsan_ir_option(const char *variable, const char *name, const char *unset, char *value,
                        size_t size);

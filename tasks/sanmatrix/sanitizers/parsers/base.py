@@ -31,6 +31,8 @@ class Report:
     thread: str | None = None
     # The variable that it is about, where its stacks do not tell one bug from another.
     subject: str | None = None
+    # What a check in IR says is wrong, in words that are the same at each site of that mistake.
+    cause: str | None = None
     # Whether the tool said that it stopped the process for it.
     aborted: bool = False
     # For a leak that LSan calls indirect, its number among the leaks of its log, from 1.
@@ -73,16 +75,8 @@ class Parsed:
         self.last_words.clear()
         if self.reports:
             last = self.reports[-1]
-            stacks = tuple(map(tuple, last.stacks))
-            key = (
-                last.kind,
-                last.place,
-                last.subject,
-                stacks,
-                last.pid,
-                last.aborted,
-                last.indirect,
-            )
+            what = last.kind, last.place, last.subject, last.cause, tuple(map(tuple, last.stacks))
+            key = what, last.pid, last.aborted, last.indirect
             if self._seen.setdefault(key, last) is not last:
                 self.reports.pop()
         if len(self.reports) < MOST_REPORTS:

@@ -247,6 +247,8 @@ class _LogParser:
             elif len(report.stacks) <= 4 and number < _DEEPEST:
                 report.outermost.setdefault(len(report.stacks) - 1, []).append(frame)
             del report.stacks[5:]
+        elif report.place and line.startswith("CAUSE: "):
+            report.cause = line.removeprefix("CAUSE: ")
         elif report.kind == "odr-violation" and (named := _GLOBAL.match(line)):
             report.subject, report.message = named[1], f"the global {named[1]} is defined twice"
             report.place = report.place or parse_place(named[2])
