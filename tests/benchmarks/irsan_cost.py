@@ -1,10 +1,11 @@
 """Times rustc's unoptimised IR under irsan and under ASan+UBSan, with the peak memory of each."""
 
 import os
+import re
+import shutil
 import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 from sanmatrix.cell.harness import Harness
@@ -15,8 +16,20 @@ from sanmatrix.reports.terminal import Terminal
 from sanmatrix.toolchain.toolbox import Toolbox
 
 SOURCE = Path(__file__).with_name("collections.rs")
-MAIN = "long work(long); int main(int count, char **words) { return !work(atol(words[1])); }"
-ROUNDS = {"O0": "30", "O2": "100"}
+# The peak that `wait4` gives is at least that of the parent, so the program reads its own.
+MAIN = """\
+#include <stdio.h>
+#include <stdlib.h>
+long work(long);
+int main(int count, char **words) {
+  long result = work(atol(words[1]));
+  FILE *status = fopen("/proc/self/status", "r");
+  for (int next; (next = fgetc(status)) != EOF;) putchar(next);
+  return fclose(status) || !result;
+}
+"""
+ROUNDS = {"O0": "30", "O2": "300"}
+SIDES = ("irsan", "asan+ubsan")
 # The archive gives the IR the rest of Rust's standard library.
 MATRIX = """\
 [tasks.t]
@@ -30,20 +43,20 @@ flags = ["{root}/libcollections.a"]
 
 
 def measured(argv):
-    start = time.perf_counter()
-    with subprocess.Popen(argv) as child:
-        _, status, used = os.wait4(child.pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, used.ru_maxrss / 1024
+    """Its CPU seconds and its peak in MiB."""
+    before = os.times()
+    said = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+    seconds = sum(os.times()[2:4]) - sum(before[2:4])
+    return seconds, int(re.search(r"VmHWM:\s*(\d+)", said)[1]) / 1024
 
 
 def main():
-    terminal, found = Terminal(), {}
+    terminal, programs = Terminal(), {}
     rust = Toolbox(Pins(), terminal).rust
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         (root / "matrix.toml").write_text(MATRIX)
-        (root / "main.c").write_text(f"#include <stdlib.h>\n{MAIN}")
+        (root / "main.c").write_text(MAIN)
         words = ["--crate-type=staticlib", "--emit=llvm-ir,link", "--edition=2021", SOURCE]
         words += ["-Copt-level=2", "-Cno-prepopulate-passes", "-Ccodegen-units=1"]
         subprocess.run([rust.rustc, *words], cwd=root, env=os.environ | rust.env, check=True)
@@ -52,14 +65,19 @@ def main():
             with lifecycle.unrecorded(matrix, cell, KINDS["programs"].request(), terminal) as run:
                 harness = Harness.of(run)
                 program = harness.build(harness.program("collections.ll")).argv[0]
-                runs = [measured([program, ROUNDS[cell.opt]]) for _ in range(5)]
-                found[cell.sanitizer, cell.opt] = [*map(statistics.median, zip(*runs, strict=True))]
-    for opt in ROUNDS:
-        (seconds, mib), (plain_seconds, plain_mib) = found["irsan", opt], found["asan+ubsan", opt]
-        terminal.say(
-            f"{opt}: {seconds:.2f} s against {plain_seconds:.2f} s, and {mib:.0f} MiB against "
-            f"{plain_mib:.0f} MiB. The targets are 4 times the time, and twice the memory."
-        )
+                programs[cell.sanitizer, cell.opt] = shutil.copy(program, root / cell.name)
+        for opt, rounds in ROUNDS.items():
+            turns = [
+                [each for name in SIDES for each in measured([programs[name, opt], rounds])]
+                for _ in range(7)
+            ]
+            seconds, mib, plain_seconds, plain_mib = map(
+                statistics.median, zip(*turns, strict=True)
+            )
+            terminal.say(
+                f"{opt}: {seconds:.2f} s against {plain_seconds:.2f} s, and {mib:.0f} MiB against "
+                f"{plain_mib:.0f} MiB. The targets are 2.5 times the time, and twice the memory."
+            )
 
 
 if __name__ == "__main__":

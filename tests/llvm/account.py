@@ -209,6 +209,7 @@ ACCOUNT = {
     "align": on_values("noundef align 2", [MISALIGNED], "ptr", "«%odd|%block»") | {
         "local": Case(MISALIGNED, "call void @f$()", "define void @f$() {; %own = alloca [16 x i8], align «8|16»; store volatile <2 x i64> zeroinitializer, ptr %own, align 16; ret void; }"),
         "global": Case(MISALIGNED, "load volatile i32, ptr @own$, align 4", "@own$ = global [8 x i8] zeroinitializer, align «2|4»"),
+        "global that states none": Case(MISALIGNED, "load volatile i32, ptr @own$, align 4", "@own$ = global «[8 x i8]|[2 x i32]» zeroinitializer"),
         "local in a callee": Case(MISALIGNED, "call void @f$()", "define void @h$(ptr %p) {; %q = load ptr, ptr %p; store volatile i16 1, ptr %q, align 2; ret void; }; define void @f$() {; %own = alloca [2 x i8], align «1|2»; store ptr %own, ptr @g; call void @h$(ptr @g); ret void; }"),
         "collected pointer": Case(MISALIGNED, f"{ODD}; %p = addrspacecast ptr «%odd|%block» to ptr addrspace(10); load volatile i16, ptr addrspace(10) %p"),
     },
@@ -315,6 +316,7 @@ UNNAMED = {
     "address space": Case("heap-use-after-free", "HIDE(ptr %block); %p = addrspacecast ptr %x to ptr addrspace(1); «call void @free(ptr %block)|»; load volatile i64, ptr addrspace(1) %p"),
     "promise in an address space": Case(EFFECTS, "%p = addrspacecast ptr %block to ptr addrspace(1); call void @f$(ptr addrspace(1) %p)", "define void @f$(ptr addrspace(1) readonly %p) {; «store i64 1|load i64», ptr addrspace(1) %p; ret void; }"),
     "before a local": Case("stack-buffer-underflow", "call void @f$()", "@own$ = global ptr null; define void @f$() noinline {; %own = alloca [4 x i32], align 4; store volatile ptr %own, ptr @own$; %p = load volatile ptr, ptr @own$; %at = getelementptr i32, ptr %p, i64 «-1|0»; load volatile i32, ptr %at; ret void; }"),
+    "endless tail calls": Case(STACK, "call tailcc void @f$(i64 «1|3000000», ptr @g)", "define internal void @h$(ptr %p) {; ret void; }; define tailcc void @f$(i64 %n, ptr %p) {; %own = alloca i64; call void @h$(ptr %own); «load volatile i64, ptr %p|»; %m = sub i64 %n, 1; %more = icmp ne i64 %n, 0; br i1 %more, label %a, label %b; a: tail call tailcc void @f$(i64 %m, ptr «%own|%p»); ret void; b: ret void; }"),
     "tailcc": Case(CALLS, "HIDE(ptr @f$); call tailcc void %x(i64 1«|, i64 2»)", "define tailcc void @f$(i64 %a, i64 %b) {; ret void; }"),
 }  # fmt: skip
 

@@ -36,7 +36,8 @@ def test_each_checked_construct_has_a_case_in_each_of_its_positions(tools):
     calls = {name: ["call"] for name in CHECKED if name.startswith(("llvm.", "["))}
     needed = [(name, at) for name in CHECKED for at in (wanted | calls)[name]]
     assert [each for each in needed if each not in CASES] == []
-    assert sorted(ACCOUNT) == sorted(set(CHECKED)) and len(needed) > 2 * len(CHECKED)
+    assert sorted(ACCOUNT) == sorted(set(CHECKED))
+    assert len(needed) > 2 * len(CHECKED)
 
 
 def spelled(text, number, side):
@@ -147,5 +148,6 @@ def test_a_position_that_has_no_check_is_a_gap(project):
 @pytest.mark.quick
 def test_a_row_with_no_check_cites_the_reference():
     unchecked = [how for how in CONSTRUCTS if "checks" not in how]
-    assert unchecked and all(re.search(r'\("[^"]+"(, "[^"]+")*\)\.$', how) for how in unchecked)
+    assert unchecked
+    assert all(re.search(r'\("[^"]+"(, "[^"]+")*\)\.$', how) for how in unchecked)
     assert "in quotation marks" in (REPOSITORY / "docs/reference/irsan.md").read_text("utf-8")

@@ -24,7 +24,8 @@ CONSTRUCTS = {
     "ASan checks them.": """
         llvm.memcpy llvm.memcpy.inline llvm.memmove llvm.memset llvm.memset.inline llvm.masked.load
         llvm.masked.store llvm.masked.gather llvm.masked.scatter llvm.masked.expandload
-        llvm.masked.compressstore llvm.lifetime.* llvm.va_start llvm.va_copy !nosanitize musttail""",
+        llvm.masked.compressstore llvm.lifetime.* llvm.va_start llvm.va_copy !nosanitize
+        musttail""",
     "UBSan checks them.": """
         nsw nuw exact disjoint nneg samesign nonnull align range nofpclass noreturn !nonnull !align
         !range [align] [nonnull]""",

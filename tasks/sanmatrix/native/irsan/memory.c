@@ -96,7 +96,7 @@ const char *__irsan_place_on_the_stack(const void *address) {
   return __asan_addr_is_in_fake_stack(__asan_get_current_fake_stack(), (void *)address, NULL, NULL);
 }
 
-/* The kernel fails where the program would fault. Neither operation wakes or changes anything. */
+/* The kernel fails where the program would fault. Neither operation changes the word. */
 static int futex_reaches(const void *address, int operation) {
   uintptr_t word = (uintptr_t)address & ~(uintptr_t)3;
   int saved = errno, unused = 0;
@@ -173,13 +173,18 @@ void __irsan_extent(struct site *promise, const char *pointer, uint64_t size) {
     (void)((const volatile char *)pointer)[0], (void)((const volatile char *)pointer)[size - 1];
 }
 
-/* An address that lands in another object, or in memory that ASan does not guard, is not known. */
-uint64_t __irsan_outside(char *base, int64_t offset) {
-  uintptr_t result = (uintptr_t)base + offset;
-  if (!offset || !is_no_object(result) || !is_no_object(result - 1)) return 0;
+/* Apart from its caller, so that the common case there needs no frame. */
+__attribute__((noinline)) static uint64_t has_left(char *base, uintptr_t result) {
+  if (!is_no_object(result) || !is_no_object(result - 1)) return 0;
   void *begin = NULL;
   size_t size = 0;
   if (!locate_in_a_heap((uintptr_t)base, &begin, &size))
     __asan_locate_address(base, NULL, 0, &begin, &size);
   return begin && (uintptr_t)base - (uintptr_t)begin <= size && result - (uintptr_t)begin > size;
+}
+
+/* An address that lands in another object, or in memory that ASan does not guard, is not known. */
+uint64_t __irsan_outside(char *base, int64_t offset) {
+  uintptr_t result = (uintptr_t)base + offset;
+  return offset && shadow_of(result) && shadow_of(result - 1) ? has_left(base, result) : 0;
 }

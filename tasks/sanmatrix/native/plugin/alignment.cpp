@@ -137,8 +137,12 @@ void shift(GlobalVariable &Global, Align Own) {
 // Its place must be up to this module.
 bool canShift(const GlobalVariable &Global) {
   return (Global.hasLocalLinkage() || Global.hasExternalLinkage()) && Global.hasInitializer() &&
-         Global.getAlign() && !Global.hasSection() && !Global.hasComdat() &&
-         !Global.isThreadLocal() && !Global.getAddressSpace() && !Global.isExternallyInitialized();
+         !Global.hasSection() && !Global.hasComdat() && !Global.isThreadLocal() &&
+         !Global.getAddressSpace() && !Global.isExternallyInitialized();
+}
+
+Align alignmentOf(const GlobalVariable &Global) {
+  return Global.getAlign().value_or(Global.getParent()->getDataLayout().getPreferredAlign(&Global));
 }
 
 } // namespace
@@ -154,7 +158,7 @@ Alignments::Alignments(Module &M) {
     append_range(Greedy, Made.Greedy);
   };
   for (GlobalVariable &Global : M.globals())
-    if (canShift(Global)) Consider(Global, Global.getValueType(), *Global.getAlign());
+    if (canShift(Global)) Consider(Global, Global.getValueType(), alignmentOf(Global));
   for (Function &F : make_filter_range(M, canInstrument))
     for (Instruction &I : F.getEntryBlock())
       if (auto *Local = dyn_cast<AllocaInst>(&I); Local && !Local->isSwiftError())
@@ -165,7 +169,7 @@ Alignments::Alignments(Module &M) {
 void Alignments::makeExact() {
   for (Value *Object : Objects)
     if (auto *Global = dyn_cast<GlobalVariable>(Object))
-      shift(*Global, *Global->getAlign());
+      shift(*Global, alignmentOf(*Global));
     else
       shift(*cast<AllocaInst>(Object));
   // Each has its check by now, and the program is to go on after it.

@@ -125,7 +125,7 @@ bool hasIrsanFlags(const Instruction &I) {
            I.getDataLayout().getIndexTypeSizeInBits(I.getType()) == 64 &&
            (mayWrap(*Step) || mayLeaveItsObject(*Step));
   const auto *Call = dyn_cast<CallInst>(&I);
-  return isa<FPMathOperator>(I) && !(Call && Call->isMustTailCall()) &&
+  return isa<FPMathOperator>(I) && !(Call && !isa<IntrinsicInst>(I) && endsItsCaller(*Call)) &&
          !I.getType()->isScalableTy() && !I.getType()->isAggregateType() &&
          (I.hasNoNaNs() || I.hasNoInfs());
 }

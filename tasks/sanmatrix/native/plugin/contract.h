@@ -70,7 +70,8 @@ enum way { WRITING = 1, THROUGH_IT = 2 };
 enum { ALIAS_WORDS = 21, TYPED_STORES = 8, TYPED_WORDS = 1 + 4 * TYPED_STORES, SCOPED_WORDS = 3 };
 
 /* The notes of a `noalias` pointer begin with a word for each way, which has a bit for each of the
- * bytes that follow the pointer. Then comes the pointer. */
+ * bytes that follow the pointer. Then come the pointer, the bytes freed so far and the ways with a
+ * range. */
 enum { NEAR_BYTES = 64, POINTER_IN_NOTES = 4 };
 /* The offset of a site's operands. For an extent that was right, the first is that of ASan's
  * shadow. */

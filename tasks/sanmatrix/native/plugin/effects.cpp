@@ -129,7 +129,12 @@ Bans bansOfATailCall(Survey &S, CallBase &Call) {
   for (unsigned At = 0; At < Call.arg_size(); At++)
     if (Value *Root = S.ArgumentRoots.lookup({&Call, At}); isLocal(Root))
       if (!Call.isByValArgument(At)) Locals.insert(Root);
-  for (Value *Local : ArrayRef(S.EscapingLocals).take_front(MOST_LOCALS)) Locals.insert(Local);
+  // A watch would keep the frame, which these conventions guarantee to end.
+  bool MustEnd = endsItsCaller(Call) && !Call.isMustTailCall() &&
+                 is_contained({CallingConv::Tail, CallingConv::SwiftTail, CallingConv::GHC},
+                              Call.getCallingConv());
+  for (Value *Local : ArrayRef(S.EscapingLocals).take_front(MustEnd ? 0 : MOST_LOCALS))
+    Locals.insert(Local);
   Bans Found;
   for (Value *Local : Locals)
     Found.push_back(

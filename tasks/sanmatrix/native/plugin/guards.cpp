@@ -56,9 +56,9 @@ void guardExtent(CallInst &Extent) {
   guard(B, Extent, Either);
 }
 
-// The accesses that the notes of one `noalias` pointer are told of, if it has fixed offsets.
-void guardNotes(Value &Notes) {
-  const DataLayout &Layout = cast<Instruction>(Notes).getDataLayout();
+// Keeps the notes of a `noalias` pointer in line, as far as its accesses have fixed offsets.
+void guardNotes(Function &F, Value &Notes) {
+  const DataLayout &Layout = F.getDataLayout();
   auto Split = [&](Value *Address) {
     APInt Offset(Layout.getIndexTypeSizeInBits(Address->getType()), 0);
     Value *Base = Address->stripAndAccumulateConstantOffsets(Layout, Offset, true);
@@ -106,6 +106,14 @@ void guardNotes(Value &Notes) {
     Value *Met = Way & WRITING ? B.CreateOr(Load(B, 0), Load(B, WRITING)) : Load(B, WRITING);
     guard(B, *Call, B.CreateIsNotNull(B.CreateAnd(Met, Bytes)));
   }
+  Builder B(Begins.front());
+  Value *Freed = F.getParent()->getOrInsertGlobal("__irsan_freed", B.getInt64Ty());
+  cast<GlobalValue>(Freed)->setVisibility(GlobalValue::HiddenVisibility);
+  Value *None = B.getInt64(0), *Number = B.CreatePtrToInt(Pointer, B.getInt64Ty());
+  std::array<Value *, POINTER_IN_NOTES + 3> Cleared{
+      None, None, None, None, Number, wordOfTheRuntime(B, Freed), None};
+  for (auto [Index, Each] : enumerate(Cleared)) quiet(B.CreateStore(Each, Word(B, Index)));
+  Begins.front()->eraseFromParent();
   for (CallInst *Call : IsFixed ? Others : SmallVector<CallInst *>()) {
     Builder B(Call);
     Value *Size = Call->getArgOperand(ALIAS_SIZE);
@@ -131,7 +139,7 @@ void guardHooks(Function &F) {
     if (hookOf(Call) == "alias" && isa<AllocaInst>(Call->getArgOperand(0)))
       Notes.insert(Call->getArgOperand(0));
   }
-  for (Value *Each : Notes) guardNotes(*Each);
+  for (Value *Each : Notes) guardNotes(F, *Each);
 }
 
 } // namespace sanmatrix
