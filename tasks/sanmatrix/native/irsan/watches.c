@@ -3,10 +3,14 @@
 #include <stdlib.h>
 #include <unwind.h>
 
+/* CALLEES_FLOOR is above all locals of the function that the caller calls next. On x86-64 it is
+ * also where ASan has put the caller's own. */
 #ifdef __aarch64__
 enum { FRAME_REGISTER = 29 };
+#define CALLEES_FLOOR __builtin_dwarf_cfa()
 #else
 enum { FRAME_REGISTER = 6 };
+#define CALLEES_FLOOR __builtin_frame_address(0)
 #endif
 /* A deed is held to the innermost watches only, so that its cost does not grow with recursion. */
 enum { MOST_WATCHES = 64, COMPARED = 8, CHANGED = 0, WRITTEN_RANGES = 8 };
@@ -127,7 +131,7 @@ uint64_t __irsan_watch(const char *pointer, struct site *promise, const void *fr
   watch->promise = promise, watch->frame = frame, watch->callee = callee;
   watch->pointer = pointer, watch->number = number, watch->forbidden = forbidden;
   watch->allocations = __irsan_allocations, watch->copy = NULL;
-  watch->floor = forbidden & AROUND_A_CALL ? __builtin_frame_address(0) : frame;
+  watch->floor = forbidden & AROUND_A_CALL ? CALLEES_FLOOR : frame;
   if (forbidden & IS_FOREIGN) copy_notes(&watch->notes, (const void *)pointer);
   if (forbidden & SHARES) clear_notes(&watch->notes, (uintptr_t)pointer);
   if (forbidden & EXITS) watch->pointer = ((const char *const *)frame)[1];

@@ -111,7 +111,8 @@ void shift(AllocaInst &Local) {
     if (By != Start && !By->isLifetimeStartOrEnd()) U.set(Start);
     // Before LLVM 22, such a mark has the size.
     if (By->isLifetimeStartOrEnd() && U.getOperandNo())
-      By->setOperand(0, B.getInt64(*sizeOfObject(&Local, Local.getDataLayout())));
+      By->setOperand(0,
+                     B.getInt64(Local.getDataLayout().getTypeAllocSize(Local.getAllocatedType())));
   }
 }
 

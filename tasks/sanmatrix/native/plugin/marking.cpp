@@ -46,8 +46,8 @@ bool isFlat(const Module &M, const Type *T) {
   unsigned Space = T->getPointerAddressSpace();
   if (!Space) return true;
   // From 256 on, x86 counts from the base of a segment, and both have pointers of 32 bits.
-  Triple Target(M.getTargetTriple());
-  return (Target.getArch() == Triple::x86_64 || Target.isAArch64()) && Space < 256 &&
+  Triple::ArchType Machine = Triple(M.getTargetTriple()).getArch();
+  return (Machine == Triple::x86_64 || Machine == Triple::aarch64) && Space < 256 &&
          M.getDataLayout().getPointerSize(Space) == M.getDataLayout().getPointerSize();
 }
 
