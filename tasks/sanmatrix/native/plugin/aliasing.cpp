@@ -31,7 +31,8 @@ AllocaInst *compare(Sites &Table, Survey &S, Builder &B, Value *Pointer, StringR
                   });
   if (Unshared) Done[0] = READS | WRITES;
   if (!Done[0] || !Done[1] || !((Done[0] | Done[1]) & WRITES)) return nullptr;
-  Constant *Promise = Table.promise(B, ALIASING, sharedMemory(Name), "noalias");
+  const char *Cause = Given && Given->hasStructRetAttr() ? "noalias sret" : "noalias";
+  Constant *Promise = Table.promise(B, ALIASING, sharedMemory(Name), Cause);
   AllocaInst *Notes = newLocal(S.F, ALIAS_WORDS);
   if (Unshared)
     S.Unshared.emplace_back(Given, Notes, Promise, Done[1] & WRITES ? READS | WRITES : WRITES);

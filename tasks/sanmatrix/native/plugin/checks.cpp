@@ -60,6 +60,10 @@ void dropIrsanPromises(Function &F) {
 void checkWithIrsan(Sites &Table, Function &F, bool MayHavePadding) {
   unfoldFalseAddresses(F);
   Survey Before(F, MayHavePadding);
+  // The optimiser would remove a store to a constant, which is to fault.
+  for (Access &Each : Before.Accesses)
+    if (auto *Store = dyn_cast<StoreInst>(Each.At); Store && ownsItsMemory(Each))
+      Store->setVolatile(Store->isVolatile() || !isLocal(Each.Root));
   instrument(Table, F);
   // A coroutine leaves its frame, and its thread.
   if (F.isPresplitCoroutine()) return;
