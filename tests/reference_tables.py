@@ -149,7 +149,8 @@ def proved_constructs():
     intrinsics = {name for name in caveats.CONSTRUCTS if name.startswith("llvm.")}
     yield "Where", "Constructs"
     for where, names in {
-        "Instructions": caveats.CONSTRUCTS - intrinsics,
+        "Instructions": {name for name in caveats.CONSTRUCTS - intrinsics if " " not in name},
+        "Calls": caveats.CALLS,
         "Intrinsics": {name.removeprefix("llvm.") for name in intrinsics},
         "New on a function": caveats.ON_A_FUNCTION,
         "New on a result": caveats.ON_A_RESULT,

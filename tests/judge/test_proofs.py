@@ -7,13 +7,14 @@ import pytest
 from judge import builders as b
 from judge.builders import BROKEN, LIMITED, OPEN, RIGHT, SLOW, WRONG, across, case_of, function
 from sanmatrix.judge.attempts import Answer, BothSides, Said
-from sanmatrix.judge.proofs import BY_RUNNING
+from sanmatrix.judge.proofs import BACK_END, BY_RUNNING
 
 pytestmark = pytest.mark.quick
 
 DOUBTED, VACUOUS = replace(WRONG, doubt="it may be false"), replace(RIGHT, vacuous="always UB")
 CUT_OFF, STRIPPED = Answer(said=Said.CUT_OFF), replace(OPEN, relies_on="nsw")
 DIFFERS, LATE = BothSides(difference="it returns 1, not 2"), replace(LIMITED, timed_out=True)
+LOWERED = replace(DIFFERS, guilty_pass=BACK_END)
 
 
 @b.table(
@@ -90,6 +91,16 @@ def test_a_counterexample_to_a_lone_function_stands_if_an_open_step_can_explain_
     (function(ran=DIFFERS), BY_RUNNING, "suppressed"),
     (function(ran=DIFFERS), WRONG.reason, "suppressed"),
     (function(ran=DIFFERS), "partial", "suppression-stale"),
+    (function(ran=DIFFERS, other_data=True), WRONG.reason, "suppression-stale"),
+    (function(ran=DIFFERS, other_data=True), BY_RUNNING, "suppressed"),
+    (function(ran=LOWERED), WRONG.reason, "suppression-stale"),
+    (function(ran=LOWERED), BY_RUNNING, "suppressed"),
+    (function(ran=LOWERED, context="1"), f"{BY_RUNNING}1", "suppression-stale"),
+    (function(ran=DIFFERS, context="1"), f"{WRONG.reason}1", "suppressed"),
+    (function(WRONG, context="1"), WRONG.reason, "suppressed"),
+    (function(WRONG, context="1"), f"{WRONG.reason}1", "suppressed"),
+    (function(WRONG, context="2"), f"{WRONG.reason}1", "suppression-stale"),
+    (function(LIMITED, context="1"), f"{WRONG.reason}1", "suppressed"),
     (function(RIGHT), WRONG.reason, "verified"),
     (function(SLOW), WRONG.reason, "timeout"),
     (function(WRONG, id="a.c::g"), WRONG.reason, "failed"),
@@ -123,6 +134,13 @@ def test_the_entry_for_one_difference_holds_for_another_and_in_a_curated_list():
     entries = {"a.c::f": b.suppression(case_of(function(ran=DIFFERS)).proof.alive2_output_hash)}
     another = function(ran=BothSides(difference="it returns 3, not 4"))
     assert not case_of(another, suppressions=entries, curated=True).is_red
+
+
+def test_a_shallow_run_is_no_evidence():
+    shallow = function(ran=replace(b.THOROUGH, reached=3))
+    assert b.judged(shallow).status == "error"
+    assert b.judged(shallow, function(id="g", ran=b.THOROUGH, changed=False)).status == "error"
+    assert b.judged(shallow, function(id="g", ran=b.THOROUGH)).status == "passed"
 
 
 def test_a_listed_function_that_is_not_defined_fails_its_cell():

@@ -433,3 +433,6 @@ class FunctionAttempt(Attempt):
     # For a kind of result, the subject of a suppression. For that, the entry to paste.
     subject_for: Callable[[str], str] = str
     entry_for: Callable[[str], str] = str
+    # A hash of the callees and variables that it uses, and whether one of those variables changed.
+    context: str = ""
+    other_data: bool = False

@@ -208,6 +208,8 @@ def lack_of_evidence(record: Record, *, otherwise_green: bool) -> Iterator[Reaso
         lack = f"{what} was shown to be right ({tally(cases) or 'no case ran'})"
         if cases and all(case.status is Status.KNOWN for case in cases):
             lack += ": a known finding ended every case. Add a program or a step without one"
+        elif any(case.counts for case in cases):
+            lack += ": no run was thorough. Add a function that inputs can cover, or more time"
         elif record.is_a_part:
             lack += ". Each shard needs evidence of its own: use fewer"
         yield _error(lack)

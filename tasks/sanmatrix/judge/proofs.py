@@ -19,7 +19,7 @@ _STATUSES = {Said.WRONG: Status.FAILED, Said.TIMEOUT: Status.TIMEOUT, Said.BROKE
 _ACCEPTED_IN_A_LIST = (Status.VERIFIED, Status.SUPPRESSED, Status.TIMEOUT, Status.PASSED)
 _NOT_SUPPRESSED = (Status.VERIFIED, Status.TIMEOUT, Status.PASSED, Status.SKIPPED)
 # The kinds of result that a suppression may stand for. Which input shows a difference is chance.
-BY_RUNNING = "when it is run, it differs"
+BY_RUNNING, BACK_END = "when it is run, it differs", "the back end"
 _DIFFERENCES = (BY_RUNNING, *(f"{BY_RUNNING} in {what}" for what in ("memory", "its calls")))
 _FAILURES = (
     *("Value mismatch", "Source is more defined than target"),
@@ -89,7 +89,7 @@ def of_chain(chain: Sequence[Link], steps: int) -> Claim:
 
 
 def _despite_the_whole(claim: Claim) -> Claim:
-    """A counterexample that may be false is still said, and is no mere timeout."""
+    """Add to the steps' claim that the whole pipeline has a counterexample."""
     if claim.status in (Status.VERIFIED, Status.PARTIAL):
         return replace(claim, status=Status.PARTIAL, caveats=(*claim.caveats, _WHOLE_REFUTED))
     status = Status.UNSUPPORTED if claim.status is Status.TIMEOUT else claim.status
@@ -134,6 +134,26 @@ def claim_of(attempt: FunctionAttempt) -> Claim:
     return Claim(Status.PASSED if ran and ran.agreed else Status.SKIPPED)
 
 
+def _kind(claim: Claim, ran: BothSides) -> str:
+    if claim.status is not Status.FAILED:
+        return str(claim.status.value)
+    return BY_RUNNING if ran.difference else claim.reason
+
+
+def _excusing(case: Case, proof: Proof, attempt: FunctionAttempt) -> list[str]:
+    """Return the kinds whose entry holds for this result. Earlier releases hashed no context."""
+    in_context = [kind + attempt.context for kind in _FAILURES]
+    if not case.is_red:
+        return [*_FAILURES, *in_context, *_OTHERS, BY_RUNNING + attempt.context + BACK_END]
+    if not proof.differs:
+        return [_kind(claim_of(attempt), BothSides())]
+    # Running comes first, and may show the very failure that an entry has from a proof. But no
+    # proof sees the back end, or what variables hold at first.
+    if proof.guilty_pass == BACK_END:
+        return [*_DIFFERENCES]
+    return [*in_context, *(_DIFFERENCES if attempt.other_data else _FAILURES)]
+
+
 def _case(attempt: FunctionAttempt) -> Case:
     claim, ran = claim_of(attempt), attempt.ran or BothSides()
     status, guilty = claim.status, claim.guilty_pass
@@ -143,9 +163,9 @@ def _case(attempt: FunctionAttempt) -> Case:
     elif attempt.ran and not ran.difference:
         said.append(f"not run: {ran.obstacle}")
     output = claim.answer.output if attempt.verbose or status is not Status.VERIFIED else ""
-    kind = (
-        BY_RUNNING if ran.difference else claim.reason if status is Status.FAILED else status.value
-    )
+    # The entry for a failure also goes stale when something that the function uses changes.
+    kind = _kind(claim, ran) + attempt.context * (status is Status.FAILED)
+    kind += BACK_END * (guilty == BACK_END)
     proof = replace(
         attempt.proof,
         steps=attempt.proving.steps if attempt.proving and claim.proved is not None else None,
@@ -173,11 +193,9 @@ def _case(attempt: FunctionAttempt) -> Case:
 
 
 def _suppressed(case: Case, proof: Proof, entry: Suppression, attempt: FunctionAttempt) -> Case:
-    # An entry for an unchanged function holds for any result that is no worse. Running comes
-    # first, and may show the very failure that the entry has from a proof.
-    milder = _FAILURES if proof.differs else () if case.is_red else (*_FAILURES, *_OTHERS)
+    kinds = _excusing(case, proof, attempt)
     facts = replace(proof, suppression_category=entry.category, unsuppressed=case.status.value)
-    if entry.subject in (proof.alive2_output_hash, *map(attempt.subject_for, milder)):
+    if entry.subject in (proof.alive2_output_hash, *map(attempt.subject_for, kinds)):
         message = f"{entry.category}: {entry.reason}"
         return replace(case, status=Status.SUPPRESSED, message=message, facts=facts)
     message = f"it changed since it was suppressed, and is {case.status}: {case.message}"

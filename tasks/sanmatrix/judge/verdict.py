@@ -117,7 +117,7 @@ class Case:
     @property
     def shows_something(self) -> bool:
         """Whether a cell may pass on it alone, which takes less than to count for a minimum."""
-        if self.proof and self.status is Status.PARTIAL:
+        if self.proof and self.status in (Status.PARTIAL, Status.PASSED):
             return self.proof.changed and self.proof.ran_thoroughly
         if isinstance(self.facts, ProgramRun) and self.status is Status.KNOWN:
             return self.facts.complete

@@ -122,10 +122,10 @@ class Module:
         text = data[start : data.index(end, start) + len(end) - 1].decode()
         return _outside_strings(r"#\d+|!\d+| *; preds = .*", self._spelled_out, text)
 
-    def reachable(self, name: str) -> set[str]:
-        """All that a function uses, directly or through callees and initialisers."""
+    def reachable(self, *names: str) -> set[str]:
+        """All that these functions use, directly or through callees and initialisers."""
         found: set[str] = set()
-        waiting = set(self.symbols[name].references)
+        waiting = {each for name in names for each in self.symbols[name].references}
         while waiting:
             found.add(current := waiting.pop())
             waiting.update(each for each in self.symbols[current].references if each not in found)

@@ -31,6 +31,14 @@ class IrError(SanmatrixError):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Inlined:
+    """Two cuts, into each of which we inlined the callees that the other does not call."""
+
+    sides: Sides
+    callees: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Step:
     """One run of one pass that changed a function, or what is known of its callees."""
 
@@ -42,8 +50,10 @@ class Step:
     across: bool
     # The function's cut after it.
     text: str
-    # For an inliner, the cut before it with the same callees inlined by us.
-    inlined: str = ""
+    # Whether it changed what the function promises to its callers.
+    gains: bool = False
+    # For a pass that moved bodies between functions, the sides to compare.
+    inlined: Inlined | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,11 +62,17 @@ class Adapted:
 
     given: tuple[Module, Module]
     adapted: tuple[Module, Module]
+    # The callees of which the source was told what they promise in the target.
+    gainers: tuple[str, ...]
+    # What alive-tv cannot translate, and the source without that.
     stripped: tuple[str, ...]
+    bare: str
     # Whether the target lost lifetime markers.
     lifetimes: bool
     # Why local memory that leaves the function is not compared, if it is not.
     unobserved: str
+    # Whether they differ only in promises that are evident, or that callees make.
+    same: bool
 
 
 class IrTool:
@@ -107,6 +123,10 @@ class IrTool:
         """A cut with the bodies of the callees too. It is empty if there is no such function."""
         return self._ask(ir, "sanmatrix-cut", dict[str, str], names=[name], deep=True).get(name, "")
 
+    def inlined(self, sides: Sides, names: Iterable[str]) -> dict[str, Inlined | None]:
+        question = {"other": sides[1], "names": list(names)}
+        return self._ask(sides[0], "sanmatrix-inline", dict[str, Inlined | None], **question)
+
     def files_of(self, ir: bytes) -> dict[str, str]:
         """The file in which each function was written, as far as debug information says."""
         return self._ask(ir, "sanmatrix-files", dict[str, str])
@@ -119,11 +139,10 @@ class IrTool:
         ):
             yield from (msgspec.json.decode(line, type=Step) for line in lines)
 
-    def adapt(self, sides: Sides, name: str, **how: bool) -> Adapted:
-        """`how` may ask to `strip`, to leave out `lifetimes`, to copy as `integers`, and to leave
-        the arguments of calls `uncaptured`.
-        """
-        question = {"other": sides[1], "function": name, **how}
+    def adapt(self, sides: Sides, name: str, own: Iterable[str], ways: Iterable[str]) -> Adapted:
+        """`own` are the functions that the module defines. `adaptPass` reads the `ways`."""
+        question: dict[str, Any] = {"other": sides[1], "function": name, "names": list(own)}
+        question |= dict.fromkeys(ways, True)
         return self._ask(sides[0], "sanmatrix-adapt", Adapted, **question)
 
     def probe(self, ir: str, name: str, probe: Probe, number: int = 0) -> Sides:

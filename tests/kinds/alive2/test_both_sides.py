@@ -140,6 +140,68 @@ WRONG = {
         ("call void", "tail call void"),
         "calls show, argument 1[",
     ),
+    "a flag that was gained": (
+        "define i8 @f(i8 %x) {\n%r = add i8 %x, 1\nret i8 %r\n}",
+        ("add", "add nsw"),
+        "only the target is poison (signed-integer-overflow), and the poison is used by a return",
+    ),
+    "an alignment that was gained": (
+        "define i16 @f(ptr %p) {\n%q = getelementptr i8, ptr %p, i64 1\n%r = load i16, ptr %q, align 1\nret i16 %r\n}",
+        ("align 1", "align 2"),
+        "only the target is undefined (misaligned",
+    ),
+    "a block from an allocator that only LLVM knows": (
+        """declare ptr @aligned_alloc(i64, i64)
+        declare ptr @grow(ptr allocptr, i64) allockind("realloc") allocsize(1)
+        declare ptr @strdup(ptr)
+        define ptr @f() {
+          %first = call align 256 ptr @aligned_alloc(i64 256, i64 256)
+          store i16 1, ptr %first
+          %second = call ptr @grow(ptr %first, i64 512)
+          %third = call ptr @strdup(ptr %second)
+          ret ptr %third
+        }""",
+        ("i16 1", "i16 2"),
+        "the result[0] is 1 in the source and 2",
+    ),
+    "what follows a call that LLVM may rewrite": (
+        "declare i32 @fgetc(ptr)\ndefine i32 @f(ptr %in) {\n%c = call i32 @fgetc(ptr %in)\n%r = xor i32 %c, 1\nret i32 %r\n}",
+        ("xor", "or"),
+        "when it returns, the result is",
+    ),
+    "the arguments that musttail forwards": (
+        """declare void @handle(ptr, ...)
+        define void @f(ptr %self, ...) {
+          musttail call void (ptr, ...) @handle(ptr %self, ...)
+          ret void
+        }""",
+        (
+            "musttail call void (ptr, ...) @handle(ptr %self, ...)",
+            "call void (ptr, ...) @handle(ptr %self)",
+        ),
+        "calls handle, a further word is",
+    ),
+    "the state in an internal table": (
+        """@slots = internal global [2 x i8] zeroinitializer
+        define i8 @f() {
+          %first = load i8, ptr @slots
+          %r = shl i8 %first, 1
+          store i8 0, ptr @slots
+          ret i8 %r
+        }""",
+        ("%first, 1", "%first, 2"),
+        "the result is",
+    ),
+    "a store to an internal variable": (
+        "@level = internal global i8 3\ndefine void @f() {\nstore i8 1, ptr @level\nret void\n}",
+        ("i8 1", "i8 2"),
+        "@level[0] is 1 in the source and 2",
+    ),
+    "an input that points to a variable": (
+        "@end = external global i8\ndefine i1 @f(ptr %p) {\n%r = icmp eq ptr %p, @end\nret i1 %r\n}",
+        ("ret i1 %r", "ret i1 false"),
+        "and 0 in the target",
+    ),
     "what only the back end gets wrong": (
         'define double @f(double %x) "no-signed-zeros-fp-math"="false" {\n'
         "%r = fadd double %x, 0.0\nret double %r\n}",
@@ -148,6 +210,20 @@ WRONG = {
     ),
 }
 RIGHT = {
+    "an internal variable whose values are known": (
+        """@state = internal global i8 1
+        define i1 @f() {
+          %was = load i8, ptr @state
+          store i8 2, ptr @state
+          %r = icmp ult i8 %was, 3
+          ret i1 %r
+        }""",
+        ("ret i1 %r", "ret i1 true"),
+    ),
+    "poison that is not used": (
+        "define i8 @f(i8 %x) {\n%c = icmp eq i8 %x, 127\n%s = add i8 %x, 1\n%r = select i1 %c, i8 0, i8 %s\nret i8 %r\n}",
+        ("add", "add nsw"),
+    ),
     "a pure callee that is called once": (
         """declare i32 @table(i32) memory(none) nounwind willreturn
         define i32 @f(i32 %x) {
@@ -191,10 +267,10 @@ RIGHT = {
 }
 
 
-def searched(project, source, change, flags=()):
+def searched(project, source, change, flags=(), seconds=2):
     project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"')
     with project.opened() as run:
-        runner = Fuzzer(optimiser_of(run).tool, run.target, flags, seconds=2)
+        runner = Fuzzer(optimiser_of(run).tool, run.target, flags, seconds=seconds)
         return runner.search((source, source.replace(*change)), "f", run.space.scratch / "f")
 
 
@@ -210,6 +286,62 @@ def test_a_wrong_target_differs(project, what):
 def test_a_right_target_agrees(project, what):
     found = searched(project, *RIGHT[what])
     assert (found.difference, is_thorough(found)) == ("", True)
+
+
+def test_a_call_of_the_library_that_was_rewritten_is_neither_a_difference_nor_evidence(project):
+    source = """declare i32 @toascii(i32)
+    define i32 @f(i32 %c) {
+      %r = call i32 @toascii(i32 %c)
+      ret i32 %r
+    }"""
+    found = searched(project, source, ("call i32 @toascii(i32 %c)", "and i32 %c, 127"), seconds=0.1)
+    assert (found.difference, found.agreed, found.reached) == ("", 0, 0)
+
+
+def test_variadic_functions_and_long_doubles_are_run(project):
+    source = """#include <stdarg.h>
+    double further(int skipped, ...) {
+      va_list rest;
+      va_start(rest, skipped);
+      for (volatile int i = 0; i < (skipped & 7); i++) va_arg(rest, long);
+      double sum = *va_arg(rest, char *) + va_arg(rest, double) + 3;
+      va_end(rest);
+      return sum;
+    }
+    long double wide(long double x, long double *y) { return x * *y + 3; }
+    """
+    project.write("a.c", source)
+    project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "a.c"\nflags = ["-ffp-contract=off"]')
+    with project.opened() as run:
+        runner = Fuzzer(optimiser_of(run).tool, run.target, seconds=0.3)
+        right = sources_of(run).pair("a.c")
+        project.edit("a.c", "+ 3", "+ 4")
+        wrong = sources_of(run).pair("a.c")
+        for name in ("further", "wide"):
+            cuts = [
+                runner.ir.deep_cut(m.text, name) for m in (right.before, right.after, wrong.after)
+            ]
+            same, other = (
+                runner.search((cuts[0], cut), name, run.space.scratch / "f") for cut in cuts[1:]
+            )
+            assert (same.difference, is_thorough(same)) == ("", True)
+            assert "the result (its bits) is" in other.difference
+
+
+@pytest.mark.skipif(HOST != "linux-x86_64", reason="the bug is in x86's back end")
+def test_the_back_end_is_blamed_for_a_musttail_call_that_it_gets_wrong(project, tools):
+    source = """define i64 @last(ptr byval([4 x i64]) align 8 %row) {
+      %at = getelementptr i64, ptr %row, i64 3
+      %r = load i64, ptr %at
+      ret i64 %r
+    }
+    define i64 @f(ptr byval([4 x i64]) align 8 %row) {
+      %r = musttail call i64 @last(ptr byval([4 x i64]) align 8 %row)
+      ret i64 %r
+    }"""
+    if tools.llvm.major != 21:
+        pytest.skip("the bug is known in LLVM 21")
+    assert searched(project, source, ("", "")).guilty_pass == "the back end"
 
 
 def test_arguments_that_may_overlap_do(project):

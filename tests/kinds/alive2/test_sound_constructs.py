@@ -8,9 +8,12 @@ import pytest
 from sanmatrix.judge.attempts import Said
 from sanmatrix.kinds.alive2 import caveats
 from sanmatrix.kinds.alive2.alive_tv import AliveTv
+from sanmatrix.llvm.tool import IrTool
 
 ALIVE_TV = os.environ.get("ALIVE_TV") or shutil.which("alive-tv")
-ARGUMENTS = "i8 noundef %a, i8 noundef %b, half noundef %x, half noundef %y, ptr noundef %p"
+ARGUMENTS = "i8 noundef %a, i8 noundef %b, i1 noundef %k, ptr noundef %p"
+# The solver can take minutes over any two floats.
+FLOATS = "%x = select i1 %k, half 1.5, half -4.0\n%y = select i1 %k, half 3.0, half 9.0\n"
 VECTOR = "%v = insertelement <2 x i8> <i8 1, i8 2>, i8 %a, i32 0\n"
 SLOT = "%s = alloca i8\nstore i8 %a, ptr %s\n"
 
@@ -18,7 +21,7 @@ SLOT = "%s = alloca i8\nstore i8 %a, ptr %s\n"
 def function(body, result="i8", before="", returned="", pointer="", after=""):
     last = "" if "ret " in body or "unreachable" in body else f"\nret {result} %r"
     arguments = ARGUMENTS.replace("ptr noundef", f"ptr noundef {pointer}")
-    return f"{before}\ndefine {returned} {result} @f({arguments}) {after} {{\nentry:\n{body}{last}\n}}\n"
+    return f"{before}\ndefine {returned} {result} @f({arguments}) {after} {{\nentry:\n{FLOATS}{body}{last}\n}}\n"
 
 
 def changed(body, old, new, result="i8", **more):
@@ -62,7 +65,7 @@ PAIRS = {
     "fneg": changed("%r = fneg half %x", "%x", "%y", "half"),
     "ptrtoint": changed("%q = getelementptr i8, ptr %p, i64 1\n%r = ptrtoint ptr %q to i8", "ptr %q", "ptr %p"),
     "icmp": changed("%r = icmp ult i8 %a, %b", "ult", "ule", "i1"),
-    "fcmp": changed("%r = fcmp olt half %x, %y", "olt", "ult", "i1"),
+    "fcmp": changed("%r = fcmp olt half %x, 1.5", "olt", "ole", "i1"),
     "ret": changed("ret i8 %a", "%a", "%b"),
     "br": changed(BRANCH, "label %yes, label %no", "label %no, label %yes"),
     "phi": changed(BRANCH, "[2,", "[3,"),
@@ -73,7 +76,12 @@ PAIRS = {
     "load": changed(f"{SLOT}%r = load i8, ptr %s", "load i8, ptr %s", "load i8, ptr %p"),
     "store": changed("store i8 %a, ptr %p\nret i8 0", "%a", "%b"),
     "getelementptr": changed("%r = getelementptr i8, ptr %p, i8 %a", "%a", "%b", "ptr"),
-    "call": changed("%r = call i8 @g(i8 %a)", "%a", "%b", before="declare i8 @g(i8)"),
+    **{f"{kind} call": changed(f"%r = {words}(i8 %a)", "%a", "%b", before="declare i8 @g(i8)\ndeclare i8 @v(...)") for kind, words in {
+        "direct": "call i8 @g", "indirect": "call i8 %p", "variadic": "call i8 (...) @v", "tail": "tail call i8 @g", "notail": "notail call i8 @g",
+    }.items()},
+    "library call": changed("%r = call i32 @putchar(i32 1)", "i32 1", "i32 2", "i32", before="declare i32 @putchar(i32)"),
+    "allocator call": changed("%q = call ptr @malloc(i64 64)\n%c = icmp eq ptr %q, null\nbr i1 %c, label %no, label %yes\nyes:\nstore i512 0, ptr %q, align 1\nbr label %no\nno:\nret i8 0", "i64 64", "i64 32", before="declare ptr @malloc(i64)"),
+    "deallocator call": changed("call void @free(ptr %p)\nret i8 0", "ptr %p", "ptr null", before="declare void @free(ptr)"),
     "insertelement": changed(f"{VECTOR}ret <2 x i8> %v", "i32 0", "i32 1", "<2 x i8>"),
     "extractelement": changed(f"{VECTOR}%r = extractelement <2 x i8> %v, i64 0", "i64 0", "i64 1"),
     "shufflevector": changed(f"{VECTOR}%r = shufflevector <2 x i8> %v, <2 x i8> %v, <2 x i32> <i32 1, i32 3>", "i32 3", "i32 2", "<2 x i8>"),
@@ -85,8 +93,9 @@ PAIRS = {
     **{f"llvm.{name}": call(name, "i8 %a, i1 false") for name in ("abs", "ctlz", "cttz")},
     **{f"llvm.{name}": call(name, "i8 %a") for name in ("bitreverse", "ctpop")},
     **{f"llvm.{name}": call(name, f"{TWO}, i8 3") for name in ("fshl", "fshr")},
-    **{f"llvm.{name}": call(name, "half %x", "half") for name in ("fabs", "floor", "ceil", "trunc", "sqrt")},
-    **{f"llvm.{name}": call(name, "half %x, half 1.0, half 0.0", "half") for name in ("fma", "fmuladd")},
+    **{f"llvm.{name}": call(name, "half %x", "half") for name in ("fabs", "floor", "ceil", "trunc")},
+    "llvm.sqrt": changed("%r = call half @llvm.sqrt(half 4.0)", "4.0", "9.0", "half"),
+    **{f"llvm.{name}": changed(f"%r = call half @llvm.{name}(half 2.0, half 1.0, half 0.0)", "2.0", "3.0", "half") for name in ("fma", "fmuladd")},
     "llvm.copysign": call("copysign", "half %x, half 1.0", "half"),
     "llvm.expect": call("expect", "i8 %a, i8 1"),
     "llvm.bswap": changed("%w = zext i8 %a to i16\n%r = call i16 @llvm.bswap(i16 %w)", "%a", "%b", "i16"),
@@ -105,7 +114,7 @@ PAIRS = {
     **{f"{word.partition('(')[0].split()[0]} on a result": gains("ret ptr %p", "ptr", returned=f"noundef {word}") for word in ("nonnull", "align 8", "dereferenceable(4)", "dereferenceable_or_null(4)")},
     "noundef on a result": gains("%r = add nsw i8 %a, 1", returned="noundef"),
     "range on a result": gains("ret i8 %a", returned="range(i8 0, 9)"),
-    "nofpclass on a result": gains("ret half %x", "half", returned="nofpclass(zero)"),
+    "nofpclass on a result": gains("ret half %x", "half", returned="nofpclass(nnorm)"),
     **{f"{word} on a parameter": gains("store ptr %p, ptr %p\nret i8 0", pointer=word) for word in ("captures(none)", "nocapture", "readonly", "readnone")},
     "writeonly on a parameter": gains("%r = load i8, ptr %p", pointer="writeonly"),
     "returned on a parameter": gains("ret ptr null", "ptr", pointer="returned"),
@@ -124,8 +133,36 @@ def test_each_row_has_a_pair():
     assert PAIRS.keys() == caveats.CONSTRUCTS | caveats.METADATA | gained
 
 
+UNPROVED_CALLS = {
+    "aligned allocator": "call ptr @aligned_alloc(i64 8, i64 8)",
+    "reallocator": "call ptr @realloc(ptr %p, i64 8)",
+    "allocsize": "call ptr @own(i64 8) allocsize(0)",
+    "assembly": 'call void asm "", ""()',
+    "musttail": "%r = musttail call i8 %p(i8 0, i8 0, i1 0, ptr null)\nret i8 %r\nnever:",
+    **{word: f"call ptr @own(i64 8) {word}" for word in ("returns_twice", "convergent")},
+    "bundled": 'call ptr @own(i64 8) ["deopt"()]',
+}
+
+
+def test_each_call_is_known_by_its_kind(tools, tmp_path):
+    def constructs(text):
+        return {
+            *IrTool(tools, tmp_path).adapt((text, text), "f", (), ()).given[0].function.constructs
+        }
+
+    for kind in caveats.CALLS:
+        assert f"{kind} call" in constructs(PAIRS[f"{kind} call"][0])
+    callees = "declare ptr @aligned_alloc(i64, i64)\ndeclare ptr @realloc(ptr, i64)\ndeclare ptr @own(i64)"
+    for kind, line in UNPROVED_CALLS.items():
+        found = constructs(function(f"{line}\nret i8 0", before=callees))
+        assert found - caveats.CONSTRUCTS == {f"{kind} call"}
+
+
 @pytest.mark.skipif(not ALIVE_TV, reason="no alive-tv: set ALIVE_TV")
 def test_alive_tv_refutes_each(tmp_path):
     tool = AliveTv(path=ALIVE_TV, scratch=tmp_path, memory_mib=4096)
     answers = {row: tool.ask(sides, "f", 60, 0, True) for row, sides in PAIRS.items()}
+    # One that cannot read lifetime markers, as Homebrew's, never gets any.
+    if answers["llvm.lifetime.start"].said is Said.UNTRANSLATABLE:
+        answers = {row: answer for row, answer in answers.items() if "lifetime" not in row}
     assert {row: a for row, a in answers.items() if a.said is not Said.WRONG} == {}

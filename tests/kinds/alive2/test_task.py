@@ -65,7 +65,7 @@ def artifact(project):
 @with_alive_tv
 def test_a_pipeline_of_module_passes_alone_is_asked_what_it_covered(project):
     project.copy("alive2/more/undefined_branch.ll")
-    project.matrix('[tasks.t]\nkind = "alive2"\ninclude = "*.ll"\npasses = "globalopt"')
+    project.matrix('[tasks.t]\nkind = "alive2"\ninclude = "*.ll"\npasses = "ipsccp"')
     assert statuses(project.run())["undefined_branch.ll::f"] == "partial"
 
 
@@ -391,18 +391,66 @@ def test_running_alone_needs_no_alive_tv_and_takes_the_functions_that_are_asked_
 
 
 @with_alive_tv
-def test_a_counterexample_that_running_contradicts_is_no_failure(project):
-    project.write(
-        "a.c",
-        "__attribute__((noinline)) void put(long *to, long n) { *to = n + 2; }\n"
-        "long get(long n) { long cell = -1; put(&cell, n); return cell; }\n",
-    )
-    task(project, 'include = "a.c"\nfunctions = "get"')
-    (done,) = project.run().cases
-    assert (done.status, "both sides agree when they are run" in done.message) == (
-        "unsupported",
-        True,
-    )
+def test_a_counterexample_stands_although_a_run_agrees(project):
+    task(project, 'include = "more/poison.preopt.ll"')
+    assert {(c.status.value, c.facts.agreed > 0) for c in project.run().cases} == {("failed", True)}
+
+
+@with_alive_tv
+@pytest.mark.parametrize(
+    "flags", [[], ["-mllvm", "-mergefunc-use-aliases"]], ids=["thunk", "alias"]
+)
+def test_a_function_is_proved_against_the_one_that_it_was_merged_with(project, flags):
+    keys = f'passes = "mergefunc"\nrun_both = false\nflags = {json.dumps(flags)}'
+    task(project, f'include = "more/merged.ll"\n{keys}')
+    found = {c.facts.function: (c.status.value, c.facts.guilty_pass) for c in project.run().cases}
+    assert found["outside"] == found["user"] == ("failed", "MergeFunctionsPass")
+    assert found["same"] == ("verified", None)
+
+
+@with_alive_tv
+def test_a_released_entry_holds_for_its_failure_and_not_for_a_wrong_table(project):
+    module = """
+        @steps = internal constant [2 x i8] [i8 1, i8 2]
+        define i8 @f(i1 noundef %far, i8 noundef %x) {
+          %index = zext i1 %far to i64
+          %at = getelementptr i8, ptr @steps, i64 %index
+          %step = load i8, ptr %at
+          %r = add i8 %x, %step
+          ret i8 %r
+        }
+    """
+    project.write("a.preopt.ll", module)
+    project.write("a.postopt.ll", module.replace("add", "add nsw"))
+    task(project, 'include = "a.*.ll"\nsuppressions = "s.json"')
+    entry = {**ENTRY, "file": "a.preopt.ll", "alive2_output_hash": "0528b87ccafc6900"}
+    project.write("s.json", json.dumps([entry]))
+    assert statuses(project.run()) == {"a.preopt.ll::f": "suppressed"}
+    entry["alive2_output_hash"] = project.record().cases[0].facts.alive2_output_hash
+    project.edit("a.postopt.ll", "i8 2]", "i8 20]")
+    assert statuses(project.run()) == {"a.preopt.ll::f": "suppression-stale"}
+    project.write("s.json", json.dumps([entry]))
+    assert statuses(project.run()) == {"a.preopt.ll::f": "suppression-stale"}
+
+
+def test_a_task_takes_the_modules_that_a_suite_caught(project):
+    suite = '[tasks.suite]\nkind = "command"\nsteps = [["true"]]\nsanitizer = "asan"\nopt = "O0"\n'
+    project.matrix(suite + documented("modules-of") + "prove = false\n")
+    cell = f"suite-asan-O0-t1-{HOST}"
+    assert f"Run `nox -s {cell}` first" in why(project.run("optimiser"))
+    project.copy("alive2/real_miscompile.ll", f"build/results/{cell}/caught")
+    assert statuses(project.run("optimiser")) == {
+        f"build/results/{cell}/caught/real_miscompile.ll::f": "failed"
+    }
+    project.edit("matrix.toml", 'modules_of = "suite"', 'modules_of = "suit"')
+    assert 'Did you mean "suite"' in why(project.run("optimiser"))
+
+
+def test_the_root_of_a_crate_owns_the_functions_of_its_modules(project):
+    project.write("src/lib.rs", "mod inner;\n")
+    project.write("src/inner.rs", "#[no_mangle] pub fn least(a: u8, b: u8) -> u8 { a.min(b) }\n")
+    task(project, 'include = "src/lib.rs"\nown_functions = true\nprove = false')
+    assert statuses(project.run()) == {"src/lib.rs::least": "passed"}
 
 
 SILENT_PASS = """

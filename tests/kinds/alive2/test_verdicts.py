@@ -16,7 +16,7 @@ from sanmatrix.judge.attempts import FunctionAttempt
 from sanmatrix.kinds.alive2 import alive_tv
 from sanmatrix.kinds.alive2.cases import optimiser_of
 from sanmatrix.kinds.alive2.cut_proof import CutProver
-from sanmatrix.kinds.alive2.function_proof import prove
+from sanmatrix.kinds.alive2.function_proof import FunctionProver
 from sanmatrix.process import Ending, Finished
 from support import DATA, HOST, sources_of
 
@@ -41,7 +41,7 @@ VERDICTS = [
     ("initialiser_changed.preopt.ll", "f", "partial", "initialisers were not compared: @T"),
     ("unnamed_functions.preopt.ll", "0", "verified", ""),
     ("unnamed_functions.preopt.ll", "1", "failed", ""),
-    ("callee_gets_inlined.ll", "f", "partial", "inter-procedural steps were not proved"),
+    ("callee_gets_inlined.ll", "f", "verified", ""),
     ("invoke.preopt.ll", "f", "unsupported", "invoke"),
     ("return_type_changed.preopt.ll", "f", "unsupported", "type check"),
     ("hard_for_the_solver.preopt.ll", "f", "timeout", ""),
@@ -57,17 +57,17 @@ VERDICTS = [
     ("more/dead_block.ll", "f", "verified", ""),
     ("more/noalias.ll", "f", "partial", "stripped of noalias"),
     ("more/relies_on_noalias.preopt.ll", "f", "unsupported", "perhaps falsely"),
-    ("more/merged.preopt.ll", "f", "failed", ""),
+    ("more/aliased.preopt.ll", "f", "failed", ""),
     ("more/tail_recursion.ll", "f", "partial", "TailCallElimPass"),
-    ("more/initializes.ll", "f", "partial", "FunctionAttrs"),
+    ("more/initializes.ll", "f", "verified", ""),
     ("more/always_undef.ll", "f", "vacuous", "undef"),
-    ("more/label_in_a_string.ll", "f", "verified", ""),
+    ("more/label_in_a_string.ll", "f", "partial", "get these right: assembly call"),
     ("more/wrong_convention.preopt.ll", "f", "partial", "wrong convention: @g"),
     ("more/wrong_convention.preopt.ll", "hidden", "partial", "linkage"),
     ("more/wrong_convention.preopt.ll", "lost", "failed", "other modules may call it"),
     ("more/inlined_away.ll", "f", "inlined", "steps were proved"),
     ("more/miscompiled_helper.ll", "f", "failed", "InstCombine"),
-    ("more/range_of_a_callee.ll", "f", "partial", "inter-procedural"),
+    ("more/range_of_a_callee.ll", "f", "verified", ""),
     ("more/struct_copy.ll", "f", "partial", "integer copies"),
     ("more/struct_copy.ll", "g", "failed", "InstCombine"),
     ("more/byte_order.preopt.ll", "f", "partial", "data layout"),
@@ -103,9 +103,23 @@ VERDICTS = [
     ("more/unmodelled.preopt.ll", "tagged", "verified", ""),
     ("more/queue.c", "f", "partial", "inter-procedural"),
     ("more/queue.c", "fetched", "verified", ""),
-    ("more/queue.c", "quarter", "partial", "not proved: IPSCCPPass, GlobalOptPass, what"),
-    ("more/queue.c", "spawned", "partial", "not to return the address of a local"),
-]
+    ("more/queue.c", "quarter", "verified", ""),
+    ("more/queue.c", "spawned", "verified", ""),
+    *(("more/poison.preopt.ll", f, "failed", "more poisonous") for f in ("payload", "span", "lane")),
+    *(("more/locals.preopt.ll", f, "failed", "") for f in ("ends_early", "starts_again", "ranged", "other_way")),
+    *(("more/callees.preopt.ll", f, "failed", "") for f in ("aligned", "plain", "noisy", "wrong_thunk")),
+    ("more/callees.preopt.ll", "copied", "unsupported", "Couldn't prove"),
+    ("more/callees.preopt.ll", "family", "partial", "gained: the allocator _Znwm"),
+    ("more/callees.preopt.ll", "forwards", "partial", "musttail call"),
+    ("more/callees.preopt.ll", "trusting", "partial", "its callees were not proved: @noisy"),
+    ("more/callees.preopt.ll", "right_thunk", "verified", ""),
+    ("more/miscompile_beside_noalias.ll", "f", "failed", "InstCombinePass"),
+    ("more/helpers.c", "fourfold", "verified", ""),
+    ("more/helpers.c", "lacks_zero", "verified", ""),
+    ("more/helpers.c", "is_small", "partial", "not proved: IPSCCPPass"),
+    ("more/helpers.c", "price", "verified", ""),
+    ("more/helpers.c", "get", "partial", "overwrite what they initialise"),
+]  # fmt: skip
 
 
 class Tape:
@@ -142,7 +156,8 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
     if recording and not live:
         pytest.skip("the answers are being recorded")
     project.copy("alive2")
-    (project.root / "more/queue.c.in").rename(project.root / "more/queue.c")
+    for path in project.root.glob("more/*.c.in"):
+        path.rename(path.with_suffix(""))
     project.matrix('[tasks.a]\nkind = "alive2"\ninclude = "*.ll"')
     tape = Tape(RECORDING / f"{files.slug(f'{file} {function}')}.json", live)
     monkeypatch.setattr(alive_tv, "process", tape)
@@ -156,7 +171,7 @@ def test_verdict(project, monkeypatch, live, file, function, status, text):
         seconds = 2 if status == "timeout" else 120
         prover = CutProver(tool=alive, ir=optimiser_of(run).tool, unroll=16)
         needed = pair.why_needed(function)
-        proving = None if needed else prove(prover, pair, function, seconds)
+        proving = None if needed else FunctionProver(prover, pair).prove(function, seconds)
     if recording:
         files.write_json(tape.path, tape.answers)
     result = proofs.claim_of(FunctionAttempt(proving=proving, needed=needed))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,12 +13,12 @@ from sanmatrix import files, process
 from sanmatrix.compile.target import Target
 from sanmatrix.diagnose import bisection
 from sanmatrix.judge.attempts import BothSides
+from sanmatrix.judge.proofs import BACK_END
 from sanmatrix.kinds.alive2.pairs import Pair
 from sanmatrix.llvm.preparing import Recipe, prepare
 from sanmatrix.llvm.tool import IrError, IrTool, Sides
 from sanmatrix.native import plugins
 
-BACK_END = "the back end"
 PROGRAM, INPUT = "both-sides", "input"
 _MEMORY = 2 << 30
 _SHOWN_INPUTS = 12
@@ -57,13 +57,11 @@ class Fuzzer:
     # The processor's time for one function.
     seconds: float = 1
 
-    def _build(
-        self, sides: Sides, name: str, folder: Path, pins: Mapping[str, str] | None = None
-    ) -> None:
-        """No pass runs on a side, so its code is what its IR says."""
+    def _build(self, sides: Sides, name: str, folder: Path) -> None:
+        """Build the program that calls the sides. No pass runs on them, so their IR stands."""
         tools, clang = self.target.tools, str(self.target.tools.llvm.tool("clang"))
         files.fresh_folder(folder)
-        question = {"function": name, "other": sides[1], "to": str(folder), "pins": pins}
+        question = {"function": name, "other": sides[1], "to": str(folder)}
         words = ["-passes=sanmatrix-driver", "-disable-output"]
         with self.ir.run(sides[0], words, **question) as (asked, _):
             if obstacle := (asked / "answer.json").read_text().strip('"'):
@@ -75,14 +73,17 @@ class Fuzzer:
                 raise _NotRun(f"it does not build: {errors[0] if errors else done.tail(1)}")
 
         opt, plugin = str(tools.llvm.tool("opt")), str(plugins.for_ir(tools).path)
-        recipe = Recipe(opt, tools.llvm.triple, plugin, "", True, (), strict=True)
-        prepare(must, recipe, folder / "0.ll", folder / "0.ll", folder / "source.ll", ())
+        # Any broken promise ends the source's run. The target may hold poison that it does not use.
+        for side, strict in (("0", True), ("1", False)):
+            recipe = Recipe(opt, tools.llvm.triple, plugin, "", True, (), strict=strict)
+            module = folder / f"{side}.ll"
+            prepare(must, recipe, module, module, folder / f"checked{side}.ll", ())
         given = [clang, "-w", "-Xclang", "-disable-llvm-passes", "-fPIE", "-Qunused-arguments"]
         given += [*self.flags, "-g0"]
         must([*given, f"-{self.target.opt}", "-c", "2.ll"])
         link = [*self.target.link_flags, "-g0", str(plugins.driver(tools)), str(self._fuzzer)]
         link += [*self.target.platform.cxx_libraries, "-lm", "-pthread", "-o", PROGRAM]
-        must([*given, "-O0", "source.ll", "1.ll", "2.o", *link])
+        must([*given, "-O0", "checked0.ll", "checked1.ll", "2.o", *link])
 
     @property
     def _fuzzer(self) -> Path:
@@ -98,15 +99,10 @@ class Fuzzer:
         argv, limit = [str(folder / PROGRAM), *words], 10 * self.seconds + 60
         return _read(process.run(argv, cwd=folder, timeout=limit, memory_limit=_MEMORY))
 
-    def search(
-        self, sides: Sides, name: str, folder: Path, pins: Mapping[str, str] | None = None
-    ) -> BothSides:
-        """A difference leaves the program and its input in `folder`.
-
-        With `pins`, only inputs count in which each value from outside is the one of that name.
-        """
+    def search(self, sides: Sides, name: str, folder: Path) -> BothSides:
+        """Look for a difference, which leaves the program and its input in `folder`."""
         try:
-            self._build(sides, name, folder, pins)
+            self._build(sides, name, folder)
             ran = self._execute(folder, str(self.seed), str(self.seconds))
         except (_NotRun, IrError) as error:
             ran = BothSides(obstacle=str(error).strip().partition("\n")[0][:300])
@@ -120,14 +116,14 @@ class Fuzzer:
         return ran
 
     def _differs(self, sides: Sides, name: str, folder: Path) -> bool:
-        """On the input that lies in `folder`, before the back end has its say."""
+        """Say whether the sides differ on the input in `folder`, not counting the back end."""
         self._build(sides, name, folder / "again")
         ran = self._execute(folder / "again", str(folder / INPUT))
         shutil.rmtree(folder / "again")
         return bool(ran.difference) and ran.guilty_pass is None
 
     def _bisect(self, pair: Pair, source: str, name: str, folder: Path) -> tuple[str | None, int]:
-        """The first run of a pass after which it differs, and how many precede that."""
+        """Return the first pass after which the sides differ, and how many runs precede it."""
         if (optimiser := pair.optimiser) is None:
             return None, 0
 

@@ -26,10 +26,10 @@ from sanmatrix.facts.extras import Proof
 from sanmatrix.judge import proofs
 from sanmatrix.judge.attempts import Attempt, BothSides, FunctionAttempt, Proving
 from sanmatrix.judge.verdict import Status
-from sanmatrix.kinds.alive2 import alive_tv, controls, counterexample
+from sanmatrix.kinds.alive2 import alive_tv, caveats, controls, counterexample
 from sanmatrix.kinds.alive2.both_sides import INPUT, PROGRAM, Fuzzer
 from sanmatrix.kinds.alive2.cut_proof import CutProver
-from sanmatrix.kinds.alive2.function_proof import prove
+from sanmatrix.kinds.alive2.function_proof import FunctionProver
 from sanmatrix.kinds.alive2.pairs import Optimiser, Pair
 from sanmatrix.kinds.alive2.spec import Alive2Request, Alive2Settings
 from sanmatrix.llvm.tool import IrError, IrTool
@@ -50,7 +50,7 @@ class NeedsTime(Exception):
 
 
 def options_in(flags: Sequence[str], rustflags: Sequence[str]) -> list[str]:
-    """What the flags say to LLVM. Their front ends run no pass, so it is for our `opt`."""
+    """Return the options for LLVM among the flags, which our `opt` is to get."""
     words = [flag for flag in flags if flag != "-Xclang"]
     found = [word for before, word in zip(["", *words], words, strict=False) if before == "-mllvm"]
     found += [word.removeprefix("-mllvm=") for word in words if word.startswith("-mllvm=")]
@@ -59,7 +59,7 @@ def options_in(flags: Sequence[str], rustflags: Sequence[str]) -> list[str]:
 
 
 def for_the_back_end(flags: Sequence[str]) -> list[str]:
-    """The flags that choose a processor, and what the flags say to LLVM but for loading passes."""
+    """Return the flags that choose a processor, and the options for LLVM that load no pass."""
     to_llvm = (each for each in options_in(flags, ()) if "-load-pass-plugin" not in each)
     own = [flag for flag in flags if flag.startswith("-m") and not flag.startswith("-mllvm")]
     return [*own, *(f"-mllvm={each}" for each in to_llvm)]
@@ -94,10 +94,10 @@ class FunctionCases:
             if not (lifetimes := controls.takes_lifetimes(prover)):
                 said = "this alive-tv cannot read lifetime markers, so they are left out"
                 run.space.emit(Remark(said))
-            self.cut_prover = replace(prover, lifetimes=lifetimes, runner=self.runner)
+            self.cut_prover = replace(prover, lifetimes=lifetimes)
 
     def control_work(self) -> list[Work]:
-        work = controls.work(replace(self.cut_prover, runner=None)) if self.cut_prover else []
+        work = controls.work(self.cut_prover) if self.cut_prover else []
         if self.runner and self.run.target.platform.system == "linux":
             work += controls.run_work(self.runner, self.run.space.new_scratch(), every=not work)
         return work
@@ -132,7 +132,7 @@ class FunctionCases:
         prover = replace(self.cut_prover, tool=replace(self.cut_prover.tool, late=[]))
 
         def make(build: Build) -> Proving:
-            reached = prove(prover, pair, name, self.seconds * share)
+            reached = FunctionProver(prover, pair).prove(name, self.seconds * share)
             result = proofs.of_proving(reached)
             unsettled = result.timed_out and result.status is not Status.FAILED
             build.reusable = not unsettled and result.status not in (Status.TIMEOUT, Status.ERROR)
@@ -193,6 +193,7 @@ class FunctionCases:
             example = f"input:\n{shown}" if shown else ""
         elif (claim := proofs.claim_of(attempt)).answer.refutes:
             example, replay = self._reproducer(name, claim, kept)
+        used = pair.used(name, declared=False)
         proof = Proof(
             file=file,
             function=name,
@@ -208,6 +209,8 @@ class FunctionCases:
             proof=proof,
             verbose=self.run.request.verbose,
             subject_for=functools.partial(suppressions.subject, (pair.before, pair.after), name),
+            context=files.digest(used) if used else "",
+            other_data=bool(caveats.changed_globals(pair.before, pair.after, dict(used))),
             entry_for=functools.partial(suppressions.entry, file, name),
             example=example,
             replay=replay,

@@ -9,19 +9,22 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from sanmatrix.errors import listed
-from sanmatrix.llvm.module import Call, Definition, Module
+from sanmatrix.llvm.module import Definition, Module
 
 _INSTRUCTIONS = """ret br switch unreachable fneg add fadd sub fsub mul fmul udiv sdiv fdiv urem
     srem shl lshr ashr and or xor alloca load store getelementptr trunc zext sext fptoui
-    fptosi uitofp sitofp fptrunc fpext ptrtoint bitcast icmp fcmp phi call select extractelement
+    fptosi uitofp sitofp fptrunc fpext ptrtoint bitcast icmp fcmp phi select extractelement
     insertelement shufflevector extractvalue insertvalue freeze"""
 _INTRINSICS = """abs smin smax umin umax bswap bitreverse ctlz cttz ctpop fshl fshr scmp ucmp
     sadd.sat uadd.sat ssub.sat usub.sat sadd.with.overflow uadd.with.overflow ssub.with.overflow
     usub.with.overflow smul.with.overflow umul.with.overflow fabs copysign floor ceil trunc sqrt fma
     fmuladd memcpy memmove memset assume expect trap lifetime.start lifetime.end vector.reduce.add
     vector.reduce.and vector.reduce.or vector.reduce.xor"""
+# The kinds of callee, and the markers of a call.
+CALLS = {"direct", "indirect", "library", "allocator", "deallocator", "variadic", "tail", "notail"}
 # What either side may be made of.
-CONSTRUCTS = frozenset([*_INSTRUCTIONS.split(), *(f"llvm.{each}" for each in _INTRINSICS.split())])
+CONSTRUCTS = {*_INSTRUCTIONS.split(), *(f"llvm.{each}" for each in _INTRINSICS.split())}
+CONSTRUCTS |= {f"{each} call" for each in CALLS}
 # What the target may gain. These promise nothing, and alive-tv checks the rest.
 _HINTS = {"cold", "hot", "noinline", "inlinehint", "alwaysinline", "uwtable", "nomerge"}
 _HINTS |= {"optsize", "minsize", "ssp", "sspstrong", "sspreq", '"min-legal-vector-width"'}
@@ -33,8 +36,6 @@ ON_A_PARAMETER = {"captures(none)", "nocapture", "readonly", "writeonly", "readn
 ON_A_PARAMETER |= {"noundef"}
 METADATA = {"!range", "!nonnull", "!align", "!noundef", "!dereferenceable"}
 METADATA |= {"!dereferenceable_or_null"}
-# Promises that hold if all that the function calls keeps them too. alive-tv looks at none.
-_INHERITED = ("nounwind", "nosync", "norecurse")
 
 
 def _beyond(new: Iterable[str], old: Iterable[str], covered: set[str]) -> list[str]:
@@ -44,13 +45,13 @@ def _beyond(new: Iterable[str], old: Iterable[str], covered: set[str]) -> list[s
     return sorted(each for each in {*new} - {*old} if not {each, kind(each)} & (covered | _HINTS))
 
 
-def _changed_globals(before: Module, after: Module, names: Iterable[str]) -> list[str]:
+def changed_globals(before: Module, after: Module, names: Iterable[str]) -> list[str]:
     shared = (name for name in names if name in before.globals and name in after.globals)
     return sorted(n for n in shared if before.globals[n].content != after.globals[n].content)
 
 
 def _miscalled(old: Definition, new: Definition) -> list[str]:
-    """The callees that get their arguments in a way that they did not before."""
+    """Return the callees that get their arguments in a way that they did not before."""
     ways = {(call.callee, call.passing, call.miscalled) for call in old.calls}
     earlier = {call.callee for call in old.calls}
     return sorted(
@@ -64,16 +65,8 @@ def _miscalled(old: Definition, new: Definition) -> list[str]:
 
 
 def _gained(old: Definition, new: Definition, name: str) -> Iterator[str]:
-    def keeps(call: Call, word: str) -> bool:
-        said = {*call.attributes, *call.declared}
-        if word == "norecurse":
-            return call.callee != name and bool(said & {word, "nocallback"})
-        # A plain memcpy is not marked nosync only because a volatile one exists.
-        return word in said or (word == "nosync" and (call.callee or "").startswith("llvm."))
-
-    implied = {word for word in _INHERITED if all(keeps(call, word) for call in new.calls)}
-    implied |= {"mustprogress"} if "willreturn" in new.attributes else set()
-    yield from _beyond(new.attributes, old.attributes, ON_A_FUNCTION | implied)
+    """Yield what only the target says, and neither alive-tv nor `gains.cpp` has checked."""
+    yield from _beyond(new.attributes, old.attributes, ON_A_FUNCTION)
     yield from (f"a {each} result" for each in _beyond(new.result, old.result, ON_A_RESULT))
     for was, now in zip(old.parameters, new.parameters, strict=False):
         yield from (f"{each} on a parameter" for each in _beyond(now, was, ON_A_PARAMETER))
@@ -88,21 +81,10 @@ def _gained(old: Definition, new: Definition, name: str) -> Iterator[str]:
         yield from (f"{each} on a call" for each in _beyond(news, had, ON_A_FUNCTION | implied))
 
 
-def promises_more(old: Definition, new: Definition) -> bool:
-    """Whether the target says anything that the source does not, checked or not."""
-
-    def said(side: Definition) -> set[object]:
-        of_calls = {(c.callee, word) for c in side.calls for word in (*c.attributes, *c.declared)}
-        own = (side.attributes, side.result, *side.parameters)
-        return {*of_calls, *side.marks, *((at, w) for at, words in enumerate(own) for w in words)}
-
-    return bool(said(new) - said(old))
-
-
 def in_function(before: Module, after: Module, name: str) -> Iterator[str]:
-    """The caveats of a proof of one function, from its two cuts."""
+    """Yield the caveats of a proof of one function, from its two cuts."""
     old, new = before.function, after.function
-    if changed := _changed_globals(before, after, before.globals):
+    if changed := changed_globals(before, after, before.globals):
         yield f"changed initialisers were not compared: {listed(changed, '@')}"
     if calls := _miscalled(old, new):
         yield f"alive-tv ignores that these get the wrong convention: {listed(calls, '@')}"
@@ -122,7 +104,7 @@ def in_function(before: Module, after: Module, name: str) -> Iterator[str]:
 
 
 def outside_functions(before: Module, after: Module) -> list[str]:
-    """The globals that other modules can see, and that changed or went. No proof covers them."""
+    """Return the exported globals that changed or went, which no proof covers."""
     exported = {
         name
         for name, symbol in before.globals.items()
@@ -131,4 +113,4 @@ def outside_functions(before: Module, after: Module) -> list[str]:
         # These only keep symbols alive, and the optimiser sorts them.
         and name not in ("llvm.used", "llvm.compiler.used")
     }
-    return sorted({*(exported - after.symbols.keys()), *_changed_globals(before, after, exported)})
+    return sorted({*(exported - after.symbols.keys()), *changed_globals(before, after, exported)})

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import tempfile
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from sanmatrix.errors import listed
 from sanmatrix.judge.attempts import Answer, Said
-from sanmatrix.kinds.alive2 import caveats, counterexample
+from sanmatrix.kinds.alive2 import caveats
 from sanmatrix.kinds.alive2.alive_tv import AliveTv
-from sanmatrix.kinds.alive2.both_sides import Fuzzer
 from sanmatrix.llvm.module import Module
 from sanmatrix.llvm.tool import Adapted, IrTool, Probe, Sides
 
-_INTEGER_COPIES = "small memcpy calls were taken for integer copies"
-_UNCAPTURED = "callees were taken not to return the address of a local"
+# The easier questions that alive-tv may be asked, each with the caveat of its answer.
+_EASIER = {
+    "uncaptured": "callees were taken not to return the address of a local",
+    "integers": "small memcpy calls were taken for integer copies",
+    "overwritten": "callees were taken to overwrite what they initialise",
+}
 _LOCAL_RESULT = "it differs where a callee returns the address of a local, perhaps falsely"
-_CONTRADICTED = "both sides agree when they are run on the input of its counterexample"
+_OTHER_LOCAL = "it differs where a callee gets another local than before, perhaps falsely"
 _UNOBSERVED = "local memory that leaves it was not compared"
 _NO_UNDEF = "undef inputs were left out, after a timeout"
 
@@ -51,9 +53,9 @@ class _Queries:
         self._timed_out = False
 
     def _unrollable(self, side: Module) -> Module:
-        """Alive2's unroller mixes up the values that leave a loop, if it must add their phis.
+        """Give the values that leave a loop phis, or memory if loops are nested.
 
-        So they get phis at the exits. Those of an inner loop must even be in memory.
+        Alive2's unroller mixes them up if it must add those itself.
         """
         if not side.function.loops:
             return side
@@ -62,7 +64,7 @@ class _Queries:
         return self._ir.read(text, function=self._name)
 
     def check(self, limit: int, *, coverage: bool = True) -> Answer:
-        """Without `coverage`, the source is taken to be defined wherever that matters."""
+        """Ask for a proof, and with `coverage` also for what it left unchecked."""
         if any(side.function.loops for side in self._sides):
             answer, gaps = self._with_loops(limit)
         else:
@@ -136,7 +138,7 @@ class _Queries:
         )
 
     def _emptiness(self, gaps: list[str]) -> str | None:
-        """Why any target at all would have been called correct, if that is so."""
+        """Return why any target would have been called correct, if that is so."""
         source = self._sides[0]
         found = self._probe(source, "returns") if source.function.returns else True
         if found is None:
@@ -144,7 +146,7 @@ class _Queries:
         return "the source always returns poison or undef" if found is False else None
 
     def _unchecked_blocks(self) -> list[str]:
-        """Source blocks that runs come to, but only runs that alive-tv takes for undefined."""
+        """Return caveats for the source's blocks that only undefined runs come to."""
         source = self._sides[0]
         checked: set[int | None] = {None}
         missed: list[str] = []
@@ -169,6 +171,29 @@ class _Queries:
         return [f"blocks {text}: {listed(labels[::-1])}" for text, labels in gaps.items() if labels]
 
 
+def _ways_out(made: Adapted, result: Answer) -> set[str]:
+    """Return the changes to the question that avoid a limit of alive-tv which it may have met."""
+    old, new = (side.function for side in made.given)
+    wanted = {
+        "strip": result.said is Said.UNTRANSLATABLE,
+        "uncaptured": result.local_result,
+        # LLVM copies a small struct as an integer. In alive-tv's model one poison byte of
+        # padding then spoils them all, so nearly every such function would fail.
+        "integers": result.refutes and new.small_copies < old.small_copies,
+        # alive-tv does not know that a store before such a call is dead.
+        "overwritten": result.refutes and "initializes(" in made.adapted[0].text,
+    }
+    return {way for way, applies in wanted.items() if applies}
+
+
+def _doubt(made: Adapted, result: Answer) -> str:
+    """Return the limit of alive-tv's model of locals that explains a counterexample, if any."""
+    old, new = ({call.callee for call in side.function.calls} for side in made.given)
+    at_a_call = result.reason == "Source is more defined than target" and new <= old
+    handed = at_a_call and made.unobserved.endswith("differently") and old & new
+    return _LOCAL_RESULT if result.local_result else _OTHER_LOCAL if handed else ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class CutProver:
     tool: AliveTv
@@ -176,66 +201,38 @@ class CutProver:
     unroll: int
     # Whether this alive-tv can translate lifetime markers.
     lifetimes: bool = True
-    # With it, a counterexample is tried by running it.
-    runner: Fuzzer | None = None
+    # The functions that the module defines. The caller must prove what they gain.
+    own: Collection[str] = ()
+    # What every question is to have: see `adaptPass` in native/proofs/plugin.cpp.
+    ways: Collection[str] = ()
 
     def compare(
-        self, sides: Sides, name: str, clock: Clock, *, coverage: bool = True
-    ) -> tuple[Answer, tuple[Module, Module]]:
-        """With the two cuts as LLVM describes them."""
-
-        def attempt(*, uncaptured: bool = False, **how: bool) -> tuple[Adapted, Answer]:
-            made = self.ir.adapt(
-                sides, name, lifetimes=not self.lifetimes, uncaptured=uncaptured, **how
-            )
+        self, sides: Sides, name: str, clock: Clock, *, coverage: bool = True, step: bool = False
+    ) -> tuple[Answer, Adapted]:
+        """Ask whether the target refines the source. A `step` with the same code needs no proof."""
+        ways = {*["lifetimes"] * (not self.lifetimes), *self.ways}
+        cause = "it differs"
+        while True:
+            made = self.ir.adapt(sides, name, self.own, ways)
+            if step and made.same:
+                return Answer(said=Said.CORRECT), made
             queries = _Queries(self.tool, self.ir, made.adapted, name, clock)
             result = queries.check(self.unroll, coverage=coverage)
-            if not result.local_result:
-                return made, result.limited(*[_UNCAPTURED] * uncaptured)
-            if uncaptured:
-                return made, replace(result, doubt=_LOCAL_RESULT)
-            return attempt(uncaptured=True, **how)
-
-        made, result = attempt()
-        refused, strip = result.reason, result.said is Said.UNTRANSLATABLE
-        if strip:
-            made, result = attempt(strip=True)
-        old, new = (side.function for side in made.given)
-        if result.refutes and new.small_copies < old.small_copies:
-            # LLVM copies a small struct as an integer. In alive-tv's model one poison byte of
-            # padding then spoils them all, so nearly every such function would fail.
-            made, result = attempt(strip=strip, integers=True)
-            result = result.limited(_INTEGER_COPIES)
+            if not (more := _ways_out(made, result) - ways):
+                break
+            cause = result.reason if "strip" in more else cause
+            ways.add(max(more))
         removed = ", ".join([*made.stripped, *["lifetime markers"] * made.lifetimes])
+        result = replace(result, doubt=_doubt(made, result))
         if result.refutes and removed:
-            cause = refused if strip else "it differs"
             reason = f"{cause}; it fails without {removed}, perhaps falsely"
             result = replace(result, doubt=reason, relies_on=removed)
-        if result.refutes and self._is_contradicted(made, name, result):
-            result = replace(result, doubt=_CONTRADICTED)
         if made.unobserved and result.vacuous:
             # A callee may set what alive-tv takes for never set.
             result = replace(result, vacuous="")
-        result = result.limited(
+        return result.limited(
+            *(caveat for way, caveat in _EASIER.items() if way in ways),
             *caveats.in_function(*made.given, name),
             *([f"stripped of {removed}"] if removed else []),
             *([f"{_UNOBSERVED}: {made.unobserved}"] if made.unobserved else []),
-        )
-        return result, made.given
-
-    def _is_contradicted(self, made: Adapted, name: str, result: Answer) -> bool:
-        """Each side takes a turn as the source, whose undefined behaviour ends a run."""
-        old, new = made.given
-        pins = counterexample.pins(result.output)
-        if self.runner is None or pins is None or old.function.loops or new.function.loops:
-            return False
-        # Running does not check a promise.
-        if caveats.promises_more(old.function, new.function):
-            return False
-        quick = replace(self.runner, seconds=0.2)
-        with tempfile.TemporaryDirectory(dir=self.tool.scratch) as folder:
-            for sides in ((old.text, new.text), (new.text, old.text)):
-                ran = quick.search(sides, name, Path(folder, "run"), pins)
-                if ran.difference or not ran.agreed:
-                    return False
-        return True
+        ), made

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from sanmatrix.diagnose import bisection
 from sanmatrix.errors import ConfigError
 from sanmatrix.frontends.registry import FrontEnds
 from sanmatrix.llvm.module import Module
-from sanmatrix.llvm.tool import IrError, IrTool, Step
+from sanmatrix.llvm.tool import Inlined, IrError, IrTool, Step
 from sanmatrix.stored.suppressions import AFTER, BEFORE
 
 UNSEEN = "a change that no pass reported"
@@ -36,8 +37,13 @@ class Optimiser:
         after = self.tool.read(self.tool.changed(before.text, self.words)[0], aliases=True)
         return Pair(before, after, self.tool, self)
 
+    def spellings(self, word: str) -> set[str]:
+        """Return each way in which the pipeline names a pass, with its parameters."""
+        with self.tool.run("", [*self.words, "-print-pipeline-passes", "-S"]) as (_, said):
+            return {*re.findall(rf"(?<![\w-]){re.escape(word)}(?:<[^>]*>|(?![\w-]))", said)}
+
     def run_until(self, module: Module, limit: int) -> tuple[str, list[str]]:
-        """The IR after the first `limit` runs of a pass or after all, and their names."""
+        """Return the IR after the first `limit` runs of a pass, and the names of those runs."""
         text, said = self.tool.changed(module.text, [*self.words, bisection.flag(limit)])
         return text, [run.name for run in bisection.runs(said)]
 
@@ -58,40 +64,54 @@ class Pair:
         # Their names as their source spells them, where that is another.
         self.plain: dict[str, str] = {}
         self._lock = threading.Lock()
-        self._cuts: list[dict[str, str]] = []
+        self._cuts: dict[str, tuple[str, str | None, Inlined | None]] = {}
         self._steps: dict[str, list[Step]] = {}
+        # The functions whose new promises are proved, and with True those whose every step is.
+        self.proved: set[tuple[str, bool]] = set()
 
-    def cuts(self, name: str) -> tuple[str, str | None]:
-        """The second is None if the function is gone."""
+    def _along_with(self, name: str) -> Collection[str]:
+        """Return the functions to look at in one go: the wanted ones, or else their callees."""
+        if name in self.wanted:
+            return self.wanted
+        wanted = self.before.functions.keys() & self.wanted
+        return self.before.functions.keys() & self.before.reachable(*wanted) - wanted | {name}
+
+    def cuts(self, name: str) -> tuple[str, str | None, Inlined | None]:
+        """Return its source, its target unless that is gone, and both with callees inlined."""
         with self._lock:
-            sides = (self.before, self.after)
-            self._cuts = self._cuts or [self._tool.cuts(side.text, self.wanted) for side in sides]
-        return self._cuts[0][name], self._cuts[1].get(name)
+            if name not in self._cuts:
+                sides, names = (self.before.text, self.after.text), self._along_with(name)
+                old, new = (self._tool.cuts(side, names) for side in sides)
+                inlined = self._tool.inlined(sides, names)
+                self._cuts |= {each: (old[each], new.get(each), inlined.get(each)) for each in old}
+        return self._cuts[name]
 
     def steps(self, name: str) -> list[Step]:
-        """What the real pipeline did to it. The first holds it as it was."""
+        """Return what the real pipeline did to it. The first step holds it as it was."""
         assert self.optimiser is not None
         with self._lock:
-            if not self._steps:
-                for step in self._tool.trace(self.before.text, self.optimiser.words, self.wanted):
-                    self._steps.setdefault(step.function, []).append(step)
-        steps, (source, target) = self._steps.get(name, []), self.cuts(name)
+            if name not in self._steps:
+                found: dict[str, list[Step]] = {each: [] for each in self._along_with(name)}
+                for step in self._tool.trace(self.before.text, self.optimiser.words, found):
+                    found[step.function].append(step)
+                self._steps |= found
+        steps, (source, target, _) = self._steps[name], self.cuts(name)
         # The chain must lead from the real source to the real target, whatever the trace missed.
-        first = Step(function=name, name=UNSEEN, word="", across=False, text=source)
+        first = Step(function=name, name=UNSEEN, word="", across=False, gains=True, text=source)
         last = replace(first, text=target or "")
         if not steps or self._differ(steps[0], first):
-            steps = [first, *(replace(step, name=UNSEEN) for step in steps[:1]), *steps[1:]]
+            steps = [first, *(replace(first, text=step.text) for step in steps[:1]), *steps[1:]]
         return [*steps, last] if last.text and self._differ(steps[-1], last) else steps
 
     def _differ(self, one: Step, other: Step) -> bool:
-        """Reading IR reorders predecessors and completes intrinsics, so both are read first."""
+        """Say whether two cuts differ once read, which reorders predecessors and more."""
         if one.text == other.text:
             return False
         read = {self._tool.changed(step.text, ["-passes=verify"])[0] for step in (one, other)}
         return len(read) > 1
 
     def with_exported(self, name: str) -> Pair:
-        """The pair of an internal function and what it uses, as if other modules could call it."""
+        """Return the pair of an internal function, optimised as if other modules could call it."""
         assert self.optimiser is not None
         cut = self._tool.deep_cut(self.before.text, name)
         text = self._tool.changed(cut, ["-passes=sanmatrix-export"], function=name)[0]
@@ -99,7 +119,7 @@ class Pair:
 
     def changes(self, name: str) -> bool:
         """Whether the optimiser changed the function's instructions."""
-        old, new = (self._tool.read(cut or "", function=name) for cut in self.cuts(name))
+        old, new = (self._tool.read(cut or "", function=name) for cut in self.cuts(name)[:2])
         return old.function.shape != new.function.shape
 
     def why_needed(self, name: str) -> str | None:
@@ -113,23 +133,27 @@ class Pair:
         return "it is still used" if used and not symbol.elsewhere else None
 
     def word_for(self, guilty: str, name: str) -> str | None:
-        """The word in a pipeline for a pass that changed the function or one of its callees."""
+        """Return the pipeline's word for a pass that changed the function or one of its callees."""
         assert self.optimiser is not None
         names = {name, *self.before.reachable(name)} & self.before.functions.keys()
         every = list(self._tool.trace(self.before.text, self.optimiser.words, names))
         return next((step.word for step in every if step.name == guilty), None)
 
-    def digest(self, name: str) -> str:
-        """Of all that a verdict on the function depends on, callees included, and of no more."""
-        if name not in self.after.functions:
-            return files.digest(self.before.text, self.after.text)
-        used = [
+    def used(self, name: str, *, declared: bool = True) -> list[tuple[str, str]]:
+        """Return the text of all that the function uses on each side, or of all that is defined."""
+        return [
             (each, symbol.content if symbol.start is None else side.portable(each))
             for side in (self.before, self.after)
-            for each in sorted(side.reachable(name))
-            for symbol in [side.symbols[each]]
+            for each in sorted(side.reachable(name) if name in side.functions else ())
+            if (symbol := side.symbols[each]).defined or declared
         ]
-        return files.digest(self.cuts(name), used, self.optimiser and self.optimiser.words)
+
+    def digest(self, name: str) -> str:
+        """Hash all that a verdict on the function depends on, callees included, and no more."""
+        if name not in self.after.functions:
+            return files.digest(self.before.text, self.after.text)
+        words = self.optimiser and self.optimiser.words
+        return files.digest(self.cuts(name)[:2], self.used(name), words)
 
 
 class Sources:
@@ -163,7 +187,7 @@ class Sources:
         return pair
 
     def _sides(self, path: Path) -> tuple[Path, Path | None]:
-        """The second is None if our optimiser is to make it."""
+        """Return the file of each side. There is no second if our optimiser is to make it."""
         root = self._space.root
         if path.name.endswith(BEFORE):
             after = path.with_name(path.name.removesuffix(BEFORE) + AFTER)
@@ -193,6 +217,9 @@ def _written_in(source: Path, module: Module, places: dict[str, str]) -> Collect
     if source.suffix not in IR:
         if module.functions and not places:
             raise ConfigError(f"own_functions: the IR of {source.name} has no debug information.")
+        if source.suffix == ".rs":
+            # The root of a crate stands for its modules, which lie in its folder or below.
+            return {name for name, file in places.items() if source.parent in Path(file).parents}
         return {name for name, file in places.items() if Path(file).name == source.name}
     # IR names the file that it was made from, which has another suffix.
     stem = source.name.partition(".")[0]

@@ -16,13 +16,12 @@ from sanmatrix import files
 from sanmatrix.diagnose import case_reduction
 from sanmatrix.diagnose.case_reduction import CaseReduction
 from sanmatrix.errors import EvidenceError
-from sanmatrix.judge.proofs import claim_of, of_chain
+from sanmatrix.judge.proofs import BACK_END, claim_of, of_chain
 from sanmatrix.judge.verdict import Status
 from sanmatrix.kinds.alive2 import counterexample
-from sanmatrix.kinds.alive2.both_sides import BACK_END
 from sanmatrix.kinds.alive2.cases import FunctionCases, Run, optimiser_of
 from sanmatrix.kinds.alive2.cut_proof import Clock
-from sanmatrix.kinds.alive2.function_proof import walk
+from sanmatrix.kinds.alive2.function_proof import FunctionProver
 from sanmatrix.kinds.alive2.pairs import Optimiser, Pair
 from sanmatrix.llvm.tool import IrError
 from sanmatrix.toolchain import reducers
@@ -75,7 +74,7 @@ class SameFailure:
         if not (prover and pair.steps(name)[1:]):
             return None
         clock = Clock(failure.seconds)
-        chain = list(walk(prover, pair.steps(name), name, clock, covered=True, refuted=True))
+        chain = list(FunctionProver(prover, pair).walk(name, clock, covered=True, refuted=True))
         claim = of_chain(chain, len(chain))
         if (claim.guilty_pass, claim.reason) == (failure.guilty_pass, failure.error):
             return counterexample.brief(claim.answer.output) or claim.reason

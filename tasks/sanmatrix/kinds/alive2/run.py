@@ -98,7 +98,7 @@ def _functions(
 
 
 def _sources(run: Run, optimiser: Optimiser) -> Sources:
-    """Debug information says where a function was written. It is dropped before any pass runs."""
+    """Return the maker of pairs, with debug information if `own_functions` needs it."""
     settings = run.settings
     if settings.own_functions:
         flags, rustflags = (*settings.flags, "-gline-tables-only"), (*settings.rustflags, "-g")
@@ -108,7 +108,7 @@ def _sources(run: Run, optimiser: Optimiser) -> Sources:
 
 
 def _check(run: Run, proofs: FunctionCases, functions: Sequence[tuple[str, Pair, str]]) -> None:
-    """A function that was inlined away is checked in its callers, so it goes last."""
+    """Try each function briefly, and then the rest in full. Inlined ones go last."""
     later = []
 
     def first(file: str, pair: Pair, name: str) -> Attempt:
@@ -133,7 +133,7 @@ def run(run: Run) -> None:
     journal.expect(
         minimum=run.settings.min_verified, curated=bool(run.settings.list and not request.file)
     )
-    wanted = targets.of(run.matrix, run.cell, run.settings.list, request.file)
+    wanted = targets.of(run.matrix, run.cell, run.settings, request.file)
     named = globs.find_paths(space.root, run.settings.suppressions, run.cell.key("suppressions"))
     entries = suppressions.load(named, space.root)
     journal.excuses = replace(journal.excuses, suppressions={} if request.strict else entries)

@@ -31,6 +31,9 @@ class Alive2Settings(Settings):
     sysroot: str = key("private", enum=["system", "private"])
     rustflags: Words = key((), "words", placeholders=_FLAGS)
     list: str | None = key(None, "text", title="A file of entries, in place of `include`.")
+    modules_of: str | None = key(
+        None, "text", title="A `command` task whose caught modules take the place of `include`."
+    )
     unroll: int = key(
         16, type="integer", minimum=0, maximum=1024, title="The highest bound on loops."
     )
@@ -49,8 +52,8 @@ class Alive2Settings(Settings):
     memory_mib: int = key(4096, "count")
 
     def problem(self) -> str | None:
-        if bool(self.include) == bool(self.list):
-            return "give either `include` (globs) or `list` (a file of entries)."
+        if sum(map(bool, (self.include, self.list, self.modules_of))) != 1:
+            return "give either `include` (globs), `list` (a file of entries) or `modules_of`."
         if not self.prove and (self.min_verified or not self.run_both):
             return "with `prove = false` nothing is verified, and both sides must be run."
         return None
@@ -83,12 +86,12 @@ class Alive2Kind(Kind):
     shared_options = ("shard", "reduce", "reduce_seconds")
 
     def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:
-        return sorted(targets.of(matrix, cell, cell.settings_as(Alive2Settings).list))
+        return sorted(targets.of(matrix, cell, cell.settings_as(Alive2Settings)))
 
     def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
         assert isinstance(request, Alive2Request)
         settings = cell.settings_as(Alive2Settings)
-        wanted = targets.of(matrix, cell, settings.list, request.file)
+        wanted = targets.of(matrix, cell, settings, request.file)
         proves = settings.prove and not request.run_only
         return Tools(rust=tools_for(matrix, cell, wanted).rust, alive2=proves, proofs=True)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import Enum
 from pathlib import Path
 
 from sanmatrix.errors import some
@@ -13,25 +12,17 @@ from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.kinds.alive2.pairs import Pair
 
 _NAMED = 20
+_DEPTHS = ("proved", "run thoroughly", "run shallowly", "not checked")
 
 
-class Depth(Enum):
-    PROVED = "proved"
-    THOROUGH = "run thoroughly"
-    SHALLOW = "run shallowly"
-    UNCHECKED = "not checked"
-    INLINED = "inlined away"
-    FAILED = "failed"
-
-
-def depth(case: Case) -> Depth:
+def _depth(case: Case) -> str:
     if case.is_red or not (proof := case.proof):
-        return Depth.FAILED
+        return "failed"
     if case.status in (Status.VERIFIED, Status.INLINED):
-        return Depth.PROVED if case.status is Status.VERIFIED else Depth.INLINED
+        return "proved" if case.status is Status.VERIFIED else "inlined away"
     if not proof.agreed:
-        return Depth.UNCHECKED
-    return Depth.THOROUGH if proof.ran_thoroughly else Depth.SHALLOW
+        return "not checked"
+    return "run thoroughly" if proof.ran_thoroughly else "run shallowly"
 
 
 def lines(cases: Sequence[Case]) -> Iterator[str]:
@@ -42,9 +33,9 @@ def lines(cases: Sequence[Case]) -> Iterator[str]:
     late = (case.proof for case in cases if case.status is Status.TIMEOUT)
     if names := sorted(proof.plain or proof.function for proof in late if proof):
         yield f"{len(names)} timed out: {some(names, _NAMED)}"
-    counts = collections.Counter(map(depth, cases))
-    shown = (each for each in Depth if counts[each] or each not in (Depth.INLINED, Depth.FAILED))
-    yield ", ".join(f"{counts[each]} {each.value}" for each in shown)
+    counts = collections.Counter(map(_depth, cases))
+    shown = [*_DEPTHS, *(each for each in ("inlined away", "failed") if counts[each])]
+    yield ", ".join(f"{counts[each]} {each}" for each in shown)
 
 
 def unneeded(

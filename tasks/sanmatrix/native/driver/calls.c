@@ -44,7 +44,9 @@ void sanmatrix_leave(uint64_t before) {
   forget_locals(before >> 8);
 }
 
-void sanmatrix_enter(const char *label, uint64_t name, int pure) {
+void sanmatrix_enter(const char *label, uint64_t name, int kind) {
+  int pure = kind == PURE;
+  in_rewritable_call(kind == REWRITABLE);
   is_pure = pure, is_volatile = pointer_count = 0, key = name;
   if (!pure && promised & NO_EVENTS) sanmatrix_give_up("a function that is declared pure is not");
   if (!pure) event(label, 0);
@@ -114,6 +116,7 @@ void sanmatrix_called(unsigned how) {
   int may_unwind = side == SOURCE && how & MAY_UNWIND && !(promised & NO_UNWINDING) && !unwound;
   enum ending ending = how & NEVER_RETURNS ? STOPS : RUNS;
   ending = answer("", may_unwind && choose() % 8 == 7 ? UNWINDS : ending);
+  in_rewritable_call(0);
   if (ending == STOPS) end(STOPS);
   if (ending != UNWINDS) return;
   unwound = 1;

@@ -9,10 +9,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The counted target tells its blocks and volatile accesses. The real one is as it ships. */
+/* The counted target tells its blocks and volatile accesses, and has the checks that follow poison.
+ * The real one is as it ships. */
 enum side { SOURCE, COUNTED, REAL };
 enum ending { RUNS, RETURNS, STOPS, UNWINDS, CRASHES, HANGS, GAVE_UP, DIFFERS };
-enum kind { INPUT, VARIABLE, BLOCK, LOCAL };
+enum kind { INPUT, VARIABLE, BLOCK, LOCAL, ARGUMENTS };
 /* In place of an entry of the script: none, or that an offset is an address. */
 enum { NOBODY = -1, ABSOLUTE = -2 };
 enum { FILLER = 0x11, LINE = 400 };
@@ -23,7 +24,7 @@ struct object {
   unsigned char *base;
   size_t size;
   enum kind kind;
-  int dead, constant;
+  int dead, constant, internal;
   /* For an input: no other may point into it, and the caller does not look at it afterwards. */
   int exclusive, unrooted;
   /* Which bytes have their value, and the range in which any has had one. NULL if all have. */
@@ -80,6 +81,9 @@ void start_script(void);
 void keep_script(void);
 int mask_script(void);
 void event(const char *label, int is_volatile);
+/* Says that a rewritable call starts or ends, and whether the target may have rewritten one. */
+void in_rewritable_call(int inside);
+int may_be_rewritten(void);
 int observe(const char *label, uint64_t value, unsigned bytes);
 int observe_pointer(const char *label, uint64_t address, unsigned how, uint64_t size);
 void observe_inputs(int only_variables, int unwinding);
@@ -90,7 +94,10 @@ void show_input(void);
 _Noreturn void differs(const char *format, ...) __attribute__((format(printf, 1, 2)));
 extern char difference[3 * LINE];
 
-/* calls.c and library.c */
+/* calls.c, library.c and variadic.c */
 void start_calls(void);
+void start_further(void);
+uint64_t sanmatrix_value(const char *label, int type, unsigned bytes, uint64_t below);
+uint64_t sanmatrix_pointer(const char *label, unsigned how, uint64_t least);
 void start_heap(void);
 uint64_t freed_inputs(void);

@@ -10,8 +10,6 @@ extern const uint64_t sanmatrix_constant_count;
 
 static const uint8_t *rest;
 static size_t left;
-static int pinned;
-static uint64_t pin;
 
 uint64_t mix(uint64_t into, uint64_t value) {
   uint64_t x = (into ^ value) + 0x9e3779b97f4a7c15U;
@@ -20,14 +18,7 @@ uint64_t mix(uint64_t into, uint64_t value) {
   return x ^ (x >> 31);
 }
 
-void start_reading(const uint8_t *data, size_t size) { rest = data, left = size, pinned = 0; }
-
-/* The next value is that of a counterexample. */
-void sanmatrix_pin(uint64_t value) { pin = value, pinned = 1; }
-void sanmatrix_pinned(int holds) {
-  pinned = 0;
-  if (!holds) sanmatrix_give_up("it is not the counterexample");
-}
+void start_reading(const uint8_t *data, size_t size) { rest = data, left = size; }
 
 static uint64_t raw(unsigned bytes) {
   uint64_t value = 0;
@@ -66,16 +57,14 @@ static uint64_t real(enum type type) {
 }
 
 uint64_t next_value(enum type type, unsigned bytes, uint64_t below) {
-  uint64_t value = pinned ? pin : type == AS_INTEGER ? integer(bytes) : real(type);
-  pinned = 0;
+  uint64_t value = type == AS_INTEGER ? integer(bytes) : real(type);
   value = below ? value % below : value;
   return bytes < 8 ? value & ((1UL << 8 * bytes) - 1) : value;
 }
 
-/* Null, a place in an earlier input, or a new input, which is then returned too. */
+/* Null, a variable, a place in an earlier input, or a new input, which is then returned too. */
 struct object *next_pointer(unsigned how, uint64_t least, uint64_t *address) {
-  unsigned choice = pinned ? 15 * !pin : choose();
-  pinned = 0;
+  unsigned choice = choose();
   *address = 0;
   if (choice % 16 >= 14 && !(how & NOT_NULL)) return NULL;
   /* A pointer may hold a number or a tag, and then leads nowhere. */
@@ -89,8 +78,8 @@ struct object *next_pointer(unsigned how, uint64_t least, uint64_t *address) {
     while (each_input(count)) count++;
     struct object *other = count ? each_input(count - 1 - (choice / 32 % count)) : NULL;
     size_t offset = (choose() % 64UL) * (choice & 16 ? 8 : 1);
-    if (other && !other->exclusive && !other->dead && in_arena((uintptr_t)other->start)) {
-      *address = (uintptr_t)other->base + offset;
+    if (other && !other->exclusive && !other->dead && least <= other->size) {
+      *address = (uintptr_t)other->base + (in_arena((uintptr_t)other->start) ? offset : 0);
       return NULL;
     }
   }

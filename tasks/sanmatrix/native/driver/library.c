@@ -13,19 +13,16 @@ static uint64_t freed;
 void start_heap(void) { used = 64 + (pattern * 64UL), freed = 0; }
 uint64_t freed_inputs(void) { return freed; }
 
-void *sanmatrix_malloc(size_t size) {
-  if (size > LARGEST || used + size + 192 > HEAP) sanmatrix_give_up("it allocates too much");
-  unsigned char *block = memset(heap + used, pattern, size);
+void *sanmatrix_allocate(size_t size, size_t alignment, int zeroed) {
+  if (!alignment || alignment & (alignment - 1)) sanmatrix_give_up("it asks for no alignment");
+  if (size > LARGEST || alignment > LARGEST || used + alignment + size + 192 > HEAP)
+    sanmatrix_give_up("it allocates too much");
+  used += -(uintptr_t)(heap + used) & (alignment - 1);
+  unsigned char *block = memset(heap + used, zeroed ? 0 : pattern, size);
   memcpy(block - sizeof size, &size, sizeof size);
   used += (size + 127) / 64 * 64;
   if (side == SOURCE) add_object(block, size, BLOCK);
   return block;
-}
-
-void *sanmatrix_zalloc(size_t size) { return memset(sanmatrix_malloc(size), 0, size); }
-
-void *sanmatrix_calloc(size_t number, size_t size) {
-  return sanmatrix_zalloc(number > HEAP || size > HEAP ? HEAP : number * size);
 }
 
 /* An input may be a block of the caller's. */
@@ -39,21 +36,16 @@ void sanmatrix_free(void *block) {
   found->dead = 1;
 }
 
-void *sanmatrix_realloc(unsigned char *block, size_t size) {
+void *sanmatrix_reallocate(unsigned char *block, size_t size, size_t alignment) {
   size_t had = block ? KEPT_OF_AN_INPUT : 0;
   if (block > heap && block < heap + HEAP) memcpy(&had, block - sizeof had, sizeof had);
   had = had < size ? had : size;
   if (!size) sanmatrix_give_up("realloc is asked for nothing");
   sanmatrix_access(block, had, READS, AS_WORDS, 8, 0);
-  void *moved = sanmatrix_malloc(size);
+  void *moved = sanmatrix_allocate(size, alignment, 0);
   if (block) memcpy(moved, block, had);
   sanmatrix_free(block);
   return moved;
-}
-
-void *sanmatrix_rust_realloc(unsigned char *block, size_t had, size_t alignment, size_t size) {
-  (void)had, (void)alignment;
-  return sanmatrix_realloc(block, size);
 }
 
 /* These two come before the source's call of the real function. */
@@ -71,14 +63,20 @@ void sanmatrix_copies_string(char *to, char *from) {
   sanmatrix_access(to, size, WRITES, AS_INTEGER, 1, 0);
 }
 
+char *sanmatrix_duplicate(char *text, uint64_t most) {
+  sanmatrix_string(text, most);
+  size_t length = strnlen(text, most);
+  return memcpy(sanmatrix_allocate(length + 1, 1, 1), text, length);
+}
+
 /* Only the sign of a comparison is given, so the rest follows the pattern. */
 int sanmatrix_sign(int order) { return ((order > 0) - (order < 0)) * (1 + (pattern % 7)); }
 
 /* LLVM turns a call with no more than strings and characters in its format into other calls. */
-void sanmatrix_format(char *format) {
-  if (side != SOURCE) return;
+int sanmatrix_format(char *format) {
+  if (side != SOURCE) return EVENTFUL;
   sanmatrix_string(format, UINT64_MAX);
   for (char *at = strchr(format, '%'); at && at[1]; at = strchr(at + 2, '%'))
-    if (!strchr("sc%", at[1])) return;
-  sanmatrix_give_up("it prints with a format that LLVM may rewrite");
+    if (!strchr("sc%", at[1])) return EVENTFUL;
+  return REWRITABLE;
 }

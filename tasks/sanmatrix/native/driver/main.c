@@ -2,6 +2,7 @@
  * program FILE           runs the input in that file
  *
  * Each line that it prints starts with a word that says what follows. */
+#include "../runtime/runtime.h"
 #include "driver.h"
 #include <alloca.h>
 #include <setjmp.h>
@@ -27,6 +28,8 @@ int LLVMFuzzerRunDriver(int *count, char ***words, int (*one)(const uint8_t *, s
 
 __attribute__((section("__libfuzzer_extra_counters"))) static uint8_t counters[COUNTERS];
 static uint8_t reached[MOST_BLOCKS];
+/* The blocks in the order in which they were first reached. */
+static uint32_t in_order[MOST_BLOCKS];
 static uint64_t reached_count, agreed, tried, last_new;
 static sigjmp_buf escape;
 static volatile enum ending ending;
@@ -34,6 +37,8 @@ static volatile uint64_t runs;
 static volatile int running;
 static long steps_left;
 static double seconds;
+/* The first check that failed in the counted target, and the use of its poison if it made any. */
+static const struct site *fault, *fault_used;
 
 static struct reason {
   const char *text;
@@ -63,16 +68,20 @@ void sanmatrix_tick(uint32_t block) {
   if (--steps_left < 0) end(HANGS);
 }
 
-/* A target runs only on inputs that count, so what it reaches has been compared. */
 void sanmatrix_reached(uint32_t block) {
   if (block < MOST_BLOCKS && !reached[block])
-    reached[block] = 1, reached_count++, last_new = agreed;
+    reached[block] = 1, in_order[reached_count++] = block, last_new = agreed;
 }
 
 /* UBSan's checks in IR call these. Poison is legal until it is used. */
 void __ubsan_ir_arose(void) {}
-void __ubsan_handle_ir(void) { sanmatrix_give_up("it is undefined"); }
-void __ubsan_handle_ir_broken(void) { sanmatrix_give_up("it is undefined"); }
+
+void __ubsan_handle_ir_broken(const struct site *site, const struct site *by) {
+  if (side == SOURCE) sanmatrix_give_up("it is undefined");
+  if (!fault) fault = site, fault_used = by;
+}
+
+void __ubsan_handle_ir(const struct site *site) { __ubsan_handle_ir_broken(site, NULL); }
 
 static void on_fault(int number) {
   if (!running) _exit(128 + number);
@@ -99,7 +108,7 @@ static enum ending run(enum side which, const uint8_t *data, size_t size) {
   steps_left = which == SOURCE ? SOURCE_STEPS : TARGET_STEPS;
   clear_inputs(0);
   if (which == SOURCE) forget_objects(), start_reading(data, size);
-  start_script(), start_calls(), start_heap();
+  start_script(), start_calls(), start_heap(), start_further();
   apply_writes(NOBODY);
   volatile char *moved = alloca(16 + (pattern * 16UL));
   *moved = 0;
@@ -117,11 +126,25 @@ static enum ending run(enum side which, const uint8_t *data, size_t size) {
 
 static int is_sound(enum ending how) { return how == RETURNS || how == STOPS || how == UNWINDS; }
 
+/* A target that gained poison may run just as its source does, so only its checks show that. */
+static enum ending describe_fault(void) {
+  side = COUNTED;
+  (void)snprintf(difference, sizeof difference, "only the target is %s (%s)%s%s",
+                 fault_used ? "poison" : "undefined", fault->words + 1, fault_used ? ", and " : "",
+                 fault_used ? fault_used->words : "");
+  return DIFFERS;
+}
+
 /* GAVE_UP if a target has no answer, and RUNS if both agree. */
 static enum ending run_targets(void) {
-  for (enum side each = COUNTED; each <= REAL; each++)
-    if (!is_sound(run(each, NULL, 0))) return ending;
-  return RUNS;
+  fault = NULL;
+  for (enum side each = COUNTED; each <= REAL; each++) {
+    if (is_sound(run(each, NULL, 0))) continue;
+    if (ending != GAVE_UP && may_be_rewritten())
+      return count_reason("LLVM may have rewritten a call of the library"), GAVE_UP;
+    return fault && each == REAL && ending != GAVE_UP ? describe_fault() : ending;
+  }
+  return fault ? describe_fault() : RUNS;
 }
 
 static _Noreturn void finish(void) {
@@ -161,12 +184,15 @@ static void try(const uint8_t *data, size_t size) {
   if (how == HANGS || how == CRASHES)
     count_reason(how == HANGS ? "it takes too long" : "it crashes");
   if (!is_sound(how)) return;
+  uint64_t before = reached_count;
   how = run_targets();
   if (how != RUNS && how != GAVE_UP && !is_deterministic(data, size))
     count_reason("it depends on memory that was never set"), how = GAVE_UP;
   how = how == RUNS || how == GAVE_UP ? how : run_targets();
   if (how != RUNS && how != GAVE_UP) report(how, data, size);
   agreed += how == RUNS;
+  /* What an input reaches counts only if it was compared to its end. */
+  while (how != RUNS && reached_count > before) reached[in_order[--reached_count]] = 0;
 }
 
 static int one_input(const uint8_t *data, size_t size) {

@@ -63,7 +63,8 @@ void sanmatrix_variable(void *start, uint64_t size, int how, const char *name) {
                        : side == SOURCE ? &objects[count++]
                                         : &others[other_count++];
   *one = made(start, size, how & SHARED ? INPUT : VARIABLE);
-  one->name = name, one->constant = how & CONSTANT;
+  one->name = name, one->constant = how & CONSTANT, one->internal = how & INTERNAL;
+  one->exclusive = how & (CONSTANT | NOT_POINTED_TO);
   one->set = how & SHARED ? calloc(size + 1, 1) : NULL;
   one->first_content = how ? NULL : malloc(size + 1);
   if (one->first_content) memcpy(one->first_content, start, size);
@@ -137,6 +138,27 @@ void let_callee_write(struct object *object, int entry, unsigned char *from, siz
   object->writer = entry, object->written_through = from;
 }
 
+static void set_bytes(struct object *object, size_t offset, unsigned size, uint64_t value) {
+  unsigned char *at = object->start + offset;
+  memcpy(at, &value, size);
+  mark_set(object, offset, size);
+  int first = object->writer == NOBODY;
+  note_write(object->writer, first ? (long)(uintptr_t)at : at - object->written_through, size,
+             value);
+}
+
+/* Most patterns of ten bytes are no number, so it starts as a double. */
+static void give_extended(struct object *object, size_t offset) {
+  union {
+    uint64_t words[2];
+    double narrow;
+    long double wide;
+  } number = {.words = {next_value(AS_DOUBLE, 8, 0)}};
+  number.wide = (long double)number.narrow / (choose() % 2 ? 3 : 1);
+  set_bytes(object, offset, 8, number.words[0]);
+  set_bytes(object, offset + 8, 2, number.words[1] & 0xffff);
+}
+
 static void give_value(struct object *object, size_t offset, unsigned size, enum type type,
                        uint64_t below) {
   unsigned char *at = object->start + offset;
@@ -146,11 +168,7 @@ static void give_value(struct object *object, size_t offset, unsigned size, enum
   struct object *pointee = type == AS_POINTER ? next_pointer(0, 0, &value) : NULL;
   if (pointee) pointee->holder = object, pointee->held_at = at - object->base;
   if (pointee && object->kind != INPUT) pointee->name = "what a callee gave";
-  memcpy(at, &value, size);
-  mark_set(object, offset, size);
-  int first = object->writer == NOBODY;
-  note_write(object->writer, first ? (long)(uintptr_t)at : at - object->written_through, size,
-             value);
+  set_bytes(object, offset, size, value);
 }
 
 /* A read is in pieces of `step` bytes. A number that it takes from an input stays under `below`. */
@@ -167,7 +185,10 @@ void sanmatrix_access(void *address, uint64_t size, int how, int type, uint64_t 
   for (size_t at = offset; how == READS && at < offset + size;) {
     size_t whole = type == AS_WORDS && at % 8 ? 1 : step;
     whole = whole <= offset + size - at && !memchr(found->set + at, 1, whole) ? whole : 1;
-    if (!found->set[at]) give_value(found, at, whole, whole == step ? type : AS_INTEGER, below);
+    if (type == AS_EXTENDED && whole == step)
+      give_extended(found, at);
+    else if (!found->set[at])
+      give_value(found, at, whole, whole == step ? type : AS_INTEGER, below);
     at += whole;
   }
 }
@@ -196,9 +217,14 @@ void check_untouched(void) {
   }
 }
 
+/* The end of one object may be the start of another. */
+static struct object *owner(const void *pointer) {
+  struct object *found = find((uintptr_t)pointer, 1);
+  return found ? found : find((uintptr_t)pointer, 0);
+}
+
 void sanmatrix_within(const char *base, const char *derived, int forwards) {
-  struct object *own = find((uintptr_t)base, 1);
-  own = own ? own : find((uintptr_t)base, 0);
+  struct object *own = owner(base);
   if (base != derived &&
       (!own || own->dead || !holds(own, (uintptr_t)derived, 0) || (forwards && derived < base)))
     sanmatrix_give_up("it leaves the memory that it has");
@@ -222,7 +248,7 @@ uint64_t object_count(void) { return count; }
 void forget_locals(uint64_t depth) {
   size_t kept = depth;
   for (size_t i = depth; i < count; i++)
-    if (objects[i].kind != LOCAL) objects[kept++] = objects[i];
+    if (objects[i].kind != LOCAL && objects[i].kind != ARGUMENTS) objects[kept++] = objects[i];
   count = kept;
 }
 
@@ -234,7 +260,7 @@ void sanmatrix_local(void *start, uint64_t size) {
 }
 
 void sanmatrix_lifetime(void *start, int begins) {
-  struct object *found = find((uintptr_t)start, 0);
+  struct object *found = owner(start);
   if (!found || found->kind != LOCAL) sanmatrix_give_up("it leaves the memory that it has");
   found->dead = !begins, found->set = NULL;
   memset(found->start, pattern, found->size);

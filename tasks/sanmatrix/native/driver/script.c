@@ -25,6 +25,8 @@ struct entry {
 static struct entry entries[MOST_ENTRIES], kept[MOST_ENTRIES];
 static uint64_t seen[MOST_ENTRIES];
 static int count, kept_count, next, last_event, in_volatile;
+/* The end of the source's last rewritable call, and whether the running side is in one. */
+static int rewritable_end, in_rewritable;
 
 /* What the inputs hold at first, and what callees write through the arguments of their entries. */
 static struct write {
@@ -49,9 +51,16 @@ void differs(const char *format, ...) {
 }
 
 void start_script(void) {
-  next = in_volatile = 0, last_event = NOBODY;
-  if (side == SOURCE) count = write_count = 0;
+  next = in_volatile = in_rewritable = 0, last_event = NOBODY;
+  if (side == SOURCE) count = write_count = rewritable_end = 0;
 }
+
+void in_rewritable_call(int inside) {
+  if (side == SOURCE && in_rewritable) rewritable_end = count;
+  in_rewritable = inside;
+}
+
+int may_be_rewritten(void) { return in_rewritable || next < rewritable_end; }
 
 void keep_script(void) { memcpy(kept, entries, (kept_count = count) * sizeof *kept); }
 
@@ -185,7 +194,8 @@ static int note(struct entry entry, int depth) { // NOLINT(misc-no-recursion)
   struct object *object = depth && entry.value >> 32 ? find(entry.value, 1) : NULL;
   for (int above = entry.parent; object && above >= 0; above = entries[above].parent)
     if (find(entries[above].value, 1) == object) return index;
-  if (!object || object->dead || (object->kind == INPUT && depth < 0)) return index;
+  if (!object || object->dead || object->kind == ARGUMENTS || (object->kind == INPUT && depth < 0))
+    return index;
   size_t from = object->kind == INPUT ? object->low : at(entry.value) - object->start;
   size_t to = object->kind == INPUT ? object->high : object->size;
   to = to > from + MOST_SEEN ? from + MOST_SEEN : to;
@@ -220,8 +230,8 @@ void observe_inputs(int only_variables, int unwinding) {
   struct object *each = NULL;
   for (size_t i = 0; side == SOURCE && (each = each_input(i)); i++) {
     int hidden = each->unrooted & UNROOTED || (unwinding && each->unrooted);
-    if (!each->dead && !hidden && !(only_variables && in_arena((uintptr_t)each->start)))
-      note_memory(each, each->low, each->high, ABSOLUTE, -DEEPEST);
+    hidden |= only_variables && (each->internal || in_arena((uintptr_t)each->start));
+    if (!each->dead && !hidden) note_memory(each, each->low, each->high, ABSOLUTE, -DEEPEST);
   }
   if (side != SOURCE) compare_memory();
 }

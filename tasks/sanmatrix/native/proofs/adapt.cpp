@@ -1,11 +1,8 @@
 // Changes to both sides without which alive-tv refuses a pair, or misreads it.
 #include "proofs.h"
-#include <set>
 
 namespace sanmatrix {
 namespace {
-
-using Names = std::set<std::string>;
 
 void strip(Function &F, Names &Removed) {
   auto Without = [&](AttributeList List) {
@@ -50,6 +47,9 @@ void tidy(Function &F) {
     return Kind >= Known.size() && !Kinds[Kind].starts_with("llvm.");
   };
   F.eraseMetadataIf(IsOwn);
+  // alive-tv ignores it, so it only keeps sides that are the same from looking so.
+  for (GlobalValue &Each : F.getParent()->global_values())
+    Each.setUnnamedAddr(GlobalValue::UnnamedAddr::None);
   for (Argument &Each : F.args())
     if (!Each.hasName()) Each.setName("argument." + Twine(Each.getArgNo() + 1));
   for (Instruction &I : instructions(F)) {
@@ -99,6 +99,24 @@ bool stripLifetimes(Function &F) {
   for (Instruction &I : make_early_inc_range(instructions(F)))
     if (I.isLifetimeStartOrEnd()) I.eraseFromParent(), Had = true;
   return Had;
+}
+
+void overwriteForCallees(Function &F) {
+  for (Instruction &I : instructions(F)) {
+    auto *Call = dyn_cast<CallBase>(&I);
+    Function *Callee = Call ? Call->getCalledFunction() : nullptr;
+    for (unsigned At = 0; Call && At < Call->arg_size(); At++) {
+      Attribute Said = Call->getAttributes().getParamAttr(At, Attribute::Initializes);
+      if (Callee && !Said.isValid()) Said = Callee->getParamAttribute(At, Attribute::Initializes);
+      if (!Said.isValid()) continue;
+      IRBuilder<> B(Call);
+      for (const ConstantRange &Each : Said.getInitializes())
+        B.CreateMemSet(B.CreatePtrAdd(Call->getArgOperand(At), B.getInt(Each.getLower())),
+                       B.getInt8(0), B.getInt(Each.getUpper() - Each.getLower()), Align(1));
+      Call->removeParamAttr(At, Attribute::Initializes);
+    }
+  }
+  for (Function &Each : *F.getParent()) dropInitializes(Each);
 }
 
 void copyAsIntegers(Function &F) {

@@ -5,6 +5,8 @@
 namespace sanmatrix {
 namespace {
 
+constexpr StringLiteral IS_A_CUT = "sanmatrix.cut";
+
 // Declares each global in the new module when it is first met.
 class Copier final : public ValueMaterializer {
 public:
@@ -28,9 +30,13 @@ public:
       New = Made;
     } else {
       auto *Like = dyn_cast<GlobalVariable>(Old);
-      New = new GlobalVariable(Into, Old->getValueType(), Like && Like->isConstant(),
-                               GlobalValue::ExternalLinkage, nullptr, Old->getName(), nullptr,
-                               Old->getThreadLocalMode(), Old->getAddressSpace());
+      // Only a whole module shows that nothing writes a variable.
+      bool Constant =
+          Like && (Like->isConstant() ||
+                   (!Like->getParent()->getNamedMetadata(IS_A_CUT) && isNeverWritten(*Like)));
+      New = new GlobalVariable(Into, Old->getValueType(), Constant, GlobalValue::ExternalLinkage,
+                               nullptr, Old->getName(), nullptr, Old->getThreadLocalMode(),
+                               Old->getAddressSpace());
       if (Like) cast<GlobalVariable>(New)->copyAttributesFrom(Like);
     }
     if (Old->hasExternalWeakLinkage()) New->setLinkage(Old->getLinkage());
@@ -72,10 +78,11 @@ void define(Copier &Globals, ValueToValueMapTy &Map,
 
 } // namespace
 
-std::unique_ptr<Module> cut(Function &F, function_ref<bool(const Function &)> Wanted) {
+std::unique_ptr<Module> cut(GlobalValue &F, function_ref<bool(const Function &)> Wanted) {
   auto Cut = std::make_unique<Module>("", F.getContext());
   Cut->setDataLayout(F.getParent()->getDataLayout());
   Cut->setTargetTriple(F.getParent()->getTargetTriple());
+  Cut->getOrInsertNamedMetadata(IS_A_CUT);
   Copier Globals(*Cut);
   ValueToValueMapTy Map;
   Value *Subject = MapValue(&F, Map, RF_None, nullptr, &Globals);
@@ -85,7 +92,7 @@ std::unique_ptr<Module> cut(Function &F, function_ref<bool(const Function &)> Wa
   return Cut;
 }
 
-std::unique_ptr<Module> cut(Function &F, bool Deep) {
+std::unique_ptr<Module> cut(GlobalValue &F, bool Deep) {
   std::unique_ptr<Module> Cut = cut(F, [&](const Function &) { return Deep; });
   // A constructor may have changed a variable before any function runs.
   if (Deep && F.getParent()->getNamedGlobal("llvm.global_ctors"))

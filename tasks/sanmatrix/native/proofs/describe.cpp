@@ -4,18 +4,15 @@
 #include "llvm/Analysis/CFG.h"
 #include "llvm/Analysis/CaptureTracking.h"
 #include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/MemoryBuiltins.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/AssemblyAnnotationWriter.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/Support/FormattedStream.h"
-#include "llvm/TargetParser/Triple.h"
-#include <set>
 
 namespace sanmatrix {
 namespace {
-
-using Names = std::set<std::string>;
 
 // Where each function starts in the printed module.
 struct Starts : AssemblyAnnotationWriter {
@@ -124,8 +121,38 @@ void addFlow(Function &F, json::Object &Facts) {
   Facts["nested"] = any_of(Loops, [](Loop *Each) { return !Each->isInnermost(); });
 }
 
-// What it is made of: each kind of instruction and intrinsic, and two things about calls.
+const char *kindOfCallee(CallInst &Call, const TargetLibraryInfo &Library) {
+  LibFunc Which{};
+  if (Call.isInlineAsm()) return "assembly";
+  if (getFreedOperand(&Call, &Library)) return "deallocator";
+  if (getReallocatedOperand(&Call)) return "reallocator";
+  if (isAllocationFn(&Call, &Library))
+    return getAllocAlignment(&Call, &Library) ? "aligned allocator" : "allocator";
+  // alive-tv takes such a callee for an allocator, and does not compare the call.
+  if (Call.hasFnAttr(Attribute::AllocSize)) return "allocsize";
+  if (Library.getLibFunc(Call, Which)) return "library";
+  return Call.getCalledFunction() ? "direct" : "indirect";
+}
+
+// A call is known by the kind of its callee, and by each of its markers.
+void addKinds(CallInst &Call, const TargetLibraryInfo &Library, Names &Found) {
+  const std::pair<const char *, bool> Kinds[] = {
+      {kindOfCallee(Call, Library), true},
+      {"variadic", Call.getFunctionType()->isVarArg()},
+      {"tail", Call.getTailCallKind() == CallInst::TCK_Tail},
+      {"notail", Call.isNoTailCall()},
+      {"musttail", Call.isMustTailCall()},
+      {"returns_twice", Call.canReturnTwice()},
+      {"convergent", Call.isConvergent()},
+      {"strictfp", Call.isStrictFP()},
+      {"bundled", Call.hasOperandBundles()}};
+  for (auto [Word, Holds] : Kinds)
+    if (Holds) Found.insert(std::string(Word) + " call");
+}
+
+// What it is made of: each kind of instruction, intrinsic and call.
 Names constructs(Function &F) {
+  KnownLibrary Library(*F.getParent());
   DominatorTree Dominators(F);
   SmallVector<Value *> Locals;
   for (Argument &Each : F.args())
@@ -135,9 +162,13 @@ Names constructs(Function &F) {
   Names Found;
   for (Instruction &I : instructions(F)) {
     auto *Intrinsic = dyn_cast<IntrinsicInst>(&I);
-    Found.insert(Intrinsic ? Intrinsic::getBaseName(Intrinsic->getIntrinsicID()).str()
-                           : I.getOpcodeName());
     auto *Call = dyn_cast<CallInst>(&I);
+    if (Intrinsic)
+      Found.insert(Intrinsic::getBaseName(Intrinsic->getIntrinsicID()).str());
+    else if (Call)
+      addKinds(*Call, Library.Info, Found);
+    else
+      Found.insert(I.getOpcodeName());
     if (!Call) continue;
     auto Reaches = [&](Value *Local) {
       return any_of(Call->args(),
@@ -169,6 +200,7 @@ json::Object details(Function &F) {
   for (Argument &Each : F.args())
     Parameters.push_back(attributes(Given.getParamAttrs(Each.getArgNo())));
   Names Marks;
+  KnownLibrary Library(*F.getParent());
   SmallVector<StringRef> Kinds;
   F.getContext().getMDKindNames(Kinds);
   for (Instruction &I : instructions(F)) {
@@ -179,6 +211,9 @@ json::Object details(Function &F) {
     if (auto *Call = dyn_cast<CallBase>(&I)) {
       Calls.push_back(call(*Call));
       if (Call->hasOperandBundles() && !isa<AssumeInst>(Call)) Marks.insert("an operand bundle");
+      // alive-tv does not tell one family from another.
+      if (auto Family = getAllocationFamily(Call, &Library.Info))
+        Marks.insert("the allocator " + textOf(*Family));
     }
   }
   json::Object Facts{{"attributes", attributes(Given.getFnAttrs())},

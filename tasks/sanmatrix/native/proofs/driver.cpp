@@ -3,7 +3,6 @@
 #include "proofs.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Demangle/Demangle.h"
-#include <set>
 
 namespace sanmatrix {
 namespace {
@@ -14,7 +13,8 @@ constexpr uint64_t UNKNOWN_SIZE = 4096;
 std::string obstacle(Function &F, Module &Source) {
   if (!isPlain(F.getReturnType()) || !all_of(F.getFunctionType()->params(), isPlain))
     return "it takes or gives a type that has no inputs";
-  if (Source.getFunction(F.getName())->arg_size() != F.arg_size()) return "its type changed";
+  Function &Like = *Source.getFunction(F.getName());
+  if (Like.arg_size() != F.arg_size() || Like.isVarArg() != F.isVarArg()) return "its type changed";
   if (Source.getNamedMetadata("sanmatrix.constructors") &&
       any_of(Source.globals(),
              [](GlobalVariable &Each) { return !Each.isConstant() && Each.hasLocalLinkage(); }))
@@ -57,11 +57,9 @@ void defineConstant(Module &M, StringRef Name, Constant *Value) {
   Made->setInitializer(Value);
 }
 
-void shareFacts(Module &M, Module &Source, StringRef Subject, const json::Object *Pins) {
+void shareFacts(Module &M, Module &Source, StringRef Subject) {
   SetVector<uint64_t, SmallVector<uint64_t>, std::set<uint64_t>> Found;
   Found.insert(0);
-  for (const auto &Each : Pins ? *Pins : json::Object())
-    Found.insert(APInt(64, Each.second.getAsString().value_or("0"), 16).getZExtValue());
   for (Module *Side : {&M, &Source}) constantsOf(*Side, [&](uint64_t Each) { Found.insert(Each); });
   Builder B(M.getContext());
   defineConstant(M, "sanmatrix_constants",
@@ -70,14 +68,18 @@ void shareFacts(Module &M, Module &Source, StringRef Subject, const json::Object
   defineConstant(M, "sanmatrix_plain", B.getInt32(promisesNothing(Source, Subject)));
 }
 
-// The variables that other modules can see are inputs and results. All sides share the source's.
-void listVariables(Builder &B, Module &M, const Module &Source, Side Which) {
+// The variables that other modules can see are inputs and results, and so are the `Kept` ones.
+// All sides share the source's.
+void listVariables(Builder &B, Module &M, const Module &Source, Side Which,
+                   const StringMap<unsigned> &Kept) {
   auto List = [&](GlobalVariable &Each, unsigned How, StringRef Name) {
     Value *Size = B.getInt64(M.getDataLayout().getTypeAllocSize(Each.getValueType()));
     tell(B, "sanmatrix_variable", {&Each, Size, B.getInt32(How), text(B, "@" + demangle(Name))});
   };
   for (const GlobalVariable &Like : Source.globals()) {
-    if (Like.hasLocalLinkage() || (Like.isConstant() && !Like.isDeclaration())) continue;
+    unsigned Internal = Kept.lookup(Like.getName());
+    if ((Like.hasLocalLinkage() && !Internal) || (Like.isConstant() && !Like.isDeclaration()))
+      continue;
     uint64_t Size =
         Like.getValueType()->isSized()
             ? Source.getDataLayout().getTypeAllocSize(Like.getValueType()).getFixedValue()
@@ -92,7 +94,7 @@ void listVariables(Builder &B, Module &M, const Module &Source, Side Which) {
       Old->eraseFromParent();
     }
     if (Which == Side::Source)
-      List(*Made, SHARED | (Like.isConstant() ? CONSTANT : 0), Like.getName());
+      List(*Made, SHARED | Internal | (Like.isConstant() ? CONSTANT : 0), Like.getName());
   }
   for (GlobalVariable *Each : SmallVector<GlobalVariable *>(make_pointer_range(M.globals()))) {
     if (Each->getName().starts_with("sanmatrix")) continue;
@@ -185,24 +187,33 @@ void asIntrinsic(CallInst &Call) {
   Call.eraseFromParent();
 }
 
-void addCaller(Function &F, Function &Like, Side Which, const json::Object *Pins) {
+void addCaller(Function &F, Function &Like, Side Which, const StringMap<unsigned> &Kept) {
   Module &M = *F.getParent();
   Builder B = define(M, "sanmatrix_call_" + Twine(static_cast<int>(Which)));
   if (Attribute Features = F.getFnAttribute("target-features"); Features.isValid())
     B.GetInsertBlock()->getParent()->addFnAttr(Features);
   tell(B, "sanmatrix_begin", B.CreateAlloca(B.getInt8Ty()));
   if (Which == Side::Source) fillInitialisers(B, M);
+  // LLVM may know all values that a scalar ever has, so that is no input.
+  for (GlobalVariable &Each : M.globals())
+    if (Kept.contains(Each.getName()) && !Each.getValueType()->isAggregateType()) {
+      tell(B, "sanmatrix_access",
+           {&Each, B.getInt64(M.getDataLayout().getTypeStoreSize(Each.getValueType())),
+            B.getInt32(WRITES), B.getInt32(AS_WORDS), B.getInt64(8), B.getInt64(0)});
+      B.CreateStore(Each.getInitializer(), &Each);
+    }
   SmallVector<Value *> Arguments;
   for (Argument &Each : Like.args()) {
     unsigned At = Each.getArgNo();
-    if (auto Given = Pins ? Pins->getString(Each.getName()) : std::nullopt)
-      tell(B, "sanmatrix_pin", B.getInt(APInt(64, *Given, 16)));
-    else if (Pins)
-      giveUp(B, "the counterexample does not give all values");
     std::string Label = Each.hasName() ? "%" + Each.getName().str() : "%" + std::to_string(At);
     Arguments.push_back(
         input(B, F.getArg(At)->getType(), Label, Like.getAttributes().getParamAttrs(At)));
   }
+  for (unsigned At = 0; F.isVarArg() && At < FURTHER_WORDS; At++)
+    Arguments.push_back(
+        callDriver(B, "sanmatrix_word", B.getInt64Ty(), text(B, "further word " + Twine(At + 1))));
+  for (unsigned At = 0; F.isVarArg() && At < FURTHER_DOUBLES; At++)
+    Arguments.push_back(input(B, B.getDoubleTy(), "further double " + Twine(At + 1), {}));
   CallInst *Call = B.CreateCall(&F, Arguments);
   Call->setCallingConv(F.getCallingConv());
   Call->setAttributes(F.getAttributes().removeFnAttributes(M.getContext()));
@@ -213,15 +224,16 @@ void addCaller(Function &F, Function &Like, Side Which, const json::Object *Pins
 
 } // namespace
 
-std::string addDriver(Function &F, Module &Source, Side Which, const json::Object *Pins) {
+std::string addDriver(Function &F, Module &Source, Side Which, const StringMap<unsigned> &Kept) {
   if (std::string Why = obstacle(F, Source); !Why.empty()) return Why;
   Module &M = *F.getParent();
   Function &Like = *Source.getFunction(F.getName());
+  describeLibrary(M), describeLibrary(Source);
   SmallVector<Function *> Own;
   for (Function &Each : M)
     if (!Each.isDeclaration()) Own.push_back(&Each);
   for (GlobalVariable &Each : M.globals()) Each.setThreadLocal(false);
-  if (Which == Side::Counted) shareFacts(M, Source, F.getName(), Pins), countBlocks(F);
+  if (Which == Side::Counted) shareFacts(M, Source, F.getName()), countBlocks(F);
   bool Volatiles = !hasVolatileCopies(Source);
   unsigned Block = Which == Side::Source ? 0 : 4096;
   for (Function *Each : Own) {
@@ -231,11 +243,14 @@ std::string addDriver(Function &F, Module &Source, Side Which, const json::Objec
         I.replaceAllUsesWith(Call->getArgOperand(0));
         I.eraseFromParent();
       } else if (auto *Plain = dyn_cast<CallInst>(&I)) {
+        // Only the real side is to have the back end's way with it, unless it forwards arguments.
+        if (Which != Side::Real && Plain->isMustTailCall() && !Each->isVarArg())
+          Plain->setTailCallKind(CallInst::TCK_None);
         asIntrinsic(*Plain);
       }
     if (Which == Side::Real) continue;
     SmallVector<Instruction *, 0> Given(make_pointer_range(instructions(Each)));
-    if (Which == Side::Source) addGuards(*Each, Each == &F ? Pins : nullptr);
+    if (Which == Side::Source) addGuards(*Each, Each == &F && F.use_empty());
     for (Instruction *I : Given) {
       traceComparison(*I);
       if (Volatiles) traceVolatile(*I);
@@ -246,7 +261,7 @@ std::string addDriver(Function &F, Module &Source, Side Which, const json::Objec
       tell(B, "sanmatrix_tick", B.getInt32(Block++));
     }
   }
-  addStubs(M, Source);
+  addStubs(M, Source, F.getName());
   for (Function &Each : M)
     if (!Each.isDeclaration()) {
       if (Which != Side::Real) keepCalls(Each);
@@ -254,9 +269,9 @@ std::string addDriver(Function &F, Module &Source, Side Which, const json::Objec
       Each.setLinkage(GlobalValue::InternalLinkage);
       Each.setName("subject." + Each.getName());
     }
-  addCaller(F, Like, Which, Which == Side::Source ? Pins : nullptr);
+  addCaller(F, Like, Which, Kept);
   Builder Table = define(M, "sanmatrix_variables_" + Twine(static_cast<int>(Which)));
-  listVariables(Table, M, Source, Which);
+  listVariables(Table, M, Source, Which, Kept);
   Table.CreateRetVoid();
   return "";
 }

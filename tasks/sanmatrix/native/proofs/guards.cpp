@@ -24,16 +24,18 @@ void access(Builder &B, Value *Address, Value *Size, enum access How, type As = 
 void read(Builder &B, Instruction &I, Value *Address, Type *T) {
   const DataLayout &Layout = I.getDataLayout();
   Type *Part = T->getScalarType();
-  type As = Part->isPointerTy()  ? AS_POINTER
-            : Part->isFloatTy()  ? AS_FLOAT
-            : Part->isDoubleTy() ? AS_DOUBLE
-                                 : AS_INTEGER;
+  type As = Part->isPointerTy()    ? AS_POINTER
+            : Part->isFloatTy()    ? AS_FLOAT
+            : Part->isDoubleTy()   ? AS_DOUBLE
+            : Part->isX86_FP80Ty() ? AS_EXTENDED
+                                   : AS_INTEGER;
   uint64_t Step = Layout.getTypeStoreSize(Part), Below = T->isIntegerTy(1) ? 2 : 0;
   if (MDNode *Range = I.getMetadata(LLVMContext::MD_range))
     if (ConstantRange Given = getConstantRangeFromMetadata(*Range); Given.getLower().isZero())
       Below = Given.getUpper().getLimitedValue();
   access(B, Address, B.getInt64(Layout.getTypeStoreSize(T)), READS,
-         Part->isAggregateType() ? AS_WORDS : As, std::min<uint64_t>(Step, 8), Below);
+         Part->isAggregateType() ? AS_WORDS : As,
+         As == AS_EXTENDED ? Step : std::min<uint64_t>(Step, 8), Below);
 }
 
 // The driver runs each input with several patterns, and keeps it only if the results agree.
@@ -109,23 +111,6 @@ void guardLibrary(Builder &B, CallBase &Call, StringRef Name) {
   Call.replaceUsesWithIf(Sign, [&](Use &U) { return U.getUser() != Sign; });
 }
 
-// A value that comes from outside is the counterexample's, or the input does not count.
-void pin(Instruction &I, const json::Object &Pins) {
-  if (!isa<LoadInst, CallBase>(I) || isa<IntrinsicInst>(I) || I.getType()->isVoidTy()) return;
-  Builder B(&I);
-  std::optional<StringRef> Given = Pins.getString(I.getName());
-  if (!Given || !I.getType()->isIntOrPtrTy() || I.isTerminator()) {
-    giveUp(B, "the counterexample does not give all values");
-    return;
-  }
-  Value *Wanted = B.getInt(APInt(64, *Given, 16));
-  tell(B, "sanmatrix_pin", Wanted);
-  B.SetInsertPoint(I.getNextNode());
-  Value *Got = I.getType()->isPointerTy() ? B.CreateIsNotNull(&I) : &I;
-  Value *Holds = B.CreateICmpEQ(B.CreateZExtOrTrunc(Got, B.getInt64Ty()), Wanted);
-  tell(B, "sanmatrix_pinned", B.CreateZExt(Holds, B.getInt32Ty()));
-}
-
 // What the function and the calls of it promise.
 unsigned promises(Function &F) {
   auto Of = [](auto &Each) {
@@ -189,6 +174,12 @@ void guardCall(Builder &B, CallBase &Call, const DataLayout &Layout) {
       giveUp(B, "it calls " + Callee->getName());
   } else if (Callee && isRealLibrary(*Callee)) {
     guardLibrary(B, Call, Callee->getName());
+  } else if (Callee && Callee->isDeclaration() && isKnownToLlvm(*Callee)) {
+    // LLVM knows which of them the library reads, and takes those not to be null.
+    for (Value *Each : Call.args())
+      if (Each->getType()->isPointerTy() && !isa<Constant>(Each) && !Call.getType()->isVoidTy() &&
+          !Call.hasFnAttr(Attribute::AllocKind))
+        giveUp(B, "it hands null to the C library", B.CreateIsNull(Each));
   } else if (!Callee) {
     // A pointer among the inputs stands for a stub. One of the module's may have another type.
     Value *Fits = B.CreateIsNotNull(
@@ -199,6 +190,22 @@ void guardCall(Builder &B, CallBase &Call, const DataLayout &Layout) {
         Fits = B.CreateOr(B.CreateICmpEQ(Call.getCalledOperand(), &Each), Fits);
     giveUp(B, "it calls what is no function", B.CreateNot(Fits));
   }
+}
+
+// Guards what works on a variadic function's further arguments, and says whether `I` does.
+bool guardFurther(Instruction &I, bool CalledByUs) {
+  Builder B(&I);
+  if (isa<VAArgInst>(I)) tell(B, "sanmatrix_list", {I.getOperand(0), B.getInt32(READS)});
+  if (isa<VAArgInst>(I))
+    CalledByUs ? tell(B, "sanmatrix_takes_further") : giveUp(B, "it reads further arguments");
+  if (isa<VACopyInst>(I)) tell(B, "sanmatrix_list", {I.getOperand(1), B.getInt32(READS)});
+  if (isa<VAStartInst, VACopyInst>(I))
+    tell(B, "sanmatrix_list", {I.getOperand(0), B.getInt32(WRITES)});
+  if (isa<VAStartInst>(I) && CalledByUs) {
+    B.SetInsertPoint(I.getNextNode());
+    tell(B, "sanmatrix_further", I.getOperand(0));
+  }
+  return isa<VAArgInst, VAStartInst, VACopyInst, VAEndInst>(I);
 }
 
 void guard(Instruction &I, const DataLayout &Layout) {
@@ -267,13 +274,12 @@ void giveUp(IRBuilder<> &B, const Twine &Why, Value *If) {
   if (!If) tell(B, "sanmatrix_give_up", text(B, Why));
 }
 
-void addGuards(Function &F, const json::Object *Pins) {
+void addGuards(Function &F, bool CalledByUs) {
   SmallVector<Instruction *, 0> Own(make_pointer_range(instructions(F)));
   for (Instruction *I : Own) {
     if (I->isEHPad()) continue;
-    if (Pins) pin(*I, *Pins);
     fillLiterals(*I);
-    guard(*I, F.getDataLayout());
+    if (!guardFurther(*I, CalledByUs)) guard(*I, F.getDataLayout());
   }
   Builder B(&F.getEntryBlock(), F.getEntryBlock().begin());
   Value *Depth = callDriver(B, "sanmatrix_frame", B.getInt64Ty(), B.getInt32(promises(F)));

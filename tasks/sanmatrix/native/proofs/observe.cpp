@@ -5,12 +5,9 @@
 #include "llvm/Analysis/AliasAnalysis.h"
 #include "llvm/Analysis/CFG.h"
 #include "llvm/Analysis/MemoryBuiltins.h"
-#include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/ValueTracking.h"
-#include "llvm/TargetParser/Triple.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include <map>
-#include <set>
 
 namespace sanmatrix {
 namespace {
@@ -47,8 +44,7 @@ void findPointers(Type *T, uint64_t At, const DataLayout &Layout, std::set<uint6
 class Planner {
 public:
   explicit Planner(Function &F)
-      : F(F), Layout(F.getDataLayout()), Known(Triple(F.getParent()->getTargetTriple())),
-        Library(Known) {
+      : F(F), Layout(F.getDataLayout()), Known(*F.getParent()), Library(Known.Info) {
     for (Instruction &I : instructions(F))
       if (isOpaque(I)) Opaque.push_back(cast<CallBase>(&I));
     for (Argument &Each : F.args())
@@ -73,8 +69,8 @@ public:
 private:
   Function &F;
   const DataLayout &Layout;
-  TargetLibraryInfoImpl Known;
-  TargetLibraryInfo Library;
+  KnownLibrary Known;
+  const TargetLibraryInfo &Library;
   SmallVector<CallBase *> Opaque;
 
   bool isOpaque(Instruction &I) const {
@@ -236,11 +232,11 @@ void observeAt(Instruction &I, const std::map<unsigned, Handed> &Blocks) {
 
 bool isModelled(const CallBase &Call, const TargetLibraryInfo &Library) {
   LibFunc Which{};
-  return isa<IntrinsicInst>(Call) || (Library.getLibFunc(Call, Which) &&
-                                      is_contained({LibFunc_strlen, LibFunc_memcmp, LibFunc_bcmp,
-                                                    LibFunc_memcpy, LibFunc_memmove, LibFunc_memset,
-                                                    LibFunc_free, LibFunc_malloc, LibFunc_calloc},
-                                                   Which));
+  return isa<IntrinsicInst>(Call) ||
+         (Library.getLibFunc(Call, Which) &&
+          is_contained({LibFunc_strlen, LibFunc_memcmp, LibFunc_bcmp, LibFunc_memset, LibFunc_free,
+                        LibFunc_malloc, LibFunc_calloc},
+                       Which));
 }
 
 std::string observe(Function &Source, Function &Target) {

@@ -5,6 +5,7 @@
 #include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace sanmatrix;
@@ -67,6 +68,20 @@ void cutPass(Module &M) {
   answer(std::move(Cuts));
 }
 
+// For each function that has such callees, its sides with those inlined that only one side calls.
+void inlinePass(Module &M) {
+  LLVMContext Context;
+  std::unique_ptr<Module> Other = parsed(word("other"), Context);
+  json::Object Found;
+  for (const std::string &Name : names()) {
+    Function *Old = M.getFunction(Name), *New = Other->getFunction(Name);
+    if (Old && New && !Old->isDeclaration() && !New->isDeclaration())
+      Found[Name] = inlineUnshared(*withCallees(*Old)->getFunction(Name),
+                                   *withCallees(*New)->getFunction(Name), true);
+  }
+  answer(std::move(Found));
+}
+
 // The optimiser then keeps its type, and may not rely on how it is called.
 void exportPass(Module &M) { subject(M).setLinkage(GlobalValue::ExternalLinkage); }
 
@@ -75,8 +90,12 @@ void filesPass(Module &M) {
   nameAll(M);
   json::Object Files;
   for (Function &F : M)
-    if (DISubprogram *Place = F.getSubprogram())
-      Files[textOf(F.getName())] = textOf(Place->getFilename());
+    if (DISubprogram *Place = F.getSubprogram()) {
+      SmallString<256> Path(Place->getFilename());
+      if (sys::path::is_relative(Path))
+        Path = Place->getDirectory(), sys::path::append(Path, Place->getFilename());
+      Files[textOf(F.getName())] = textOf(Path);
+    }
   answer(std::move(Files));
 }
 
@@ -86,13 +105,26 @@ void adaptPass(Module &M) {
   nameAll(*Other);
   Function &Source = subject(M), &Target = subject(*Other);
   tidy(Source), tidy(Target);
-  json::Object Result{{"given", json::Array{described(M), described(*Other)}}};
-  lendConstants(*parsed(printed(M), Context), *Other);
+  std::vector<std::string> Own = names();
+  describeLibrary(M, Own), describeLibrary(*Other, Own);
+  // Attributes belong to a context, so each side meets a copy of the other in its own.
+  if (asked("withdrawn")) withdrawGains(*parsed(printed(M), Context), Target, Own);
+  std::unique_ptr<Module> After = parsed(printed(*Other), M.getContext());
+  json::Object Result{{"gainers", shareGains(Source, subject(*After), Own, asked("demands"))}};
+  std::unique_ptr<Module> Before = parsed(printed(M), Context);
+  forgetEvident(subject(*Before), Target);
+  Result["given"] = json::Array{described(M), described(*Other)};
+  Result["same"] = outline(Source) == outline(Target);
+  lendConstants(*Before, *Other);
   dropInitializes(Source), dropInitializes(Target);
   passOnPromises(Source, Target);
   Result["stripped"] = asked("strip") ? stripUntranslatable(Source, Target) : json::Array();
-  for (Function *Side : {&Source, &Target})
+  Result["bare"] = asked("strip") ? printed(M) : "";
+  for (Function *Side : {&Source, &Target}) {
+    promoteLocals(*Side);
     if (asked("integers")) copyAsIntegers(*Side);
+    if (asked("overwritten")) overwriteForCallees(*Side);
+  }
   Result["unobserved"] = observe(Source, Target);
   markResults(Source);
   for (Function *Side : {&Source, &Target})
@@ -116,6 +148,8 @@ void probePass(Module &M) {
 // Writes each side to a file of its number, or answers why it cannot.
 void driverPass(Module &M) {
   std::string Why;
+  LLVMContext Apart;
+  StringMap<unsigned> Kept = keptVariables(M, *parsed(word("other"), Apart));
   for (Side Which : {Side::Source, Side::Counted, Side::Real}) {
     LLVMContext Context;
     std::unique_ptr<Module> Source = parsed(printed(M), Context);
@@ -123,8 +157,7 @@ void driverPass(Module &M) {
         parsed(Which == Side::Source ? printed(M) : word("other").str(), Context);
     // The optimiser drops the bodies that another module has too.
     lendBodies(*Source, *Own);
-    const json::Object *Pins = question().getObject("pins");
-    if (Why.empty()) Why = addDriver(subject(*Own), *Source, Which, Pins);
+    if (Why.empty()) Why = addDriver(subject(*Own), *Source, Which, Kept);
     std::error_code Error;
     raw_fd_ostream(word("to").str() + "/" + std::to_string(static_cast<int>(Which)) + ".ll", Error)
         << *Own;
@@ -143,6 +176,7 @@ extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo llvmGetPassPluginInfo() {
   return {LLVM_PLUGIN_API_VERSION, "sanmatrix-proofs", "1", [](PassBuilder &Builder) {
             addPass(Builder, "sanmatrix-describe", describePass);
             addPass(Builder, "sanmatrix-cut", cutPass);
+            addPass(Builder, "sanmatrix-inline", inlinePass);
             addPass(Builder, "sanmatrix-export", exportPass);
             addPass(Builder, "sanmatrix-files", filesPass);
             addPass(Builder, "sanmatrix-adapt", adaptPass);

@@ -8,12 +8,11 @@
 namespace sanmatrix {
 
 void markResults(Function &F) {
-  TargetLibraryInfoImpl Known{Triple(F.getParent()->getTargetTriple())};
-  TargetLibraryInfo Library(Known);
+  KnownLibrary Library(*F.getParent());
   for (Instruction &I : instructions(F)) {
     auto *Call = dyn_cast<CallBase>(&I);
-    if (!Call || isModelled(*Call, Library) || isNoAliasCall(Call) ||
-        isAllocationFn(Call, &Library) || Call->getReturnedArgOperand())
+    if (!Call || isModelled(*Call, Library.Info) || isNoAliasCall(Call) ||
+        isAllocationFn(Call, &Library.Info) || Call->getReturnedArgOperand())
       continue;
     if (I.getType()->isPtrOrPtrVectorTy() || I.getType()->isAggregateType())
       I.setName(I.getName() + ".from.callee");

@@ -2,11 +2,8 @@
 // declaration and each of its calls allow, and nothing else.
 #include "proofs.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Demangle/Demangle.h"
 #include "llvm/Support/xxhash.h"
-#include "llvm/TargetParser/Triple.h"
-#include "llvm/Transforms/Utils/BuildLibCalls.h"
 
 namespace sanmatrix {
 namespace {
@@ -40,18 +37,6 @@ bool isLeftAlone(StringRef Name) {
          Name.ends_with("scanf") || Name.ends_with("printf");
 }
 
-// The driver's function that stands for an allocator's, whose calls the optimiser may remove.
-StringRef allocator(StringRef Name) {
-  if (is_contained({"malloc", "_Znwm", "_Znam"}, Name) || Name.ends_with("__rust_alloc"))
-    return "sanmatrix_malloc";
-  if (is_contained({"free", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"}, Name) ||
-      Name.ends_with("__rust_dealloc"))
-    return "sanmatrix_free";
-  if (Name.ends_with("__rust_alloc_zeroed")) return "sanmatrix_zalloc";
-  if (Name.ends_with("__rust_realloc")) return "sanmatrix_rust_realloc";
-  return Name == "calloc" ? "sanmatrix_calloc" : Name == "realloc" ? "sanmatrix_realloc" : "";
-}
-
 // What holds for one callee, or for all that are called through a pointer with one type.
 struct Callee {
   std::string Name;
@@ -59,6 +44,15 @@ struct Callee {
 
   bool any(function_ref<bool(const CallBase &)> Holds) const {
     return any_of(Calls, [&](const CallBase *Each) { return Holds(*Each); });
+  }
+
+  // Whether every call of it forwards the further arguments that the driver gave to the subject.
+  bool getsFurther(StringRef Subject) const {
+    return !any([&](const CallBase &Each) {
+      const Function &Caller = *Each.getCaller();
+      return !Each.isMustTailCall() || !Caller.isVarArg() || Caller.getName() != Subject ||
+             !Caller.use_empty();
+    });
   }
 
   MemoryEffects effects() const {
@@ -124,32 +118,40 @@ void fill(IRBuilder<> &B, Value &Address, int64_t Size) {
                          B.CreateConstGEP1_64(B.getInt8Ty(), &Address, At), Align(1));
 }
 
-void defineStub(Function &Stub, const Callee &Of, const Function *Declared) {
+void defineStub(Function &Stub, const Callee &Of, Function *Declared) {
   IRBuilder<> B(BasicBlock::Create(Stub.getContext(), "", &Stub));
+  Allocator Heap(Stub, Declared);
+  if (Value *Done = Heap.isOne() ? Heap.act(B) : nullptr) {
+    B.CreateRet(Stub.getReturnType()->isVoidTy() ? nullptr : Done);
+    return;
+  }
   std::string Name = Of.Name.empty() ? "a pointer" : demangle(Of.Name);
   bool Stops = Of.any([](const CallBase &Each) { return Each.doesNotReturn(); });
   bool Throws = !Of.any([](const CallBase &Each) { return Each.doesNotThrow(); });
   MemoryEffects Beyond = Of.effects().getWithoutLoc(IRMemLocation::ArgMem);
-  // The optimiser may remove or merge such calls, so they cannot be events.
-  bool Pure = !Stops && (Of.effects().onlyReadsMemory() || (Beyond.onlyReadsMemory() && !Throws) ||
-                         StringRef(Of.Name).contains("__rust_no_alloc_shim"));
+  bool Known = Declared && isKnownToLlvm(*Declared);
+  // The optimiser may put other code in the place of a call of the library.
+  bool Rewritable = Known && !Stops && !isLeftAlone(Of.Name);
+  // It may remove or merge such calls, so they cannot be events.
+  bool Pure = !Stops && !Rewritable &&
+              (Of.effects().onlyReadsMemory() || (Beyond.onlyReadsMemory() && !Throws) ||
+               StringRef(Of.Name).contains("__rust_no_alloc_shim"));
   bool Unfit = !isPlain(Stub.getReturnType()) || !all_of(Stub.getFunctionType()->params(), isPlain);
   for (Argument &Each : Stub.args())
     Unfit |= Of.fills(Each.getArgNo()) < 0 || (Pure && Of.fills(Each.getArgNo()) > MOST_FILLED);
-  // It may put one call of the library in the place of another.
-  Unfit |= Declared && !Stops && isKnownToLlvm(*Declared) && !isLeftAlone(Of.Name);
-  for (auto Kind : {Attribute::AllocKind, Attribute::AllocSize, Attribute::ReturnsTwice})
-    Unfit |= Of.any([&](const CallBase &Each) { return Each.hasFnAttr(Kind); });
+  // LLVM knows which bytes these write, and no attribute says so.
+  Unfit |= Rewritable && Of.effects().onlyAccessesArgPointees() && !Of.effects().onlyReadsMemory();
+  Unfit |= Heap.isOne() ||
+           Of.any([](const CallBase &Each) { return Each.hasFnAttr(Attribute::ReturnsTwice); });
   if (Unfit) {
     giveUp(B, "it calls " + Name + ", which has no stub");
     B.CreateUnreachable();
     return;
   }
-  if (Declared && isKnownToLlvm(*Declared) && Declared->isVarArg() &&
-      StringRef(Of.Name).ends_with("printf"))
-    tell(B, "sanmatrix_format", Stub.getArg(Declared->arg_size() - 1));
-  tell(B, "sanmatrix_enter",
-       {text(B, "calls " + Name), B.getInt64(xxh3_64bits(Of.Name)), B.getInt32(Pure)});
+  Value *Kind = B.getInt32(Pure ? PURE : Rewritable ? REWRITABLE : EVENTFUL);
+  if (Known && Declared->isVarArg() && StringRef(Of.Name).ends_with("printf"))
+    Kind = callDriver(B, "sanmatrix_format", B.getInt32Ty(), Stub.getArg(Declared->arg_size() - 1));
+  tell(B, "sanmatrix_enter", {text(B, "calls " + Name), B.getInt64(xxh3_64bits(Of.Name)), Kind});
   if (Of.Name.empty()) {
     Value *Called = Stub.getParent()->getOrInsertGlobal("sanmatrix.called", B.getPtrTy());
     note(B, B.CreateLoad(B.getPtrTy(), Called), "the callee", 0);
@@ -161,6 +163,11 @@ void defineStub(Function &Stub, const Callee &Of, const Function *Declared) {
     if (Type *Whole = Each.hasByValAttr() ? Each.getParamByValType() : nullptr)
       How = SEES_A_COPY, Size = Stub.getDataLayout().getTypeAllocSize(Whole);
     note(B, &Each, "argument " + Twine(At + 1), How, Size);
+  }
+  if (Stub.isVarArg()) {
+    Value *List = B.CreateAlloca(ArrayType::get(B.getInt64Ty(), 4));
+    B.CreateIntrinsic(Intrinsic::vastart, {B.getPtrTy()}, {List});
+    tell(B, "sanmatrix_note_further", List);
   }
   bool SeesAll = isRefSet(Of.effects().getModRef(IRMemLocation::Other));
   tell(B, "sanmatrix_called",
@@ -178,6 +185,11 @@ void defineStub(Function &Stub, const Callee &Of, const Function *Declared) {
                  Call.paramHasAttr(Each.getArgNo(), Attribute::Returned);
         }))
       Result = &Each;
+  if (!Result &&
+      Of.any([](const CallBase &Each) { return Each.hasFnAttr(Attribute::AllocSize); })) {
+    Result = Heap.act(B);
+    if (!Result) giveUp(B, "it calls " + Name + ", which has no stub");
+  }
   // Stores to a fresh block may be dropped if the block is never handed on.
   bool Fresh = Of.any([](const CallBase &Each) { return Each.hasRetAttr(Attribute::NoAlias); });
   if (!Result && !Stub.getReturnType()->isVoidTy())
@@ -187,13 +199,13 @@ void defineStub(Function &Stub, const Callee &Of, const Function *Declared) {
 }
 
 // It has the call's own type, so that it sees the further arguments of a variadic callee too.
-Function *stubFor(CallBase &Call, Module &Source) {
+Function *stubFor(CallBase &Call, const Callee &Of, bool Variadic) {
   SmallVector<Type *> Types(map_range(Call.args(), [](Value *V) { return V->getType(); }));
-  auto *Type = FunctionType::get(Call.getType(), Types, false);
-  const auto *Direct = dyn_cast<Function>(Call.getCalledOperand());
+  auto *Type = FunctionType::get(Call.getType(), Types, Variadic);
+  auto *Direct = dyn_cast<Function>(Call.getCalledOperand());
   AttributeList Given = Call.getAttributes().removeFnAttributes(Call.getContext());
   std::string Key = printed(*Type) + std::to_string(Call.getCallingConv());
-  for (unsigned At = 0; At < Call.arg_size(); At++) Key += Given.getAsString(At + 1);
+  for (unsigned At = 0; At <= Call.arg_size(); At++) Key += Given.getAsString(At) + ",";
   std::string Name = "sanmatrix.stub." + (Direct ? Direct->getName().str() : "") + "." +
                      utohexstr(xxh3_64bits(Key));
   if (Function *Had = Call.getModule()->getFunction(Name)) return Had;
@@ -203,7 +215,7 @@ Function *stubFor(CallBase &Call, Module &Source) {
   // The target passes vectors as its own functions do.
   if (Attribute Features = Call.getCaller()->getFnAttribute("target-features"); Features.isValid())
     Stub->addFnAttr(Features);
-  defineStub(*Stub, calleeOf(Call, Source), Direct);
+  defineStub(*Stub, Of, Direct);
   return Stub;
 }
 
@@ -216,32 +228,9 @@ bool isRealRuntime(const Function &F) {
 
 } // namespace
 
-bool isKnownToLlvm(const Function &F) {
-  LibFunc Which{};
-  return TargetLibraryInfoImpl(Triple(F.getParent()->getTargetTriple())).getLibFunc(F, Which);
-}
-
-// They only compute: mathematics, and reading and copying strings and blocks.
-bool isRealLibrary(const Function &F) {
-  auto IsReal = [](Type *T) { return T->isFloatingPointTy(); };
-  FunctionType *Type = F.getFunctionType();
-  bool Mathematics = any_of(Type->params(), IsReal) &&
-                     none_of(Type->subtypes(), [](auto *T) { return T->isPointerTy(); });
-  return F.isDeclaration() && isKnownToLlvm(F) &&
-         (Mathematics || is_contained({"strlen", "strnlen", "strcmp", "strncmp", "strchr",
-                                       "strrchr", "strstr", "strspn", "strcspn", "strpbrk",
-                                       "strcpy", "stpcpy", "memcmp", "bcmp", "memchr", "memrchr"},
-                                      F.getName()));
-}
-
-void addStubs(Module &M, Module &Source) {
-  TargetLibraryInfoImpl Known{Triple(Source.getTargetTriple())};
-  for (Function &Each : Source)
-    if (Each.isDeclaration()) inferNonMandatoryLibFuncAttrs(Each, TargetLibraryInfo(Known));
+void addStubs(Module &M, Module &Source, StringRef Subject) {
   SmallVector<CallBase *, 0> Calls;
   for (Function &F : make_early_inc_range(M)) {
-    if (StringRef Ours = F.isDeclaration() ? allocator(F.getName()) : ""; !Ours.empty())
-      F.replaceAllUsesWith(M.getOrInsertFunction(Ours, F.getFunctionType()).getCallee());
     // A stub's exception is foreign to every language, and all treat its clean-ups alike.
     if (F.hasPersonalityFn() && !isRealRuntime(*cast<Function>(F.getPersonalityFn())))
       F.setPersonalityFn(cast<Constant>(
@@ -257,9 +246,11 @@ void addStubs(Module &M, Module &Source) {
     Value *Given = Call->getCalledOperand();
     auto *Direct = dyn_cast<Function>(Given);
     if (Direct && (!Direct->isDeclaration() || isRealRuntime(*Direct))) continue;
-    // musttail keeps the caller's type, and no call of a pointer can change its own.
-    if (Call->getFunctionType()->isVarArg() && (!Direct || Call->isMustTailCall())) continue;
-    Function *Stub = stubFor(*Call, Source);
+    Callee Of = calleeOf(*Call, Source);
+    bool Variadic = Call->getFunctionType()->isVarArg(), Further = Of.getsFurther(Subject);
+    // Nothing says how many arguments it forwards.
+    if (Variadic && Call->isMustTailCall() && !Further) continue;
+    Function *Stub = stubFor(*Call, Of, Variadic && Further);
     IRBuilder<> B(Call);
     Value *Chosen = Stub;
     if (!Direct) {
@@ -267,7 +258,8 @@ void addStubs(Module &M, Module &Source) {
       Value *IsInput = callDriver(B, "sanmatrix_is_input", B.getInt32Ty(), Given);
       Chosen = B.CreateSelect(B.CreateIsNotNull(IsInput), Stub, Given);
     }
-    Call->setCalledFunction(Stub->getFunctionType(), Chosen);
+    // A pointer may still lead to a variadic function, which needs a call of its own type.
+    Call->setCalledFunction(Direct ? Stub->getFunctionType() : Call->getFunctionType(), Chosen);
   }
   // What is left of a declaration is its address.
   for (Function &F : make_early_inc_range(M))

@@ -1,11 +1,9 @@
 // Watches the real pipeline, and writes a line for each step that changes a function's cut.
 #include "proofs.h"
-#include "llvm/ADT/StringSet.h"
 #include "llvm/Analysis/LazyCallGraph.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/PassInstrumentation.h"
 #include "llvm/IR/PassManager.h"
-#include "llvm/Transforms/Utils/Cloning.h"
 
 namespace sanmatrix {
 namespace {
@@ -13,37 +11,6 @@ namespace {
 template <typename Unit> const Unit *as(const Any &IR) {
   const Unit *const *Found = any_cast<const Unit *>(&IR);
   return Found ? *Found : nullptr;
-}
-
-constexpr size_t MOST_INLINED = 4000;
-
-std::unique_ptr<Module> withCallees(Function &F) {
-  size_t Size = 0;
-  std::unique_ptr<Module> Cut = cut(
-      F, [&](const Function &Each) { return (Size += Each.getInstructionCount()) < MOST_INLINED; });
-  return Size ? std::move(Cut) : nullptr;
-}
-
-// The cut of `Before`, with each callee inlined that `After` no longer calls. It means what it
-// meant, so a proof from it is a proof of the inliner's step.
-std::string inlinedLike(Function &Before, Function &After) {
-  StringSet<> Left;
-  for (Instruction &I : instructions(After))
-    if (auto *Call = dyn_cast<CallBase>(&I)) Left.insert(Call->getCalledOperand()->getName());
-  for (int Round = 0; Round < 8 && Before.getInstructionCount() < MOST_INLINED; Round++) {
-    SmallVector<CallBase *> Calls;
-    for (Instruction &I : instructions(Before))
-      if (auto *Call = dyn_cast<CallBase>(&I))
-        if (Function *Callee = Call->getCalledFunction(); Callee && !Callee->isDeclaration() &&
-                                                          !Callee->isInterposable() &&
-                                                          !Left.contains(Callee->getName()))
-          Calls.push_back(Call);
-    for (CallBase *Call : Calls) {
-      InlineFunctionInfo Facts;
-      InlineFunction(*Call, Facts);
-    }
-  }
-  return printed(*cut(Before, false));
 }
 
 class Tracer {
@@ -66,11 +33,11 @@ public:
       add(as<Loop>(IR) ? *as<Loop>(IR)->getHeader()->getParent() : *as<Function>(IR));
     }
     // Meanwhile a pass on another function may have changed what is known of a callee.
-    // The inliner's step starts from a copy, which must be of what the chain has reached.
-    bool Inlines = Pass.ends_with("InlinerPass");
+    // The step of a pass that moves bodies starts from a copy of what the chain has reached.
+    bool Moves = Pass.ends_with("InlinerPass") || Pass == "MergeFunctionsPass";
     for (const std::string &Name : Running) {
-      if (Inlines || Watched[Name].Age != Age) note(Name, "", true);
-      if (Inlines) Watched[Name].WithCallees = withCallees(*M->getFunction(Name));
+      if (Moves || Watched[Name].Age != Age) note(Name, "", true);
+      if (Moves && bodyOf(Name)) Watched[Name].WithCallees = withCallees(*M->getNamedValue(Name));
     }
   }
 
@@ -90,7 +57,9 @@ private:
     std::string Text;
     unsigned Age = 0;
     uint64_t Hash = 0;
-    // While an inliner runs, the function as it was, with the bodies of its callees.
+    AttributeList Attributes;
+    FunctionType *Type = nullptr;
+    // While a pass moves bodies, the function as it was, with the bodies of its callees.
     std::unique_ptr<Module> WithCallees;
   };
 
@@ -115,9 +84,16 @@ private:
     if (Watched.contains(F.getName())) Running.emplace_back(F.getName());
   }
 
+  // A merged function's name may have become an alias.
+  Function *bodyOf(const std::string &Name) const {
+    GlobalValue *Named = M->getNamedValue(Name);
+    auto *F = Named ? dyn_cast<Function>(Named->stripPointerCastsAndAliases()) : nullptr;
+    return F && !F->isDeclaration() ? F : nullptr;
+  }
+
   // Printing a function after each pass would take longer than the passes.
   uint64_t hashOf(const std::string &Name) const {
-    Function *F = M->getFunction(Name);
+    Function *F = bodyOf(Name);
     if (!F) return 0;
     hash_code Hash = hash_value(F->getAttributes().getRawPointer());
     for (Instruction &I : instructions(F)) {
@@ -129,24 +105,40 @@ private:
   }
 
   void note(const std::string &Name, StringRef Pass, bool IsAcross) {
-    Function *F = M->getFunction(Name);
+    Function *F = bodyOf(Name);
     Last &Known = Watched[Name];
     Known.Age = Age;
     Known.Hash = hashOf(Name);
-    if (!F || F->isDeclaration()) return;
-    std::string Text = printed(*cut(*F, false));
-    if (Text == Known.Text) return;
-    Known.Text = Text;
-    std::string Inlined =
-        Known.WithCallees ? inlinedLike(*Known.WithCallees->getFunction(Name), *F) : "";
-    Out << json::Value(
-               json::Object{{"function", Name},
-                            {"name", Pass},
-                            {"word", Pass.empty() ? "" : Callbacks.getPassNameForClassName(Pass)},
-                            {"across", IsAcross},
-                            {"inlined", Inlined},
-                            {"text", Text}})
-        << "\n";
+    if (!F) return;
+    std::unique_ptr<Module> Cut = cut(*M->getNamedValue(Name), false);
+    auto Write = [&](bool Gains) {
+      std::string Text = printed(*Cut);
+      if (Text == std::exchange(Known.Text, Text)) return;
+      json::Value Inlined = nullptr;
+      if (std::unique_ptr<Module> Before = std::move(Known.WithCallees))
+        Inlined = inlineUnshared(*Before->getFunction(Name),
+                                 *withCallees(*M->getNamedValue(Name))->getFunction(Name), false);
+      StringRef Word = Pass.empty() ? "" : Callbacks.getPassNameForClassName(Pass);
+      Out << json::Value(json::Object{{"function", Name},
+                                      {"name", Pass},
+                                      {"word", Word},
+                                      {"across", IsAcross},
+                                      {"gains", Gains},
+                                      {"inlined", std::move(Inlined)},
+                                      {"text", Text}})
+          << "\n";
+    };
+    // What it now promises is a step of its own, since its callers' proofs need only that.
+    AttributeList Now = F->getAttributes();
+    AttributeList Earlier = withPromises(F->getContext(), Now, Known.Attributes);
+    bool Gains = Known.Type && Earlier != Now;
+    if (Gains && IsAcross && !Known.WithCallees && Known.Type == F->getFunctionType()) {
+      Cut->getFunction(Name)->setAttributes(Earlier);
+      Write(false);
+      Cut->getFunction(Name)->setAttributes(Now);
+    }
+    Write(Gains);
+    Known.Attributes = Now, Known.Type = F->getFunctionType();
     Out.flush();
   }
 };

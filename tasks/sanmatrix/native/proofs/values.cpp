@@ -49,7 +49,7 @@ bool isPlain(Type *T) {
   if (T->isAggregateType() || isa<FixedVectorType>(T))
     return partsOf(T) <= 64 && all_of(T->subtypes(), isPlain);
   return T->isVoidTy() || T->isIntegerTy() || T->isFloatTy() || T->isDoubleTy() ||
-         (T->isPointerTy() && !T->getPointerAddressSpace());
+         T->isX86_FP80Ty() || T->isFP128Ty() || (T->isPointerTy() && !T->getPointerAddressSpace());
 }
 
 Value *input(IRBuilder<> &B, Type *T, const Twine &Label, AttributeSet Promised, unsigned How) {
@@ -63,6 +63,12 @@ Value *input(IRBuilder<> &B, Type *T, const Twine &Label, AttributeSet Promised,
                               : B.CreateInsertValue(Whole, Given, At);
     }
     return Whole;
+  }
+  // Most patterns of bits are no number of these types, or a huge one. A quotient has all digits.
+  if (T->isX86_FP80Ty() || T->isFP128Ty()) {
+    Value *Near = B.CreateFPExt(input(B, B.getDoubleTy(), Label, {}), T);
+    return B.CreateSelect(input(B, B.getInt1Ty(), Label + " is divided by 3", {}),
+                          B.CreateFDiv(Near, ConstantFP::get(T, 3)), Near);
   }
   unsigned Bits = T->getPrimitiveSizeInBits();
   uint64_t Below = Bits == 1 ? 2 : 0;

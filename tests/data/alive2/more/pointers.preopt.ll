@@ -5,7 +5,7 @@
 declare ptr @find(ptr, ptr)
 
 define i8 @returned(i8 noundef %n) {
-  %unused = alloca i8
+  %unused = alloca [1 x i8]
   store i8 %n, ptr %unused
   %first = alloca i8
   %second = alloca i8
@@ -18,7 +18,7 @@ define i8 @returned(i8 noundef %n) {
 }
 
 define i8 @wrong_returned(i8 noundef %n) {
-  %unused = alloca i8
+  %unused = alloca [1 x i8]
   store i8 %n, ptr %unused
   %first = alloca i8
   %second = alloca i8
@@ -31,7 +31,7 @@ define i8 @wrong_returned(i8 noundef %n) {
 }
 
 define i8 @stored(i8 noundef %n) {
-  %unused = alloca i8
+  %unused = alloca [1 x i8]
   store i8 %n, ptr %unused
   %first = alloca i8
   %second = alloca i8
