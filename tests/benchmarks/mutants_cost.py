@@ -1,7 +1,7 @@
 """Changes one instruction in the optimised IR of each function of a task, and counts what is caught.
 
 A mutant that alive-tv verifies behaves as its source does, and does not count. Every other one that
-is not caught counts as missed, although some of those change nothing either.
+running does not catch counts as missed, although some of those change nothing either.
 """
 
 import argparse
@@ -107,7 +107,8 @@ def main():
     if len(cases) != len(changes):
         raise SanmatrixError(f"only {len(cases)} of {len(changes)} mutants were checked: {path}")
     for case in cases:
-        outcome = {"failed": "caught", "verified": "alike"}.get(case["status"], "missed")
+        alike = case["status"] == "verified"
+        outcome = "caught" if case["extra"]["differs"] else "alike" if alike else "missed"
         counts[outcome] += 1
         if outcome == "missed":
             terminal.say(f"{case['id']}\n  {changes[case['id']]}\n  {case['message']}")

@@ -2,6 +2,7 @@
 #include "proofs.h"
 #include "llvm/Analysis/MemoryBuiltins.h"
 #include "llvm/Transforms/Utils/BuildLibCalls.h"
+#include <map>
 
 namespace sanmatrix {
 namespace {
@@ -37,6 +38,15 @@ Value *allocate(IRBuilder<> &B, CallBase &Call, const TargetLibraryInfo &Library
 }
 
 } // namespace
+
+// Making the table takes longer than most work on a function.
+KnownLibrary::KnownLibrary(const Module &M)
+    : Table([&]() -> const TargetLibraryInfoImpl & {
+        static std::map<std::string, TargetLibraryInfoImpl> Made;
+        Triple Target(M.getTargetTriple());
+        return Made.try_emplace(Target.str(), Target).first->second;
+      }()),
+      Info(Table) {}
 
 bool isKnownToLlvm(const Function &F) {
   LibFunc Which{};

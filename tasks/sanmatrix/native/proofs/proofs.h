@@ -70,8 +70,8 @@ StringMap<unsigned> keptVariables(const Module &Source, const Module &Target);
 
 // library.cpp
 struct KnownLibrary {
-  explicit KnownLibrary(const Module &M) : Table(Triple(M.getTargetTriple())), Info(Table) {}
-  TargetLibraryInfoImpl Table;
+  explicit KnownLibrary(const Module &M);
+  const TargetLibraryInfoImpl &Table;
   TargetLibraryInfo Info;
 };
 bool isKnownToLlvm(const Function &F);

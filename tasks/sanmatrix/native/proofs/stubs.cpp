@@ -90,19 +90,23 @@ struct Callee {
   }
 };
 
-Callee calleeOf(const CallBase &Call, Module &Source) {
+// The name of a direct call's callee, or else the type of the call.
+std::string keyOf(const CallBase &Call) {
   const auto *Direct = dyn_cast<Function>(Call.getCalledOperand());
-  Callee Found{Direct ? Direct->getName().str() : "", {}};
+  return Direct ? "@" + Direct->getName().str() : printed(*Call.getFunctionType());
+}
+
+void addCall(Callee &To, const CallBase &Call) {
+  if (isa<Function>(Call.getCalledOperand())) To.Name = Call.getCalledOperand()->getName();
+  To.Calls.push_back(&Call);
+}
+
+StringMap<Callee> calleesOf(Module &Source) {
+  StringMap<Callee> Found;
   for (Function &F : Source)
     for (Instruction &I : instructions(F))
-      if (auto *Each = dyn_cast<CallBase>(&I); Each && !Each->isInlineAsm()) {
-        const auto *Other = dyn_cast<Function>(Each->getCalledOperand());
-        bool Alike = !Other && !Direct &&
-                     printed(*Each->getFunctionType()) == printed(*Call.getFunctionType());
-        if (Alike || (Other && Direct && Other->getName() == Found.Name))
-          Found.Calls.push_back(Each);
-      }
-  if (Found.Calls.empty()) Found.Calls.push_back(&Call);
+      if (auto *Call = dyn_cast<CallBase>(&I); Call && !Call->isInlineAsm())
+        addCall(Found[keyOf(*Call)], *Call);
   return Found;
 }
 
@@ -242,11 +246,13 @@ void addStubs(Module &M, Module &Source, StringRef Subject) {
   auto *Called = new GlobalVariable(
       M, PointerType::getUnqual(M.getContext()), false, GlobalValue::InternalLinkage,
       ConstantPointerNull::get(PointerType::getUnqual(M.getContext())), "sanmatrix.called");
+  StringMap<Callee> Callees = calleesOf(Source);
   for (CallBase *Call : Calls) {
     Value *Given = Call->getCalledOperand();
     auto *Direct = dyn_cast<Function>(Given);
     if (Direct && (!Direct->isDeclaration() || isRealRuntime(*Direct))) continue;
-    Callee Of = calleeOf(*Call, Source);
+    Callee Of = Callees.lookup(keyOf(*Call));
+    if (Of.Calls.empty()) addCall(Of, *Call);
     bool Variadic = Call->getFunctionType()->isVarArg(), Further = Of.getsFurther(Subject);
     // Nothing says how many arguments it forwards.
     if (Variadic && Call->isMustTailCall() && !Further) continue;
