@@ -45,7 +45,7 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 
 def abridged(lines: Iterable[str], first: int = 5, last: int = 10) -> str:
-    """Output that is too long to show keeps both its ends, with a mark between them."""
+    """Join the lines, leaving out the middle of a long output and marking the cut."""
     rest = itertools.dropwhile(lambda line: not line, (line.rstrip()[:400] for line in lines))
     head = list(itertools.islice(rest, first))
     tail = collections.deque(enumerate(rest), last)

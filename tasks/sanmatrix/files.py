@@ -30,13 +30,13 @@ _digests: dict[str, tuple[tuple[int, ...], str]] = {}
 
 
 def decode(data: bytes, errors: str = "replace") -> str:
-    """Text as any editor saves it: UTF-8 or UTF-16, with or without a BOM, any line ends."""
+    """Decode UTF-8 or UTF-16 text, with or without a BOM, and with any line ends."""
     text: str = webencodings.decode(data, "utf-8", errors)[0]
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def as_utf8(data: bytes) -> bytes:
-    """The same text in UTF-8 with no BOM. Bytes that are not UTF-8, as of Latin-1, stay.
+    """Return the text in UTF-8 with no BOM. Bytes that are not UTF-8 stay as they are.
 
     Raises `UnicodeError` for what has the mark of UTF-16, and is not.
     """
@@ -44,12 +44,12 @@ def as_utf8(data: bytes) -> bytes:
 
 
 def as_ir(data: bytes) -> bytes:
-    """Text or bitcode, as LLVM's tools take it."""
+    """Return text or bitcode in the form that LLVM's tools take."""
     return data if data.startswith(BITCODE) else as_utf8(data)
 
 
 def find_all(path: Path, pattern: bytes | re.Pattern[bytes]) -> set[bytes]:
-    """What a pattern matches in a file of any size; nothing if it cannot be read."""
+    """Return what a pattern matches in a file, or nothing if that cannot be read."""
     try:
         with (
             path.open("rb") as stream,
@@ -65,7 +65,7 @@ def read_text(path: Path) -> str:
 
 
 def lines(source: Path | bytes) -> Iterator[str]:
-    """The lines of a log or an output of any size and content. A very long one comes in parts."""
+    """Yield the lines of a log of any size and content. A very long one comes in parts."""
     data = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
     with io.TextIOWrapper(data, "utf-8-sig", "replace", newline="\n") as stream:
         yield from iter(lambda: stream.readline(_MAX_LINE), "")
@@ -88,28 +88,28 @@ def write_json(path: Path, data: object, indent: int | None = 1) -> None:
 
 
 def schema(name: str) -> dict[str, Any]:
-    """One of the JSON Schemas that ship in the package."""
+    """Load one of the JSON Schemas that ship in the package."""
     loaded: dict[str, Any] = json.loads((PACKAGE / "schemas" / f"{name}.schema.json").read_bytes())
     return loaded
 
 
 def table(name: str) -> dict[str, Any]:
-    """One of the TOML files that ship in the package."""
+    """Load one of the TOML files that ship in the package."""
     return tomli.loads((PACKAGE / name).read_text("utf-8"))
 
 
 def row_as(form: type[Row], row: dict[str, Any]) -> Row:
-    """A row of such a table as a dataclass. msgspec alone would pass over a misspelt key."""
+    """Convert a table's row to a dataclass. msgspec alone would pass over a misspelt key."""
     return msgspec.convert(vars(form(**row)), form)
 
 
 def digest(*parts: object) -> str:
-    """A stable hash of plain values and paths."""
+    """Return a stable hash of plain values and paths."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def file_digest(path: str | Path) -> str | None:
-    """The SHA-256 of a file's content, or None if it cannot be read."""
+    """Return the SHA-256 of a file's content, or None if it cannot be read."""
     name = os.fspath(path)
     try:
         stat = os.stat(name)
@@ -129,13 +129,13 @@ def file_digest(path: str | Path) -> str | None:
 
 
 def package_digest(*patterns: str) -> str:
-    """Changes when one of the package's own files that match does."""
+    """Return a hash of the package's own files that match."""
     paths = sorted(path for pattern in patterns for path in PACKAGE.glob(pattern))
     return digest(list(map(file_digest, paths)))
 
 
 def slug(name: str, most: int = 60) -> str:
-    """A file name for `name` that every system accepts and that no other name shares."""
+    """Return a file name for `name` that every system accepts and no other name shares."""
     readable = re.sub(r"[^A-Za-z0-9_.+-]+", "_", name)[-most:].strip("._-")
     return f"{readable}-{digest(name)[:10]}"
 
@@ -166,13 +166,13 @@ def output_around(folder: Path, root: Path) -> Path | None:
 
 
 def is_a_tools_own(folder: Path) -> bool:
-    """Whether a folder is ours, version control's, a cache or a virtual environment."""
+    """Return whether a folder is ours, version control's, a cache or a virtual environment."""
     tagged = any(os.path.exists(folder / tag) for tag in (_MARK, "CACHEDIR.TAG", "pyvenv.cfg"))
     return tagged or folder.name in (".git", ".hg", ".svn", ".jj", ".nox", ".tox")
 
 
 def walk(folder: str | Path, root: Path) -> Iterator[str]:
-    """The files in a folder, less the root's `build` and what only tools keep there."""
+    """Yield the files in a folder, less the root's `build` and what only tools keep there."""
     for parent, children, names in os.walk(folder):
         children[:] = [
             name
@@ -191,7 +191,7 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def relative(path: str | Path, root: Path) -> str:
-    """`path` with forward slashes, relative to `root` if it lies inside."""
+    """Return `path` with forward slashes, relative to `root` if it lies inside."""
     normal, top = os.path.normpath(path), os.path.join(root, "")
     # pathlib would take ten times as long, and this is called for every file of a cell.
     if os.path.normcase(os.path.join(normal, "")).startswith(os.path.normcase(top)):

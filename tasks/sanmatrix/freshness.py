@@ -30,7 +30,7 @@ def now() -> int:
 
 
 def written_since(path: str | Path, moment: int) -> bool:
-    """A tool can restore a file's modification time, but not the time of its last change."""
+    """Say whether a file changed since then, by its ctime, which no tool can restore."""
     return os.path.exists(path) and os.stat(path).st_ctime_ns >= moment
 
 
@@ -44,7 +44,7 @@ def changed(before: Digests, since: int | None = None) -> list[str]:
 
 
 def tree(root: Path, more: Iterable[Path] = ()) -> Tree:
-    """The project's files, and those in `more`."""
+    """Return the size and the times of each file of the project, and of those in `more`."""
     found: Tree = {}
     for path in (*files.walk(root, root), *map(str, more)):
         with contextlib.suppress(OSError):

@@ -19,12 +19,12 @@ _Result = TypeVar("_Result")
 
 
 def escape(text: str | Path) -> str:
-    """A glob for this very path. A backslash cannot be spelt, as it stands for a slash."""
+    """Return a glob for this very path. A backslash becomes `?`, as it means a slash."""
     return re.sub(r"[*?[{]", r"[\g<0>]", str(text).replace(os.sep, "/")).replace("\\", "?")
 
 
 def _spelled(pattern: str) -> str:
-    """In our globs a backslash escapes nothing, and only `!` negates a class."""
+    """Translate our glob, in which a backslash escapes nothing and only `!` negates."""
     return pattern.replace("\\", "\\\\").replace("[^", "[\\^")
 
 
@@ -39,7 +39,7 @@ def _within_limits(pattern: str, call: Callable[[], _Result]) -> _Result:
 
 @functools.cache
 def matcher(pattern: str, *, braces: bool = False) -> Callable[[str], bool]:
-    """A test of whole names, in which a wildcard matches slashes and dots too."""
+    """Return a test of whole names, in which a wildcard matches slashes and dots too."""
     from wcmatch import fnmatch
 
     flags = fnmatch.DOTMATCH | fnmatch.FORCEUNIX | (fnmatch.BRACE if braces else 0)
@@ -47,13 +47,13 @@ def matcher(pattern: str, *, braces: bool = False) -> Callable[[str], bool]:
 
 
 def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
-    """Whether any of the names matches any of the patterns. Braces are plain text here."""
+    """Say whether any name matches any pattern. Braces are plain text here."""
     tests = [matcher(pattern) for pattern in patterns]
     return any(test(name) for name in names for test in tests)
 
 
 def expand(pattern: str, root: Path, *, hidden: bool = False) -> list[Path]:
-    """The paths that match. A name may hold braces itself, so that reading is tried first."""
+    """Return the paths that match, first taking braces as a part of the name."""
     from wcmatch import glob
 
     def found(more: int) -> list[str]:
@@ -88,7 +88,7 @@ def _files(root: Path, pattern: str, hidden: bool) -> list[Path]:
 
     @functools.cache
     def is_input(folder: Path) -> bool:
-        """What a build or we write is never an input, unless the pattern starts in there."""
+        """Say whether a folder counts. An output folder does if the pattern starts there."""
         if not (output := files.output_around(folder, root)):
             return True
         names = (files.relative(output, root), output.as_posix())
@@ -99,7 +99,7 @@ def _files(root: Path, pattern: str, hidden: bool) -> list[Path]:
 
 
 def find(root: Path, patterns: Iterable[str], key: str, *, hidden: bool = False) -> list[str]:
-    """The sorted ids of the files that match. A pattern that matches nothing is an error."""
+    """Return the sorted ids of the matching files. Raises if a pattern matches none."""
     ids: set[str] = set()
     for pattern in patterns:
         if not (found := _files(root, pattern, hidden)):
@@ -113,11 +113,11 @@ def find_paths(root: Path, patterns: Iterable[str], key: str) -> list[Path]:
 
 
 def inputs(root: Path, patterns: Iterable[str], key: str) -> list[str]:
-    """What a build may read, so wildcards match dot files and dot folders too."""
+    """Return the files that a build may read. Wildcards match leading dots here."""
     return find(root, patterns, key, hidden=True)
 
 
 def digest(root: Path, patterns: Iterable[str], key: str) -> str:
-    """Changes when a matching input is edited, added or removed."""
+    """Return a hash that changes when a matching input is edited, added or removed."""
     found = inputs(root, patterns, key)
     return files.digest([(name, files.file_digest(root / name)) for name in found])

@@ -39,7 +39,7 @@ class Pins:
 
 
 def version_range(pin: str) -> SpecifierSet:
-    """The versions that a pin allows: `21.1.8` that one, `21` any 21, `>=21,<23` that range."""
+    """Return the versions that a pin allows, such as `21.1.8`, `21` or `>=21,<23`."""
     if pin[:1].isdigit():
         return SpecifierSet(f"=={pin}" if pin.count(".") >= 2 else f"=={pin}.*")
     return SpecifierSet(pin)

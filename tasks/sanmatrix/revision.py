@@ -10,7 +10,7 @@ from sanmatrix.errors import ToolError
 
 
 def of(root: Path) -> str | None:
-    """The commit that is checked out, with `-dirty` if tracked files differ from it."""
+    """Return the commit that is checked out, with `-dirty` if tracked files differ from it."""
     with contextlib.suppress(ToolError):
         argv = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
         done = process.run(argv, cwd=root, timeout=60)

@@ -77,7 +77,7 @@ def _register(matrix: Matrix) -> None:
 
 
 def _tags(cell: Cell) -> list[str]:
-    """Two axes of a matrix may share a value, so those have a tag with their name too."""
+    """Return a cell's tags. An own axis also gets `name=value`, as two may share a value."""
     return [cell.task, *cell.words.values(), *(f"{k}={value}" for k, value in cell.axes.items())]
 
 

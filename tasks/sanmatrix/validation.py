@@ -24,7 +24,7 @@ _BOUNDS = {"minimum": "at least", "maximum": "at most", "exclusiveMinimum": "mor
 
 
 def key_path(parts: Iterable[str | int]) -> str:
-    """`tasks.smoke.sanitizer[1]`."""
+    """Spell a path of keys, as `tasks.smoke.sanitizer[1]`."""
     text = ""
     for part in parts:
         if isinstance(part, int):
@@ -35,7 +35,7 @@ def key_path(parts: Iterable[str | int]) -> str:
 
 
 def first_problem(data: Any, schema: dict[str, Any], at: str = "") -> str | None:
-    """`key: what is wrong` for the most telling fault in `data`, or None if it is valid."""
+    """Return `key: what is wrong` for the most telling fault, or None if `data` is valid."""
     errors = list(jsonschema.validators.validator_for(schema)(schema).iter_errors(data))
     if not errors:
         return None

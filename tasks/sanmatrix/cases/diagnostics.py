@@ -13,7 +13,7 @@ _PLACE = re.compile(r'\b([\w+-]{1,99}\.[A-Za-z]\w{0,9})"?(?::|,? line )(\d+)')
 
 
 def unsaid(expected: Expectation, log: str, source: Path) -> str | None:
-    """The first expected line that a build's log has less often than it is expected."""
+    """Return the first expected line that a build's log has less often than it is expected."""
     # The log holds the commands, and a diagnostic may quote the line that states the expectation.
     quoted = ("sanmatrix:", *expected.quotable)
     lines = [line for line in log.splitlines() if not line.startswith("$ ")]

@@ -65,7 +65,7 @@ _REPEATED = ("args", "stdout", "stdin")
 
 
 def parse(text: str, name: str) -> dict[str, Any]:
-    """The fields of `Expectation` that the comment lines of `text` set."""
+    """Return the fields of `Expectation` that the comment lines of `text` set."""
     values: dict[str, Any] = {}
     for found in _LINE.finditer(text) if "sanmatrix" in text.lower() else ():
         mark, colon, word, rest = found[1] or "", found[2], found[3], found[4]
@@ -136,7 +136,7 @@ def read(source: Path, name: str) -> Expectation:
 
 
 def stated(source: Path, text: str, name: str) -> dict[str, Any]:
-    """The fields of `Expectation` that the program's directives and its siblings set."""
+    """Return the fields of `Expectation` that the program's directives and its siblings set."""
     values = parse(text, name)
     for key, suffix in zip(("stdout", "stdin"), SIBLINGS, strict=True):
         sibling = source.with_name(source.name + suffix)

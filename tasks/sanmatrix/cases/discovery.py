@@ -19,7 +19,7 @@ def setup_folder(matrix: Matrix, cell: Cell) -> Path:
 
 
 def program_ids(matrix: Matrix, cell: Cell) -> list[str]:
-    """A wide glob also finds what only goes with the programs, which is left out."""
+    """Return the programs that `include` names, without headers and expected outputs."""
     root, settings = matrix.root, cell.settings
     own = tuple(suffix for compiler in matrix.compilers.values() for suffix in compiler.suffixes)
     dropped = set(globs.find(root, settings.sources, cell.key("sources")))

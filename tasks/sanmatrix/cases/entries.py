@@ -16,7 +16,7 @@ def of(cell: Cell) -> list[CaseEntry]:
 
 
 def combined(*layers: Any) -> dict[str, Any]:
-    """A later setting replaces an earlier one, but flags and sources add up."""
+    """Merge layers of settings. A later one wins, but flags and sources add up."""
     values: dict[str, Any] = {}
     for layer in layers:
         lists = {k: (*values.get(k, ()), *layer[k]) for k in ("flags", "sources") if k in layer}
@@ -40,7 +40,7 @@ class Entries:
         return combined(*(self._entries[number].settings for number in sorted(numbers)))
 
     def uses(self, ids: Iterable[str]) -> Uses:
-        """How each pattern applies to these cases."""
+        """Return how each pattern applies to these cases."""
         named = self._patterns.named(ids)
         return {
             f'{entry.key}.match: "{pattern}"': (

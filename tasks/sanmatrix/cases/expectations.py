@@ -22,7 +22,7 @@ _PATTERN_SECONDS = 2
 
 
 def _as_lines(found: Any) -> str:
-    """A line for each capture, in the text's order. A block brings its own line ends, or none."""
+    """Return the captures of a match as lines, in the text's order."""
     spans = (span for group in range(len(found.groups())) for span in found.spans(group + 1))
     parts = [found.string[start:end] for start, end in sorted(spans)]
     if parts == [""] and "\n" in found[0].strip("\n"):
@@ -50,7 +50,7 @@ def _value(name: str, matches: Sequence[Any], folder: Path) -> Any:
 
 
 def _matches(name: str, pattern: str, text: str, case: str) -> list[Any]:
-    """A last line reads like any other, whether or not it ends."""
+    """Return the pattern's matches, reading the last line as if it had a line end."""
     limit = _PATTERN_SECONDS * (1 + (len(text) >> 20))
     ended = text if text.endswith("\n") or not text else f"{text}\n"
     try:
@@ -114,7 +114,7 @@ class Expectations:
         return Expectation(**entries.combined(own, stated, given))
 
     def outputs_among(self, ids: Sequence[str]) -> set[str]:
-        """Those of the files that hold what another must print."""
+        """Return the files among `ids` that hold another program's expected output."""
         template = self.expect.stdout_file
         named = {self._file(template, case) for case in ids} if template else set()
         return {case for case in ids if self._root / case in named}
@@ -136,7 +136,7 @@ class Expectations:
             raise ConfigError(f"{cell.key('expect')}.{name}: the pattern matches in no program.")
 
     def strays(self, ids: Sequence[str]) -> Iterator[Unchecked]:
-        """The files that look like an expectation of these programs, and are read for none."""
+        """Yield a gap for each file that looks like an expectation, and is never read."""
         named = (self._entries.settings_for(case).get("stdout_file") for case in ids)
         read = {self._file(each, case) for each, case in zip(named, ids, strict=True) if each}
         shapes = [f"{strays.NAME}{suffix}" for suffix in SIBLINGS]

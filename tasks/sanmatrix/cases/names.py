@@ -14,14 +14,14 @@ Exists = Callable[[str], bool]
 
 
 def _exact_names(case: str, loosely: bool) -> set[str]:
-    """What names a step names its tests, and its further cases such as `step-1/known`."""
+    """Return the exact names of a case. A step's name also names its tests."""
     step, _, test = case.partition(OF_STEP)
     step = re.sub(r"^(step-\d+)/(known|other shards)$", r"\1", step)
     return {case, step, test} - {""} if loosely else {case, step}
 
 
 def among(ids: Iterable[str], *, loosely: bool = False) -> Exists:
-    """A test of whether a text is the exact name of one of these cases."""
+    """Return a function that says whether a text is the exact name of one of the cases."""
     return {name for case in ids for name in _exact_names(case, loosely)}.__contains__
 
 
@@ -43,12 +43,12 @@ def _glob(plain: str) -> Callable[[str], bool]:
 
 
 def _fixed_part(plain: str) -> str:
-    """A text that every match of the glob holds."""
+    """Return a text that every match of the glob holds."""
     return max(re.split(r"[\[{].*[\]}]|\*\*/|[*?]", plain), key=len)
 
 
 class Patterns:
-    """A pattern that `exists` as a case's name names that alone. Any other is a folder or a glob.
+    """Matches patterns to cases. One that is a case's exact name is no folder and no glob.
 
     With `loosely`, a file's or a test's own name will do too. A case is looked up by its names, so
     its cost does not grow with the number of patterns that are no globs.
@@ -75,7 +75,7 @@ class Patterns:
         return found | {pattern for pattern, _, test in likely if any(map(test, names))}
 
     def named(self, ids: Iterable[str]) -> dict[str, list[str]]:
-        """The cases of each pattern that names any."""
+        """Return the cases of each pattern that names any."""
         found: dict[str, list[str]] = {}
         for case in ids:
             for pattern in self.naming(case):
@@ -84,6 +84,6 @@ class Patterns:
 
 
 def asked_for(only: Iterable[str], ids: Iterable[str]) -> dict[str, list[str]]:
-    """The cases that each pattern of `--only` names."""
+    """Return the cases that each pattern of `--only` names."""
     ids = list(ids)
     return Patterns(only, among(ids, loosely=True), loosely=True).named(ids)

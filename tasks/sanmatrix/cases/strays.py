@@ -50,7 +50,7 @@ def _unread(
 def among(
     root: Path, ids: Sequence[str], shapes: Sequence[str], read: Iterable[Path]
 ) -> Iterator[Unchecked]:
-    """Each such file of the programs' folders, with what is wrong. Entries name those `read`."""
+    """Yield a gap for each stray file beside the programs, except those that are `read`."""
     folders: dict[PurePosixPath, set[str]] = {}
     for case in map(PurePosixPath, ids):
         folders.setdefault(case.parent, set()).add(case.name)

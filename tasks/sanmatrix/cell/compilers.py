@@ -43,9 +43,9 @@ _TRIED_PROGRAMS = 12
 
 
 class Executable:
-    """A program's sanitizer runtime can be linked while no code of its own is checked.
+    """A built program, whose checked functions can be traced to their origins.
 
-    Each function that has checks therefore gets an origin.
+    Its sanitizer runtime can be linked while no code of its own is checked.
     """
 
     def __init__(self, harness: Harness, compiler: Compiler, program: Program) -> None:
@@ -61,7 +61,7 @@ class Executable:
         return globs.matches([function or ""], patterns)
 
     def origin(self, frame: Frame, symbol: str | None = None) -> Origin:
-        """By its debug information. Without that, only `audit` can say that it is generated."""
+        """Say whose code a frame is, from its debug information or else from `audit`."""
         if frame.function in self.runtime or symbol in self.runtime:
             return Origin.RUNTIME
         if findings.is_tool_frame(frame):
@@ -79,7 +79,7 @@ class Executable:
         return Origin.GENERATED if self.is_audited(symbol or frame.function) else Origin.UNKNOWN
 
     def is_the_programs(self, caught_in: Frame) -> bool:
-        """Whether a planted bug was caught in generated code. In `main`, it is the program's."""
+        """Return whether a planted bug was caught in generated code, or in `main`."""
         origin = self.origin(caught_in)
         in_main = origin is Origin.UNKNOWN and caught_in.function == "main"
         return in_main or origin is Origin.GENERATED
@@ -99,7 +99,7 @@ class Executable:
         ]
 
     def why_unchecked(self, tool: Tool) -> str:
-        """The likely cause and its cure, given that its generated code has no checks."""
+        """Return the likely cause and its cure, given that its generated code has no checks."""
         name = self.compiler.name
         if not audit.links(self.path, tool):
             return (
@@ -128,7 +128,7 @@ class Audit:
     compiler: Compiler
 
     def work(self, planted: Sequence[Program], programs: Sequence[Program]) -> list[Work]:
-        """For its `planted` bugs and its audit. `programs` are all of the task's that it builds."""
+        """Return the work of checking its `planted` bugs, and of auditing its `programs`."""
         work = [Work(p.id, functools.partial(self._control, p), control=True) for p in planted]
         kinds, own = {program.expected.finding for program in planted}, self.compiler.name
         for index, tool in enumerate(self.harness.target.sanitizer.standing_alone):
@@ -154,7 +154,7 @@ class Audit:
         return work
 
     def _executables(self, programs: Sequence[Program]) -> Iterator[Executable]:
-        """The largest of the programs that build."""
+        """Build the programs and yield their executables, the largest source first."""
         runnable = [p for p in programs if p.expected.compile_fail is None and not p.expected.skip]
         for program in sorted(runnable, key=lambda program: -program.source.path.stat().st_size):
             with contextlib.suppress(BuildError):
@@ -226,7 +226,7 @@ def _has_answered(program: Program, case: Case) -> bool:
 
 
 def _refusal(harness: Harness, program: Program) -> str | None:
-    """What the compiler said, unless it accepted the program or printed the expected words."""
+    """Return the compiler's error, or None if it accepted or printed the expected words."""
     try:
         harness.build(program)
     except BuildError as error:

@@ -65,7 +65,7 @@ def _linked(harness: Harness, program: Program) -> Attempt:
 
 
 def _starts(harness: Harness, program: Program, linkage: Linkage) -> bool:
-    """Whether the front end's clean program passes with this linkage."""
+    """Return whether the front end's clean program passes with this linkage."""
     every = program.front_end.controls(leak=False)
     clean = next(each for each in every if not (each.finding or each.exits_wrongly))
     trial = replace(_program(harness, clean), id=f"{program.id}/clean", linkage=linkage)
@@ -83,7 +83,7 @@ def _check_planted(harness: Harness, planted: Planted) -> Attempt:
 
 
 def supplied_by(harness: Harness, front_ends: Sequence[FrontEnd]) -> list[list[Planted]]:
-    """One runtime finds the leaks of all languages, unless a front end links code of its own."""
+    """Return each front end's controls. Only one gets a leak, and each that links own code."""
     every, leak = [], harness.executor.leaks
     for each in front_ends:
         every.append(
@@ -94,7 +94,7 @@ def supplied_by(harness: Harness, front_ends: Sequence[FrontEnd]) -> list[list[P
 
 
 def shipped(harness: Harness, supplied: Sequence[list[Planted]] = ()) -> list[Work]:
-    """The package's controls that were `supplied`. If none were, those in C show the tools."""
+    """Return the work for the `supplied` controls, or for those in C if there are none."""
     front_ends = harness.front_ends
     planted: list[Planted] = []
     for controls in supplied:
@@ -126,7 +126,7 @@ def demand_reportable(kinds: Collection[str | None], cells: Sequence[Cell], key:
 def read_own(
     harness: Harness, patterns: Sequence[str], key: str, cells: Sequence[Cell] = ()
 ) -> list[Program]:
-    """Those of the project's own planted bugs that this cell can report. One of `cells` must."""
+    """Read the project's planted bugs, and return those that this cell can report."""
     found = globs.find(harness.space.root, patterns, key)
     programs = [
         harness.program(case, control=True)
@@ -143,7 +143,7 @@ def read_own(
 
 
 def read_compilers(harness: Harness, front_end: FrontEnd) -> list[Program]:
-    """The same for the `controls` of a described compiler."""
+    """Return the planted bugs of a described compiler that this cell can report."""
     key = f"{harness.cell.file}: compilers.{front_end.name}.controls"
     return read_own(harness, front_end.compiler.controls, key) if front_end.compiler else []
 

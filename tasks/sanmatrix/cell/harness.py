@@ -191,7 +191,7 @@ class Harness:
         return None
 
     def caveats(self, product: Product) -> tuple[str, ...]:
-        """What the cell does not check in one program."""
+        """Return what the cell does not check in one program."""
         target = self.target
         gaps = (
             gap for unit in product.units for gap in code.gaps(unit, target.sanitizer, target.opt)
@@ -212,7 +212,7 @@ class Harness:
         return files.digest(repr(self.cell.settings), self.executor.rules)
 
     def identity(self, program: Program, product: Product) -> str:
-        """A hash of all that decides the program's case. It is empty if that is not known."""
+        """Return a hash of all that decides the program's case, or nothing if unknown."""
         if product.identity is None or program.front_end.under_test:
             return ""
         unsaid = diagnostics.unsaid(program.expected, product.log, program.source.path)
@@ -302,7 +302,7 @@ class Harness:
         return attempt
 
     def launch(self, program: Program, product: Product) -> Launch:
-        """A run of the product with the program's settings, in a new scratch folder."""
+        """Describe a run of the product, in a new scratch folder."""
         settings, expected = self.cell.settings, program.expected
         scratch = self.space.new_scratch()
         work = scratch / "work"
@@ -342,7 +342,7 @@ class Harness:
         )
 
     def _located(self, program: Program, finding: Finding) -> Finding:
-        """Without debug information, the bugs in every program's `main` would look like one."""
+        """Tie a finding that has no source line to its program, since all have a `main`."""
         own = next((frame for frame in finding.frames if not frame.inlined), None)
         in_ir = own is not None and own.in_ir and not own.unit
         function = own.function if own else finding.function
@@ -358,7 +358,7 @@ class Harness:
     def _run(
         self, attempt: ProgramAttempt, program: Program, product: Product, kept: CaseFiles
     ) -> ProgramAttempt:
-        """Runs that are alike are counted, and only the first of them is held."""
+        """Run the program as often as asked, and keep the first run of each outcome."""
         first: dict[object, tuple[Case, Launch, Observation]] = {}
         times: Counter[object] = Counter()
         inventory = Inventory() if program.control else Inventory.of_product(product)
@@ -446,7 +446,7 @@ class Harness:
 def front_ends(
     run: AnyRun, linked: Runtime | None = None, own_build: placeholders.Values | None = None
 ) -> FrontEnds:
-    """`own_build` holds the further placeholders of a project that builds itself."""
+    """Return the cell's front ends. `own_build` holds a project's further placeholders."""
     values = {
         **run.values,
         **({"runtime": str(linked.path)} if linked else {}),

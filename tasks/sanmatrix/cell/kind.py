@@ -55,7 +55,7 @@ class Workload:
 
 
 class Kind(TaskKind):
-    """A subclass is in its folder's `spec`. The work is done by that folder's `run.run`."""
+    """A kind of task. Its folder's `spec` holds the subclass, and `run.run` does the work."""
 
     # Its own options are the fields that this class adds to `Request`.
     request: ClassVar[type[Request]] = Request
@@ -72,11 +72,11 @@ class Kind(TaskKind):
         return {each.name: dict(each.metadata) for each in fields if each.name not in others}
 
     def files(self, matrix: Matrix, cell: Cell) -> Sequence[str]:
-        """The files that it checks. Shards deal out these, or parts of them."""
+        """Return the files that the cell checks. Shards divide these, or parts of them."""
         return discovery.program_ids(matrix, cell)
 
     def tools(self, matrix: Matrix, cell: Cell, request: Request) -> Tools:
-        """This looks at the project's files, and installs nothing."""
+        """Return the tools that the project's files call for, without installing any."""
         return tools_for(matrix, cell, self.files(matrix, cell))
 
     def workload(
@@ -94,7 +94,7 @@ class Kind(TaskKind):
         """Act on a record that has its status, also if the run broke off."""
 
     def has_the_bug(self, run: CellRun[Any, Any], about: object, candidate: Path) -> bool:
-        """For the script that `--reduce` leaves. `about` is what the kind stored beside that."""
+        """Say whether a reducer's candidate still has the bug that `about` describes."""
         raise UnsupportedError(f"a {self.name} task has nothing to reduce")
 
     def check_session(self, request: Any, records: Sequence[Record]) -> None:
@@ -104,7 +104,7 @@ class Kind(TaskKind):
 def tools_for(
     matrix: Matrix, cell: Cell, sources: Iterable[str], *, cargo: bool | None = None
 ) -> Tools:
-    """The tools for the cell's runtime, for compiling `sources`, and for its own commands.
+    """Return the tools for the cell's runtime, its `sources` and its own commands.
 
     `cargo` is None if it has no such commands, and otherwise says whether they use Rust.
     """

@@ -61,7 +61,7 @@ def _left_over(
 def today(
     wrapper: Wrapper, root: Path, every: Sequence[stamps.Stamps], ran: Iterable[Path] = ()
 ) -> Today:
-    """The files that these stamps name, as they are now. `ran` are programs outside `{dir}`."""
+    """Return the present state of the files in these stamps. `ran` lie outside `{dir}`."""
     paths = {each.path for found in every for each in found.inputs}
     began, logged = wrapper.began, stamps.read(wrapper.log)
     idle = {stamp for found in every for stamp in found.objects} - logged.objects
@@ -105,7 +105,7 @@ def _unread(
 
 
 def _is_ours(binary: Binary, tool: Tool) -> bool:
-    """Whether its stamps show that all of it was compiled for the tool."""
+    """Return whether its stamps show that all of it was compiled for the tool."""
     objects = binary.contents.stamps.objects
     off = any(each.suspect or switching_off(each.flags, tool.clang or "") for each in objects)
     return bool(objects) and binary.contents.unstamped == () and not off
@@ -114,7 +114,7 @@ def _is_ours(binary: Binary, tool: Tool) -> bool:
 def _in_what_ran(
     search: Inspection, build: OwnBuild, binaries: Sequence[Binary], audited: Sequence[str]
 ) -> Inspection:
-    """One binary is evidence enough, so the smallest are tried first."""
+    """Look for checks in the binaries that ran. One is enough, so the smallest go first."""
     tool, llvm = search.tool, build.target.tools.llvm
     linked = [each for each in binaries if tool.name in (each.unit.tools or ())]
     present = (each for each in linked if each.path.is_file())
@@ -140,7 +140,7 @@ def _in_what_ran(
 
 
 def _in_what_was_built(search: Inspection, build: OwnBuild) -> Inspection:
-    """A log has shown that some program ran with the tool, but nothing shows which."""
+    """Look for checks in the built objects, where nothing shows which programs ran."""
     tool = search.tool
     if tool.checks is None:
         program = Unit(name="a program", origin=Origin.SOURCE, tools=frozenset({tool.name}))
@@ -158,7 +158,7 @@ def _in_what_was_built(search: Inspection, build: OwnBuild) -> Inspection:
 def attempt(
     build: OwnBuild, taken: Sequence[Sample], audited: Sequence[str] = (), suffix: str = ""
 ) -> OwnBuildAttempt:
-    """`audited` are globs of the functions in which checks must be present."""
+    """Return what a project's own build made. Checks must be in the `audited` functions."""
     target, space = build.target, build.space
     binaries = list({(b.unit, b.contents): b for each in taken for b in each.binaries}.values())
     held = [(each.unit.name, each.contents.stamps) for each in binaries]

@@ -14,7 +14,7 @@ from sanmatrix.facts import Shard
 
 
 def option(default: Any, help: str, **how: Any) -> Any:
-    """`how` is for argparse. With `type=Path`, the value starts where the user stands."""
+    """Declare a field as an option. `how` is for argparse; a `Path` starts at the user's."""
     flag = {"action": "store_true"} if default is False else {}
     return field(default=default, metadata={"help": help, **flag, **how})
 

@@ -105,7 +105,7 @@ class CellRun(Generic[Keys, Options]):
         ]
 
     def at(self, point: Point) -> CellRun[Keys, Options]:
-        """The same run under other values of some axes.
+        """Return the same run under other values of some axes.
 
         Another opt level alone changes neither the cell's name nor its settings: what is compared
         is then one program, and its set-up is shared.
@@ -124,7 +124,7 @@ class CellRun(Generic[Keys, Options]):
         return replace(self, cell=cell, settings=cast(Keys, cell.settings), target=target)
 
     def aside(self) -> CellRun[Keys, Options]:
-        """The run, saying nothing and with a record and logs that are thrown away."""
+        """Return a silent copy of the run, whose record and logs are thrown away."""
         journal = Journal(self.cell, self.space.root, self.request, (), lambda event: None)
         space = replace(self.space, results=self.space.new_scratch(), emit=journal)
         return replace(
@@ -132,7 +132,7 @@ class CellRun(Generic[Keys, Options]):
         )
 
     def without_gaps(self) -> CellRun[Keys, Options]:
-        """The run, with its logs and its gaps kept out of the record."""
+        """Return a copy of the run whose logs and gaps stay out of the record."""
 
         def emit(event: Event) -> None:
             if not isinstance(event, Unchecked):
@@ -141,7 +141,7 @@ class CellRun(Generic[Keys, Options]):
         return replace(self, space=replace(self.space, results=self.space.new_scratch(), emit=emit))
 
     def rerun(self, *words: str) -> str:
-        """The command that runs this cell again, on any checkout."""
+        """Return the command that runs this cell again, on any checkout."""
         options = [*words, *(["--emulate"] if self.target.emulated else [])]
         return shlex.join(["nox", "-s", self.cell.name, *(["--", *options] if options else [])])
 

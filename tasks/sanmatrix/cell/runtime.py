@@ -40,7 +40,7 @@ def _places(cell: Cell, target: Target, space: Workspace) -> list[Path]:
 
 
 def build(run: AnyRun, cell: Cell) -> Runtime:
-    """The library of a `runtime` cell. Raises `EvidenceError` if it is not instrumented."""
+    """Build a `runtime` cell's library. Raises `EvidenceError` if it is not instrumented."""
     cell = replace(cell, heaps=run.cell.heaps)
     target = Target.of(cell, run.target.tools, coverage=run.target.coverage)
     settings = cell.settings_as(RuntimeSettings)
@@ -75,7 +75,7 @@ def build(run: AnyRun, cell: Cell) -> Runtime:
 
 
 def named_by(run: AnyRun) -> Runtime | None:
-    """The runtime that the cell's task names."""
+    """Build the runtime that the cell's task names, if it names one."""
     if run.settings.runtime is None:
         return None
     task, cell = run.matrix.tasks[run.settings.runtime], run.cell

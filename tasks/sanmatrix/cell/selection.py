@@ -20,7 +20,7 @@ NOTHING_FAILED = "--failed: no case failed, is unfinished or is new."
 
 
 def shard_of(ids: Iterable[str], shard: Shard | None) -> list[str]:
-    """Round-robin over the sorted ids, so that the shards are disjoint and complete."""
+    """Return a shard's ids. They are dealt out in sorted order, so no two shards overlap."""
     return sorted(ids)[shard.index - 1 :: shard.total] if shard else sorted(ids)
 
 
@@ -46,7 +46,7 @@ def select(run: AnyRun, ids: Sequence[str]) -> list[str]:
 
 
 def earlier(space: Workspace, cell: str) -> Iterator[Record]:
-    """The cell's full and shard records, the newest last."""
+    """Yield the cell's full and shard records, the newest last."""
     results, name = space.folders.results, globs.escape(cell)
     paths = [path for end in ("", ".shard-*") for path in results.glob(f"{name}{end}/results.json")]
     for path in sorted(paths, key=os.path.getmtime):
@@ -57,7 +57,7 @@ def earlier(space: Workspace, cell: str) -> Iterator[Record]:
 
 
 def settled(records: Iterable[Record]) -> dict[str, Case]:
-    """The cases that the newest record to hold them had no complaint about, by id."""
+    """Return, by id, the cases that were green in the newest record that holds them."""
     found: dict[str, Case] = {}
     for record in records:
         # With a control that misbehaved, a pass showed nothing.

@@ -34,7 +34,7 @@ def program_ids(run: AnyRun, harness: Harness) -> list[str]:
 
 
 def read(harness: Harness, ids: Sequence[str]) -> tuple[list[Program], list[Obstructed]]:
-    """The programs, and the files that cannot be read as programs."""
+    """Return the programs, and the files that cannot be read as programs."""
     programs, broken = [], []
     for case in ids:
         try:
@@ -62,7 +62,7 @@ def prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list[
 
 
 def _of_the_task(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> Sequence[Program]:
-    """Evidence of a compiler is of the whole task, also in a shard or a narrowed run."""
+    """Return all programs of the task, also in a shard or a narrowed run."""
     in_part = run.request.narrowed or run.request.shard
     return read(harness, program_ids(run, harness))[0] if in_part else programs
 

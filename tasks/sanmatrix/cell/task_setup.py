@@ -44,7 +44,7 @@ def _line_with(pattern: re.Pattern[str], lines: list[str]) -> str | None:
 
 
 def _lack(said: list[str]) -> str | None:
-    """What the output shows to be wrong with the machine or the task, and not with the code."""
+    """Return what the output says the machine or the task lacks, if it says so."""
     if cure := wrong_compiler("\n".join(said)):
         return cure
     if line := _line_with(_NOT_CLANGS, said):
@@ -59,7 +59,7 @@ def _lack(said: list[str]) -> str | None:
 
 
 def _say_reports(space: Workspace, name: str, log: str, folder: Path | None) -> None:
-    """A build system's probes look for bugs on purpose, and are left out."""
+    """Make each report from `setup` a gap, except those of a build system's probes."""
     reports = llvm.parse_output(log.splitlines()).reports
     for path in sorted(folder.glob("*")) if folder else ():
         reports += llvm.parse(files.lines(path)).reports

@@ -70,7 +70,7 @@ def _has_our_nox() -> bool:
 
 
 def command(words: Sequence[str]) -> None:
-    """`init` with the words of its command line."""
+    """Run `init` with the words of its command line."""
     parser = Parser("python -m sanmatrix init")
     parser.add_argument("folder", nargs="?", default=".", help="the top folder of the project")
     parser.flag("--workflow", f"write {workflow.PATH} too")
@@ -102,7 +102,7 @@ def _write_matrix(path: Path) -> None:
 
 
 def main(root: Path, requirement: str | None = None) -> None:
-    """With a `requirement`, the workflow is written too. An empty one is left for the user."""
+    """Write the project's files, and the workflow too if a `requirement` is given."""
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder. Name the top folder of your project.")
     matrix, noxfile = root / "matrix.toml", root / "noxfile.py"

@@ -42,7 +42,7 @@ def submodules(matrix: Matrix) -> str:
 
 
 def _stages(matrix: Matrix, planned: list[str]) -> dict[str, int]:
-    """A task that is not planned takes no stage, but hands on what it needs itself."""
+    """Return each planned task's stage. Needs also count through tasks that are not planned."""
     needs = {name: task.settings.needs for name, task in matrix.tasks.items()}
     chains: dict[str, list[str]] = {}
     for name in graphlib.TopologicalSorter(needs).static_order():
@@ -85,7 +85,7 @@ def _minutes(cell: Cell, workload: Workload) -> int:
 
 
 def _large_tools(matrix: Matrix, cell: Cell, needed: Tools) -> Iterator[tuple[str, object]]:
-    """The start of the folder name of each large tool, with what else decides its content."""
+    """Yield each large tool's folder prefix, with what else decides its content."""
     pins, sanitizer = matrix.pins_of(cell), SANITIZERS[cell.sanitizer or "none"]
     other = expand.cell_at(matrix, matrix.tasks[cell.task], {**cell.point, **cell.other_side})
     for version in sorted({pins.llvm.version, matrix.pins_of(other).llvm.version}):
@@ -101,7 +101,7 @@ def _large_tools(matrix: Matrix, cell: Cell, needed: Tools) -> Iterator[tuple[st
 
 
 def _caches(matrix: Matrix, cell: Cell, needed: Tools) -> list[dict[str, str]]:
-    """The entries of GitHub's cache that hold a job's tools. None changes once it is saved.
+    """Return the entries of GitHub's cache that hold a job's tools. They never change.
 
     There is one for each large tool, which all jobs of a platform share, and last one for the rest.
     A `path` has its patterns one a line, as actions/cache takes them.

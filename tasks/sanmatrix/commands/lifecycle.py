@@ -42,7 +42,7 @@ from sanmatrix.workspace import Workspace
 
 
 def host_gap(cell: Cell, kind: Kind, emulate: bool) -> str | None:
-    """Why this host cannot run the cell, if it cannot."""
+    """Return why this host cannot run the cell, if it cannot."""
     host, platform = host_name(), PLATFORMS[cell.platform]
     if cell.platform == host:
         return None
@@ -57,7 +57,7 @@ def host_gap(cell: Cell, kind: Kind, emulate: bool) -> str | None:
 
 
 def _temporary_folder() -> str:
-    """The witness is preloaded from there, and the loader splits its list at spaces and colons."""
+    """Return a temporary folder whose path LD_PRELOAD can take: no space and no colon."""
     usual = os.path.realpath(tempfile.gettempdir())
     return "/tmp" if sys.platform == "linux" and {" ", ":"} & set(usual) else usual
 
@@ -95,7 +95,7 @@ def _opened(
 def unrecorded(
     matrix: Matrix, cell: Cell, request: Request, emit: Listener
 ) -> contextlib.AbstractContextManager[AnyRun]:
-    """A run whose record and logs are thrown away, for looking into a cell."""
+    """Open a run whose record and logs are thrown away."""
     return _opened(matrix, cell, request, Journal(cell, matrix.root, request, (), emit), None)
 
 

@@ -46,7 +46,7 @@ def _needed_by(matrix: Matrix, task: str) -> Iterator[str]:
 
 
 def _start_stage(terminal: Terminal, matrix: Matrix, plan: Path, stage: int, results: Path) -> None:
-    """A needed task has passed only if each of its planned cells has a whole, passed record."""
+    """Tell GitHub the jobs of a stage whose needed tasks have passed in every planned cell."""
     owed = load_plan(plan, matrix.cells, host_name())
     cells = gate.judge(reading.read([results], matrix.root), owed).cells
     not_passed = {c.cell.task for c in cells if c.planned and c.state is not CellStatus.PASSED}

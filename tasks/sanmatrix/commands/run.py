@@ -31,7 +31,7 @@ _RUN = secrets.token_hex()
 
 
 def cells_named(matrix: Matrix, name: str, emulate: bool) -> list[Cell]:
-    """The one cell of that name, or this host's cells under a shorter name."""
+    """Return the one cell of that name, or this host's cells under a shorter name."""
     named = [cell for cell in matrix.grid if name in (cell.name, cell.group, cell.task)]
     if not named:
         names = {n for cell in matrix.cells for n in (cell.name, cell.group, cell.task) if n}

@@ -16,7 +16,7 @@ from sanmatrix.kinds import KINDS, load
 
 
 def main(plan: str, candidate: str) -> int:
-    """0 if the file has the bug, 1 if it has not, and 2 if that cannot be told."""
+    """Return 0 if the file has the bug, 1 if it has not, and 2 if that cannot be told."""
     try:
         question = msgspec.json.decode(Path(plan).read_bytes(), type=Question)
         matrix = load(question.matrix)

@@ -20,7 +20,7 @@ EXAMPLE = "git+https://HOST/OWNER/sanmatrix@COMMIT"
 
 
 def render(requirement: str, paths: Sequence[str] = ()) -> dict[str, str]:
-    """The text of each file. With `paths`, only pull requests that change those are checked."""
+    """Return each file's text. With `paths`, a pull request must change one to be checked."""
     # Braces are GitHub's. JSON's strings are YAML's too.
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(files.PACKAGE / "commands" / "workflows"),
@@ -54,7 +54,7 @@ def _is_bare(text: str) -> bool:
 
 
 def checked(text: str) -> str:
-    """A requirement that the user gave."""
+    """Return the user's requirement, or raise if pip could not safely install from it."""
     text = text.strip()
     if not text or text.startswith("-") or "${{" in text or not text.isprintable():
         raise UsageError(f"--install takes one URL or path for pip, such as {EXAMPLE}.")
@@ -68,7 +68,7 @@ def checked(text: str) -> str:
 
 
 def installed_from() -> str | None:
-    """Where pip got this sanmatrix, if a runner can get it there too."""
+    """Return where pip got this sanmatrix, if a runner can get it there too."""
     try:
         text = importlib.metadata.distribution("sanmatrix").read_text("direct_url.json")
     except importlib.metadata.PackageNotFoundError:

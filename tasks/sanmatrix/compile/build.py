@@ -98,7 +98,7 @@ _INCIDENTAL = re.compile(r"0x[0-9a-f]+:?|\bt\d+\b:?")
 
 
 def cause_of_breakdown(said: str, *, crashed: bool) -> str | None:
-    """What a compiler that failed says of its own fault. None if it only rejected the program."""
+    """Return why a compiler broke down, or None if it only rejected the program."""
     for how, sign in _SIGNS.items():
         if found := re.search(sign, said[-20_000:], re.MULTILINE):
             words = " ".join(filter(None, found.groups()))
@@ -109,7 +109,7 @@ def cause_of_breakdown(said: str, *, crashed: bool) -> str | None:
 
 
 def _within_limit(said: str, half: int = 1 << 19) -> str:
-    """The first error is at the start, and the verdict at the end."""
+    """Cut the middle out of a long output, which keeps its first error and its verdict."""
     return said if len(said) <= 2 * half else f"{said[:half]}\n... left out ...\n{said[-half:]}"
 
 
@@ -213,6 +213,6 @@ class Build:
 
 
 def files_named(words: Iterable[str], cwd: Path) -> list[Path]:
-    """The files that a command line names: alone, or as in `-x=FILE`, `-Wl,FILE` and `@FILE`."""
+    """Return the files that a command names, alone or as in `-x=F`, `-Wl,F` and `@F`."""
     parts = {part for word in words for part in (word, *re.split(r"[=,@]", word)) if part}
     return sorted(cwd / part for part in parts if os.path.isfile(os.path.join(cwd, part)))

@@ -89,7 +89,7 @@ class Built:
 
     @property
     def identity(self) -> str | None:
-        """A hash of all that went into it, and of the result. None if that is not known."""
+        """The hash of its inputs and its result, or None if they are not all known."""
         if not ((made := self.manifest) and self.reusable):
             return None
         return files.digest(made.key, made.inputs, made.variables, made.digest)
@@ -112,7 +112,7 @@ class BuildCache:
     def __init__(
         self, space: Workspace, llvm: Llvm, forker: Forker, max_mib: int, run: str, trusting: bool
     ) -> None:
-        """A list of inputs may be incomplete. Unless `trusting`, it holds only within one `run`."""
+        """Open the cache. Unless `trusting`, a user's list of inputs holds for one `run`."""
         self._space, self._llvm, self._forker = space, llvm, forker
         self._folder, self.run, self._trusting = space.folders.cache, run, trusting
         # Each searched folder is listed once in a cell.
@@ -138,7 +138,7 @@ class BuildCache:
             self._space.cleanup.push(stack.pop_all())
 
     def build(self, key: object | None, env: Mapping[str, str], make: Make) -> Built:
-        """The output of `make`, or of an earlier call with this key. No key means no reuse."""
+        """Call `make`, unless an earlier build with this key still holds. None is no key."""
         if key is None or not self.usable:
             build = Build(self._space.new_scratch(), self._space.root, env, self._forker)
             try:
@@ -156,7 +156,7 @@ class BuildCache:
         return built
 
     def build_in_place(self, stamps: Path, key: object, build: Build, make: Make) -> Built:
-        """The same for a build that has a place of its own. The caller holds that place's lock."""
+        """Build or reuse in a folder outside the cache, whose lock the caller holds."""
         return self._reuse_or_make(stamps / _STAMP, files.digest(key, _CODE), build, make)
 
     def _reuse_or_make(self, entry: Path, key: str, build: Build, make: Make) -> Built:
@@ -187,7 +187,7 @@ class BuildCache:
         return _made(build, output, made)
 
     def _describe(self, key: str, build: Build, output: Path, began_ns: int) -> Manifest | None:
-        """None if an input is unreadable, or changed while the build ran."""
+        """Return a build's manifest, or None if an input is unreadable or changed meanwhile."""
         began = began_ns - int(freshness.TICK * 1e9)
         inputs = dict(build.hashed)
         for given in (build.inputs | self._files_in(build.watched)) - inputs.keys():

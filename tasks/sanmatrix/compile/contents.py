@@ -45,7 +45,7 @@ def _file_symbols(target: Target, paths: Sequence[str | Path]) -> list[str] | No
 
 
 def _toolchain_files(target: Target, space: Workspace) -> collections.Counter[str]:
-    """The file symbols of all that clang adds to a link by itself."""
+    """Return the file symbols of all that clang adds to a link by itself."""
     llvm, given = target.tools.llvm, [*target.link_flags, "-fprofile-instr-generate"]
 
     def listed(folder: Path) -> None:
@@ -65,7 +65,7 @@ def _toolchain_files(target: Target, space: Workspace) -> collections.Counter[st
 
 class ContentsReader:
     def __init__(self, target: Target, space: Workspace, beside: Path | None = None) -> None:
-        """`beside` is an archive that has been accounted for, and whose objects are left out."""
+        """Make a reader that leaves out the objects of the archive `beside`."""
         self._target, self._space, self._beside = target, space, beside
 
     @functools.cached_property
@@ -99,7 +99,7 @@ class ContentsReader:
 
 
 def _objects_of(source: str) -> tuple[str, ...]:
-    """What build systems call the object of a source."""
+    """Return the names that build systems give to the object of a source."""
     name = os.path.basename(source)
     return f"{os.path.splitext(name)[0]}.o", f"{name}.o"
 
@@ -111,7 +111,7 @@ def unstamped_units(contents: Contents) -> Iterator[Unit]:
 
 
 def of_ir(target: Target, name: str, origin: Origin, given: Sequence[str], facts: Prepared) -> Unit:
-    """The unit of a module that has been prepared for a sanitizer."""
+    """Return the unit of a module that has been prepared for a sanitizer."""
     return Unit(
         name=name,
         origin=origin,
@@ -126,7 +126,7 @@ def of_ir(target: Target, name: str, origin: Origin, given: Sequence[str], facts
 
 
 def units(target: Target, space: Workspace, found: Iterable[Stamp], work: Path) -> Iterator[Unit]:
-    """One for each stamp. What lies in `work` or outside the root is generated."""
+    """Yield a unit for each stamp. What lies in `work` or outside the root is generated."""
     for stamp in found:
         name, path = files.relative(stamp.source, space.root), stamp.source
         if stamp.facts:

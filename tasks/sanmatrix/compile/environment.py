@@ -38,14 +38,14 @@ _READ_BY_CLANG = re.compile(
 
 
 def inherit(environ: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-    """The variables that children get, and the names of those that were dropped."""
+    """Return the variables that children get, and the names of those that were dropped."""
     dropped = sorted(name for name in environ if _WEAKENING.fullmatch(name))
     gone = {*dropped, *_SILENTLY_DROPPED}
     return {name: value for name, value in environ.items() if name not in gone}, dropped
 
 
 def for_platform(env: Mapping[str, str], platform: Platform | None) -> dict[str, str]:
-    """`env`, with what the platform's compiler needs and the user has not set."""
+    """Return `env` with the variables that the platform's compiler needs, unless set."""
     found = dict(env)
     for name, command in platform.asked_env.items() if platform else ():
         with contextlib.suppress(ToolError):
@@ -55,7 +55,7 @@ def for_platform(env: Mapping[str, str], platform: Platform | None) -> dict[str,
 
 
 def key(env: Mapping[str, str]) -> str:
-    """A cache key for a tool that may read any variable."""
+    """Return a cache key for a tool that may read any variable."""
     return files.digest({name: v for name, v in env.items() if not _VOLATILE.fullmatch(name)})
 
 

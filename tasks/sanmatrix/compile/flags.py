@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 
 def for_language(flags: Iterable[str], language: str) -> list[str]:
-    """One task may mix languages, and clang refuses another language's `-std=`."""
+    """Return the flags without another language's `-std=`, which clang would refuse."""
 
     def fits(flag: str) -> bool:
         standard = re.match(r"--?std=", flag)
@@ -18,7 +18,7 @@ def for_language(flags: Iterable[str], language: str) -> list[str]:
 
 
 def _by_use(flags: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
-    """Each flag, whether the link needs it, and whether compiling then needs it too."""
+    """Yield each flag, whether the link needs it, and whether compiling then needs it too."""
     before = ""
     for flag in flags:
         option = before if before in ("-l", "-L", "-Xlinker", "-framework", "--sysroot") else flag
@@ -34,7 +34,7 @@ _WITH_VALUE = (
 
 
 def apart(words: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Each word, and whether it is a flag or a flag's value, and so no file to build."""
+    """Yield each word, and whether it is a flag or a flag's value rather than a file."""
     before = ""
     for word in words:
         yield word, word.startswith("-") or before in _WITH_VALUE
@@ -42,7 +42,7 @@ def apart(words: Iterable[str]) -> Iterator[tuple[str, bool]]:
 
 
 def for_linker(flags: Iterable[str]) -> list[str]:
-    """The flags that name libraries or speak to the linker."""
+    """Return the flags that name libraries or speak to the linker."""
     return [flag for flag, links, _ in _by_use(flags) if links]
 
 
@@ -51,19 +51,19 @@ def without_linker(flags: Iterable[str]) -> list[str]:
 
 
 def for_compiler(flags: Iterable[str]) -> list[str]:
-    """The flags that any call of clang can take: none that links, and no language's `-std=`."""
+    """Return the flags that any call of clang can take: no linker's, and no `-std=`."""
     return without_linker(for_language(flags, "any"))
 
 
 def folders(flags: Iterable[str], options: str) -> list[str]:
-    """The values of the flags that match `options`, joined (`-Idir`) or apart (`-I dir`)."""
+    """Return the values of the `options`, whether joined (`-Idir`) or apart (`-I dir`)."""
     words = iter(flags)
     found = map(re.compile(f"(?:{options})=?(.*)").fullmatch, words)
     return [flag[1] or next(words, "") for flag in found if flag]
 
 
 def switching_off(flags: Iterable[str], sanitizer: str) -> str | None:
-    """The flag that has the last word against one of clang's sanitizers, if one has."""
+    """Return the flag that has the last word against one of clang's sanitizers, if one has."""
     found = None
     for flag in flags:
         option, _, value = flag.partition("=")
@@ -75,7 +75,7 @@ def switching_off(flags: Iterable[str], sanitizer: str) -> str | None:
 
 
 def planned(printed: bytes) -> list[list[str]]:
-    """The commands that `clang -###` has printed."""
+    """Return the commands that `clang -###` has printed."""
     lines = (line for line in os.fsdecode(printed).splitlines() if line.startswith(' "'))
     quoted = (re.findall(r'"((?:\\.|[^"\\])*)"', line) for line in lines)
     return [[re.sub(r"\\(.)", r"\1", word) for word in words] for words in quoted]

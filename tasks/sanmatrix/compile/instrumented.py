@@ -37,7 +37,7 @@ def _is_builtin(member: Member) -> bool:
 def units(
     target: Target, path: Path, origin: Origin, members: Sequence[Member] | None = None
 ) -> Iterator[Unit]:
-    """One for each member with code. An object file is its own one member."""
+    """Yield a unit for each member that has code. An object file is its own one member."""
     nm, tools = target.tools.llvm.tool("llvm-nm"), target.sanitizer.tools
     # A tool that has no attribute leaves no symbol in code where it has nothing to check.
     quiet = {tool.name for tool in tools if not tool.attribute and stamps.is_tagged(path)}
@@ -59,13 +59,13 @@ def units(
 
 
 def prebuilt(target: Target, path: Path, root: Path) -> Unit:
-    """A library that is linked as it is, as one unit: it has the tools that any member has."""
+    """Return a prebuilt library as one unit, with each tool that any member has."""
     tools = {name for unit in units(target, path, Origin.RUNTIME) for name in unit.tools or ()}
     return Unit(name=files.relative(path, root), origin=Origin.RUNTIME, tools=frozenset(tools))
 
 
 def has_checks(llvm: Llvm, path: Path, tool: Tool, audited: Sequence[str], is_object: bool) -> bool:
-    """Whether any function has, or one that is `audited`. Disassembling is slow, so it is last."""
+    """Return whether any function, or an `audited` one, calls the tool's checks."""
     nm, objdump = map(llvm.tool, ("llvm-nm", "llvm-objdump"))
     own = audit.members(nm, path)[0]
     # An object has no runtime in it, so its calls are checks.

@@ -25,7 +25,7 @@ _THIN = b"!<thin>\n"
 
 
 def thin_members(llvm: Llvm, path: str | Path) -> list[str]:
-    """The files that a thin archive (`ar T`) names; its content says nothing of theirs."""
+    """Return the files that a thin archive (`ar T`) names and does not hold."""
     if not (os.fspath(path).endswith((".a", ".lib")) and os.path.isfile(path)):
         return []
     with open(path, "rb") as stream:
@@ -84,7 +84,7 @@ class Linker:
         self._units = functools.cache(self._of_a_library)
 
     def _of_a_library(self, name: str) -> list[Unit]:
-        """A library of the project that the linker found by itself, as behind -l."""
+        """Return the unit of a project's library that the linker found, as behind -l."""
         is_own = re.search(r"\.(a|so[.\d]*)$", name) and Path(name).is_relative_to(self._root)
         checked = any(tool.checks for tool in self._target.sanitizer.tools)
         if not (is_own and checked):
@@ -92,14 +92,14 @@ class Linker:
         return [instrumented.prebuilt(self._target, Path(name), self._root)]
 
     def key(self, linkage: Linkage) -> object:
-        """All that a link depends on, but for the program's own objects."""
+        """Return all that a link depends on, but for the program's own objects."""
         llvm = self._target.tools.llvm
         read = (each for word in linkage.words for each in (word, *thin_members(llvm, word)))
         contents = [files.file_digest(word) or word for word in read]
         return self._before, self._own, self._target.platform.link_flags, contents, linkage.cxx
 
     def _shared_asan(self) -> list[str]:
-        """Linking is three quarters of a small case, and most of that is the static runtime."""
+        """Return the flags for ASan's shared runtime, which links far faster than the static."""
         target = self._target
         if not (self._elf_lld and target.sanitizer.having(Trait.SHARED_RUNTIME)) or target.emulated:
             return []
@@ -141,7 +141,7 @@ class Linker:
         return program
 
     def _plan(self, driver: str, after: list[str]) -> list[str] | None:
-        """The ld.lld command that clang would run. Running it ourselves saves a start of clang."""
+        """Return the ld.lld command that clang would run, which saves starting clang."""
         argv = (driver, *self._before, str(self._stand_in), *after, "-o", f"{self._stand_in}.out")
         with self._lock:
             if argv not in self._plans:

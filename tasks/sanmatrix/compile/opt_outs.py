@@ -29,7 +29,7 @@ _WITH_A_FILE = ("-MF", "-MT", "-MQ", "-MJ")
 
 
 def without_outputs(flags: Sequence[str]) -> list[str]:
-    """The flags of a compilation, for running it again without touching the files of the build."""
+    """Return a compilation's flags without those that would write the build's files."""
     return [
         flag
         for before, flag in zip(["", *flags], flags, strict=False)
@@ -68,7 +68,7 @@ def _preprocessed(
 def unit(
     target: Target, space: Workspace, source: Path, flags: Sequence[str], cwd: Path, suspect: bool
 ) -> Unit:
-    """The unit of a source in C or C++. It is `suspect` if it or a header has a `MENTION`."""
+    """Return the unit of a C or C++ source, which is `suspect` if it has a `MENTION`."""
     defines = re.findall(r"(?:^| )-([DU]) ?NDEBUG\b", " ".join(flags))[-1:] == ["D"]
     defines = defines and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")
     off, idle = _preprocessed(target, source, flags, cwd, space) if suspect else ((), defines)
@@ -80,6 +80,6 @@ def unit(
 
 
 def hiding_calls(made: Path) -> tuple[str, ...]:
-    """The functions that an object calls to hide findings. Each is a string of its own in there."""
+    """Return the functions that an object calls to hide findings."""
     found = files.find_all(made, rf"(?<=[\0_])(?:{HIDING})(?=\0)".encode())
     return tuple(sorted(name.decode() for name in found))

@@ -135,7 +135,7 @@ def _run_commands(build: Build, settings: RuntimeSettings, values: placeholders.
 
 
 def _whole(archive: Path, build: Build, target: Target, space: Workspace) -> Path:
-    """A copy of a thin archive would name members that are not beside the copy."""
+    """Return the archive, or a whole one if it is thin and so cannot be copied."""
     if not thin_members(target.tools.llvm, archive):
         return archive
     whole = space.new_scratch() / archive.name
@@ -154,7 +154,7 @@ def _manifest_at(given: str, root: Path, key: str) -> Path:
 def _run_cargo(
     build: Build, manifest: Path, arguments: Sequence[str], target: Target, timeout: float
 ) -> tuple[Path, list[str]]:
-    """The archive, and what a program that links it needs besides."""
+    """Build with Cargo, and return the archive and the libraries that it needs."""
     profile = "dev" if target.opt == "O0" else "release"
     c_log = build.folder / "clang.log"
     c_log.unlink(missing_ok=True)
@@ -221,7 +221,7 @@ def _run_cargo(
 
 
 def _read_by_clang(log: Path, packages: list[str], toolchain: Path) -> list[Path]:
-    """The log has a line for each header, and one for each command, which ends in its source."""
+    """Return the sources and headers in clang's log of commands and headers."""
     lines = os.fsdecode(log.read_bytes()).splitlines() if log.exists() else []
     names = {line.rpartition(' "')[2][:-1] if '" "-cc1' in line else line for line in lines}
     # A build script runs in its package's folder.

@@ -34,7 +34,7 @@ def with_edition(words: list[str]) -> list[str]:
 
 
 def sysroot(target: Target, env: Mapping[str, str]) -> Path | None:
-    """A standard library for the cell, unless rustc's own will do. It may take minutes to build."""
+    """Return the cell's standard library, built if need be, or None if rustc's will do."""
     tools, triple = target.tools, target.platform.rust_target
     checked = target.sanitizer.rust if tools.pins.rust.build_std else None
     if not checked and triple == tools.rust.host:
@@ -70,7 +70,7 @@ def of_cell(target: Target, space: Workspace) -> list[str]:
 
 
 def _observed(target: Target, space: Workspace) -> list[str]:
-    """rustc can load our plugin if its own LLVM is the one that this was built for."""
+    """Return the flags that load our plugin into rustc, if their LLVMs are the same."""
     rust, llvm = target.tools.rust, target.tools.llvm
     said = process.run([rust.rustc, "-vV"], env={**space.env, **rust.env}, timeout=60).text
     if f"LLVM version: {llvm.major}." in said:
@@ -83,7 +83,7 @@ def _observed(target: Target, space: Workspace) -> list[str]:
 
 
 def _clangs_asan(target: Target, space: Workspace) -> list[str]:
-    """What clang would tell Windows' linker of ASan. By itself, rustc asks that for MSVC's."""
+    """Return clang's words for linking ASan on Windows, where rustc would ask for MSVC's."""
     if not target.sanitizer.having(Trait.SHARED_RUNTIME):
         return []
     clang = [str(target.tools.llvm.tool("clang")), f"--target={target.platform.rust_target}"]
@@ -125,7 +125,7 @@ def cargo_configs(folder: Path, env: Mapping[str, str]) -> list[Path]:
 
 
 def of_project(target: Target, space: Workspace, folder: Path) -> list[str]:
-    """The rustflags that Cargo's configuration gives a build in `folder`.
+    """Return the rustflags that Cargo's configuration gives a build in `folder`.
 
     Ours go in a variable, which would discard these. Which tables apply depends on `cfg`
     expressions and on precedence, so Cargo is asked: a build script is told the result.

@@ -72,7 +72,7 @@ class Stamps:
 
 
 def tag(cell: Cell, target: Target) -> str:
-    """Cells that compile alike have one tag, whatever their task, folder or shard."""
+    """Return the cell's tag. Cells that compile alike share it, whatever their task."""
     settings = cell.settings
     texts = [*settings.flags, *(settings.env.get(name, "") for name in _FLAG_VARIABLES)]
     threads = cell.threads if "threads" in placeholders.names(texts) else None
@@ -93,7 +93,7 @@ def flags(tagged: str, target: Target) -> list[str]:
 
 
 def is_tagged(path: Path) -> bool:
-    """Whether any of it was compiled with a cell's flags."""
+    """Return whether any of it was compiled with a cell's flags."""
     return bool(files.find_all(path, _IN_A_COMMAND))
 
 

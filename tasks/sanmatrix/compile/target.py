@@ -71,7 +71,7 @@ class Target:
         return parts.provision("witness", self.tools) if self.watched else None
 
     def placeholders(self, space: Workspace, threads: int | None = None) -> placeholders.Values:
-        """A tool is provisioned only if its placeholder is used."""
+        """Return the placeholders' values. A tool is provisioned only when it is asked for."""
         tools = self.tools
         return {
             **self.axes,
@@ -136,13 +136,13 @@ class Target:
         return [*self.platform.debug_flags, *more, "-fno-omit-frame-pointer"]
 
     def compile_flags(self, own: Iterable[str] = ()) -> list[str]:
-        """The task's `own` flags may narrow the sanitizer, but the opt level is the cell's."""
+        """Return the flags for compiling. The task's `own` cannot change the opt level."""
         # One list serves compiling and linking, and must do so under -Werror.
         return [*self.first_flags, *self.debug_flags, "-Qunused-arguments", *own, f"-{self.opt}"]
 
     @property
     def plugin(self) -> plugins.Plugin:
-        """Without a sanitizer, IR is compiled as it is."""
+        """The plugin that prepares IR. Without a sanitizer, there is none."""
         return self.stamper if self.sanitizer.tools else plugins.Plugin(None)
 
     @property
@@ -153,7 +153,7 @@ class Target:
 
     @property
     def pool_flags(self) -> list[str]:
-        """With these, the plugin looks for an allocator that is not described."""
+        """The flags with which the plugin looks for an allocator that is not described."""
         return self.plugin.flags() if self._sees_heaps else []
 
     @property
@@ -165,7 +165,7 @@ class Target:
         return self.described if self._sees_heaps else ()
 
     def recipe(self, own: Sequence[str]) -> Recipe:
-        """What is done to IR before clang gets it with the task's `own` flags."""
+        """Return what is done to IR before clang gets it with the task's `own` flags."""
         tool = self.sanitizer.instrumenting
         return Recipe(
             opt=str(self.tools.llvm.find("opt") or self.tools.llvm.prefix / "bin" / "opt"),
@@ -179,7 +179,7 @@ class Target:
         )
 
     def coverage_flags(self, profiles: Path | None = None) -> list[str]:
-        """For the code under test. `profiles` is where counts go if no variable says so."""
+        """Return the flags that count lines, into `profiles` if no variable says where."""
         where = f"={profiles / '%m.profraw'}" if profiles else ""
         counting = [f"-fprofile-instr-generate{where}", "-fcoverage-mapping"]
         return [*counting, "-fprofile-update=atomic"] if self.coverage else []
@@ -209,7 +209,7 @@ class Target:
         return [*self._shared_flags(), *platform, "-Qunused-arguments", *lld, *ours, *counts]
 
     def tool_variables(self, env: Mapping[str, str], *, rust: bool) -> dict[str, str]:
-        """What is added to `env` for the provisioned tools, with no sanitizer."""
+        """Return what is added to `env` for the provisioned tools, with no sanitizer."""
         llvm = self.tools.llvm
         added = {"CC": str(llvm.tool("clang")), "CXX": str(llvm.tool("clang++"))}
         if self.sysroot_flags:

@@ -17,7 +17,7 @@ _RUST_VARIABLES = ("RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS")
 
 
 def task_flags(cell: Cell, values: placeholders.Values, language: str) -> list[str]:
-    """The task's `flags`, and what its `env` adds to them for `c`, `c++` or `link`."""
+    """Return the task's `flags`, and what its `env` adds to them for `c`, `c++` or `link`."""
     variable = _FLAG_VARIABLES[language]
     try:
         in_env = shlex.split(cell.settings.env.get(variable, ""))
@@ -43,7 +43,7 @@ def _link_flags(cell: Cell, target: Target, values: placeholders.Values) -> list
 
 
 def with_flags(cell: Cell, target: Target, values: placeholders.Values) -> placeholders.Values:
-    """`values`, with `{cflags}` and `{ldflags}`."""
+    """Return `values` with `{cflags}` and `{ldflags}` added."""
     return {
         **values,
         "cflags": lambda: flags.without_linker(_compile_flags(cell, target, values, "c")),
@@ -52,7 +52,7 @@ def with_flags(cell: Cell, target: Target, values: placeholders.Values) -> place
 
 
 def instrumented(wrapper: Wrapper, space: Workspace, cargo_folder: Path | None) -> dict[str, str]:
-    """What is added to the environment for a build into `{dir}` with this wrapper.
+    """Return the variables that a build into `{dir}` with this wrapper gets.
 
     `cargo_folder` is where Cargo will run, if Rust is wanted. A flags variable in the task's `env`
     adds to ours; it does not replace them.

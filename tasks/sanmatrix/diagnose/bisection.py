@@ -28,17 +28,17 @@ class PassRun(NamedTuple):
 
 
 def flag(limit: int) -> str:
-    """LLVM's option that leaves out each optional pass after the first `limit` runs."""
+    """Return LLVM's option that skips each optional pass after the first `limit` runs."""
     return f"-opt-bisect-limit={limit}"
 
 
 def runs(printed: str) -> list[PassRun]:
-    """The runs that a tool with that option says it made."""
+    """Return the runs that a tool with that option says it made."""
     return [PassRun(*each) for each in _RUN.findall(printed)]
 
 
 def search(count: int, fails: Callable[[int], bool]) -> tuple[int, int]:
-    """Two limits: the last that is known to be right, and the first that is known to be wrong.
+    """Return the last limit known to be right, and the first that is known to be wrong.
 
     It must be right at 0 and wrong at `count`. The two are neighbours, unless `fails` raises
     `ToolError` between them: a back end can crash without a pass that an earlier one counted on.

@@ -44,7 +44,7 @@ def _undefined(variants: Variants, kept: CaseFiles) -> Blame | None:
 
 
 def _bisected(variants: Variants, point: axes.Point, fails: Fails, kept: CaseFiles) -> Blame | None:
-    """None if it does not fail at that point."""
+    """Bisect the program at a point of the axes. Return None if it does not fail there."""
     variant, plain = variants.at(point), variants.at({**point, **_PLAIN})
     product = variant.build()
     if not fails(variant.run(product)):
@@ -59,7 +59,7 @@ def _unlike(plain: Observation) -> Fails:
 
 
 def _of_a_difference(variants: Variants, other: axes.Point, kept: CaseFiles) -> Blame:
-    """The side that is unlike its own unoptimised self has the guilty pass."""
+    """Blame a difference on the side that is unlike its own unoptimised build."""
     own, theirs = variants.at(_PLAIN).run(), variants.at({**other, **_PLAIN}).run()
     if found := _bisected(variants, {}, _unlike(own), kept):
         return found
@@ -77,7 +77,7 @@ def _of_a_difference(variants: Variants, other: axes.Point, kept: CaseFiles) -> 
 
 
 def find(variants: Variants, case: Case, other: axes.Point, kept: CaseFiles) -> Blame:
-    """`other` is the side that the cell is compared with, if it has one.
+    """Find the cause of a failing case. `other` is the side that it is compared with.
 
     Raises a `SanmatrixError` that says why, if there is no answer.
     """

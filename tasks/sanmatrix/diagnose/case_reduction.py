@@ -22,7 +22,7 @@ from sanmatrix.toolchain.reducers import Reducer
 
 
 class Question(msgspec.Struct, frozen=True, kw_only=True):
-    """What the script needs, to ask on its own. Only the cell's kind knows what `about` holds."""
+    """The input of `same-bug.sh`. Only the cell's kind knows what `about` holds."""
 
     matrix: str
     cell: str
@@ -30,7 +30,7 @@ class Question(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _write_script(run: AnyRun, about: object, result: Path, stem: str) -> None:
-    """Beside `result`. Without an argument it tests a file of that name in its working folder."""
+    """Write the script that tests its argument, or a file with the name of `result`."""
     plan, script = result.with_name(f"{stem}.json"), result.with_name(f"{stem}.sh")
     question = Question(matrix=str(run.matrix.path.absolute()), cell=run.cell.name, about=about)
     files.write_json(plan, msgspec.to_builtins(question))
@@ -46,7 +46,7 @@ def _write_script(run: AnyRun, about: object, result: Path, stem: str) -> None:
 
 
 class CaseReduction:
-    """One case may be shrunk in several forms. The first result is the case's `reduced`."""
+    """Shrinks one case, perhaps in several forms. The first result is the case's `reduced`."""
 
     def __init__(self, run: AnyRun, case: Case) -> None:
         self.run, self.case = run, case
@@ -91,7 +91,7 @@ class CaseReduction:
 
 
 def each(run: AnyRun, cases: Iterable[Case], reduce: Callable[[CaseReduction], None]) -> None:
-    """A case that cannot be reduced is a remark, and the next is tried."""
+    """Reduce each case in turn, and remark on one that cannot be reduced."""
     for case in list(cases):
         try:
             reduce(CaseReduction(run, case))

@@ -71,7 +71,7 @@ def _new(case: Case) -> list[Finding]:
 
 
 def _placed(case: Case) -> set[str]:
-    """The kinds of its new findings that say where they are."""
+    """Return the kinds of its new findings that say where they are."""
     return {each.kind for each in _new(case) if each.file or each.compiler}
 
 
@@ -84,7 +84,7 @@ def _is_unexplained(case: Case) -> bool:
 def _hints(run: AnyRun, case: Case, again: Again) -> Iterator[str]:
     @functools.cache
     def repeats() -> bool:
-        """It may have failed for what it was compared with, or by chance."""
+        """Say whether it fails again, and did not only differ from its other side."""
         return bool((same := again.with_options(case, {})) and same.is_red)
 
     placed = _placed(case)

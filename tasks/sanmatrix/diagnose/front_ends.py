@@ -18,7 +18,7 @@ _MOST_PASSES = 1 << 24
 
 
 def own_pass(own: Variant, plain: Variant, fails: Fails, kept: CaseFiles) -> Blame | None:
-    """None unless the IR that it emits in this cell fails when it is built at O0 too."""
+    """Blame the compiler's own passes, if its IR for this cell also fails at O0."""
     front_end, source = own.program.front_end, own.program.source
 
     def is_wrong(module: Path) -> bool:
@@ -51,7 +51,7 @@ def own_pass(own: Variant, plain: Variant, fails: Fails, kept: CaseFiles) -> Bla
 
 
 def false_promise(variant: Variant, fails: Fails, kept: CaseFiles) -> Blame | None:
-    """None if it has no IR of its own, or fails with all promises taken away."""
+    """Find the promise in the program's IR without which it works, if there is one."""
     front_end, source = variant.program.front_end, variant.program.source
     space, tools = front_end.space, front_end.target.tools
     if front_end.language != "ir" or not (plugin := plugins.for_ir(tools).path):

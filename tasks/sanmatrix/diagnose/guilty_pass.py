@@ -64,7 +64,7 @@ class _ClangCall:
 
 
 def find(variant: Variant, product: Product, fails: Fails, kept: CaseFiles) -> Blame:
-    """The runs of passes are counted through all that the program links, and then its own."""
+    """Find the guilty pass, counting first through what the program links, then itself."""
     config = variant.harness.front_ends.config
     if not product.compiles:
         raise EvidenceError(

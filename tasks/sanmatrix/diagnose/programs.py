@@ -57,7 +57,7 @@ def _again(run: AnyRun, harness: Harness) -> conflicts.Again:
 
 
 def explain(run: AnyRun, harness: Harness, *, blame: bool) -> None:
-    """`--blame` comes first, so that a reduction that is interrupted has its answer."""
+    """Give hints, blame and reduce, in that order, so an interrupt loses the least."""
     other = run.cell.other_side
     conflicts.explain(run, _again(run, harness), list(run.journal.cases))
 
@@ -82,7 +82,7 @@ def explain(run: AnyRun, harness: Harness, *, blame: bool) -> None:
 
 
 def _reduce(harness: Harness, other: Point, job: CaseReduction) -> None:
-    """A compiler's source first, and then the IR that it generates from what is left of that."""
+    """Shrink a case's source, and then the IR that its compiler makes of the result."""
     run, case = job.run, job.case
     variants, tools = Variants(run, harness, case.id), run.target.tools
     source, generates = variants.program.source.path, variants.program.front_end.generates_ir
@@ -131,7 +131,7 @@ def _as_text(run: AnyRun, module: Path) -> Path:
 
 
 def has_the_bug(run: AnyRun, harness: Harness, about: object, candidate: Path) -> bool:
-    """The answer for the script that a reduction has left."""
+    """Say whether a reducer's candidate still has the bug that `about` describes."""
     question = msgspec.convert(about, _About)
     variants = Variants(run, harness, question.case)
     # A reducer's own name for a candidate may have another suffix, or none.

@@ -74,7 +74,7 @@ class _Judge:
 
 @contextlib.contextmanager
 def _served(judge: _Judge, folder: Path, name: str, mend: Mend | None) -> Iterator[None]:
-    """A script that tests its argument, or else the file `name` in its working folder."""
+    """Serve a script that tests its argument, or else the file `name` in its folder."""
     if sys.platform == "win32":
         raise UnsupportedError("reducing needs Linux or macOS")
 

@@ -64,7 +64,7 @@ def _patience(seen: Observation) -> float:
 
 
 def of(variants: Variants, case: Case, point: Point) -> Bug:
-    """The bug of a failing case. If it has no finding, it is compared with itself at `point`."""
+    """Return a failing case's bug. With no finding, that is how it differs at `point`."""
     in_compiler = [each for each in case.unexpected if each.compiler]
     if gravest := min(in_compiler or case.unexpected, key=findings.gravity_of, default=None):
         bug = Bug(kind=gravest.kind, function=gravest.function, in_compiler=bool(in_compiler))
@@ -127,7 +127,7 @@ class SameBug:
             product.discard()
 
     def _differs(self, candidate: Path, wanted: Difference) -> bool:
-        """Twice, since a program that prints an address differs from itself too."""
+        """Say whether the sides differ as wanted. Each runs twice, to rule out chance."""
         variants, undefined = self.variants, self.bug.undefined or {}
         strict = not any(undefined.values())
         theirs = self._runs(variants.at(wanted.point), candidate, 2, strict)

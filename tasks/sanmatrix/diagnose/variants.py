@@ -33,7 +33,7 @@ class Variant:
     program: Program
 
     def source(self, candidate: Path, *, generated: bool = False, strict: bool = False) -> Source:
-        """A reducer's candidate in place of the source or, if `generated`, of the IR of that."""
+        """Return the source with a candidate in its place or, if `generated`, in its IR's."""
         own = self.program.source
         return replace(own, path=candidate, stands_for=own.path, generated=generated, strict=strict)
 
@@ -50,7 +50,7 @@ class Variant:
         return Build(config.space.new_scratch(), config.space.root, config.env)
 
     def whole_ir(self, source: Source) -> Path:
-        """All of a program's IR, as one module in text."""
+        """Link all of a program's IR into one module in text, and return its path."""
         front_end, build = self.program.front_end, self.scratch_build()
         modules = front_end.emit(build, source) if front_end.generates_ir else [source.path]
         texts = [build.folder / f"part{number}.ll" for number in range(len(modules))]
@@ -74,12 +74,12 @@ class Variants:
         self._lock = threading.Lock()
 
     def at(self, point: Point | None = None) -> Variant:
-        """Without a point, the cell's own."""
+        """Return the variant at a point of the axes, or the cell's own."""
         whole = {**self.run.cell.point, **(point or {})}
         return self._once(tuple(whole.items()), lambda: self._own.at(self._uncached, whole))
 
     def checked_by(self, sanitizer: Sanitizer) -> Variant:
-        """Unoptimised, to look for undefined behaviour. Nothing that the task says excuses that."""
+        """Return the unoptimised variant under a sanitizer, with none of the task's excuses."""
 
         def make() -> Harness:
             cell, run = self.run.cell, self._uncached.without_gaps()

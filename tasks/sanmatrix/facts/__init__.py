@@ -33,7 +33,7 @@ class CellId:
 
     @property
     def words(self) -> dict[str, str]:
-        """Each of those values, as a session's name spells it."""
+        """The value of each axis, as a session's name spells it."""
         return {axis: word_for(axis, value) for axis, value in self.point.items()}
 
 
@@ -80,7 +80,7 @@ class Stack:
     frames: tuple[Frame, ...]
 
     def lines(self) -> list[str]:
-        """A long stack loses its middle, but never the outermost frame of a file: a test's own."""
+        """The stack as lines. A long one loses its middle, but not a file's outermost frame."""
         outermost = {frame.file: at for at, frame in enumerate(self.frames) if frame.file}
         # Beyond the innermost frame of a test, there may be those of its framework.
         innermost = {f.file: at for at, f in reversed(list(enumerate(self.frames))) if f.file}
@@ -104,7 +104,7 @@ class Count:
 
     @property
     def balances(self) -> bool:
-        """A count starts at 0 or at 1, so the calls that made the object never do."""
+        """Whether its rises equal its falls, and it did not make the object."""
         return self.rises == self.falls and not self.allocates
 
     def __str__(self) -> str:

@@ -26,7 +26,7 @@ class FileCoverage:
 
     @classmethod
     def of(cls, hit: set[int], lines: set[int], functions: Iterable[Function]) -> FileCoverage:
-        """Copies of a function, as of a template, are one that is reached if any of them is."""
+        """Make a file's coverage. A template's copies are one function, reached if any is."""
         by_line = {each.line: each for each in sorted(functions, key=lambda each: each.reached)}
         return cls(
             reached=len(hit),
@@ -66,7 +66,7 @@ class Coverage:
 
 
 def merged(parts: Iterable[Coverage | None]) -> Coverage | None:
-    """A line is reached if any of the parts reached it."""
+    """Merge coverage. A line is reached if any of the parts reached it."""
     measured = [part for part in parts if part]
     files = {}
     for path in sorted({path for part in measured for path in part.files}):

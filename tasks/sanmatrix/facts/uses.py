@@ -25,7 +25,7 @@ def total(parts: Iterable[Uses]) -> Uses:
 
 
 def remainder(uses: Uses, cases: str) -> Iterator[str]:
-    """An entry for a case that is gone would expect nothing, in silence."""
+    """Yield a message for each pattern that names no case, or is ambiguous."""
     for pattern, how in uses.items():
         if not how:
             yield f"{pattern} matches none of {cases}."

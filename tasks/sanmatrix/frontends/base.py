@@ -58,7 +58,7 @@ class Product(Built):
 
     @classmethod
     def of(cls, built: Built, linkage: Linkage) -> Product:
-        """For a build whose output is an executable."""
+        """Return the product of a build whose output is an executable."""
         argv, folder = (str(built.path),), built.path.parent
         return cls(**vars(built), argv=argv, linkage=linkage, folder=folder)
 
@@ -115,14 +115,14 @@ class FrontEnd:
 
     @property
     def under_test(self) -> tuple[OwnBuild, Mapping[str, str]] | None:
-        """If the compiler itself has the cell's sanitizer, its build and its sanitizer options."""
+        """The compiler's own build and options, if it is built with the cell's sanitizer."""
         return None
 
     def set_up(self) -> None:
         """Get ready for `emit` and `for_proofs`, before several threads call them."""
 
     def gap(self, tool: Tool) -> str | None:
-        """Why the tool cannot check its code, if it cannot."""
+        """Return why the tool cannot check its code, if it cannot."""
         return tool.gap(self.language) if self.language else None
 
     @property
@@ -131,27 +131,27 @@ class FrontEnd:
         return [tool for tool in self.target.sanitizer.tools if not self.gap(tool)]
 
     def build(self, source: Source, linkage: Linkage) -> Product:
-        """Raises `BuildError` if the source does not build."""
+        """Build a program. Raises `BuildError` if the source does not build."""
         raise NotImplementedError
 
     def emit(self, build: Build, source: Source) -> list[Path]:
-        """The modules that it generates."""
+        """Run the compiler on a source, and return the modules that it generates."""
         raise UnsupportedError(f"{self.name} generates no IR")
 
     def limited_to(self, passes: int) -> Words:
-        """The flags with which it runs only so many of its own passes, if it has such."""
+        """Return the flags with which it runs only so many of its own passes, if it has such."""
         return ()
 
     def for_proofs(self, build: Build, source: Path) -> Modules:
         raise UnsupportedError(f"{self.name} has no IR to prove")
 
     def controls(self, *, leak: bool) -> list[Planted]:
-        """What shows that its programs could fail. `leak` adds a leak, if a tool finds those."""
+        """Return the controls for its programs. `leak` adds a leak, if a tool finds those."""
         kinds = [kind for tool in self.tools for kind in (tool.control, *tool.more_controls)]
         return self._planted(kinds, leak)
 
     def container_controls(self) -> list[Planted]:
-        """A read of a vector's spare capacity, where ASan is to see that."""
+        """Return the control that reads a vector's spare capacity, if ASan is to see that."""
         given = self.config.cell.settings.options
         wanted = options.is_on(given.get("detect_container_overflow", "1"))
         if not (wanted and self.target.sanitizer.having(Trait.CONTAINERS) and self.target.watched):
@@ -179,10 +179,10 @@ class FrontEnd:
 
 
 def planted(name: str, language: str) -> Path:
-    """The package's program that shows a kind of finding, or is clean or has a wrong exit code."""
+    """Return the package's program for a kind of finding, a clean run or a wrong exit."""
     return _PLANTED / f"{_SAME_BUG.get(name, name)}{_SUFFIXES[language]}"
 
 
 def level_for_proofs(opt: str) -> str:
-    """At -O0 a front end marks every function optnone and leaves out what the optimiser uses."""
+    """Return the front end's level. At -O0 it would mark every function optnone."""
     return opt[1:].replace("0", "1")

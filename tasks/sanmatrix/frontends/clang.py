@@ -27,7 +27,7 @@ _NO_NEW_BUGS = ("-Werror=uninitialized", "-Werror=return-type", "-Werror=format"
 
 
 class Clang(FrontEnd):
-    """C. The other languages that clang compiles derive from it."""
+    """The front end for C. The other languages that clang compiles derive from it."""
 
     name = language = "c"
     driver = "clang"
@@ -77,7 +77,7 @@ class Clang(FrontEnd):
         return not system and bool(files.find_all(Path(path), pattern))
 
     def build_object(self, source: Path) -> Built:
-        """The object of a file that the programs link, which is the code under test."""
+        """Compile a file that the programs link, with coverage, and return its object."""
         more = self.target.coverage_flags()
         return self.config.cache.build(
             [self.key, source, more],
@@ -100,7 +100,7 @@ class Clang(FrontEnd):
         return Product.of(built, linkage)
 
     def for_proofs(self, build: Build, source: Path) -> Modules:
-        """Unoptimised IR is not -O0 IR: it is what the optimiser would be given."""
+        """Return the IR that the optimiser would be given, which is not the IR of -O0."""
         # alive-tv cannot translate !tbaa.
         words = ["-fno-strict-aliasing", "-fno-discard-value-names", "-Qunused-arguments"]
         words += [*self.target.sysroot_flags, *self._own_flags]

@@ -26,7 +26,7 @@ def _is_sanitized(compiler: Compiler, target: Target) -> bool:
 
 
 def _place(compiler: Compiler, config: BuildConfig) -> tuple[Path, bool]:
-    """Its folder, and whether other cells have another."""
+    """Return the compiler's `{setup}` folder, and whether other cells have another."""
     target, space = config.target, config.space
     values = target.placeholders(space)
     used = placeholders.names(word for command in compiler.setup for word in command)
@@ -43,7 +43,7 @@ def _place(compiler: Compiler, config: BuildConfig) -> tuple[Path, bool]:
 
 
 def own_build(compiler: Compiler, config: BuildConfig) -> OwnBuild | None:
-    """How a sanitized compiler is built. The task's flags and variables are for its programs."""
+    """Return the build of a sanitized compiler, without the task's flags and variables."""
     if not _is_sanitized(compiler, config.target):
         return None
     cell, folder = config.cell, _place(compiler, config)[0]

@@ -32,7 +32,7 @@ class BuildConfig:
     more_flags: Sequence[str] = ()
 
     def own_flags(self, language: str) -> list[str]:
-        """The task's flags for `c`, `c++` or `link`."""
+        """Return the task's flags for `c`, `c++` or `link`."""
         if self.flags_from_env:
             return [*variables.task_flags(self.cell, self.values, language), *self.more_flags]
         return [*placeholders.fill_words(self.cell.settings.flags, self.values), *self.more_flags]

@@ -64,7 +64,7 @@ class Described(FrontEnd):
         return self._ir.gap(tool) if self._ir else None
 
     def takes(self, name: str) -> bool:
-        """Whether a program's further file is for the compiler, as we cannot link it."""
+        """Say whether a program's further file goes to the compiler, and not to our link."""
         return self._ir is None or name.endswith(self.compiler.suffixes)
 
     @functools.cached_property
@@ -98,7 +98,7 @@ class Described(FrontEnd):
         return "linkage" in vars(self)
 
     def controls(self, *, leak: bool) -> list[Planted]:
-        """The package's controls in IR take the place of what it generates, and link as that."""
+        """Return the package's controls in IR, linked as the compiler's output would be."""
         of_itself = [
             replace(each, id=f"{each.id}/{each.front_end.name}")
             for each in (self.own_build.controls(leak=False) if self.own_build else ())
@@ -227,7 +227,7 @@ class Described(FrontEnd):
         return Product.of(self.config.cache.build(key, self.config.env, make), whole)
 
     def _from_ir(self, ir: Ir, source: Source, whole: Linkage, key: object | None) -> Product:
-        """`key` is for the compiler's half of the build. Ours is keyed by the IR's content."""
+        """Build a program from its IR. `key` is for the compiler's half of the work."""
         cache, env, linker = self.config.cache, self.config.env, self.config.linker
         emit = functools.partial(self.emit, source=source)
 
@@ -259,7 +259,7 @@ class Described(FrontEnd):
         return Modules(linked)
 
     def _captured(self, build: Build, source: Path, capture: Capture) -> Modules:
-        """The result names copies, which no later capture overwrites."""
+        """Run a capture, and return copies of its modules, which no later one overwrites."""
         space, templates = self.space, filter(None, (capture.preopt, capture.postopt))
         values = self._values_for(Source(source), build.folder, build.folder / source.stem)
         paths = [space.root / placeholders.fill(template, values) for template in templates]

@@ -53,7 +53,7 @@ class Emitted:
         )
 
     def copy_to(self, folder: Path) -> list[Path]:
-        """The modules, as if the compiler had written them in another folder of the cache."""
+        """Copy the modules as if the compiler had written them in another cache folder."""
         # All names there are of one length, so this keeps strings and bitcode whole.
         name = folder.name.encode()
         for path in self._own:

@@ -54,11 +54,11 @@ class Ir(Clang):
         return self.name, self._flags, self._is_optimised, tools, env
 
     def compile(self, build: Build, source: Path, more: Sequence[str] = ()) -> Path:
-        """`more` asks for coverage, which only a front end for C or C++ can add."""
+        """Compile one module. `more` asks for coverage, which IR cannot have."""
         return self.objects(build, [source])[0]
 
     def objects(self, build: Build, modules: Sequence[Path], of: Path | None = None) -> list[Path]:
-        """`of` is the source that a described compiler made the modules of."""
+        """Compile modules to objects. `of` is the source that a compiler made them from."""
         build.depend_on([*modules, *files_named(self._flags, build.cwd)])
         return [self._one(build, module, f"module{i}", of) for i, module in enumerate(modules)]
 
@@ -101,7 +101,7 @@ class Ir(Clang):
         return output
 
     def _features_cure(self, build: Build, first: list[str | Path], last: list[str | Path]) -> str:
-        """The back end is tried with more features, until it has the instruction."""
+        """Try the back end with more features, and return the cure that gives the instruction."""
         for flag in _FEATURES.get(self.target.triple.partition("-")[0], "").split():
             argv = [*first, flag, *last]
             if process.run(argv, cwd=build.cwd, env=build.env, timeout=BUILD_TIMEOUT).ok:

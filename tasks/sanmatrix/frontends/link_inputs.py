@@ -19,7 +19,7 @@ _COMPILERS = {each.name: each for each in (Clang, ClangCxx, Ir)}
 
 
 def build(config: BuildConfig, words: Iterable[str], key: str) -> Linkage:
-    """Sources are instrumented like programs, with the flags. The linker gets all the rest."""
+    """Compile the sources among `words` like programs, and pass the rest to the linker."""
     root = config.space.root
     sources: list[tuple[str, Path]] = []
     libraries: list[str] = []

@@ -27,7 +27,7 @@ _OTHER_COMPILER = re.compile(
 
 
 class OwnBuild(FrontEnd):
-    """It builds into `{dir}`. Its wrapper is still to be installed, unless one is kept."""
+    """A project's own build into `{dir}`. Its wrapper must still be installed or kept."""
 
     name, language = "the project's build", "c"
 
@@ -47,7 +47,7 @@ class OwnBuild(FrontEnd):
         )
 
     def build(self, source: Source, linkage: Linkage) -> Product:
-        """Only controls are built here, and a narrowed run may take those of an earlier run."""
+        """Build a control. A narrowed run may reuse that of an earlier run."""
         config, make = self.config, functools.partial(self._make, source, linkage)
         key = [self.identity, source.path, source.flags, config.linker.key(linkage)]
         return Product.of(config.cache.build(key, self.space.env | self.env, make), linkage)
@@ -69,24 +69,24 @@ class OwnBuild(FrontEnd):
         return program
 
     def command(self, words: Sequence[str]) -> Product:
-        """The project builds by itself, and its units show once they have run."""
+        """Return a command as a product. Its units are read after it has run."""
         argv = tuple(placeholders.fill_words(words, self.config.values))
         return Product(path=self.folder, argv=argv, env=self.env)
 
     def controls(self, *, leak: bool) -> list[Planted]:
-        """Those in C are built as a makefile would: by CC, with CFLAGS and LDFLAGS."""
+        """Return the controls. Those in C are built by CC, with CFLAGS and LDFLAGS."""
         rust = Rustc(self.config)
         in_rust = "rust" in self.languages and (rust.tools or not self.target.sanitizer.tools)
         more = rust.controls(leak=False) if in_rust else ()
         return [*super().controls(leak=leak), *more]
 
     def gap(self, tool: Tool) -> str | None:
-        """CC takes IR too."""
+        """Return why the tool cannot check the project. CC takes IR too."""
         return None if tool.extends else super().gap(tool)
 
 
 def wrong_compiler(output: str) -> str | None:
-    """What to do, if the output shows that our flags reached a compiler which is not ours."""
+    """Return the cure, if the output shows that our flags reached another compiler."""
     if found := _OTHER_COMPILER.search(output):
         return f'the build calls {found[1]}, not CC. Add intercept = ["{found[1]}"] to the task'
     return None

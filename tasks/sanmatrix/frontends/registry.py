@@ -59,12 +59,12 @@ class FrontEnds:
         return link_inputs.build(self.config, code, cell.key("sources"))
 
     def linkage_of(self, front_end: FrontEnd) -> Linkage:
-        """All that a program of the front end links. Its `link` comes before other libraries."""
+        """Return all that its programs link, with its `link` before other libraries."""
         own, shared = front_end.linkage, self.sources + self.runtime
         return replace(own + shared, objects=shared.objects + own.objects)
 
     def obstacle(self, front_end: FrontEnd) -> str | None:
-        """Why its programs are skipped in this cell, if they are."""
+        """Return why its programs are skipped in this cell, if they are."""
         sanitizer = self.config.target.sanitizer
         if front_end.unsupported or not sanitizer.tools:
             return front_end.unsupported
@@ -84,7 +84,7 @@ class FrontEnds:
         return [each for each in dict.fromkeys(found) if not self.obstacle(each)]
 
     def build(self, front_end: FrontEnd, source: Source, linkage: Linkage | None = None) -> Product:
-        """A program with its further files. `linkage` takes the place of what all programs link."""
+        """Build a program with its further files. `linkage` replaces what all programs link."""
         whole = self.linkage_of(front_end) if linkage is None else linkage
         described = front_end if isinstance(front_end, Described) else None
         its_own = tuple(filter(described.takes, source.more)) if described else ()
@@ -98,7 +98,7 @@ class FrontEnds:
         return audit.functions(self.config.target.tools.llvm.tool("llvm-nm"), Path(path))
 
     def is_shared(self, function: str | None) -> bool:
-        """Whether a function comes from what programs link, and not from a program itself.
+        """Return whether a function comes from what programs link, and not from a program itself.
 
         The `link` of every compiler in use counts, since stored fingerprints depend on that.
         """

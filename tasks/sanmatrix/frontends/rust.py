@@ -57,7 +57,7 @@ class Rustc(FrontEnd):
         return self._flags, self._libraries, identities, environment.key(self.config.env)
 
     def controls(self, *, leak: bool) -> list[Planted]:
-        """Where ASan may not see Rust's heap, a bug on the stack shows that it works."""
+        """Return the controls, with a bug on the stack where ASan may not see Rust's heap."""
         if not _heap_is_in_doubt(self.target):
             return super().controls(leak=leak)
         kinds = [_ON_THE_STACK if t.control == _ON_THE_HEAP else t.control for t in self.tools]
@@ -113,12 +113,12 @@ class Rustc(FrontEnd):
 
 
 def _heap_is_in_doubt(target: Target) -> bool:
-    """ASan may not see Rust's heap where Rust does not call malloc."""
+    """Say whether ASan may miss Rust's heap, because Rust does not call malloc here."""
     return bool(target.sanitizer.having(Trait.ADDRESSES)) and not target.platform.rust_uses_malloc
 
 
 def _heap_control(group: str, front_end: FrontEnd, source: Source, place: str) -> Planted:
-    """It reads a freed block. If that goes unseen the cell has a gap, as the rest of ASan works."""
+    """Return a control that reads a freed block. Missing it is a gap, and no error."""
     name = f"control/{group}/rust-heap"
     return Planted(
         id=name, front_end=front_end, source=source, finding=_ON_THE_HEAP, blind_spot=place
@@ -126,7 +126,7 @@ def _heap_control(group: str, front_end: FrontEnd, source: Source, place: str) -
 
 
 def heap_of_runtime(clang: FrontEnd) -> Planted | str | None:
-    """A control of the runtime's heap if that is in doubt, or the place that can have none.
+    """Return a control for a runtime's doubtful heap, or the place that can have none.
 
     It is a C program that calls the runtime's allocator. Link-time optimisation can hide that.
     """

@@ -35,7 +35,7 @@ class Role(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """By itself it gives no case, and only adds to the cell's gaps and inventory."""
+    """Something that was tried. This base gives no case, but only gaps and inventory."""
 
     id: str = ""
     role: Role = Role.CASE
@@ -56,7 +56,7 @@ class Inapplicable(Attempt):
 
 @dataclass(frozen=True, kw_only=True)
 class Obstructed(Attempt):
-    """Something kept it from being tried."""
+    """A case that could not be tried."""
 
     why: str
     detail: str = ""

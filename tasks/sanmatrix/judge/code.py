@@ -62,12 +62,12 @@ _ACCOUNTED_FOR = re.compile(
 
 
 def is_excused(name: str, patterns: Iterable[str]) -> bool:
-    """Whether `uninstrumented` names it, by its path or by its last part."""
+    """Return whether `uninstrumented` names it, by its path or by its last part."""
     return globs.matches((name, posixpath.basename(name)), patterns)
 
 
 def _weakening(flags: Sequence[str], tool: Tool) -> list[str]:
-    """The flags that switch a part of the tool off."""
+    """Return the flags that switch a part of the tool off."""
     parts: list[str] = []
     for flag in flags:
         option, _, value = flag.partition("=")
@@ -132,7 +132,7 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
 
 
 def _of_constructs(unit: Unit, sanitizer: Sanitizer) -> Iterator[Unchecked]:
-    """An access that no check sees is a gap for ASan too."""
+    """Yield a gap for each construct of a unit's IR that the sanitizer does not check."""
     for tool in sanitizer.tools:
         for name in sorted(name for name in tool.unseen if f"unseen:{name}" in unit.constructs):
             what = f"{tool.title} does not check {_UNSEEN[name]}"
@@ -152,7 +152,7 @@ def _of_constructs(unit: Unit, sanitizer: Sanitizer) -> Iterator[Unchecked]:
 
 
 def _is_idle(unit: Unit, tool: Tool) -> bool:
-    """Whether it was built with the tool, and is known to have got no checks."""
+    """Return whether it was built with the tool, and is known to have got no checks."""
     has_none = unit.checks is not None and tool.name not in unit.checks
     return has_none and tool.name in (unit.tools or ())
 
@@ -190,7 +190,7 @@ def vouching(units: Iterable[Unit], tool: Tool, origins: Collection[Origin] = _O
 
 
 def refusal(members: Sequence[Unit], sanitizer: Sanitizer, excused: Sequence[str]) -> str | None:
-    """Why a runtime with these members must not be used in the cell, if it must not."""
+    """Return why a runtime with these members must not be used in the cell, if it must not."""
     own, tool = [unit for unit in members if unit.origin is Origin.RUNTIME], sanitizer.instrumenting
     if not own:
         return "the archive holds no code of its own"

@@ -57,7 +57,7 @@ def _caught_elsewhere(case: Case, search: Inspection) -> Case:
 
 
 def as_control(case: Case, attempt: Attempt) -> Iterator[Case | Inventory]:
-    """A control that did what its role demands is `passed`."""
+    """Judge a control, which is `passed` if it did what its role demands."""
     program = attempt if isinstance(attempt, ProgramAttempt) else ProgramAttempt()
     if attempt.role in (Role.WRONG_EXIT, Role.WRONG_OUTPUT, Role.MISCOMPILE):
         yield _ends_as(case, Status(attempt.role.value))
@@ -87,7 +87,7 @@ def of_inspection(search: Inspection) -> Iterator[Case | Unchecked]:
 
 
 def of_acceptance(attempt: Acceptance) -> Iterator[Case]:
-    """A missing or broken compiler rejects every program, as a compile-fail case expects."""
+    """Fail a compiler that accepted nothing, since a broken one passes each compile-fail."""
     if not attempt.answered:
         message = (
             f"{attempt.compiler} accepted no program and printed no expected message, so it may "
@@ -97,7 +97,7 @@ def of_acceptance(attempt: Acceptance) -> Iterator[Case]:
 
 
 def of_own_build(attempt: OwnBuildAttempt) -> Iterator[Case | Unchecked | Inventory]:
-    """Only the main tool must be shown; another's lack is a gap."""
+    """Judge a project's own build. Only the main tool's lack of checks is more than a gap."""
     held = attempt.stamps
     for name, found in held:
         if said := stale.stale(found, attempt.today):

@@ -50,7 +50,7 @@ def _for(case: Case, reason: str) -> Case:
 
 
 def of_probe(attempt: ProbeAttempt) -> Case:
-    """With SANMATRIX_CONTROL=leak it must be rejected, and for the leak."""
+    """Judge a probe. As a control, it must be rejected for the leak that it was asked for."""
     case, fault, last = _of_probe(attempt), attempt.lines.fault, attempt.lines.last
     if attempt.role is not Role.LEAK:
         return case
@@ -144,7 +144,7 @@ def of_growth(attempt: GrowthAttempt) -> Iterator[Case | Unchecked]:
 
 
 def qualifies(record: Record) -> bool:
-    """By what was measured, against the built-in soak: a profile's name or settings say nothing."""
+    """Say whether the measured figures reach the built-in soak, whatever the profile's name."""
     measured, soak = record.endurance.measured, PROFILES["soak"]
     return bool(
         record.status is CellStatus.PASSED

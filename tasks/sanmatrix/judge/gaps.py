@@ -26,7 +26,7 @@ def _command(process: Process) -> str:
 
 
 def _place(case: str, hit: Sequence[Process], every: Sequence[Process]) -> str:
-    """Names the processes that were `hit`, among `every` one of that program in the case."""
+    """Name the processes that were `hit`, among `every` one of that program in the case."""
     name, (count, total) = os.path.basename(hit[0].program), (_count(hit), _count(every))
     child = "a forked child of " if all(each.forked for each in hit) else ""
     if name == "program":
@@ -92,7 +92,7 @@ def _end(process: Process, terms: Terms, leaks: Level | None) -> Iterator[_Found
 def _of_one(
     process: Process, terms: Terms, leaks: Level | None, *, noted: bool
 ) -> Iterator[_Found]:
-    """`leaks` is the level of a missed leak check, if the cell has that check.
+    """Yield one process's gaps. `leaks` is the level of a missed leak check, if any.
 
     `noted` says whether any process of the same program left a note.
     """
@@ -126,7 +126,7 @@ def checked_leaks(processes: Iterable[tuple[str, Process]]) -> bool:
 def of_processes(
     processes: Sequence[tuple[str, Process]], terms: Terms, vouched: Collection[str]
 ) -> Iterator[Unchecked]:
-    """`processes` come with their cases. A control was caught in each heap that is `vouched`."""
+    """Yield the gaps of the cases' processes. A control was caught in `vouched` heaps."""
     sanitizer = terms.sanitizer
     programs: dict[tuple[str, str], list[Process]] = {}
     for case, process in processes:
@@ -156,7 +156,7 @@ def of_processes(
 def _suppressed(
     counts: Iterable[Counter[str]], rules: Mapping[str, str], sanitizer: Sanitizer
 ) -> Iterator[Unchecked]:
-    """`rules` are the task's suppressions, by tool."""
+    """Yield a gap for each suppression that matched or may have. `rules` are by tool."""
     for rule, count in sorted(sum(counts, Counter()).items()):
         yield Unchecked(GapKind.SUPPRESSED, f"it matched {count} time{'s' * (count != 1)}", rule)
     for tool in (tool for tool in sanitizer.tools if tool.name in rules):
@@ -193,7 +193,7 @@ def in_inventory(inventory: Inventory, terms: Terms, excuses: Excuses) -> Iterat
 
 
 def _level(found: Unchecked, excuses: Excuses) -> Level:
-    """A file counts before a kind, and a kind before "all"."""
+    """Return a gap's level. A named file counts before a kind, and a kind before "all"."""
     if found.kind is GapKind.UNCHECKED_CODE and code.is_excused(
         found.place or "", excuses.uninstrumented
     ):

@@ -134,7 +134,7 @@ def _shorter_than_planned(records: Sequence[Record], plan: Plan) -> list[str]:
 
 
 def _is_in(matrix: Sequence[CellId], cell: CellId) -> bool:
-    """A task with one platform may be meant for whichever host runs it."""
+    """Say whether the matrix has the cell. A task with one platform fits any host."""
     own = [each for each in matrix if each.task == cell.task]
     free = len({each.platform for each in own}) == 1
     point = {**cell.point, "platform": own[0].platform} if free else cell.point
@@ -142,7 +142,7 @@ def _is_in(matrix: Sequence[CellId], cell: CellId) -> bool:
 
 
 def _contradicted(records: Sequence[Record], narrowed: Sequence[Record]) -> Iterator[str]:
-    """A narrowed run never counts for its cell, but it can show that a pass is out of date."""
+    """Yield a fault for each pass that a later narrowed run has contradicted."""
     for later in narrowed:
         own = [each for each in records if each.cell.name == later.cell.name]
         # Other passes or flags ask another question.
@@ -165,7 +165,7 @@ def judge(
     host: str | None = None,
     narrowed: Sequence[Record] = (),
 ) -> Verdict:
-    """Without a plan, the `matrix` says what is expected on the `host`, and what a release needs.
+    """Judge all records against the plan, or else against the `matrix` on this `host`.
 
     `narrowed` are further runs that can only contradict a pass.
     """

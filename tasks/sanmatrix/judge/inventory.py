@@ -21,7 +21,7 @@ _IN_A_HEAP = re.compile(r"(?!stack-|global-|dynamic-stack-|segv)")
 
 @dataclass(frozen=True, kw_only=True)
 class Inventory:
-    """The package's controls are left out, since they are no code of the project."""
+    """What a cell built and ran, without the package's own controls."""
 
     units: tuple[Unit, ...] = ()
     # The objects of the code under test, and the libraries that were linked as they are.
@@ -53,7 +53,7 @@ class Inventory:
 
     @classmethod
     def of_control(cls, seen: Observation, kind: str | None) -> Inventory:
-        """For the run of a planted bug of the project's own."""
+        """Return the heaps in which a planted bug of the project's own was caught."""
         heaps = []
         for finding in (f for f in seen.findings if f.kind == kind and _IN_A_HEAP.match(f.kind)):
             process = seen.found_in.get(finding.identity)
@@ -77,7 +77,7 @@ class Inventory:
 
 
 def outline(each: Process) -> object:
-    """All of a process that could be a gap."""
+    """Return the facts of a process that decide its gaps."""
     ends = each.ended, each.died, each.replaced, each.stopped, each.fault, each.checked_leaks
     code = each.code and min(each.code, 0)
     marks = each.own, each.sanitized, each.confined, each.witnessed, each.forked, each.log == ""
@@ -85,7 +85,7 @@ def outline(each: Process) -> object:
 
 
 def total(parts: Iterable[Inventory]) -> Inventory:
-    """All that the parts hold, each thing once."""
+    """Merge inventories, keeping each thing once."""
     every = list(parts)
     whole = {
         field.name: [item for part in every for item in getattr(part, field.name)]

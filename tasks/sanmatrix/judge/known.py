@@ -15,7 +15,7 @@ from sanmatrix.matrix.settings import Known
 
 
 def resolved(known: Iterable[Known], exists: Exists) -> list[Known]:
-    """The entries, for cases whose exact names `exists` knows."""
+    """Mark the entries whose `case` is the exact name of a case."""
     return [replace(entry, exact=bool(entry.case and exists(entry.case))) for entry in known]
 
 
@@ -72,7 +72,7 @@ def _ran_to_the_end(case: Case) -> bool:
 
 
 def _broke_off(case: Case) -> bool:
-    """Whether a failure kept it from its end. What is skipped or accepted is so in every run."""
+    """Say whether a failure stopped a case early. A skip or an accepted finding is none."""
     failed = case.is_red or (case.tolerated and case.facts is not None)
     return failed and not _ran_to_the_end(case)
 

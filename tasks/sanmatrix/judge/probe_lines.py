@@ -39,7 +39,7 @@ def _is_count(value: object) -> bool:
 
 
 def _read(line: str, names: Mapping[str, str]) -> dict[str, Any]:
-    """One line under our names. Raises ValueError if it lacks one."""
+    """Parse one line into our field names. Raises ValueError if it lacks a field."""
     try:
         data = json.loads(line)
     except (ValueError, RecursionError):
@@ -76,7 +76,7 @@ def _check(entry: Mapping[str, Any], previous: Mapping[str, Any]) -> Fault | Non
 
 
 def read(lines: Iterable[str], names: Mapping[str, str]) -> ProbeLines:
-    """`names` maps our names of the fields to the probe's."""
+    """Check a probe's lines in order. `names` maps our field names to the probe's."""
     ledger = ProbeLines()
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -95,7 +95,7 @@ def read(lines: Iterable[str], names: Mapping[str, str]) -> ProbeLines:
 
 
 def at_the_end(ledger: ProbeLines, cycles: int, lifecycles: Sequence[str]) -> Fault | None:
-    """What is wrong with a probe whose every line was right."""
+    """Return the fault of a probe whose every line was right, if it has one."""
     if not (last := ledger.last):
         return Fault("silent", "the probe printed nothing")
     counts: dict[str, int] = last["cases"]

@@ -40,7 +40,7 @@ def of_run(case: str, seen: Observation, expected: Expectation, excuses: Excuses
 
 
 def _thrown(failure: BuildFailure) -> BuildFailure:
-    """A compiler that points into other code, and not at the program, has broken down."""
+    """Take a rejection for a breakdown if it points into other code than the program."""
     if failure.names_the_source or not (failure.rejected and failure.place):
         return failure
     message = f"{failure.message}; it names {failure.place}, and not the program"
@@ -48,7 +48,7 @@ def _thrown(failure: BuildFailure) -> BuildFailure:
 
 
 def unexplained(attempt: ProgramAttempt) -> Iterator[Unchecked]:
-    """For a program that counts as rejected."""
+    """Yield a gap for a rejection that neither names the source nor has an expected text."""
     if attempt.failure and not (attempt.failure.names_the_source or attempt.expected.compile_fail):
         what = "its compiler failed without naming it, so that may have been a crash"
         yield Unchecked(GapKind.NOT_JUDGED, what, attempt.id)
@@ -81,7 +81,7 @@ def _alone(attempt: ProgramAttempt, excuses: Excuses) -> Case:
 
 
 def _with_its_compiler(case: Case, compilations: Sequence[Observation], excuses: Excuses) -> Case:
-    """A bug in its compiler counts, whatever the program then does."""
+    """Add the findings in a case's compiler, which count whatever the program then does."""
     every = findings.distinct(each for seen in compilations for each in seen.findings)
     if found := known.mark(excuses.known, case.id, every):
         facts = case.facts or ProgramRun(reused=False)
@@ -104,12 +104,12 @@ def behaviour(done: Finished) -> tuple[Ending, int, bytes]:
 
 
 def is_comparable(case: Case) -> bool:
-    """Whether a program ran to its end as it should, so that its output can be compared."""
+    """Say whether a program ran to its end, so that its output can be compared."""
     return isinstance(case.facts, ProgramRun) and case.shows_something and not case.expected
 
 
 def wants_another(rounds: Sequence[tuple[Finished, Finished]]) -> bool:
-    """A difference between two sides counts only if each does the same five times."""
+    """Say whether to run both sides again. A difference must repeat five times."""
     seen = {tuple(map(behaviour, sides)) for sides in rounds}
     differ = len(seen) == 1 and len({*min(seen)}) > 1 and rounds[0][1].ending is Ending.EXITED
     return not rounds or (differ and len(rounds) < 5)

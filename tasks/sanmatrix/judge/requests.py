@@ -19,7 +19,7 @@ _CONDITIONS: dict[str, tuple[Callable[[Cell], object], str]] = {
 
 
 def unapplied(cell: Cell, cells: Sequence[Cell]) -> Iterator[str]:
-    """What this cell asks for, and none of the task's `cells` applies."""
+    """Yield a message for each key of this cell that none of the task's `cells` applies."""
     for key, (applies, why) in _CONDITIONS.items():
         asking = (each for each in cells if getattr(each.settings, key, None))
         if getattr(cell.settings, key, None) and not any(map(applies, asking)):
@@ -33,6 +33,6 @@ def unapplied(cell: Cell, cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def unreportable(kinds: Collection[str | None], cells: Sequence[Cell]) -> bool:
-    """Whether no cell of the task could catch any of some planted bugs."""
+    """Return whether no cell of the task could catch any of some planted bugs."""
     tools = (tool for cell in cells for tool in SANITIZERS[cell.sanitizer or "none"].tools)
     return not any(kind in tool.kinds for tool in tools for kind in kinds)

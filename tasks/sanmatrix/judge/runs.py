@@ -53,7 +53,7 @@ class Reported:
 
 
 def classify(seen: Observation | Reported, expected: Expectation) -> Outcome:
-    """A test is judged like a process, with its runner's word in place of an exit code."""
+    """Judge a process or a test. A test has its runner's word in place of an exit code."""
     new = [f for f in seen.findings if f.kind != expected.finding and not f.known]
     # A sanitizer's own memory limit says nothing of the program.
     if new := [finding for finding in new if finding.kind != _OWN_LIMIT]:
@@ -112,7 +112,7 @@ def case_of(case: str, seen: Observation, expected: Expectation, facts: Executio
 
 
 def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) -> Case:
-    """A handler that turns a fault into exit code 0 has hidden a crash, unless that is allowed."""
+    """Fail a case whose handler turned a fault into exit code 0, unless that is allowed."""
     if case.is_red or GapKind.HANDLED_FAULT in allowed:
         return case
     for each in (p for p in seen.processes if p.own and p.fault and p.in_handler and p.code == 0):
@@ -127,7 +127,7 @@ def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) ->
 
 
 def unheeded(seen: Observation, case: str, *, forked: bool = False) -> Iterator[Unchecked]:
-    """For a run that passed and names no tests. A loop in a shell keeps only its last exit code."""
+    """Yield a gap for each child that failed in a run which passed and names no tests."""
     own = [p for p in seen.processes if p.own and not (p.replaced or p.died) and p.forked <= forked]
     for program, count in Counter(p.program for p in own if (p.code or 0) > 0).items():
         what = "it exited with a code of failure, and nothing shows whether that was meant"
@@ -192,7 +192,7 @@ def _by_its_runner(test: Test, expected: Expectation) -> Outcome:
 
 
 def _not_done(seen: Observation | Reported, expected: Expectation) -> Outcome | None:
-    """An error, if a limit on memory or a fault of the sanitizer left the run unchecked."""
+    """Return an error if a memory limit or a sanitizer's fault left the run unchecked."""
     failures = [f.message for f in seen.findings if f.kind == _OWN_LIMIT]
     if isinstance(seen, Observation):
         if seen.finished.ending is Ending.MEMORY_LIMIT:
@@ -248,7 +248,7 @@ def _without_findings(done: Finished, expected: Expectation) -> Outcome:
 
 
 def _lines(data: bytes, normalise: Sequence[tuple[str, str]] = ()) -> list[bytes]:
-    """CRLF counts as LF, and the last line need not end."""
+    """Split output into normalised lines. CRLF counts as LF, and the last need not end."""
     data = data.replace(b"\r\n", b"\n")
     for pattern, replacement in normalise:
         text = re.sub(pattern, replacement, data.decode(errors="surrogateescape"), flags=re.M)

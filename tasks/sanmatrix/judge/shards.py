@@ -43,7 +43,7 @@ class Merged:
 
     @property
     def only_its_cases_fail(self) -> bool:
-        """Each record with a failing case gives that as one reason; any more are something else."""
+        """Whether failing cases are its only reasons. Each record gives one reason for those."""
         failing = {r.label for r in self.records if any(case.fails for case in r.cases)}
         return len(self.reasons) <= len(failing)
 
@@ -87,7 +87,7 @@ def _beside(record: Record, shown: Collection[str]) -> Record:
 
 
 def _of_one(record: Record) -> list[Reason]:
-    """A stored status is not trusted: the record is judged again, and keeps what that misses."""
+    """Judge a stored record again, and keep the stored reasons that this does not find."""
     where, stored = f"shard {record.shard}: " if record.shard else "", record.status
     if stored is CellStatus.RUNNING:
         return [Reason(stored, f"{where}it is still running, or was killed")]
@@ -151,7 +151,7 @@ def _across(parts: Sequence[Sequence[Record]], *, otherwise_green: bool) -> list
 
 
 def merge(cell: CellId, records: Sequence[Record], planned: Sequence[Shard | None] = ()) -> Merged:
-    """`planned` lists the parts that a plan demands; None stands for the whole cell."""
+    """Merge a cell's records. `planned` lists the shards due; None is the whole cell."""
     totals = {record.shard.total for record in records if record.shard}
     shown = {n: _shown(r for r in records if r.shard and r.shard.total == n) for n in totals}
     records = [_beside(r, shown[r.shard.total]) if r.shard else r for r in records]

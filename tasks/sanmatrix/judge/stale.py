@@ -41,7 +41,7 @@ def _other_cell(found: Stamps, today: Today) -> str | None:
 
 
 def _differing(found: Stamps, today: Today) -> Iterator[tuple[Input, str]]:
-    """Each input that is not as it was compiled, with the sources of the objects that read it.
+    """Yield each input that has changed, with the sources of the objects that read it.
 
     A harness may compile a file, and then write the next test over it. That object is not stale.
     """
@@ -53,7 +53,7 @@ def _differing(found: Stamps, today: Today) -> Iterator[tuple[Input, str]]:
 
 
 def stale(found: Stamps, today: Today) -> str | None:
-    """What is out of date in a program, a library or an archive, if anything is known to be."""
+    """Return what is known to be out of date in a program, a library or an archive."""
     if other := _other_cell(found, today):
         return f"{other}. {REBUILD}"
     for stamp in sorted(filter(today.left_over.get, found.objects), key=lambda each: each.source):
@@ -70,7 +70,7 @@ def stale(found: Stamps, today: Today) -> str | None:
 
 
 def doubts(every: Iterable[Stamps], today: Today) -> Iterator[Unchecked]:
-    """For objects that this run did not compile, and whose inputs are not all known."""
+    """Yield a gap for each object that an earlier run built from partly unknown inputs."""
     for stamp in today.left_over:
         what = "an earlier run built it, and its rule or the variables of that may have changed"
         yield Unchecked(GapKind.MAYBE_STALE, what, files.relative(stamp.source, today.root))

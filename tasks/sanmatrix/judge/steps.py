@@ -27,14 +27,14 @@ _NO_TESTS = "its runner says that it ran no tests"
 
 
 def _by_name(tests: Sequence[Test]) -> dict[str, Test]:
-    """Tests with one name are one case, and the worst of them speaks for it."""
+    """Return the worst of the tests with each name, which stands for them all."""
     ranked = sorted(tests, key=lambda t: (not t.result.is_failure, t.result is not Result.PASSED))
     worst = {test.name: test for test in reversed(ranked)}
     return {test.name: worst[test.name] for test in tests}
 
 
 def _explains(sighting: Sighting, test: Test, wanted: str | None) -> bool:
-    """Whether a finding is why the runner failed the test."""
+    """Return whether a finding is why the runner failed the test."""
     # A finding that stopped a test inside a program left its runner no word.
     if test.result is Result.CRASH and sighting.fatal:
         return True
@@ -110,7 +110,7 @@ def _without_a_result(step: StepAttempt) -> str | None:
 
 
 def _of_itself(step: StepAttempt, seen: Observation, tests: Sequence[Case], excused: bool) -> Case:
-    """`excused` says that the runner failed tests, and the task expects each of those failures."""
+    """Judge the step itself. It is `excused` if the task expects each failed test."""
     count = sum(test.status is not Status.SKIPPED for test in tests)
     if all(test.result is Result.SKIPPED for test in step.tests):
         count = step.announced or 0
@@ -202,7 +202,7 @@ def ran_a_test(cases: Iterable[Case], with_programs: Collection[str]) -> bool:
 
 
 def without_a_test(cases: Sequence[Case], *, sanitized: bool) -> Iterator[Case | Unchecked]:
-    """No step shows that it ran a test. Fail a control if one says that it ran none."""
+    """Fail a control, or yield a gap, for a cell in which no step shows that it ran a test."""
     counts = [case.facts.tests for case in cases if isinstance(case.facts, StepRun)]
     if not counts or any(case.findings for case in cases if case.fails):
         return

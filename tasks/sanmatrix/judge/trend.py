@@ -24,14 +24,14 @@ class Trend(Enum):
 
 
 def floors(samples: Sequence[int]) -> list[int]:
-    """The least of each stretch, without warming up and shutting down. A sawtooth's are level."""
+    """Return the least sample of each stretch, without warming up and shutting down."""
     kept = samples[len(samples) // 5 : len(samples) - len(samples) // 20]
     ends = [len(kept) * index // _STRETCHES for index in range(_STRETCHES + 1)]
     return [min(kept[start:end]) for start, end in itertools.pairwise(ends)]
 
 
 def of(samples: Sequence[int]) -> Trend:
-    """It goes by the order of the floors, so the size of a step does not matter.
+    """Classify a trend by the order of its floors, whatever the size of their steps.
 
     Ten floors make 45 pairs. Noise puts 41 of them in rising order once in 5,000 runs.
     """
@@ -50,7 +50,7 @@ def of(samples: Sequence[int]) -> Trend:
 
 
 def resident_growth(samples: Sequence[int]) -> float | None:
-    """Bytes between the medians of the first and last quarters, after a fifth for warming up."""
+    """Return the bytes between the medians of the first and last quarters, after warming up."""
     if len(samples) < MIN_RESIDENT_SAMPLES:
         return None
     steady = samples[len(samples) // 5 :]
@@ -59,7 +59,7 @@ def resident_growth(samples: Sequence[int]) -> float | None:
 
 
 def fills(resident: Sequence[int]) -> bool:
-    """Whether memory that was taken long ago, or in one piece, is filled without an end."""
+    """Say whether resident memory keeps rising, as when a large mapping is filled."""
     if len(resident) < MIN_SAMPLES or of(resident) is not Trend.GROWS:
         return False
     low = floors(resident)

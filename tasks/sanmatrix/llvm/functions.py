@@ -13,7 +13,7 @@ from sanmatrix.toolchain.toolbox import Toolbox
 
 
 def _ask(tools: Toolbox, name: str, module: bytes, other: Path) -> bytes | None:
-    """A pass's answer. None if there is no plugin, or the module is broken."""
+    """Return a pass's answer, or None if there is no plugin or the module is broken."""
     if not (plugin := plugins.for_ir(tools).path):
         return None
     with tempfile.TemporaryDirectory() as folder:
@@ -26,7 +26,7 @@ def _ask(tools: Toolbox, name: str, module: bytes, other: Path) -> bytes | None:
 
 
 def changed(tools: Toolbox, before: Path, after: Path) -> list[str]:
-    """The functions of `before` that are different in `after`, or gone."""
+    """Return the functions of `before` that are different in `after`, or gone."""
     answer = _ask(tools, "sanmatrix-changed", before.read_bytes(), after)
     return msgspec.json.decode(answer or b"[]", type=list[str])
 

@@ -88,7 +88,7 @@ class Module:
 
     @functools.cached_property
     def functions(self) -> dict[str, Symbol]:
-        """Those that it defines."""
+        """The functions that it defines."""
         return {name: s for name, s in self.symbols.items() if s.defined and s.start is not None}
 
     @functools.cached_property
@@ -112,7 +112,7 @@ class Module:
         return _outside_strings(r"!\d+", lambda inner: self._spelled_out(inner, depth - 1), text)
 
     def portable(self, name: str) -> str:
-        """A function's text, free of the numbers that edits elsewhere in its file change.
+        """Return a function's text without the numbers that other edits in its file change.
 
         Stored suppressions hold a hash of this very text, so it must stay as it is.
         """
@@ -123,7 +123,7 @@ class Module:
         return _outside_strings(r"#\d+|!\d+| *; preds = .*", self._spelled_out, text)
 
     def reachable(self, *names: str) -> set[str]:
-        """All that these functions use, directly or through callees and initialisers."""
+        """Return all that these functions use, directly or through callees and initialisers."""
         found: set[str] = set()
         waiting = {each for name in names for each in self.symbols[name].references}
         while waiting:

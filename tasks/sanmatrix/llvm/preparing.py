@@ -57,7 +57,7 @@ def _skipped(flags: Sequence[str]) -> set[str]:
 def _without_the_plugin(
     run: Callable[[list[str]], object], opt: list[str], attribute: str, module: Path, to: Path
 ) -> Prepared:
-    """A module has an attribute if LLVM prints it differently once that is taken away."""
+    """Prepare a module with `opt` alone, finding an attribute by taking it away."""
 
     def printed(*options: str) -> bytes:
         run([*opt, "-passes=forceattrs", *options, str(module)])

@@ -76,7 +76,7 @@ class Adapted:
 
 
 class IrTool:
-    """A *cut* is a module with one function and the declarations and variables that it uses."""
+    """Asks `opt` and our plugin. A *cut* is a module with one function and all that it uses."""
 
     def __init__(self, tools: Toolbox, scratch: Path) -> None:
         self._opt, self._scratch = tools.llvm.tool("opt"), scratch
@@ -86,7 +86,7 @@ class IrTool:
     def run(
         self, ir: str | bytes, words: Sequence[str], **question: Any
     ) -> Iterator[tuple[Path, str]]:
-        """The folder with its answer and its `out.ll`, and what it printed."""
+        """Run `opt`, and yield the folder of its answer and `out.ll`, and what it printed."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as name:
             folder = Path(name)
             (folder / "in.ll").write_bytes(ir.encode() if isinstance(ir, str) else ir)
@@ -107,12 +107,12 @@ class IrTool:
             return msgspec.json.decode((folder / "answer.json").read_bytes(), type=kind)
 
     def read(self, ir: str | bytes, *, aliases: bool = False, function: str = "") -> Module:
-        """Text or bitcode. With `aliases`, a merged function gets its body back."""
+        """Read text or bitcode. With `aliases`, a merged function gets its body back."""
         question = {"aliases": aliases, "function": function}
         return self._ask(ir, "sanmatrix-describe", Module, "--strip-debug", **question)
 
     def changed(self, ir: str, words: Sequence[str], **question: Any) -> tuple[str, str]:
-        """The IR after `opt` with these words, and what that printed."""
+        """Run `opt` with these words, and return the IR and what it printed."""
         with self.run(ir, [*words, "-S", "-o", "out.ll"], **question) as (folder, said):
             return (folder / "out.ll").read_text(encoding="utf-8"), said
 
@@ -120,7 +120,7 @@ class IrTool:
         return self._ask(ir, "sanmatrix-cut", dict[str, str], names=list(names), deep=False)
 
     def deep_cut(self, ir: str, name: str) -> str:
-        """A cut with the bodies of the callees too. It is empty if there is no such function."""
+        """Return a cut with the callees' bodies too, or nothing if the function is gone."""
         return self._ask(ir, "sanmatrix-cut", dict[str, str], names=[name], deep=True).get(name, "")
 
     def inlined(self, sides: Sides, names: Iterable[str]) -> dict[str, Inlined | None]:
@@ -128,11 +128,11 @@ class IrTool:
         return self._ask(sides[0], "sanmatrix-inline", dict[str, Inlined | None], **question)
 
     def files_of(self, ir: bytes) -> dict[str, str]:
-        """The file in which each function was written, as far as debug information says."""
+        """Return the file in which each function was written, as far as debug information says."""
         return self._ask(ir, "sanmatrix-files", dict[str, str])
 
     def trace(self, ir: str, words: Sequence[str], names: Iterable[str]) -> Iterator[Step]:
-        """The steps of these functions in a pipeline. The first of each holds its first cut."""
+        """Yield these functions' steps in a pipeline. The first of each holds its first cut."""
         with (
             self.run(ir, [*words, "-disable-output"], trace=True, names=list(names)) as (folder, _),
             (folder / "trace.jsonl").open("rb") as lines,
@@ -140,13 +140,13 @@ class IrTool:
             yield from (msgspec.json.decode(line, type=Step) for line in lines)
 
     def adapt(self, sides: Sides, name: str, own: Iterable[str], ways: Iterable[str]) -> Adapted:
-        """`own` are the functions that the module defines. `adaptPass` reads the `ways`."""
+        """Adapt both sides for alive-tv in the given `ways`. The module defines `own`."""
         question: dict[str, Any] = {"other": sides[1], "function": name, "names": list(own)}
         question |= dict.fromkeys(ways, True)
         return self._ask(sides[0], "sanmatrix-adapt", Adapted, **question)
 
     def probe(self, ir: str, name: str, probe: Probe, number: int = 0) -> Sides:
-        """A pair that is correct only if there is no such run. `number` is a block or a bound."""
+        """Return a pair that is correct only if no run has block or bound `number`."""
         question = {"function": name, "probe": probe, "number": number}
         source, target = self._ask(ir, "sanmatrix-probe", list[str], **question)
         return source, target

@@ -101,12 +101,12 @@ AXES: dict[str, Callable[[str], Value]] = {
 
 
 def listed(value: Any) -> list[Any]:
-    """One value in place of a list means the same."""
+    """Return a list as it is, and any other value as a list of one."""
     return value if isinstance(value, list) else [value]
 
 
 def read(axis: str, raw: Any, at: str) -> tuple[Value, ...]:
-    """The values of an axis in their own spelling. `at` is the key, for errors."""
+    """Return an axis's values in their own spelling. `at` is the key, for errors."""
     values = []
     for index, item in enumerate(listed(raw)):
         try:
@@ -120,7 +120,7 @@ def read(axis: str, raw: Any, at: str) -> tuple[Value, ...]:
 def selector(
     table: Mapping[str, Any], at: str, besides: Container[str] | None = None
 ) -> dict[str, tuple[Value, ...]]:
-    """The axes that a table sets: each key `besides` its own ones, or else the built-in axes."""
+    """Return the axes in a table: all keys `besides` these, or else the built-in ones."""
     names = (k for k in table if (k in AXES if besides is None else k not in besides))
     return {axis: read(axis, table[axis], f"{at}.{axis}") for axis in names}
 
@@ -134,5 +134,5 @@ def matches(where: Selector, cell: CellId) -> bool:
 
 
 def spelled(point: Point) -> str:
-    """For messages: `O0`, or `lanes=narrow, O0`."""
+    """Spell a point for messages, as `O0` or `lanes=narrow, O0`."""
     return ", ".join(str(v) if axis == "opt" else f"{axis}={v}" for axis, v in point.items())

@@ -92,7 +92,7 @@ def _entry(table: Mapping[str, Any], at: str) -> CaseEntry:
 
 
 def cases_key(*names: str) -> Any:
-    """The key `cases`, whose entries take these settings, or all."""
+    """Declare the key `cases`, whose entries take these settings, or all."""
     properties = {
         "match": {"$ref": "#/$defs/names"},
         **{axis: {"$ref": f"#/$defs/{name}"} for axis, name in AXES.items()},

@@ -40,7 +40,7 @@ def _overridden(settings: Settings, overrides: Iterable[Rule]) -> Settings:
 
 
 def _cells(matrix: Matrix, task: Task, points: Iterable[Mapping[str, Any]]) -> Iterator[Cell]:
-    """Cells with the same overrides share their settings."""
+    """Yield a cell for each point. Cells with the same overrides share their settings."""
     shared: dict[tuple[int, ...], Settings] = {}
     for point in points:
         cell = Cell(
@@ -69,7 +69,7 @@ def _cells(matrix: Matrix, task: Task, points: Iterable[Mapping[str, Any]]) -> I
 
 
 def cell_at(matrix: Matrix, task: Task, point: Mapping[str, Any]) -> Cell:
-    """The cell of a task at one point, which need not be among the task's own axes."""
+    """Return the cell of a task at one point, which need not be among the task's own axes."""
     return next(_cells(matrix, task, [point]))
 
 
@@ -110,7 +110,7 @@ def _check_names(matrix: Matrix, grid: Sequence[Cell]) -> None:
 
 
 def matched_tasks(rule: Rule, tasks: Mapping[str, Task], on_any_host: Container[str]) -> list[Task]:
-    """The tasks that have a cell which the rule matches.
+    """Return the tasks that have a cell which the rule matches.
 
     A task that is `on_any_host` has this host as its platform, so a rule for another may be right.
     """

@@ -32,7 +32,7 @@ def key(
     read: Callable[[Any, str], Any] | None = None,
     **schema: Any,
 ) -> Any:
-    """A field of `Settings`. `definition` names a type among the schema's `$defs`."""
+    """Declare a field of `Settings`. `definition` names one of the schema's `$defs`."""
     reference = {"$ref": f"#/$defs/{definition}"} if definition else {}
     about = {"key": Key({**reference, **schema}, placeholders, read)}
     return field(default_factory=lambda: default, metadata=about)

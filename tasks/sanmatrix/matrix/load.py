@@ -79,7 +79,7 @@ def _parse(path: Path, kinds: Kinds) -> dict[str, Any]:
 
 
 def _plain(value: Any, at: list[str | int]) -> Any:
-    """TOML's values as JSON's, which the schema speaks of."""
+    """Convert TOML's values to JSON's, which the schema speaks of."""
     if isinstance(value, dict):
         return {key: _plain(item, [*at, key]) for key, item in value.items()}
     if isinstance(value, list):
@@ -209,7 +209,7 @@ def _overrides(
     definitions: Mapping[str, Any],
     axis_names: Collection[str],
 ) -> Iterator[Rule]:
-    """One override for each kind of task that the rule matches.
+    """Yield an override for each kind of task that the rule matches.
 
     A rule that names no task gives each kind those of its keys that the kind has.
     """

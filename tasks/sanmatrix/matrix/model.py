@@ -70,7 +70,7 @@ class Compiler:
 
 
 def compiler_for(name: str, compilers: Iterable[Compiler]) -> Compiler | None:
-    """A described compiler may take over a built-in suffix. The longest suffix wins."""
+    """Return the described compiler with the longest suffix that fits, if there is one."""
     claims = [(len(s), each) for each in compilers for s in each.suffixes if name.endswith(s)]
     return max(claims, key=lambda claim: claim[0])[1] if claims else None
 
@@ -90,12 +90,12 @@ class Cell(CellId):
         return CellId(**{name: getattr(self, name) for name in CellId.__dataclass_fields__})
 
     def settings_as(self, kind: type[Keys]) -> Keys:
-        """Its settings, with the type that its kind gives them."""
+        """Return its settings, with the type that its kind gives them."""
         assert isinstance(self.settings, kind)
         return self.settings
 
     def key(self, setting: str) -> str:
-        """The name of one of the task's keys, for messages."""
+        """Return the name of one of the task's keys, for messages."""
         return f"{self.file}: tasks.{self.task}.{setting}"
 
     @property
@@ -160,14 +160,14 @@ class Matrix:
         return self.path.parent
 
     def pins_of(self, cell: CellId) -> Pins:
-        """A value of the `llvm` axis that allows the pinned release means that release."""
+        """Return a cell's pins. An `llvm` value that allows the pinned release means that."""
         pinned = self.pins.llvm.version
         if cell.llvm is None or f"{pinned}.".startswith(f"{cell.llvm}."):
             return self.pins
         return replace(self.pins, llvm=LlvmPin(version=cell.llvm))
 
     def siblings(self, cell: CellId) -> list[Cell]:
-        """All cells of its task."""
+        """Return all cells of its task."""
         return [each for each in self.cells if each.task == cell.task]
 
     @property

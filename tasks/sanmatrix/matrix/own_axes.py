@@ -13,14 +13,14 @@ from sanmatrix.matrix.model import Matrix, Task
 
 
 def _tables(data: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The tables that may declare axes. The schema has not been over them yet."""
+    """Yield the tables that may declare axes, which are not validated yet."""
     tasks = data.get("tasks")
     yield "matrix", data.get("matrix")
     yield from ((f"tasks.{n}", t) for n, t in (tasks.items() if isinstance(tasks, dict) else ()))
 
 
 def _taken() -> set[str]:
-    """The other keys of the tables in which an axis picks cells."""
+    """Return the other keys of the tables in which an axis picks cells."""
     schema = files.schema("matrix")
     rules, kinds = schema["properties"]["matrix"]["properties"], schema["$defs"]
     lists = [rules["exclude"], rules["override"], kinds["compiler"]["properties"]["when"]]
@@ -32,7 +32,7 @@ def _taken() -> set[str]:
 
 
 def declared(data: Mapping[str, Any]) -> list[str]:
-    """The names of all own axes in the file."""
+    """Return the names of all own axes in the file."""
     names: dict[str, None] = {}
     for at, table in _tables(data):
         given = table.get("axes") if isinstance(table, dict) else None
@@ -54,7 +54,7 @@ def declared(data: Mapping[str, Any]) -> list[str]:
 
 
 def _placed(table: Any, at: str, known: Collection[str]) -> set[str]:
-    """The axes whose placeholders the table holds."""
+    """Return the axes whose placeholders the table holds."""
     found: set[str] = set()
     for text, key in settings.texts(table, at):
         for name in () if key.endswith(".reason") else sorted(placeholders.axes_named([text])):

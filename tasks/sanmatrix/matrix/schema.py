@@ -48,7 +48,7 @@ def for_kinds(kinds: Collection[TaskKind]) -> dict[str, Any]:
 
 
 def with_axes(schema: Any, names: Collection[str]) -> Any:
-    """The schema for a file with these own axes, in which any other key is a misspelling."""
+    """Return the schema for a file with these own axes, which refuses any other key."""
     if isinstance(schema, list):
         return [with_axes(each, names) for each in schema]
     if not isinstance(schema, dict):

@@ -33,7 +33,7 @@ class Known:
 
 
 def texts(value: Any, at: str) -> Iterator[tuple[str, str]]:
-    """Every string in a value, with its key."""
+    """Yield every string in a value, with its key."""
     if isinstance(value, str):
         yield value, at
     elif isinstance(value, list):
@@ -188,7 +188,7 @@ class Settings:
         return {}
 
     def problem(self) -> str | None:
-        """What is wrong with it by a rule that spans several keys."""
+        """Return what is wrong with it by a rule that spans several keys."""
         return None
 
 
@@ -241,7 +241,7 @@ class RuntimeSettings(Settings):
 
 
 def calls_rust(said: bool | None, commands: Iterable[Sequence[str]]) -> bool:
-    """Whether commands need Rust: as the `rust` key says, or else if one of them calls it."""
+    """Say whether commands need Rust, by the `rust` key or else by what they call."""
     if said is not None:
         return said
     words = {word for command in commands for word in command}
@@ -249,7 +249,7 @@ def calls_rust(said: bool | None, commands: Iterable[Sequence[str]]) -> bool:
 
 
 def read(kind: TaskKind, table: Mapping[str, Any], at: str) -> dict[str, Any]:
-    """The fields of the kind's settings that `table` sets."""
+    """Return the fields of the kind's settings that `table` sets."""
     allowed = {name: each.placeholders for name, each in kind.keys.items() if each.placeholders}
     check_placeholders(table, allowed, at)
     values: dict[str, Any] = {}

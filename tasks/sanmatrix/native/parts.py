@@ -23,7 +23,7 @@ _HEADERS = {"llvm": "llvm/IR", "clang": "clang/AST"}
 
 
 def _headers(project: str, tools: Toolbox) -> Path:
-    """The include folder of `llvm` or `clang`."""
+    """Return the include folder of `llvm` or `clang`."""
     llvm, store = tools.llvm, tools.store
     if (llvm.prefix / "include" / _HEADERS[project]).is_dir():
         return llvm.prefix / "include"
@@ -66,7 +66,7 @@ PARTS = msgspec.toml.decode((SOURCES / "parts.toml").read_bytes(), type=dict[str
 
 
 def units(part: Part, tools: Toolbox) -> dict[Path, list[str]]:
-    """The command that compiles each unit, by the source that it ends with."""
+    """Return the command that compiles each unit, by the source that it ends with."""
     compiler, pattern = ("clang++", "*.cpp") if part.form == "plugin" else ("clang", "*.c")
     argv = [str(tools.llvm.tool(compiler)), *part.flags.split()]
     argv += [f"-isystem{_headers(project, tools)}" for project in part.headers]
@@ -77,7 +77,7 @@ def units(part: Part, tools: Toolbox) -> dict[Path, list[str]]:
 
 
 def joining(part: Part, llvm: Llvm, objects: Iterable[Path], output: Path) -> list[str | Path]:
-    """The command that links or archives the objects."""
+    """Return the command that links or archives the objects."""
     if part.form == "archive":
         return [llvm.tool("llvm-ar"), "rcs", output, *objects]
     flags = [] if part.form == "program" else ["-shared"]
@@ -92,7 +92,7 @@ def joining(part: Part, llvm: Llvm, objects: Iterable[Path], output: Path) -> li
 def provision(
     name: str, tools: Toolbox, flags: Sequence[str] = (), env: Mapping[str, str] | None = None
 ) -> Path:
-    """The output of a row, with further `flags`. It is built unless the machine has it."""
+    """Return a part's output with further `flags`, building it unless the machine has it."""
     part, llvm = PARTS[name], tools.llvm
 
     def run(argv: Sequence[str | Path]) -> None:

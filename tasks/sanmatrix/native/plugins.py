@@ -24,7 +24,7 @@ class Plugin:
     lack: str = ""
 
     def flags(self, needed_by: str | None = None) -> list[str]:
-        """What makes clang load it."""
+        """Return the flags with which clang loads it."""
         if needed_by and not self.path:
             raise ToolError(f"{needed_by} needs our plugin for LLVM: {self.lack}.")
         return [f"-fpass-plugin={self.path}"] if self.path else []
@@ -44,7 +44,7 @@ def for_ir(tools: Toolbox) -> Plugin:
 
 
 def fork_server(tools: Toolbox) -> Path | None:
-    """None where a tool cannot be forked. It is then started in the plain way."""
+    """Return the library that forks tools, or None where they must be started plainly."""
 
     def attempt() -> Path | None:
         if sys.platform == "linux" and " " not in str(tools.store.folder):
@@ -66,7 +66,7 @@ def driver(tools: Toolbox) -> Path:
 
 
 def for_heaps(tools: Toolbox, heaps: Sequence[object], *, irsan: bool) -> Plugin:
-    """The plugin by a path beside which it finds the description of these heaps."""
+    """Return the plugin at a path beside which it finds the description of these heaps."""
     if not (heaps and (path := for_ir(tools).path)):
         return for_ir(tools)
 
@@ -86,7 +86,7 @@ def union_flags(tools: Toolbox) -> list[str]:
 
 
 def link_flags(name: str, tools: Toolbox) -> list[str]:
-    """For the part that is a tool's shared runtime."""
+    """Return the flags that link a part which is a tool's shared runtime."""
     library = parts.provision(name, tools)
     tools.used[parts.PARTS[name].folder] = {"build": library.parent.name}
     needed = f"-Wl,--push-state,--no-as-needed,{library},--pop-state"

@@ -52,7 +52,7 @@ class _Server:
             self.close = stack.pop_all().close
 
     def run(self, words: Sequence[str], timeout: float) -> Finished | None:
-        """None if the server is of no further use."""
+        """Run one job. Return None if the server is of no further use."""
         request = os.fsencode("\0".join([*words, ""]))
         child, start = self._tree.process, time.monotonic()
         out, err = (Stream(pipe, None, OUTPUT_LIMIT) for pipe in (child.stdout, child.stderr))
@@ -92,7 +92,7 @@ class Forker:
     def run(
         self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str], timeout: float
     ) -> Finished | None:
-        """A run that succeeded or timed out, or else None."""
+        """Run a tool by forking it. Return None unless that succeeded or timed out."""
         words = list(map(str, argv))
         if words[0] not in self._tools or "LD_PRELOAD" in env or "\0" in "".join(words):
             return None

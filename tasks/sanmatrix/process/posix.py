@@ -62,7 +62,7 @@ def _tell_guardian(group: int) -> None:
 
 
 def _children() -> set[int]:
-    """Our children, with the orphans that `adopting` gave us."""
+    """Return our children, with the orphans that `adopting` gave us."""
     try:
         listed = Path(f"/proc/self/task/{os.getpid()}/children").read_text()
         return set(map(int, listed.split()))
@@ -125,7 +125,7 @@ class PosixTree:
         _tell_guardian(self.process.pid)
 
     def _escaped(self) -> list[int]:
-        """Orphans of this tree that left its process group."""
+        """Return the orphans of this tree that left its process group."""
         found = []
         for pid in _children() - _roots if sys.platform == "linux" else ():
             with contextlib.suppress(psutil.Error, OSError):
@@ -134,7 +134,7 @@ class PosixTree:
         return found
 
     def survivors(self) -> bool:
-        """Whether a descendant still runs. Ask only after the child itself was waited for."""
+        """Say whether a descendant still runs. Ask only after waiting for the child itself."""
         with contextlib.suppress(ChildProcessError):
             # A dead orphan stays in the group until it is reaped.
             while os.waitpid(-self.process.pid, os.WNOHANG)[0]:
@@ -146,7 +146,7 @@ class PosixTree:
         return True
 
     def members(self) -> list[psutil.Process]:
-        """All that still run, parents first."""
+        """Return its processes that still run, parents first."""
         tops = self._escaped()
         for pid in psutil.pids():
             with contextlib.suppress(OSError):

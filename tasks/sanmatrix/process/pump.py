@@ -15,7 +15,7 @@ Sink = Callable[[bytes], object]
 
 
 def by_line(take: Callable[[str], object]) -> Sink:
-    """A sink that hands on each whole line, without its end."""
+    """Return a sink that hands on each whole line, without its end."""
     pending = b""
 
     def sink(block: bytes) -> None:
@@ -69,12 +69,12 @@ class _Threads:
                 pass
 
     def exited(self, seconds: float) -> bool:
-        """Whether the child ends within that time."""
+        """Return whether the child ends within that time."""
         self._waiter.join(seconds)
         return not self._waiter.is_alive()
 
     def drained(self, seconds: float) -> bool:
-        """Whether both pipes close within that time."""
+        """Return whether both pipes close within that time."""
         for reader in self._readers:
             reader.join(seconds)
         return not any(reader.is_alive() for reader in self._readers)

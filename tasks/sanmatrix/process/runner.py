@@ -192,7 +192,7 @@ def _locate(program: str, env: Mapping[str, str], cwd: Path | None) -> str:
 
 
 def resident_bytes(pid: int) -> int:
-    """The resident memory of a process and its descendants, or 0 if it is gone."""
+    """Return the resident memory of a process and its descendants, or 0 if it is gone."""
     total = 0
     for member in snapshot.family(pid):
         with contextlib.suppress(psutil.Error):

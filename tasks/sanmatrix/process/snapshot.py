@@ -59,7 +59,7 @@ class Running:
 
 
 def family(pid: int) -> list[psutil.Process]:
-    """A process and its descendants that are not orphaned, or none if it is gone."""
+    """Return a process and its descendants that are not orphaned, or none if it is gone."""
     try:
         top = psutil.Process(pid)
         return [top, *top.children(recursive=True)]

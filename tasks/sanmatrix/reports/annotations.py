@@ -28,7 +28,7 @@ def _command(message: str, **properties: object) -> str:
 
 
 def for_record(record: Record, under: str = ".") -> Iterator[str]:
-    """One command a distinct bug or failing case. `under` is the root's path in the repository."""
+    """Yield a command for each bug or failing case. `under` is the root in the repository."""
     red = [problem for problem in problems.collect([record]) if problem.is_red]
     for problem in red[:_MOST]:
         file, line = problem.location

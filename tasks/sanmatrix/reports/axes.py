@@ -31,7 +31,7 @@ class Runs:
         return self._cases.get((cell, case), [])
 
     def clean(self, cell: str, case: str) -> bool:
-        """A crash, a timeout or another finding may have ended the program before the bug."""
+        """Say whether a case ran with no finding, crash or timeout that could hide the bug."""
         runs = self.of(cell, case)
         return bool(runs) and all(run.status.is_evidence and not run.findings for run in runs)
 
@@ -41,7 +41,7 @@ def _twins(one: CellId, other: CellId, axis: str) -> bool:
 
 
 def follows(problem: Problem, cells: Sequence[CellId], runs: Runs) -> list[str]:
-    """Phrases such as "only at O2". `cells` includes those that were planned and never ran."""
+    """Return phrases such as "only at O2". `cells` includes those that never ran."""
     if problem.control:
         return []
     phrases = []

@@ -33,7 +33,7 @@ class Changes:
 
 
 def _seen(records: Sequence[Record]) -> set[str]:
-    """Accepted findings too: a `known` entry fixes nothing."""
+    """Return the identities of all findings, also accepted ones, which are not fixed."""
     return {f.identity for record in records for case in record.cases for f in case.findings}
 
 

@@ -16,7 +16,7 @@ from sanmatrix.sanitizers.table import LEAK
 
 
 def _gravity(problem: Problem) -> int:
-    """0 is the gravest. What kept checks from running at all comes before any one bug."""
+    """Rank a problem, with 0 the gravest. What kept checks from running comes first."""
     if problem.control or problem.case.status is Status.BUILD_ERROR:
         return 0
     return findings.gravity_of(problem.finding) if problem.finding else 5
@@ -28,7 +28,7 @@ def _allocation(finding: Finding) -> tuple[Frame, ...]:
 
 
 def _calls(finding: Finding) -> list[Hashable]:
-    """The calls that were open at its allocation, the innermost first.
+    """Return the calls that were open at its allocation, the innermost first.
 
     The callee is part of a call, since one line of a test runner calls every test.
     """
@@ -49,7 +49,7 @@ def _roots(finding: Finding, calls: set[Hashable]) -> Iterator[Hashable]:
 
 
 def grouped(problems: Sequence[Problem]) -> list[Problem]:
-    """One problem for each cause. The others of its cause are in its `also`."""
+    """Return one problem for each cause, with the cause's others in its `also`."""
     ranked = sorted(problems, key=lambda p: (not p.is_red, _gravity(p), -len(p.hits)))
     index = {p.finding.identity: at for at, p in enumerate(ranked) if p.finding}
     cases = {id(case): case for p in ranked if p.finding for _, case in p.hits}

@@ -18,7 +18,7 @@ _ALSO, _SCREEN = 8, 20
 
 
 def headline(finding: Finding) -> str:
-    """What happened. Beside the access, a message that gives only an address adds nothing."""
+    """Return what happened, without a message that only repeats the access's address."""
     bare = re.fullmatch(r"[\w -]+?( on (unknown )?address 0x\w+)?", finding.message)
     whose = f"in the compiler {finding.compiler}: " if finding.compiler else ""
     tool = TOOLS.get(finding.tool)
@@ -28,7 +28,7 @@ def headline(finding: Finding) -> str:
 
 
 def source(finding: Finding) -> list[tuple[str, bool]]:
-    """Numbered lines, each with whether it is the finding's own."""
+    """Return numbered lines of source, each with whether it is the finding's own."""
     if not (excerpt := finding.excerpt):
         return [(f"{finding.line} | {finding.source}", True)] if finding.source else []
     lines = textwrap.dedent("\n".join(excerpt.lines)).split("\n")
@@ -51,7 +51,7 @@ def _unbalanced(counts: Iterable[Count], depth: int) -> list[str]:
 
 
 def history(finding: Finding) -> list[str]:
-    """The calls that do not balance, as deep as fits on a screen."""
+    """Return the calls that do not balance, as deep as fits on a screen."""
     every = (_unbalanced(finding.history, depth) for depth in range(_SCREEN, 0, -1))
     lines = next((each for each in every if len(each) <= _SCREEN), None)
     lines = lines or abridged(_unbalanced(finding.history, 1), _SCREEN - 5, 5).splitlines()
@@ -65,7 +65,7 @@ def same_cause(problem: Problem) -> list[str]:
 
 
 def answers(cases: Iterable[Case]) -> list[str]:
-    """What running the cases again has found."""
+    """Return what running the cases again has found."""
     lines = []
     for case in cases:
         lines += [f"hint: {hint}" for hint in case.hints]

@@ -38,7 +38,7 @@ def _grids(cells: Sequence[Merged]) -> dict[str, _Grid]:
 
 
 def _reasons(cells: Sequence[Merged]) -> dict[str, list[str]]:
-    """What no entry under Failures tells, each once, with the cells that it is true of."""
+    """Return the reasons that no entry under Failures tells, each with its cells."""
     found: dict[str, list[str]] = {}
     for merged in (merged for merged in cells if not merged.only_its_cases_fail):
         if reasons := failure_text.further_reasons(merged):
@@ -47,7 +47,7 @@ def _reasons(cells: Sequence[Merged]) -> dict[str, list[str]]:
 
 
 def _gaps(cells: Sequence[Merged]) -> dict[tuple[str, str], dict[str, list[str]]]:
-    """By level and kind, each message with its cells. What is denied comes first."""
+    """Return each gap's message with its cells, by level and kind, the denied first."""
     found: dict[tuple[str, str], dict[str, list[str]]] = {}
     every = [(gap, merged.cell.name) for merged in cells for gap in merged.gaps]
     for gap, name in sorted(every, key=lambda each: list(Level).index(each[0].level)):
@@ -91,7 +91,7 @@ def _plot(
 
 
 def plots_of(record: Record) -> Iterator[Plot]:
-    """One for resident memory and for each resource, if it has two samples."""
+    """Yield a plot of resident memory and of each resource that has two samples."""
     if (memory := record.endurance.memory) and memory.samples[1:]:
         growth, limit = memory.growth_mib, memory.limit_mib
         caption = "too short to tell growth" if growth is None else f"grew {growth:g} MiB"

@@ -71,7 +71,7 @@ def _blocks(overview: Overview) -> Iterator[str]:
 
 
 def render(overview: Overview, limit: int = LIMIT) -> str:
-    """At most `limit` bytes. It is cut between blocks, so that no fence is left open."""
+    """Render at most `limit` bytes, cutting between blocks so that no fence stays open."""
     kept, room = [], limit - len(_CUT)
     for block in filter(None, _blocks(overview)):
         room -= len(block.encode()) + 2

@@ -33,7 +33,7 @@ class Overview:
         return sorted(found, key=lambda each: -each[1].size)
 
     def tags(self, problem: Problem) -> list[str]:
-        """Such as "new" and "only at O2"."""
+        """Return a problem's tags, such as "new" and "only at O2"."""
         new = self.changes.new_fingerprints if self.changes else ()
         return [
             *(["new"] if any(each.fingerprint in new for each in (problem, *problem.also)) else []),

@@ -82,12 +82,12 @@ class Problem:
 
     @property
     def command(self) -> str | None:
-        """`rerun` works in any checkout; `replay` names files of the machine that ran the cell."""
+        """The command that shows it again. `rerun` is preferred, as it works in any checkout."""
         return self.case.rerun or self.case.replay
 
     @property
     def location(self) -> tuple[str | None, int | None]:
-        """A file under the root, and a line if one is known."""
+        """Its file under the root, and its line if that is known."""
         if self.finding and (file := _in_root(self.finding.file)):
             return file, self.finding.line if (self.finding.line or 0) > 0 else None
         record, case = self.hits[0]
@@ -99,7 +99,7 @@ class Problem:
 
 
 def _of_findings(key: str, seen: Sequence[tuple[Finding, Hit]]) -> Problem:
-    """A cause is shown by its smallest case."""
+    """Return the problem of findings with one identity, shown by the smallest case."""
     ranked = sorted(seen, key=lambda each: each[0].size)
     hits = {id(hit[1]): hit for _, hit in ranked}
     sites = len({finding.broader for finding, _ in seen})
@@ -107,7 +107,7 @@ def _of_findings(key: str, seen: Sequence[tuple[Finding, Hit]]) -> Problem:
 
 
 def found_in(records: Sequence[Record], *, known: bool = False) -> list[Problem]:
-    """The distinct bugs, the most often hit first; with `known`, the accepted ones instead."""
+    """Return the distinct bugs, the most often hit first, or with `known` the accepted."""
     seen: dict[str, list[tuple[Finding, Hit]]] = {}
     for record in records:
         for case in record.cases:

@@ -50,7 +50,7 @@ def _result(problem: Problem, tags: list[str], fallback: str) -> dict[str, Any]:
 
 
 def render(overview: Overview, fallback: str) -> str:
-    """Code scanning drops a result with no place, so such a one points at the file `fallback`."""
+    """Render SARIF. A result with no place points at `fallback`, or GitHub would drop it."""
     verdict = overview.verdict
     results = [_result(p, overview.tags(p), fallback) for p in overview.ungrouped]
     gaps = [

@@ -45,7 +45,7 @@ def _has_an_entry(case: Case) -> bool:
 
 
 def _entry(finding: Finding, cases: Sequence[str]) -> str:
-    """The narrowest `known` entry that accepts it."""
+    """Return the narrowest `known` entry that accepts it."""
     case = f"case = {json.dumps(cases[0], ensure_ascii=False)}"
     if not finding.fingerprint:
         return f'{{ kind = "{finding.kind}", {case}, reason = "..." }}'
@@ -55,7 +55,7 @@ def _entry(finding: Finding, cases: Sequence[str]) -> str:
 
 
 class Terminal:
-    """A listener. Progress is one line that rewrites itself, or every tenth part in a log."""
+    """Prints events. Progress is one line that rewrites itself, or every tenth part in a log."""
 
     def __init__(self, verbose: bool = False) -> None:
         self._console = Console(file=sys.stdout, soft_wrap=True, highlight=False, emoji=False)
@@ -99,7 +99,7 @@ class Terminal:
         self._write(Text(text.for_log(message), style))
 
     def table(self, rows: Sequence[Sequence[str]]) -> None:
-        """Columns, with the first row as their heads."""
+        """Print rows in columns, with the first row as their heads."""
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for index, row in enumerate(rows):
             cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
@@ -138,7 +138,7 @@ class Terminal:
             self.say(textwrap.indent(line, "    "))
 
     def _gaps(self, record: Record) -> None:
-        """Each kind once. What the task allows is only counted, unless the run is verbose."""
+        """Print each kind of gap once. Allowed gaps are only counted, unless verbose."""
         kinds: dict[tuple[Level, str], list[Gap]] = {}
         for gap in record.gaps:
             kinds.setdefault((gap.level, gap.kind), []).append(gap)
@@ -180,7 +180,7 @@ class Terminal:
         self._block(f"{finding.kind} ({finding.tool}) at {place}", lines, bug.case)
 
     def _others(self, cases: Sequence[Case]) -> None:
-        """Cases that fail in the same words share an entry."""
+        """Print the other failing cases. Those that fail in the same words share an entry."""
         alike: dict[object, list[Case]] = {}
         for case in cases:
             answers = failure_text.answers([replace(case, hints=())])

@@ -19,5 +19,5 @@ def one_line(text: str) -> str:
 
 
 def for_log(text: str) -> str:
-    """GitHub's runner obeys `::command` at the start of a line, and `##[command]` anywhere."""
+    """Defuse `::command` at a line's start and `##[command]`, which GitHub would obey."""
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", printable(text)).replace("##[", "## [")

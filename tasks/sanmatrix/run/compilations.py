@@ -34,7 +34,7 @@ def watched(
 
 
 class SanitizedCompiler:
-    """It keeps a sample of each set of programs that the compiler has started."""
+    """A compiler under test, with a sample of each set of programs that it has started."""
 
     def __init__(self, name: str, build: OwnBuild, options: Mapping[str, str]) -> None:
         cell = build.config.cell

@@ -33,7 +33,7 @@ def _run(llvm: Llvm, space: Workspace, tool: str, command: str, words: Iterable[
 
 
 def _parts(llvm: Llvm, space: Workspace, path: Path) -> Iterator[Path]:
-    """An archive's members, since llvm-cov passes over all of them if one has no counters."""
+    """Yield a file, or an archive's members: llvm-cov skips all if one has no counters."""
     if path.suffix not in (".a", ".lib"):
         yield path
         return
@@ -77,7 +77,7 @@ def measure(
     folders: Sequence[Path],
     wanted: Callable[[str], bool],
 ) -> dict[str, FileCoverage]:
-    """`binaries` hold the code under test, and `folders` the counts that its runs left."""
+    """Return the coverage of `binaries`, from the counts that runs left in `folders`."""
     parts = (part for path in dict.fromkeys(binaries) for part in _parts(llvm, space, path))
     counting = [path for path in parts if files.find_all(path, _HAS_COUNTERS)]
     if not counting:
@@ -100,7 +100,7 @@ def measure(
 
 
 def of_unbuilt(path: Path) -> FileCoverage | None:
-    """An estimate for a source with functions, of which no compiler has said what it holds."""
+    """Estimate the missed lines of a source with functions that nothing has built."""
     text = files.read_text(path) if SUFFIXES.get(path.suffix) in ("c", "c++", "rust") else ""
     lines = {number for number, line in enumerate(text.split("\n"), 1) if re.search("[;{}]", line)}
     return FileCoverage.of(set(), lines, ()) if re.search(r"\)[^;(){}]*\{", text) else None

@@ -45,14 +45,14 @@ def _plain(process: Process, launch: Launch, target: Target, space: Workspace) -
 
 
 def in_doubt(seen: Observation, launch: Launch, target: Target, space: Workspace) -> list[str]:
-    """The files without ASan in the processes that had an unexpected report about a container."""
+    """Return the files without ASan in processes that had an unexpected container report."""
     found = (f for f in seen.findings if "container" in f.kind and f.kind != launch.expected)
     processes = filter(None, (seen.found_in.get(each.identity) for each in found))
     return sorted({name for each in processes for name in _plain(each, launch, target, space)})
 
 
 def merged(first: Observation, second: Observation) -> Observation:
-    """The second run, with what else the first one saw, since a bug need not show twice."""
+    """Add the first run's other findings to the second, since a bug need not show twice."""
     shown = {each.identity for each in second.findings}
     more = {f.identity: f for f in first.findings if "container" not in f.kind}
     more = {identity: each for identity, each in more.items() if identity not in shown}
@@ -68,7 +68,7 @@ def merged(first: Observation, second: Observation) -> Observation:
 def unfollowed(
     found_in: Mapping[str, Process], found: Iterable[Finding], tool: Tool
 ) -> dict[str, list[str]]:
-    """For a tool that must see every write, return the plain libraries beside each finding."""
+    """Return the plain libraries beside each finding of a tool that must see every write."""
 
     def plain(process: Process) -> list[str]:
         paths = (Path(name) for name in sorted(set(process.libraries.values())))

@@ -40,7 +40,7 @@ ACCEPTING = {"exitcode": "0", "abort_on_error": "1"}
 
 
 def accepting(cell: Cell, *, under_a_runner: bool = False) -> dict[str, str]:
-    """The sanitizer options that keep an accepted finding from failing its program."""
+    """Return the sanitizer options that keep an accepted finding from failing its program."""
     known = cell.known
     if not known:
         return {}
@@ -65,7 +65,7 @@ class Executor:
         *,
         leaks: bool = True,
     ) -> None:
-        """`defaults` are sanitizer options that the task's own may replace."""
+        """Set up the runs of a cell. The task's own options may replace the `defaults`."""
         self._cell, self._target, self._space = cell, target, space
         sanitizer, tools = target.sanitizer, target.tools
         self._symbolizer = tools.llvm.tool("llvm-symbolizer") if sanitizer.tools else None
@@ -109,7 +109,7 @@ class Executor:
             files.write_atomic(path, rules[name])
 
     def kinds(self, tools: Iterable[Tool]) -> set[str]:
-        """The kinds of finding that these tools can report in this cell."""
+        """Return the kinds of finding that these tools can report in this cell."""
         return _kinds(tools) - (set() if self.leaks else {LEAK})
 
     def _options_of(self, launch: Launch) -> dict[str, str]:
@@ -119,7 +119,7 @@ class Executor:
         return {**self.options, **verbose, **launch.options, "log_path": path}
 
     def environment(self, launch: Launch) -> dict[str, str]:
-        """What the cell and the launch add to the inherited environment."""
+        """Return what the cell and the launch add to the inherited environment."""
         platform, threads = self._target.platform, str(self._cell.threads or 1)
         settings = self._options_of(launch)
         env = {
@@ -138,14 +138,14 @@ class Executor:
         return {**env, **launch.env}
 
     def command(self, argv: Sequence[str], folder: Path) -> list[str]:
-        """`argv` behind whatever has to run it."""
+        """Return `argv` behind the emulator or the tool that has to run it."""
         if self._wrapper is None:
             return [*self._runner, *argv]
         own = self.suppressions.get(self._target.sanitizer.name)
         return [*self._runner, *self._wrapper.options(folder, self.leaks, own), "--", *argv]
 
     def execute(self, launch: Launch) -> Observation:
-        """Code without ASan leaves a container's marks behind, so they cannot be believed there."""
+        """Run a launch, and again without container checks if plain code put those in doubt."""
         seen = self._execute(launch)
         if not (plain := doubts.in_doubt(seen, launch, self._target, self._space)):
             return seen
@@ -278,7 +278,7 @@ class Executor:
         return details.with_roots(found)
 
     def _handing_on(self, leaks: Sequence[Report], by_pid: Mapping[int, Process]) -> set[str]:
-        """The functions on the stacks of leaks that may return what they allocate."""
+        """Return the functions on the leaks' stacks that may return what they allocate."""
         frames = {frame for each in leaks for stack in each.stacks[:1] for frame in stack[:16]}
         names = {findings.plain_name(each) for each in frames if not findings.is_tool_frame(each)}
         inside = [by_pid[pid] for pid in {each.pid or 0 for each in leaks} & by_pid.keys()]

@@ -57,7 +57,7 @@ class _Table:
 def _walk(
     thread: Thread, mappings: Sequence[Mapping], table: Callable[[str], _Table]
 ) -> Iterator[Frame]:
-    """The module and the address in it of each frame, the innermost first."""
+    """Yield the module and the address of each frame, the innermost first."""
     at: Registers | None = thread.registers
     for depth in range(_MOST_FRAMES):
         if at is None:
@@ -110,7 +110,7 @@ def _caller(at: Registers, row: str, thread: Thread) -> Registers | None:
 
 
 def _shown(stack: list[Frame], root: Path, pass_over: Sequence[str]) -> tuple[Frame, ...]:
-    """The user's frames, below the library function that they called."""
+    """Return the user's frames, below the library function that they called."""
     own = next((at for at, frame in enumerate(stack) if not findings.is_tool_frame(frame)), None)
     called = [frame.function for frame in stack[:own] if frame.function]
     # A thread of a library or of the sanitizer has only such frames.
@@ -127,7 +127,7 @@ def _shown(stack: list[Frame], root: Path, pass_over: Sequence[str]) -> tuple[Fr
 def describe(
     running: Sequence[Running], llvm: Llvm | None, root: Path, pass_over: Sequence[str]
 ) -> str:
-    """Without `llvm`, the processes are only named."""
+    """Describe the stacks of running processes, or without `llvm` only name them."""
     symbolizer = llvm and llvm.find("llvm-symbolizer")
     table = functools.cache(
         functools.partial(_Table, llvm.find("llvm-dwarfdump") if llvm else None)

@@ -25,7 +25,7 @@ _PID_BITS = 0xFFFFFFFF
 
 
 def _echoed(logged: Sequence[Report], processes: Sequence[Process]) -> set[str]:
-    """The kinds of report that the output holds only as copies, which a runner may have mangled."""
+    """Return the kinds of report that the output holds only as copies of the logs'."""
     reported, pids = {report.pid for report in logged}, {each.pid for each in processes}
     unlogged = (p.log == "" or p.confined or (p.died and p.pid not in reported) for p in processes)
     return set() if any(unlogged) else {report.kind for report in logged if report.pid in pids}
@@ -42,7 +42,7 @@ def _panics(done: Finished, output: Path | bytes) -> Parsed:
 def read(
     launch: Launch, done: Finished, processes: Sequence[Process], sanitizer: Sanitizer
 ) -> Parsed:
-    """The options of `launch` must be all that the sanitizers were given."""
+    """Read a run's reports. `launch` must hold all options that the sanitizers got."""
     parsed, aborts = of_llvm(launch, processes)
     if wrapper := WRAPPERS.get(name := sanitizer.name):
         logs = list(filter(os.path.getsize, sorted(launch.logs.glob(wrapper.logs))))
@@ -103,7 +103,7 @@ def of_llvm(launch: Launch, processes: Sequence[Process]) -> tuple[Parsed, list[
 
 
 def _one(launch: Launch, log: Path, pid: int, writer: Process | None) -> Parsed:
-    """Text that is no report is a note. If the process died of it, the sanitizer gave up."""
+    """Parse one log. Other text is a note, or a failure if the process died of it."""
     one = llvm.parse(files.lines(log))
     owned, kin = (writer.owned_leaks, writer.leak_kin) if writer else (set(), {})
     died = writer is not None and writer.died and not log.stem.endswith(_EARLY)

@@ -26,13 +26,13 @@ _STOPS = ("__sanitizer_report_error_summary", "__unionsan_on_report")
 
 
 def for_a_debugger(env: dict[str, str]) -> dict[str, str]:
-    """Reports go to the terminal. LSan cannot run under a debugger."""
+    """Return `env` with reports on the terminal, and without LSan, which gdb breaks."""
     more = ":log_path=stderr:detect_leaks=0"
     return {name: value + more * name.endswith("SAN_OPTIONS") for name, value in env.items()}
 
 
 def debugger(argv: list[str], stdin: Path | None) -> list[str] | None:
-    """A command that runs `argv` as far as its first report or signal."""
+    """Return a command that runs `argv` as far as its first report or signal."""
     order = ("lldb", "gdb") if sys.platform == "darwin" else ("gdb", "lldb")
     name = next(filter(shutil.which, order), None)
     if name == "gdb":

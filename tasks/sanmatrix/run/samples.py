@@ -58,7 +58,7 @@ class Sample:
 
 
 def _is_the_projects(build: OwnBuild, path: Path, name: Path) -> bool:
-    """By where it lies, by its age, or by a cell's tag. Any other is the system's, or unknown."""
+    """Say whether a program is the project's, by its place, its age or a cell's tag."""
     root, work, ours = build.space.root, build.folder, build.target.tools.store.folder / "tools"
     where = Path(os.path.realpath(name))
     if where.is_relative_to(work):
@@ -182,7 +182,7 @@ def plain(seen: Observation, tool: Tool, case: str, root: Path, ours: Path) -> t
 
 
 def objects_in(folders: Sequence[Path], root: Path) -> list[Path]:
-    """The objects, archives and libraries that lie there, whether or not they ran."""
+    """Return the objects, archives and libraries in the folders, whether or not they ran."""
     found = {Path(name) for folder in folders for name in files.walk(folder, root)}
     suffixes = (".o", ".obj", ".a", ".lib", ".rlib", ".so", ".dylib")
     return sorted(p for p in found if p.suffix in suffixes and not PROBE.search(p.as_posix()))
@@ -203,7 +203,7 @@ def _compiled_again(build: OwnBuild, stamp: Stamp) -> Path | None:
 
 
 def for_coverage(build: OwnBuild, ran: Sequence[Binary]) -> list[Path]:
-    """What ran, what else lies in the tree, and a new object of each source that is in neither."""
+    """Return what ran, other built files, and a new object of each source in neither."""
     root, wrapper = build.space.root, build.wrapper
     found = [each.path for each in ran]
     covered = {stamp.source for each in ran for stamp in each.contents.stamps.objects}

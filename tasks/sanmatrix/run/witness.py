@@ -23,7 +23,7 @@ _FLAGS |= {"threads": "threaded"}
 
 
 def place(process: Process, frame: Frame, extents: Extents) -> Frame:
-    """A frame that has only an address, with the object or closed library that lay there."""
+    """Give a frame that has only an address the object or closed library that lay there."""
     if frame.module is None and frame.offset:
         for start, (path, function) in process.loaded.items():
             offset, size = extents(path).get(function, (0, 0))
@@ -64,7 +64,7 @@ def _own_namespace() -> str:
 
 
 def _id(namespace: str, pid: str) -> int:
-    """A process's number. In another namespace than ours, one that no process here has."""
+    """Return a process's number, made unique if it is from another namespace than ours."""
     return int(pid) + (0 if namespace in ("0", _own_namespace()) else int(namespace) << 32)
 
 
@@ -85,7 +85,7 @@ class _Reader:
         self._launchers: set[int] = set()
 
     def known(self, pid: int) -> Process | None:
-        """The process that has this number now."""
+        """Return the process that has this number now."""
         found = self.awaited.get(pid) or self.current.get(pid)
         return self.copy(pid, self._forked[pid]) if not found and pid in self._forked else found
 
@@ -127,7 +127,7 @@ class _Reader:
             _apply(self.current.get(pid) or self.copy(pid, origin), kind, fields)
 
     def _forget(self, pid: int) -> None:
-        """The number has been given out again."""
+        """Forget a process whose number has been given out again."""
         self.current.pop(pid, None)
         self._forked.pop(pid, None)
         self._launchers.discard(pid)
@@ -154,7 +154,7 @@ class _Reader:
         self.every.append(self.current[pid])
 
     def copy(self, pid: int, origin: Process | None) -> Process:
-        """A forked child is what its parent was."""
+        """Add a forked child, as a copy of its parent."""
         like = origin or Process(pid=0)
         self._forked.pop(pid, None)
         self.current[pid] = replace(
@@ -177,7 +177,7 @@ class _Reader:
 
 
 def read(folder: Path) -> list[Process]:
-    """One for each program that a process ran, in order of their starts.
+    """Return a process for each program that one ran, in the order of their starts.
 
     Those that were started and never noted anything come last, and are not `witnessed`.
     """
@@ -198,7 +198,7 @@ def read(folder: Path) -> list[Process]:
 
 
 def should_have_noted(program: str) -> bool:
-    """Whether the system's loader starts this file, and then heeds LD_PRELOAD."""
+    """Return whether the system's loader starts this file, and then heeds LD_PRELOAD."""
     # Importing pyelftools takes 0.1 s, and few runs have a program that noted nothing.
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile

@@ -59,7 +59,7 @@ def _each_line(argv: list[str | Path], take: Callable[[str], None]) -> None:
 
 
 def members(nm: Path, path: Path, *, dynamic: bool = False) -> list[Member]:
-    """The members of an archive; an object or a binary is one member."""
+    """Return the members of an archive; an object or a binary is one member."""
     found = [Member(path.name)]
 
     def take(line: str) -> None:
@@ -82,12 +82,12 @@ def members(nm: Path, path: Path, *, dynamic: bool = False) -> list[Member]:
 
 
 def functions(nm: Path, path: Path) -> set[str]:
-    """The functions that an archive, an object or a binary defines."""
+    """Return the functions that an archive, an object or a binary defines."""
     return {name for member in members(nm, path) for name in member.functions}
 
 
 def sets_rusts_allocator(nm: Path, path: Path) -> bool:
-    """Whether Rust code has a #[global_allocator]. Without one, its entry point calls std's own."""
+    """Say whether Rust code has a #[global_allocator], and so does not call std's own."""
     if not files.find_all(path, rb"__rust_alloc\0"):
         return False
     every = members(nm, path)
@@ -96,7 +96,7 @@ def sets_rusts_allocator(nm: Path, path: Path) -> bool:
 
 
 def outside_the_runtime(binary: Member) -> list[str]:
-    """The functions that are no static runtime's by any of their names, the last one first."""
+    """Return the functions that no name shows to be a static runtime's, the last first."""
     functions = binary.functions
     runtime = {at for name, at in functions.items() if _RUNTIME_FUNCTION.match(name)}
     return sorted(
@@ -112,7 +112,7 @@ def check_sites(
     own: Member | None = None,
     most: int | None = None,
 ) -> list[tuple[str, int]]:
-    """The name and address of each function that calls `tool`'s checks, the runtime's aside.
+    """Return the name and address of each function outside the runtime that calls checks.
 
     A stripped binary that holds the runtime has none that can be told from the runtime's own.
     `own` are the binary's symbols if they have been read, and `most` limits the functions read.
@@ -162,7 +162,7 @@ def check_sites(
 
 
 def links(path: Path, tool: Tool) -> bool:
-    """Whether a file holds the tool's runtime or starts it. That alone shows no checks."""
+    """Return whether a file holds the tool's runtime or starts it. That alone shows no checks."""
     return bool(tool.marker and _links(path, tool.marker, files.file_digest(path)))
 
 
@@ -172,5 +172,5 @@ def _links(path: Path, marker: str, _content: str | None) -> set[bytes]:
 
 
 def has_a_runtime(path: Path) -> bool:
-    """Whether a program has any sanitizer's runtime, also one that is stripped or is GCC's."""
+    """Say whether a program has any sanitizer's runtime, also a stripped one or GCC's."""
     return bool(files.find_all(path, rb"Sanitizer\0|__sanitizer_|libclang_rt\."))

@@ -98,7 +98,7 @@ def _title(report: Report, index: int) -> str:
 
 
 def own_frames(stack: Iterable[Frame], root: Path, pass_over: Sequence[str]) -> tuple[Frame, ...]:
-    """The user's frames, less those that the task passes over, unless that leaves none."""
+    """Return the user's frames, less those that the task passes over, unless that leaves none."""
     frames = [
         replace(f, column=None, module=None, offset=None, inlined=False, unit=None) if f.file else f
         for f in findings.user_frames(stack, root)
@@ -114,7 +114,7 @@ def own_frames(stack: Iterable[Frame], root: Path, pass_over: Sequence[str]) -> 
 
 @functools.lru_cache(maxsize=4)
 def _lines(path: Path, _changed: int) -> list[str]:
-    """A flood of reports is mostly about a few files."""
+    """Read a file's lines, once for each state of it, as many reports share a file."""
     return files.read_text(path).removesuffix("\n").split("\n")
 
 
@@ -183,7 +183,7 @@ def _has_a_fence(finding: Finding, root: Path) -> bool:
 def cure(
     finding: Finding, rules: Mapping[str, str], root: Path, *, cannot_recover: bool
 ) -> str | None:
-    """The one line that ends a finding, where the program may mean what it did.
+    """Return the line that ends a finding, where the program may mean what it did.
 
     `cannot_recover` says that the check which made the finding was built to stop.
     """

@@ -58,7 +58,7 @@ _ALLOCATOR = re.compile(r"(^|_|::)(x?[mcz]alloc|x?realloc|alloc(ate)?)(_\w+)?(\(
 
 
 def is_tool_frame(frame: Frame) -> bool:
-    """Whether the frame is a sanitizer's, an allocator's or a standard library's."""
+    """Return whether the frame is a sanitizer's, an allocator's or a standard library's."""
     return bool(
         _TOOL_FUNCTION.match(frame.function or "")
         or (not frame.file and _COMMON_NAME.match(frame.function or ""))
@@ -83,7 +83,7 @@ def _rooted(frame: Frame, root: Path) -> Frame:
 
 
 def _lines_up_to(frame: Frame, root: Path) -> list[str]:
-    """The frame's file as far as its line, or nothing if that line cannot be read."""
+    """Return the frame's file as far as its line, or nothing if that line cannot be read."""
     if not (frame.file and frame.line):
         return []
     try:
@@ -103,21 +103,21 @@ def _source_line(frame: Frame, root: Path) -> str | None:
 
 
 def _place(frame: Frame, root: Path) -> list[object]:
-    """A place that an edit further up does not move: the nth line with this text."""
+    """Return a place as the nth line with its text, which an edit further up leaves alone."""
     lines = _lines_up_to(frame, root)
     line = [lines[-1], lines.count(lines[-1])] if lines else frame.line
     return [_portable(frame.file, root), line, frame.column]
 
 
 def _portable(file: str | None, root: Path) -> str | None:
-    """A path outside the sources differs between machines and builds; its last part does not."""
+    """Return a path, or only its last part if it lies outside the sources."""
     if file and (re.match(r"/|[A-Za-z]:", file) or files.output_around((root / file).parent, root)):
         return re.split(r"[/\\]", file)[-1]
     return file
 
 
 def _identity(frames: list[Frame], root: Path, depth: int) -> list[object]:
-    """The top frames within one file, so that callers in other files share a bug.
+    """Return the top frames within one file, so that callers in other files share a bug.
 
     The text of the line stands in for its number: an edit further up changes nothing, and a
     second bug in the same function is still another bug.
@@ -133,7 +133,7 @@ def _identity(frames: list[Frame], root: Path, depth: int) -> list[object]:
 
 
 def _without_ir_lines(stack: Iterable[Frame]) -> list[Frame]:
-    """A stack as it would be without the lines that we add to IR, which fingerprints leave out."""
+    """Return a stack without the lines that we add to IR, which fingerprints leave out."""
     kept = (frame for frame in stack if not frame.inlined)
     return [
         Frame(function=frame.function, file=frame.unit) if frame.in_ir else frame for frame in kept
@@ -141,7 +141,7 @@ def _without_ir_lines(stack: Iterable[Frame]) -> list[Frame]:
 
 
 def _instruction(frame: Frame, root: Path) -> list[object]:
-    """An instruction by its text and its function's, but for the numbers that edits change."""
+    """Return an instruction's text and its function's, without numbers that edits change."""
     lines = [re.sub(r"[%!#]\d+|\s*;.*", "", line) for line in _lines_up_to(frame, root)]
     start = max((at for at, line in enumerate(lines) if line.startswith("define ")), default=0)
     return [lines[start], lines[-1], lines[start:].count(lines[-1])] if lines else [frame.line]
@@ -188,12 +188,12 @@ def _callers(kind: str, stacks: Sequence[list[Frame]], handing_on: Collection[st
 
 
 def plain_name(frame: Frame) -> str:
-    """Its function, without a scope and parameters."""
+    """Return its function, without a scope and parameters."""
     return re.sub(r"\(anonymous namespace\)|[(<].*", "", frame.function or "").rpartition("::")[2]
 
 
 def to_finding(report: Report, root: Path, handing_on: Collection[str] = ()) -> Finding:
-    """`handing_on` are the plain names of the functions that may return a block."""
+    """Make a finding of a report. `handing_on` are functions that may return a block."""
     shown = _own_frames((user_frames(stack, root) for stack in report.stacks), report.kind)
     stacks = [user_frames(_without_ir_lines(stack), root) for stack in report.stacks]
     frames = _own_frames(stacks, report.kind)

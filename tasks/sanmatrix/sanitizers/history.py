@@ -45,6 +45,6 @@ def _branches(paths: Sequence[_Path], depth: int) -> Iterator[Count]:
 def tree(
     changes: Sequence[tuple[int, int, Sequence[Frame]]], born: Sequence[Frame] | None
 ) -> tuple[Count, ...]:
-    """Each change has its rises, its falls and its stack. `born` is the stack of the allocation."""
+    """Build the tree of a count's changes. `born` is the stack of the allocation."""
     every = [*([(0, 0, born)] if born else []), *changes]
     return tuple(_branches([_Path(up, down, (*_steps(at),)) for up, down, at in every], 0))

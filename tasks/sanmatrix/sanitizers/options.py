@@ -45,7 +45,7 @@ def _names() -> list[str]:
 
 
 def halting(options: Mapping[str, str], flags: Iterable[str]) -> frozenset[str]:
-    """The kinds of finding at which a task stops a program. One that is in doubt is left out."""
+    """Return the kinds of finding at which the task is known to stop a program."""
     if is_on(options.get("halt_on_error", "0")):
         return frozenset(k for t in TOOLS.values() if not t.wraps for k in t.kinds) - {LEAK}
     groups = {
@@ -64,7 +64,7 @@ def halting(options: Mapping[str, str], flags: Iterable[str]) -> frozenset[str]:
 
 
 def refusal(name: str) -> str | None:
-    """Why a matrix may not set this option. The sanitizers ignore a name that they do not know."""
+    """Return why a matrix may not set this option. A sanitizer would ignore a misspelt one."""
     if name in _RESERVED:
         return f"this option cannot be set here: {_RESERVED[name]}."
     return None if name in _names() else unknown("sanitizer option", name, _names())
@@ -75,20 +75,20 @@ def is_on(value: str) -> bool:
 
 
 def parse(texts: Iterable[str]) -> dict[str, str]:
-    """Options as a runtime reads them. The last value wins."""
+    """Parse options as a runtime does, where the last value wins."""
     found = (pair for text in texts for pair in _OPTION.findall(text))
     return {name: value.strip("\"'") for name, value in found}
 
 
 @functools.cache
 def harmless() -> dict[str, list[str]]:
-    """The options that hide no bug, each with the ends of its harmless range."""
+    """Return the options that hide no bug, each with the ends of its harmless range."""
     lines = Path(__file__).with_name("harmless_options.txt").read_text().splitlines()
     return {row[0]: row[1:] for row in map(str.split, lines) if row and row[0] != "#"}
 
 
 def weakens(name: str, value: str) -> bool:
-    """Whether an option may keep a bug from being reported. One that is not listed may."""
+    """Say whether an option may keep a bug from being reported, as any unlisted one may."""
     low, high = harmless().get(name, ("1", "0"))
     number = int(value) if value.isdecimal() else int(is_on(value))
     return low.isdigit() and not int(low) <= number <= int(high)
@@ -103,7 +103,7 @@ def _quoted(value: str) -> str:
 
 
 def environment(options: Mapping[str, str], suppressions: Mapping[str, Path]) -> dict[str, str]:
-    """The `*SAN_OPTIONS` variables. `suppressions` maps a tool to its file."""
+    """Return the `*SAN_OPTIONS` variables. `suppressions` maps a tool to its file."""
     # UBSAN_OPTIONS overrides log_path even in an ASan-only binary, so all get the same value.
     shared = ":".join(f"{name}={_quoted(value)}" for name, value in options.items())
     env = dict.fromkeys(VARIABLES, shared)
@@ -117,7 +117,7 @@ def environment(options: Mapping[str, str], suppressions: Mapping[str, Path]) ->
 
 
 def unjudged(log: Path) -> dict[str, str]:
-    """Variables with which a sanitized tool is not failed by a leak or a race, and says nothing."""
+    """Return variables that keep a sanitized tool silent and passing on a leak or a race."""
     return environment({"detect_leaks": "0", "report_bugs": "0", "log_path": str(log)}, {})
 
 
@@ -145,7 +145,7 @@ def split_suppressions(named_texts: Iterable[tuple[str, str]]) -> dict[str, str]
 
 
 def _wrapper_of(first_line: str) -> str | None:
-    """Valgrind and Dr. Memory have formats of their own, which are passed on whole."""
+    """Return the tool with a format of its own whose suppression starts with this line."""
     if first_line == "{":
         return "valgrind"
     kind = first_line.lower().replace(" ", "-")

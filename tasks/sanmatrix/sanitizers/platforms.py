@@ -49,13 +49,13 @@ class Platform:
     emulated_tools: tuple[str, ...] = ()
 
     def gap(self, sanitizer: Sanitizer) -> str | None:
-        """Why the sanitizer cannot exist here, if it cannot."""
+        """Return why the sanitizer cannot exist here, if it cannot."""
         return next(
             (t.absent[self.system] for t in sanitizer.tools if self.system in t.absent), None
         )
 
     def known_fault(self, sanitizer: Sanitizer, llvm_major: int) -> str | None:
-        """The cause and the cure, if some correct programs are known to crash here."""
+        """Return the cause and the cure, if correct programs are known to crash here."""
         if not (self.system == "windows" and sanitizer.having(Trait.ADDRESSES) and llvm_major < 22):
             return None
         # ASan moved the variable of a `catch` into its own frame, where the runtime cannot fill it.
@@ -65,7 +65,7 @@ class Platform:
         )
 
     def known_hang(self, sanitizer: Sanitizer, llvm_major: int) -> str | None:
-        """The cause and the cure, if every program is known to hang at its start on this host."""
+        """Return the cause and the cure, if every program is known to hang on this host."""
         release = tuple(map(int, re.findall(r"\d+", _python_platform.mac_ver()[0])))
         if (
             self.system == "macos"
@@ -91,7 +91,7 @@ PLATFORMS = {row.name: row for row in _rows()}
 
 
 def host_name() -> str:
-    """This machine as a platform name. It need not be one of `PLATFORMS`."""
+    """Return this machine's platform name, which need not be one of `PLATFORMS`."""
     system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
     # On Windows, platform.machine() starts a WMI query, which is slow and aborts under Wine.
     windows = sys.platform == "win32"

@@ -19,7 +19,7 @@ _SMALL = ("int", "unsigned int", "bool", "_Bool", "char", "float", "double")
 
 
 def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[Frame]]:
-    """For each offset or function its frames, inlined ones first. An unknown one gets none."""
+    """Return the frames of each offset or function, inlined ones first; none if unknown."""
     located: list[list[Frame]] = []
     for start in range(0, len(offsets), _AT_ONCE):
         batch = offsets[start : start + _AT_ONCE]
@@ -48,7 +48,7 @@ def locate(symbolizer: Path, module: str, offsets: Sequence[str]) -> list[list[F
 
 
 def extents(nm: Path, path: str) -> dict[str, tuple[int, int]]:
-    """The offset and the size of each symbol that an object defines."""
+    """Return the offset and the size of each symbol that an object defines."""
     done = process.run([nm, "--defined-only", "--print-size", path], timeout=120)
     rows = (line.split(" ", 3) for line in done.stdout.decode(errors="replace").splitlines())
     return {row[3]: (int(row[0], 16), int(row[1], 16)) for row in rows if len(row) == 4}
@@ -85,12 +85,12 @@ def add_units(reports: Iterable[Report], readobj: Path, program: str) -> None:
 
 
 def source_of(symbolizer: Path, module: str, function: str) -> str:
-    """The file that defines a function of a module, or that module if it has no lines."""
+    """Return the file that defines a function of a module, or that module if it has no lines."""
     return next((f.file for f in locate(symbolizer, module, [function])[0][-1:] if f.file), module)
 
 
 def handing_on(dwarfdump: Path, modules: Iterable[str], names: Iterable[str]) -> set[str]:
-    """Those of the functions whose result, by its type, may hold a pointer."""
+    """Return the functions whose result, by its type, may hold a pointer."""
     argv = [str(dwarfdump), *(f"--name={name}" for name in names), *modules]
     entries = process.run(argv, timeout=120, output_limit=1 << 28).text.split(" DW_TAG_")
     functions = (each for each in entries if each.startswith("subprogram"))

@@ -101,7 +101,7 @@ class Tool:
     absent: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def gap(self, language: str) -> str | None:
-        """Why it cannot check a built-in language, if it cannot."""
+        """Return why it cannot check a built-in language, if it cannot."""
         return None if language in self.languages else f"{self.title} {_CANNOT[language]}"
 
     @property
@@ -175,7 +175,7 @@ FOR_BUGS, FOR_PROMISES, FOR_VALUES = (SANITIZERS[name] for name in ("asan+ubsan"
 
 
 def kind_of_finding(text: str) -> str:
-    """Raises `ValueError` for a misspelt kind, whose program would be skipped for ever."""
+    """Return a kind in our spelling. Raises `ValueError` for one that does not exist."""
     kind = re.sub(r"[\s_]+", "-", text.strip().lower())
     if kind not in KINDS:
         raise ValueError(unknown("kind of finding", text, KINDS))

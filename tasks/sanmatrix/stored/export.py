@@ -61,7 +61,7 @@ def of(record: Record, mode: str) -> dict[str, Any]:
 
 
 def publish(record: Record, mode: str, space: Workspace) -> None:
-    """Also after an error: an earlier run's proofs must not stay up as the latest."""
+    """Write the export, also after an error, so that older proofs do not stay up."""
     data = of(record, mode)
     jsonschema.validate(data, files.schema("alive2-results"))
     own, latest = space.results / FOLDER, space.folders.output / "alive2-results"

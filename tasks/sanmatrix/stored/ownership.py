@@ -34,7 +34,7 @@ CURE = 'Give sanmatrix a folder of its own in the matrix: [output] dir = "sanmat
 
 
 def _is_our_lcov(path: Path) -> bool:
-    """The format has no place for its author, but our summary beside it states its total."""
+    """Say whether we wrote an lcov file, by the total that our summary beside it states."""
     total = sum(map(int, re.findall(rb"(?m)^LF:(\d+)$", path.read_bytes())))
     stated = rf"% of {total} lines reached" if total else "coverage found no code"
     summary = path.with_name("summary.md")

@@ -18,7 +18,7 @@ _DASHBOARD = "alive2-results"
 
 
 def _parse(path: Path) -> Record | str:
-    """The record, or what is wrong with the file."""
+    """Return the record, or what is wrong with the file."""
     try:
         if not path.is_file():
             return "it is not a regular file"
@@ -39,7 +39,7 @@ def _parse(path: Path) -> Record | str:
 
 
 def _under(top: Path, entered: set[str]) -> Iterator[tuple[Path, Record | str]]:
-    """Each file that is named like a record, and each folder that cannot be listed."""
+    """Yield each file that is named like a record, and each folder that cannot be listed."""
     refused: list[OSError] = []
     for folder, inner, names in os.walk(top, onerror=refused.append, followlinks=True):
         if (real := os.path.realpath(folder)) in entered:
@@ -59,7 +59,7 @@ def _under(top: Path, entered: set[str]) -> Iterator[tuple[Path, Record | str]]:
 
 
 def read(paths: Iterable[Path], cwd: Path) -> Reading:
-    """The records at any depth under `paths`. Faults are named relative to `cwd`."""
+    """Return the records at any depth under `paths`. Faults are named relative to `cwd`."""
     entered: set[str] = set()
     distinct: dict[str, Record] = {}
     faults: list[tuple[str, str]] = []

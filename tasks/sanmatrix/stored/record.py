@@ -66,7 +66,7 @@ def encode(record: Record) -> dict[str, Any]:
 
 
 def decode(data: Any) -> Record:
-    """Raises ValueError if it is no record. Keys of a later release are passed over."""
+    """Decode a record, passing over unknown keys. Raises ValueError if it is none."""
     stored = msgspec.convert(data, StoredRecord)
     record = msgspec.convert(msgspec.to_builtins(stored), Record)
 

@@ -16,13 +16,13 @@ BEFORE, AFTER = ".preopt.ll", ".postopt.ll"
 
 
 def file_id(path: str | Path, root: Path) -> str:
-    """A pair goes by the name of its first half."""
+    """Return a file's id. A pair goes by the name of its first half."""
     name = files.relative(root / path, root)
     return name.removesuffix(AFTER) + BEFORE if name.endswith(AFTER) else name
 
 
 def load(paths: Iterable[Path], root: Path) -> dict[str, Suppression]:
-    """The entries of all files, by the id of their function."""
+    """Return the entries of all files, by the id of their function."""
     entries: dict[str, Suppression] = {}
     for path in paths:
         name = files.relative(path, root)
@@ -48,13 +48,13 @@ def load(paths: Iterable[Path], root: Path) -> dict[str, Suppression]:
 
 
 def subject(sides: tuple[Module, Module], name: str, kind: str) -> str:
-    """The text of a counterexample changes with the solver; its kind and the function do not."""
+    """Hash a function's sides and the kind of failure, which no solver's version changes."""
     texts = (side.portable(name) if name in side.functions else "" for side in sides)
     return files.digest(kind, *texts)[:16]
 
 
 def entry(file: str, function: str, hashed: str) -> str:
-    """The entry to paste. Its empty reason and category do not pass the schema until filled in."""
+    """Return the entry to paste, which fails the schema until its reason is filled in."""
     entry = {
         "function": function,
         "file": file,

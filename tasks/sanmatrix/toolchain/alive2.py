@@ -52,7 +52,7 @@ class AliveTvBinary:
 
     @property
     def identity(self) -> str:
-        """Changes when the program does, or the version of the LLVM that it loads."""
+        """The hash of the program, its version and the version of its LLVM."""
         return files.digest(files.file_digest(self.path), self.version, self.llvm)
 
     def describe(self) -> dict[str, object]:
@@ -60,7 +60,7 @@ class AliveTvBinary:
 
 
 def _revision(version: str) -> str:
-    """The commit that a pin or a `git describe` names, in full where known; else its tag."""
+    """Return the commit that a pin or a `git describe` names if known, or else its tag."""
     name = version.removesuffix(_DIRTY)
     if found := re.fullmatch(r"(?:.+-\d+-g)?([0-9a-f]{7,40})", name.lower()):
         return next((full for full in COMMITS.values() if full.startswith(found[1])), found[1])
@@ -69,7 +69,7 @@ def _revision(version: str) -> str:
 
 
 def is_pinned(version: str, pin: str) -> bool:
-    """Whether `version` is the pin by tag or by commit. A commit after the tag is not."""
+    """Return whether `version` is the pin by tag or by commit. A commit after the tag is not."""
     short, long = sorted((_revision(version), _revision(pin)), key=len)
     hashes = re.fullmatch(r"[0-9a-f]{14,}", short + long)
     return short == long or bool(hashes and len(short) >= 7 and long.startswith(short))
@@ -128,7 +128,7 @@ def identify(path: Path, pin: Alive2Pin, llvm: Llvm, source: str) -> AliveTvBina
 
 
 def program_in(folder: Path) -> Path | None:
-    """The `alive-tv` in `folder` or its `bin`, or the same under an archive's top folder."""
+    """Return the `alive-tv` in `folder` or its `bin`, or the same under an archive's top folder."""
     for pattern in (PROGRAM, f"bin/{PROGRAM}", f"*/{PROGRAM}", f"*/bin/{PROGRAM}"):
         if found := sorted(path for path in folder.glob(pattern) if path.is_file()):
             return found[0]
@@ -168,7 +168,7 @@ def _brewed(brew: str) -> Path | None:
 
 
 def from_homebrew(brew: str, store: Store) -> Path:
-    """Homebrew's own copy. A copy in our cache would lose its libraries at the next upgrade."""
+    """Return Homebrew's own alive-tv. A copy would lose its libraries at an upgrade."""
     if found := _brewed(brew):
         return found
     log = store.folder / "logs" / "alive2-homebrew.log"
@@ -191,7 +191,7 @@ def from_homebrew(brew: str, store: Store) -> Path:
 
 
 def _on_path() -> Iterator[Path]:
-    """Every `alive-tv` on PATH, each once."""
+    """Yield every `alive-tv` on PATH, each once."""
     seen = set()
     for folder in filter(None, os.get_exec_path()):
         path = Path(folder, PROGRAM).absolute()
@@ -308,7 +308,7 @@ class Origins:
         raise _no_source(pin, passed_over)
 
     def provision(self) -> AliveTvBinary:
-        """The pinned `alive-tv`."""
+        """Find or install the pinned `alive-tv`."""
         found, emit = self._first(), self.store.emit
         if found.llvm_is_newer:
             newer = f"which is newer than the LLVM {self.llvm.version} whose IR it checks"

@@ -22,7 +22,7 @@ _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=/)t/[^/\s]+/")
 
 
 def spec(name: str, versions: SpecifierSet) -> str:
-    """conda writes any 21 as `21.*`, and refuses pip's `==21.*`."""
+    """Return a conda spec, which writes any 21 as `21.*` and refuses pip's `==21.*`."""
     return f"{name} " + re.sub(r"==(?=[\d.]+\*)", "", str(versions))
 
 
@@ -31,7 +31,7 @@ def install_name(name: str, specs: Sequence[str]) -> str:
 
 
 def environment(store: Store, name: str, title: str, specs: Sequence[str]) -> Path:
-    """The prefix that holds `specs`, installed on first use."""
+    """Return the prefix that holds `specs`, installed on first use."""
     return store.ensure(
         install_name(name, specs), title, lambda prefix: install(store, prefix, title, specs)
     )

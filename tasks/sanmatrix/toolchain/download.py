@@ -28,13 +28,13 @@ class _TransientError(Exception):
 
 
 def shown(url: str) -> str:
-    """`url` without the parts that can hold a secret."""
+    """Return `url` without the parts that can hold a secret."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 def _attempt(url: str, target: Path, label: str, emit: Listener) -> str:
-    """One try. Returns the SHA-256 of what arrived."""
+    """Try the download once, and return the SHA-256 of what arrived."""
     # Importing requests is slow, and most runs download nothing.
     import requests
 

@@ -49,7 +49,7 @@ class Llvm:
         )
 
     def demangled(self, names: Iterable[str]) -> dict[str, str]:
-        """Each symbol's name as its source spells it."""
+        """Return each symbol's name as its source spells it."""
         plain = {name: name for name in names}
         asked = [name for name in plain if name.isprintable()]
         if tool := self.find("llvm-cxxfilt"):
@@ -62,7 +62,7 @@ class Llvm:
 
     @functools.cached_property
     def identity(self) -> str:
-        """Changes when the compiler does, even if a rebuild kept its version."""
+        """A hash that changes when the compiler does, even if a rebuild kept its version."""
         if self.source == "conda-forge":
             # Two installs of the same packages are alike, so CI may cache our plugins apart.
             packages = sorted(path.name for path in self.prefix.glob("conda-meta/*.json"))
@@ -85,13 +85,13 @@ class Llvm:
 
     @property
     def library_flags(self) -> list[str]:
-        """Flags that let a program find libomp and libstdc++, unless a .cfg file has them."""
+        """The flags that let a program find libomp and libstdc++, unless a .cfg has them."""
         lacks = self.source == "conda-forge" and not any(self.prefix.glob("bin/*-clang.cfg"))
         return [f"-Wl,-rpath,{self.prefix / 'lib'}"] if lacks and "linux" in self.triple else []
 
     @property
     def archer(self) -> Path | None:
-        """TSan's OpenMP library, which conda-forge ships under a name that OpenMP cannot find."""
+        """The OpenMP library for TSan, which conda-forge ships under another name."""
         return next(iter(sorted(self.prefix.glob("lib/libarcher.so*"))), None)
 
     def require_runtimes(self, sanitizer: Sanitizer) -> None:
@@ -132,7 +132,7 @@ def identify(prefix: Path, pin: LlvmPin, source: str) -> Llvm:
 
 
 def provision(pin: LlvmPin, store: Store, *, one_of_several: bool = False) -> Llvm:
-    """The pinned LLVM. Along an `llvm` axis, the user's own serves only its own version."""
+    """Return the pinned LLVM. On an `llvm` axis, the user's own serves only its version."""
     if own := os.environ.get("SANMATRIX_LLVM"):
         held_to = LlvmPin(version=">=0") if one_of_several else pin
         found = identify(Path(own).expanduser().absolute(), held_to, "SANMATRIX_LLVM")
@@ -144,7 +144,7 @@ def provision(pin: LlvmPin, store: Store, *, one_of_several: bool = False) -> Ll
 
 
 def system_flags(llvm: Llvm, store: Store) -> list[str]:
-    """The flags that show clang the system's headers and libraries, if it can build with those."""
+    """Return the flags for the system's headers and libraries, if clang can use those."""
     wanted = [f"--sysroot={SYSTEM_ROOT}"]
     if not (header := SYSTEM_ROOT / "usr/include/pthread.h").is_file():
         return []

@@ -30,7 +30,7 @@ class Reducer:
     runs: bool = False
 
     def rounds(self, test: Path, file: Path, jobs: int) -> list[list[str]]:
-        """Commands to run in turn, in the folder of `file`, each on the best result so far."""
+        """Return the commands to run in turn beside `file`, each on the best result so far."""
         if self.name == "llvm-reduce":
             words = [str(self.path), f"--test={test}", f"-j={jobs}", "-o=reduced.ll", file.name]
             once = [*words, "--max-pass-iterations=1"]
@@ -67,7 +67,7 @@ def _install_shrinkray(store: Store, prefix: Path) -> None:
 
 
 def for_source(store: Store) -> Reducer:
-    """Our own shrinkray if it can be installed, or else a reducer from PATH."""
+    """Return our own shrinkray if it can be installed, or else a reducer from PATH."""
     try:
         name, title = f"shrinkray-{_SHRINKRAY}", f"shrinkray {_SHRINKRAY}"
         prefix = store.ensure(name, title, lambda folder: _install_shrinkray(store, folder))

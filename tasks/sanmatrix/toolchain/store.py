@@ -39,7 +39,7 @@ class Store:
         return self.folder / "tools" / folder_name(name)
 
     def find(self, name: str) -> Path | None:
-        """The folder of a whole install. This takes no lock and writes nothing."""
+        """Return the folder of a whole install. This takes no lock and writes nothing."""
         folder = self._path(name)
         prefix = os.path.join(folder, "")
         try:
@@ -53,7 +53,7 @@ class Store:
         return folder if whole else None
 
     def ensure(self, name: str, title: str, install: Callable[[Path], None]) -> Path:
-        """The folder of `name`, after `install` has filled it if it was missing or damaged."""
+        """Return the folder of `name`, calling `install` first if it is missing or damaged."""
         if found := self.find(name):
             return found
         folder = self._path(name)

@@ -28,7 +28,7 @@ _TRIPLE = "aarch64-conda-linux-gnu"
 
 
 def _wrapper(name: str, store: Store) -> tuple[Path, str]:
-    """The tool and its version. The system's Valgrind comes first: it knows the system's libc."""
+    """Return a tool and its version. The system's Valgrind comes first, for its libc."""
     row = WRAPPERS[name]
     if found := shutil.which(name):
         path = Path(found)
@@ -75,7 +75,7 @@ class Emulator:
 
 class Toolbox:
     def __init__(self, pins: Pins, emit: Listener, *, one_of_several: bool = False) -> None:
-        """`one_of_several` says that its LLVM is a value of an axis."""
+        """Make an empty toolbox. `one_of_several` says that its LLVM is a value of an axis."""
         self.pins, self._one_of_several = pins, one_of_several
         self.store = Store(emit)
         # What the record says of each tool.
@@ -109,7 +109,7 @@ class Toolbox:
         return Emulator(prefix, self.llvm)
 
     def once(self, name: object, provision: Callable[[], Made]) -> Made:
-        """A tool that a room above this one makes. Workers may ask for it at once."""
+        """Provision a tool once, although several workers may ask for it at the same time."""
         with self._making:
             if name not in self._made:
                 self._made[name] = provision()

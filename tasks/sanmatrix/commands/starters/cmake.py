@@ -81,7 +81,7 @@ def propose(scratch: Scratch, source: str) -> Proposal:
     configure = ["cmake", "-S", folder(source), "-B", "{dir}", "-DCMAKE_BUILD_TYPE=None"]
 
     def count(words: list[str]) -> int:
-        """Programs that no runner knows count only if the switch has added them."""
+        """Count the tests. Programs that no runner knows count if the switch added them."""
         now, before = configured(tuple(words)), configured(())
         return now.tests or (now.check != before.check) or len(now.programs) > len(before.programs)
 

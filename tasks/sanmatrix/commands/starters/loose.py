@@ -33,7 +33,7 @@ def _has_main(path: PurePosixPath, text: str) -> bool:
 
 
 def _includes(texts: survey.Texts) -> Iterator[tuple[PurePosixPath, PurePosixPath | None]]:
-    """Each project file that is included, with the folder that must be searched to find it."""
+    """Yield each included file of the project, with the folder that -I must name for it."""
     by_name: dict[str, list[PurePosixPath]] = {}
     for path in texts:
         by_name.setdefault(path.name, []).append(path)
@@ -54,12 +54,12 @@ def _includes(texts: survey.Texts) -> Iterator[tuple[PurePosixPath, PurePosixPat
 
 
 def _literal(path: PurePosixPath) -> str:
-    """A glob for this path. TOML cannot spell a byte that is not UTF-8."""
+    """Return a glob for this path. TOML cannot spell a byte that is not UTF-8."""
     return re.sub(r"[\ud800-\udfff]", "?", globs.escape(str(path)))
 
 
 def _patterns(root: Path, paths: Sequence[PurePosixPath]) -> list[str]:
-    """A wildcard wherever it matches only wanted files, so that new files are picked up."""
+    """Return globs for the paths, with a wildcard wherever that matches nothing else."""
     groups: dict[str, list[PurePosixPath]] = {}
     for path in paths:
         wildcard = str(PurePosixPath(_literal(path.parent), f"*{path.suffix}"))
@@ -72,7 +72,7 @@ def _patterns(root: Path, paths: Sequence[PurePosixPath]) -> list[str]:
 
 
 def propose(root: Path, *, any_main: bool) -> Proposal:
-    """With `any_main`, all programs count if none is named like a test."""
+    """Propose a `programs` task. With `any_main`, a program need not be named like a test."""
     code = survey.texts_named(root, f"(?s).*({'|'.join(map(re.escape, [*SUFFIXES, *HEADERS]))})")
     texts = {path: text for path, text in code.items() if text}
     mains = [path for path, text in texts.items() if _has_main(path, text)]

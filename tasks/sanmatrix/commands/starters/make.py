@@ -52,7 +52,7 @@ class DryRun:
 
 
 def targets(scratch: Scratch, where: Path) -> set[str]:
-    """The explicit targets in make's own database."""
+    """Return the explicit targets in make's own database."""
     printed = os.fsdecode(scratch.attempt("make", "-pRrq", "--", ".DEFAULT", cwd=where).stdout)
     entries = printed.partition("\n# Files\n")[2].split("\n\n")
     rules = (each for each in entries if "# Not a target" not in each)
@@ -97,7 +97,7 @@ def dry_run(scratch: Scratch, where: Path, *goal: str) -> DryRun:
 
 
 def usual_target(scratch: Scratch, where: Path) -> str | None:
-    """`check` or its like, if that runs something."""
+    """Return the target `check`, or its like, if that runs something."""
     own = targets(scratch, where)
     return next((n for n in _USUAL if n in own and dry_run(scratch, where, n).runs), None)
 

@@ -23,7 +23,7 @@ _NATIVE_BACKENDS = ("mesonpy", "scikit_build_core")
 
 
 def _table(data: Any, *keys: str) -> dict[str, Any]:
-    """The table under these keys, or an empty one."""
+    """Return the table under these keys, or an empty one."""
     for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
     return data if isinstance(data, dict) else {}

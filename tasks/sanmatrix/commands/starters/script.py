@@ -13,7 +13,7 @@ _NAME = r"(?i)(run[-_]?)?(all[-_]?)?(tests?|specs?|checks?|run)([-_]?all)?(\.(sh
 
 
 def propose(root: Path, setup: Lines) -> Iterator[Proposal]:
-    """`setup` builds the project. If that builds into {dir}, a script may expect to start there."""
+    """Yield a task for each test script, started from the root or from `{dir}`."""
     scripts = survey.texts_named(root, _NAME)
     starts = [[], *[["sh", "-c", 'cd "$0" && exec "$@"', "{dir}"]] * ("{dir}" in str(setup))]
     for path in sorted(scripts, key=lambda path: len(path.parts)):

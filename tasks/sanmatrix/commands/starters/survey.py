@@ -20,7 +20,7 @@ Texts = Mapping[PurePosixPath, str]
 
 
 def read(path: Path) -> str:
-    """The text of a regular file; nothing for what is absent, unreadable or a pipe."""
+    """Return a regular file's text, or nothing if it is absent, unreadable or a pipe."""
     try:
         return files.read_text(path) if path.is_file() else ""
     except OSError:
@@ -28,7 +28,7 @@ def read(path: Path) -> str:
 
 
 def texts_named(root: Path, pattern: str) -> Texts:
-    """The project's files whose names match, in any folder."""
+    """Return the project's files whose names match, in any folder."""
     found = []
     for folder, inner, names in os.walk(root):
         inner[:] = [name for name in inner if not _NOT_THE_PROJECT.fullmatch(name)]

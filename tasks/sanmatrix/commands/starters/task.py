@@ -44,7 +44,7 @@ class Proposal:
 
 
 def unasked(usual: Proposal, why: Exception) -> Proposal:
-    """The usual commands of a build system that gave no answer."""
+    """Return the usual commands of a build system that gave no answer."""
     said = "".join(filter(str.isprintable, str(why))).rstrip(".")
     guess = f"These are the usual commands, since {said}. Check `setup` and `steps`."
     return replace(usual, guess=guess, answered=False)
@@ -66,7 +66,7 @@ def array(key: str, items: Sequence[str]) -> str:
 
 
 def word(text: object) -> str:
-    """A name from the project, as a word of a command."""
+    """Return a name from the project as a word of a command, with its braces escaped."""
     return placeholders.literal(str(text))
 
 
@@ -77,7 +77,7 @@ def folder(path: object) -> str:
 def commands(
     found: str, setup: Lines, steps: Lines, why: str = "", more: str = "", guess: str = ""
 ) -> Proposal:
-    """A `command` task. `why` is a comment on its commands, and `more` follows them."""
+    """Return a `command` task. `why` is a comment on its commands, and `more` follows them."""
     lists = {"setup": setup, "steps": steps} if setup else {"steps": steps}
     text = _COMMAND + why
     for key, some in lists.items():

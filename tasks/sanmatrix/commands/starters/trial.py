@@ -48,7 +48,7 @@ def _run(scratch: Scratch, task: Proposal) -> tuple[Record, Proposal]:
 
 
 def _doubtful(record: Record) -> int:
-    """How many of its cases a collector that scans the stack may have failed."""
+    """Return how many of its cases a collector that scans the stack may have failed."""
     red = (case for case in record.cases if case.is_red and case.status is not Status.TIMEOUT)
     return sum({each.kind for each in case.findings} <= {*OF_A_LOST_ROOT, "segv"} for case in red)
 

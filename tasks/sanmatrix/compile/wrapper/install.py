@@ -37,7 +37,7 @@ def program(target: Target, space: Workspace) -> Path | None:
 
 
 def _last_flags(target: Target, tag: str) -> list[str]:
-    """They follow the project's own. A -fno-sanitize among those stands."""
+    """Return the flags that follow the project's own. Its -fno-sanitize still stands."""
     sanitizer = target.sanitizer
     ours = {tool.clang for tool in sanitizer.tools} | (
         {"leak"} if sanitizer.having(Trait.LEAKS_BY_PLATFORM) else set()
@@ -53,7 +53,7 @@ def _last_flags(target: Target, tag: str) -> list[str]:
 
 class Wrapper:
     def __init__(self, cell: Cell, target: Target, values: placeholders.Values) -> None:
-        """It is for a build into `{dir}`, and is to be installed beside that."""
+        """Describe the wrapper for a build into `{dir}`, which is installed beside that."""
         self.cell, self.target, self.values = cell, target, values
         self.folder, self.tag = Path(f"{values['dir']}.cc"), stamps.tag(cell, target)
         self.own_flags = placeholders.fill_words(cell.settings.flags, values)
@@ -82,7 +82,7 @@ class Wrapper:
         (self.folder / "began").write_text(str(freshness.now()))
 
     def variables(self, path: str) -> dict[str, str]:
-        """What is added to an environment whose PATH is `path`."""
+        """Return what is added to an environment whose PATH is `path`."""
         if not self.target.platform.wraps_compiler:
             if self.intercept:
                 raise UnsupportedError(f"`intercept` does not work on {self.target.platform.name}.")
@@ -96,7 +96,7 @@ class Wrapper:
 
     @functools.cached_property
     def config(self) -> dict[str, Sequence[str | Path]]:
-        """Lists of words, each by the letter that main.c knows it by."""
+        """The wrapper's lists of words, each under the letter that main.c knows it by."""
         target, llvm = self.target, self.target.tools.llvm
         recipe = target.recipe(self.own_flags)._replace(plugin=str(target.stamper.path or ""))
         helper = [sys.executable, "-I", "-S", "-B", str(Path(__file__).with_name("with_ir.py"))]
@@ -131,7 +131,7 @@ class Wrapper:
         }
 
     def _made_unique(self, built: Path) -> Path:
-        """A compiler cache cannot see the flags that the wrapper adds.
+        """Copy the wrapper so that a compiler cache, which cannot see its flags, tells it apart.
 
         It knows a compiler by its content, or by its size and time, so those follow the flags.
         Coverage needs each compilation in the log, so nothing is reused for it.
@@ -173,7 +173,7 @@ class Wrapper:
         self._write_scanner()
 
     def _write_scanner(self) -> None:
-        """CMake wants clang-scan-deps there too, for C++20. Its first call installs it."""
+        """Write a script for CMake's clang-scan-deps, which installs that at its first call."""
         llvm, script = self.target.tools.llvm, self.folder / "bin" / "clang-scan-deps"
         words = [sys.executable, "-I", "-B", str(Path(__file__).with_name("scan_deps.py"))]
         words += [str(llvm.prefix), llvm.version, json.dumps(list(map(str, self.config["b"])))]

@@ -16,7 +16,7 @@ from pathlib import Path
 
 
 def _loadable(folder: str, command: list[str]) -> tuple[str, str]:
-    """Where a JIT may load the call's object: that object, and the place for a copy of it."""
+    """Return the object that a JIT may load from this call, and a place for its copy."""
     if "SANMATRIX_JIT" not in os.environ or "-c" not in command or "-o" not in command[:-1]:
         return "", ""
     made = command[command.index("-o") + 1]

@@ -33,7 +33,7 @@ def options(name: str, unroll: int, undef: bool) -> list[str]:
 
 
 def _is_starved(done: Finished) -> bool:
-    """A system that is short of memory ends it with SIGKILL."""
+    """Say whether alive-tv ran out of memory, or was killed as the system then does."""
     return done.code == -9 or bool(re.search(r"out of memory|bad_alloc", done.text, re.IGNORECASE))
 
 

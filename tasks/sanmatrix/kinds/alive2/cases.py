@@ -179,7 +179,7 @@ class FunctionCases:
         return f"{counterexample.brief(answer.output)}\n{whole}".strip(), replay
 
     def attempt(self, file: str, pair: Pair, name: str, share: float = 1) -> Attempt:
-        """Raises `NeedsTime` if `share` is less than 1, and the function needs more of its time."""
+        """Check one function. Raises `NeedsTime` if its `share` of the time is too little."""
         start, kept = time.monotonic(), CaseFiles(self.run.space.results, f"{file}::{name}")
         try:
             attempt, built = self.look(pair, name, share)

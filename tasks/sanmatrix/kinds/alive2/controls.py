@@ -26,7 +26,7 @@ def _compare(cut_prover: CutProver, topic: str, shift: int) -> Answer:
 
 
 def takes_lifetimes(cut_prover: CutProver) -> bool:
-    """An alive-tv that is older than its LLVM may not know that LLVM's markers."""
+    """Say whether alive-tv can read its LLVM's lifetime markers, which an old one cannot."""
     return _compare(cut_prover, "local", 1).proves
 
 
@@ -58,7 +58,7 @@ def _run_control(runner: Fuzzer, name: str, folder: Path) -> Attempt:
 
 
 def run_work(runner: Fuzzer, scratch: Path, *, every: bool) -> list[Work]:
-    """Beside proofs, one wrong pair shows that the sides are run."""
+    """Return the controls for running: `every` pair, or one wrong pair beside proofs."""
     names = list(_TARGETS) if every else ["wrong-call"]
     return [
         Work(f"control/{n}", functools.partial(_run_control, runner, n, scratch / n), control=True)

@@ -9,7 +9,7 @@ _POINTER = re.compile(r"pointer\((non-local|local), block_id=(\d+), offset=(-?\d
 
 
 def _plain(value: str) -> str:
-    """A number is given as bits, and then unsigned and perhaps signed. The last will do."""
+    """Return one of alive-tv's values in its last and most readable spelling."""
     if number := re.fullmatch(r"#\w+ \((?:.*, )?(.*)\)", value.strip()):
         return number[1]
     if pointer := _POINTER.search(value):

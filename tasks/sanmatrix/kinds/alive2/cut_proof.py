@@ -35,7 +35,7 @@ class Clock:
 
 
 def _bounds(limit: int) -> list[int]:
-    """1, 2, 4, ... and the limit."""
+    """Return the loop bounds to try: 1, 2, 4 and so on, and the limit."""
     return [*(1 << power for power in range(limit.bit_length()) if 1 << power < limit), limit]
 
 
@@ -97,7 +97,7 @@ class _Queries:
     def _probe(
         self, side: Module, question: Probe, number: int = 0, *, undef: bool = False
     ) -> bool | None:
-        """Whether there is such a run as the probe asks about; None if that stays unknown."""
+        """Say whether the run that a probe asks about exists, or None if that is unknown."""
         unroll = number + 2 if question == "exceeds" else self._unroll
         probe = self._ir.probe(side.text, self._name, question, number)
         answer = self._tool.ask(probe, self._name, self._clock.left / 2, unroll, undef, quiet=True)

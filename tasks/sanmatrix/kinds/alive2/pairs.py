@@ -118,7 +118,7 @@ class Pair:
         return self.optimiser.pair(self._tool.read(text))
 
     def changes(self, name: str) -> bool:
-        """Whether the optimiser changed the function's instructions."""
+        """Return whether the optimiser changed the function's instructions."""
         old, new = (self._tool.read(cut or "", function=name) for cut in self.cuts(name)[:2])
         return old.function.shape != new.function.shape
 
@@ -160,7 +160,7 @@ class Sources:
     """Makes the pair of each file."""
 
     def __init__(self, front_ends: FrontEnds, optimiser: Optimiser, *, own: bool = False) -> None:
-        """With `own`, each pair says which functions its file itself defines."""
+        """Make a source of pairs. With `own`, each names the functions of its own file."""
         self._own = own
         self._front_ends, self._config, self._optimiser = front_ends, front_ends.config, optimiser
         self._space, self._tools = self._config.space, self._config.target.tools
@@ -213,7 +213,7 @@ class Sources:
 
 
 def _written_in(source: Path, module: Module, places: dict[str, str]) -> Collection[str]:
-    """The functions that the source itself defines, given the file of each function."""
+    """Return the functions that the source itself defines, given the file of each function."""
     if source.suffix not in IR:
         if module.functions and not places:
             raise ConfigError(f"own_functions: the IR of {source.name} has no debug information.")

@@ -51,7 +51,7 @@ class SameFailure:
         return self.shown_by(candidate) is not None
 
     def shown_by(self, candidate: Path) -> tuple[Pair, str] | None:
-        """The candidate's pair and its counterexample, if it has this failure."""
+        """Return the candidate's pair and its counterexample, if it has this failure."""
         optimiser, name = self.optimiser, self.failure.function
         try:
             pair = optimiser.pair(optimiser.tool.read(candidate.read_bytes()))
@@ -82,7 +82,7 @@ class SameFailure:
 
 
 def _starts(proofs: FunctionCases, pair: Pair, name: str) -> Iterator[tuple[Failure, str]]:
-    """The guilty pass alone on its input, and then the whole pipeline on the source."""
+    """Yield where to reduce from: the guilty pass on its input, then the whole pipeline."""
     attempt, optimiser = proofs.look(pair, name)[0], pair.optimiser
     claim, ran = claim_of(attempt), attempt.ran
     guilty = claim.guilty_pass
@@ -111,7 +111,7 @@ def _starts(proofs: FunctionCases, pair: Pair, name: str) -> Iterator[tuple[Fail
 
 
 def _write_report(holds: SameFailure, result: Path) -> None:
-    """What an LLVM bug report asks for."""
+    """Write `report.md`, with what an LLVM bug report asks for."""
     if not (shown := holds.shown_by(result)):
         return
     (pair, example), failure, tools = shown, holds.failure, holds.proofs.run.target.tools

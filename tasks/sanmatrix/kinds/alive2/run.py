@@ -36,7 +36,7 @@ _FIRST_SHARE = 0.1
 
 
 def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair | Attempt]:
-    """Each file's pair, or the attempt that says why it has none."""
+    """Return each file's pair, or the attempt that says why it has none."""
     for file in wanted:
         sources.set_up(file)
 

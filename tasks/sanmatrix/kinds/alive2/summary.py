@@ -41,7 +41,7 @@ def lines(cases: Sequence[Case]) -> Iterator[str]:
 def unneeded(
     entries: Mapping[str, Suppression], cases: Iterable[Case], pairs: Mapping[str, Pair], root: Path
 ) -> list[str]:
-    """Why entries could go. One whose function this run did not look at is left alone."""
+    """Return why entries could go, for the functions that this run looked at."""
     verified = {case.id for case in cases if case.status is Status.VERIFIED}
     lines = []
     for case, entry in entries.items():

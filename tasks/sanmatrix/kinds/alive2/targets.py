@@ -36,7 +36,7 @@ def _entry(line: str, root: Path) -> tuple[str, str | None] | None:
 
 
 def read_list(text: str, name: str, root: Path) -> Targets:
-    """Lines of `<path> [function]`, with `#` comments."""
+    """Parse a list, whose lines are `<path> [function]` with `#` comments."""
     targets: Targets = {}
     for number, whole in enumerate(text.splitlines(), 1):
         if line := re.sub(r"(^|\s)#.*", "", whole).strip():

@@ -32,7 +32,7 @@ _OTHER_WAY = "Let it write IR, and give that to $CC, or describe it in [compiler
 
 
 def _from_the_suite(wrapper: Wrapper, taken: Sequence[Sample]) -> dict[str, Process]:
-    """One process for each program, less those that the wrapper started."""
+    """Return one process for each program, less those that the wrapper started."""
     return {
         each.program: each
         for sample in taken
@@ -81,7 +81,7 @@ class Catching:
         return most - least - {"mem2reg", "loop", "loop-mssa", "require", "invalidate"}
 
     def take_failure(self) -> str | None:
-        """Empty the account. A compiler may pass over a failure, and run the module unchecked."""
+        """Empty the account and return its failure, which the compiler may have passed over."""
         lines = dict.fromkeys(files.lines(self._account) if self._account.exists() else ())
         self._account.unlink(missing_ok=True)
         failure = None
@@ -100,7 +100,7 @@ class Catching:
         return failure
 
     def controls(self) -> Iterator[tuple[str, PlantedCommand]]:
-        """A planted bug takes each way, through the project's own tools if they are on PATH."""
+        """Yield a planted bug for each way in, through the project's own tools if it can."""
         path, tools = self._space.env.get("PATH"), self._wrapper.target.tools
         opt, llc, lli = (
             shlex.quote(shutil.which(name, path=path) or str(self._llvm.tool(name)))

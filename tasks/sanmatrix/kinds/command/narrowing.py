@@ -15,7 +15,7 @@ from sanmatrix.kinds.command.runners.base import StepCall
 
 
 class Narrowing:
-    """Tests are known from the cell's `earlier` records, or from a runner that can list them."""
+    """Picks the tests to run, from `earlier` records or from a runner that can list them."""
 
     def __init__(self, request: Request, earlier: Sequence[Record]) -> None:
         self._request = request
@@ -26,7 +26,7 @@ class Narrowing:
         self.ids = list(self._cases)
 
     def _wanted(self, ids: Iterable[str]) -> set[str]:
-        """Those of them that are asked for."""
+        """Return the ids that the request asks for."""
         wanted = set(ids) - self._settled
         if only := self._request.only:
             named = asked_for(only, {*self.ids, *wanted})
@@ -34,7 +34,7 @@ class Narrowing:
         return wanted
 
     def may_skip(self, step: str) -> bool:
-        """Whether the step is known to hold nothing that is asked for."""
+        """Return whether the step is known to hold nothing that is asked for."""
         own = [case for case in self._cases if case.partition(OF_STEP)[0] == step]
         unknown = {*self._request.only} - asked_for(self._request.only, self._cases).keys()
         return step in own and not self._wanted(own) and not unknown

@@ -25,12 +25,12 @@ OF_A_SOURCE, ON_STDOUT = "source", "tap"
 
 
 def _stem(path: str) -> str:
-    """A tool may name its output after its input."""
+    """Return a key that a new file shares with outputs that are named after it."""
     return f"new {os.path.splitext(path)[0]}"
 
 
 def _inputs(ran: Ran, ours: Path, compiled: Collection[Path]) -> dict[int, frozenset[str]]:
-    """For each sanitized process, by its `id`, the project's files that it was made from.
+    """Return the project's files that each sanitized process was made from, by its `id`.
 
     Processes that share a pipe or a new file form a group, and its files are those that their
     command lines name. A program that runs ends its group, since its names may be used again.

@@ -43,13 +43,13 @@ _SOURCES = (*SUFFIXES, *HEADERS)
 
 
 def _is_an_edit(name: str, before: Tree, now: Tree, green: int) -> bool:
-    """Whether a build will notice it. A source that comes back with an old time looks built."""
+    """Say whether a build will notice a changed file. An old time makes it look built."""
     known = name.endswith(_SOURCES) and name in before and name in now
     return known and now[name][1] > green
 
 
 def _take_tree(path: Path) -> Tree | None:
-    """The project's files after the last run, if that was green. Until this one is, none."""
+    """Return and delete the list of files that the last run left, if that was green."""
     with contextlib.suppress(OSError, ValueError):
         tree: Tree = json.loads(path.read_bytes())
         path.unlink()
@@ -59,7 +59,7 @@ def _take_tree(path: Path) -> Tree | None:
 
 class Project:
     def __init__(self, run: Run, work: Path | None = None) -> None:
-        """`work` is a `{dir}` in place of the cell's lasting one."""
+        """Describe the project's build. `work` replaces the cell's lasting `{dir}`."""
         self.run, space = run, run.space
         shard = run.request.shard or Shard(1, 1)
         self.work = work or space.folders.working / "work" / space.results.name
@@ -129,7 +129,7 @@ class Project:
         return kept
 
     def _why_not_kept(self, notes: Path, tree: Tree | None) -> str | None:
-        """Why it must start empty, if it must. A narrowed run never counts, and risks more."""
+        """Return why `{dir}` must start empty, if it must. A narrowed run risks more."""
         if (notes / "key").read_text() != self._key:
             return "the flags, tools, variables or commands changed"
         if self.run.request.narrowed:
@@ -164,7 +164,7 @@ class Project:
         return " ".join(map(str, [library, *for_ir]))
 
     def aside(self, options: Mapping[str, str]) -> Project:
-        """The same build with further sanitizer options, for runs that do not count."""
+        """Return the same build with further sanitizer options, for runs that do not count."""
         other = copy.copy(self)
         other.run, other._options = self.run.aside(), options
         other.harness = replace(self.harness, profiles=other.run.space.new_scratch())

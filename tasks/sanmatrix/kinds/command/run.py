@@ -28,7 +28,7 @@ from sanmatrix.sanitizers.table import Trait
 
 
 def _control_work(project: Project) -> list[Work]:
-    """The controls that are source files."""
+    """Return the controls that are source files."""
     harness, run = project.harness, project.run
     patterns = [each for each in run.settings.controls if isinstance(each, str)]
     key, cells = run.cell.key("controls"), run.matrix.siblings(run.cell)
@@ -63,7 +63,7 @@ def _planted_command(project: Project, name: str, planted: PlantedCommand) -> At
 
 
 def _later_controls(project: Project, units: Iterable[Unit]) -> Iterator[Work]:
-    """The controls that depend on what was built, of the kinds that this cell can report."""
+    """Yield the controls that depend on what was built, if this cell can report them."""
     harness = project.harness
     if any(unit.language == "c++" for unit in units) and (
         more := project.build.container_controls()
@@ -79,7 +79,7 @@ def _later_controls(project: Project, units: Iterable[Unit]) -> Iterator[Work]:
 
 
 def _explain(project: Project, commands: Mapping[str, Sequence[str]]) -> None:
-    """A step may have side effects, so it runs again only under `--blame`."""
+    """Give hints. A step may have side effects, so it runs again only under `--blame`."""
     run = project.run
     record = run.journal.record
 

@@ -51,7 +51,7 @@ class Steps:
         )
 
     def _of_all_shards(self, command: Sequence[str]) -> list[str]:
-        """The tests that the step has when it is not split, if its runner can list them."""
+        """Return the tests that the step has when it is not split, if its runner can list them."""
         shard = self._run.request.shard
         if not shard or shard.total == 1:
             return []
@@ -64,7 +64,7 @@ class Steps:
         return replace(ran[-1], earlier=tuple(ran[:-1])) if ran else Attempt(id=name)
 
     def _once(self, name: str, command: Sequence[str], repeat: int) -> StepAttempt | None:
-        """`repeat` counts the runs of the step that came before."""
+        """Run a step once. `repeat` counts its runs that came before."""
         space, project = self._space, self._project
         launch = project.launch(command)
         call = self._call(launch)
@@ -117,7 +117,7 @@ class Steps:
     def _gathered(
         self, name: str, command: Sequence[str], ran: Ran, whole: Sequence[str]
     ) -> StepAttempt:
-        """`whole` are the tests that the step has in all shards together."""
+        """Return the attempt of a step that ran. `whole` are its tests in all shards."""
         run, narrowing, seen = self._run, self._narrowing, ran.seen
         written, fault = self._results(ran), None
         try:
@@ -141,7 +141,7 @@ class Steps:
             self._space.not_checked(GapKind.NO_TESTS, f"{what}. Give each call a step", name)
 
         def judged(process: Process) -> bool:
-            """A source that is a test by itself has no runner to judge its exit code."""
+            """Say whether a runner judges the process's exit code."""
             runner = tests[0].runner if tests else origins.OF_A_SOURCE
             if runner in runners.RUNNERS and runners.RUNNERS[runner].isolates:
                 return bool(owner(Trace(process=process)))
@@ -175,7 +175,7 @@ class Steps:
         )
 
     def _drop_profiles(self, step: str, ran: Ran, tests: Sequence[Test], skipped: set[str]) -> None:
-        """A test that `cases` skips still runs, but what it reached was not checked."""
+        """Delete the coverage of tests that `cases` skips, since they were not checked."""
         if not (skipped and self._run.target.coverage):
             return
         owner, folder = runners.owners(tests), self._project.harness.profiles
@@ -188,7 +188,7 @@ class Steps:
             self._space.not_checked(GapKind.NOT_MEASURED, what, f"{step}{OF_STEP}{name}")
 
     def _results(self, ran: Ran) -> list[Path]:
-        """The files of `results` that the step wrote."""
+        """Return the files of `results` that the step wrote."""
         literal = {"dir": globs.escape(ran.call.work), "root": globs.escape(ran.call.root)}
         written: set[Path] = set()
         for pattern in self._run.settings.results:
@@ -200,5 +200,5 @@ class Steps:
 
 
 def _splits(command: Sequence[str]) -> bool:
-    """Whether tests that it leaves out can only be those of other shards."""
+    """Return whether tests that it leaves out can only be those of other shards."""
     return "shard" in placeholders.names(command) and not any("--filter" in w for w in command)

@@ -34,13 +34,13 @@ _LISTED = 500
 
 
 def _bugs(case: Case) -> list[object]:
-    """A finding in a program's own code is another in each program, and so counts by its kind."""
+    """Return what tells a case's bugs apart. One in its own code counts by its kind."""
     found = [f.kind if f.file == case.id else f.identity for f in case.findings if not f.known]
     return [*found] or [(case.status, case.message if case.broke_down else None)]
 
 
 def _outline(inventory: Inventory) -> str:
-    """All of it that could be a gap."""
+    """Return a hash of the facts in an inventory that decide its gaps."""
     units = {replace(unit, name="", aliases=()) for unit in inventory.units}
     processes = {outline(each) for _, each in inventory.processes}
     rules = {rule for counts in inventory.suppressed for rule in counts}
@@ -67,7 +67,7 @@ class Generated:
         run.journal(Remark(f"the first seed is {self._first}; `--seed {self._first}` repeats this"))
 
     def _of_earlier_runs(self) -> dict[int, Path]:
-        """The programs that failed in any run of the cell, by their seeds. Shards deal them out."""
+        """Return this shard's part of the programs that failed in earlier runs, by seed."""
         run, cell = self._run, globs.escape(self._run.cell.name)
         records = (f"partial/{cell}", f"results/{cell}", f"results/{cell}.shard-*")
         found = (
@@ -92,7 +92,7 @@ class Generated:
                 yield seed
 
     def program(self, seed: int | None = None) -> Program:
-        """Without a seed, one that shows which front end is needed."""
+        """Generate a program. Without a seed, it only shows which front end is needed."""
         seed = seed or self._first
         path = self._folder / f"{seed}{self._how.suffix}"
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -37,7 +37,7 @@ _SETUP_TIMEOUT = 3600
 
 
 def _set_up(run: AnyRun, harness: Harness) -> Attempt | None:
-    """It makes tools and data, so its compilers have no sanitizer unless it passes `{cflags}`."""
+    """Run the task's `setup`, whose compilers have no sanitizer without `{cflags}`."""
     config = harness.front_ends.config
     folder = files.fresh_folder(Path(str(config.values["setup"])))
     files.marked(folder.parent)
@@ -60,7 +60,7 @@ def _with_its_other_side(run: Run, harness: Harness) -> Harness:
 
 @contextlib.contextmanager
 def _sparing_the_other_side(run: Run, harness: Harness, began: int) -> Iterator[None]:
-    """The cell's set-up must not change what its other side has been set up with since `began`."""
+    """Raise if the set-up inside changes what the other side has set up since `began`."""
     root, compilers = run.space.root, run.matrix.compilers.values()
     if not (harness.other and (run.settings.setup or any(each.setup for each in compilers))):
         yield
@@ -86,7 +86,7 @@ def _set_up_compilers(side: Harness, programs: Sequence[Program]) -> None:
 
 
 def _prepare(run: Run, harness: Harness, programs: Sequence[Program]) -> list[Work] | None:
-    """A compiler's set-up may remove the output folder, so it runs before anything is built."""
+    """Set up both sides' compilers before any build, as that may clean the output folder."""
     began = time.time_ns()
     if harness.other:
         _set_up_compilers(harness.other, programs)

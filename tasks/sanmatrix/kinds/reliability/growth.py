@@ -28,14 +28,14 @@ _TRACED_SECONDS = 10
 
 
 def _thinned(samples: Sequence[tuple[float, float]]) -> tuple[tuple[float, float], ...]:
-    """Of each stretch the highest sample is kept, so that no peak is lost."""
+    """Thin the samples for a plot, keeping the highest of each stretch."""
     step = -(-len(samples) // _PLOTTED) or 1
     peaks = (max(samples[i : i + step], key=lambda s: s[1]) for i in range(0, len(samples), step))
     return tuple((round(seconds, 3), value) for seconds, value in peaks)
 
 
 def _finding(subject: Subject, kind: str) -> Finding:
-    """A task has one fingerprint for each kind of growth, wherever its stack leads."""
+    """Return a finding of growth. A task has one fingerprint for each kind of it."""
     fingerprint = files.digest(kind, subject.harness.cell.task)[:16]
     file = None if subject.own_build else subject.id
     return Finding(tool="none", kind=kind, file=file, fingerprint=fingerprint)
@@ -57,7 +57,7 @@ def resident(subject: Subject, sampler: Sampler) -> ResidentAttempt:
 def _again(
     subject: Subject, mode: Mode, enough: Callable[[Sampler], bool], seconds: float
 ) -> Sampler:
-    """A further run, of which only the samples count."""
+    """Run the program again, and return only its samples."""
     kept = CaseFiles(subject.harness.space.results, mode.name.lower(), "controls")
     launch, _ = subject.launch(1, seconds, kept)
     # TSan would end a forked child that starts threads, since ours made its parent threaded.
@@ -68,7 +68,7 @@ def _again(
 
 
 def _controls(subject: Subject, steady: Sequence[GrowthAttempt]) -> Iterator[Attempt]:
-    """The meter leaks each resource inside the user's processes."""
+    """Yield a control for each steady resource, which the meter leaks in the program."""
 
     def enough(sampler: Sampler) -> bool:
         caught = all(sampler.trends().get(each.name) is Trend.GROWS for each in steady)
@@ -80,7 +80,7 @@ def _controls(subject: Subject, steady: Sequence[GrowthAttempt]) -> Iterator[Att
 
 
 def _stacks(subject: Subject, seconds: float) -> dict[str, list[Frame]]:
-    """For each resource, the stack whose holdings rise most in a run that traces them all."""
+    """Trace a further run, and return each resource's stack whose holdings rise most."""
     held: list[list[int]] = []
 
     def enough(sampler: Sampler) -> bool:

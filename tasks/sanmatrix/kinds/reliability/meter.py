@@ -33,7 +33,7 @@ def has_a_sanitizers_heap(target: Target) -> bool:
 
 
 def library(target: Target) -> Path | None:
-    """None where nothing can be preloaded, and where a tool runs the program."""
+    """Return the meter, or None if it cannot be preloaded or a tool runs the program."""
     if not target.watched or any(tool.wraps for tool in target.sanitizer.tools):
         return None
     name = "meter" if has_a_sanitizers_heap(target) else "plain-meter"
@@ -65,7 +65,7 @@ class Meter:
         self._words[_SAMPLES] += 1
 
     def _is_in(self, pid: int, program: str) -> bool:
-        """A process keeps its slot when it becomes a program that takes no meter."""
+        """Say whether a process still has the meter, which it may lose at an exec."""
         if (pid, program) not in self._inside:
             with contextlib.suppress(OSError):
                 if os.fsencode(self._path) in Path(f"/proc/{pid}/maps").read_bytes():
@@ -73,7 +73,7 @@ class Meter:
         return (pid, program) in self._inside
 
     def read(self, pid: int, program: str) -> tuple[int | None, int | None]:
-        """The bytes of a process's heap and of what it mapped itself. The heap is asked anew."""
+        """Return the bytes of a process's heap and own mappings, and ask for a new reading."""
         at = _FIRST_SLOT + 4 * (pid % _SLOTS)
         owner, _, heap, mapped = self._words[at : at + 4]
         if owner != pid or not self._is_in(pid, program):
@@ -82,11 +82,11 @@ class Meter:
         return None if heap < 0 else heap, mapped
 
     def sites(self) -> list[int]:
-        """How much each site holds."""
+        """Return how much each site holds."""
         return list(self._words[_LIVE : _LIVE + min(self._words[_SITE_COUNT], _SITES)])
 
     def site(self, index: int) -> tuple[int, list[Frame]]:
-        """The number of its resource, and its stack."""
+        """Return the number of its resource, and its stack."""
         start = _STACKS + index * _STACK_TEXT
         text = os.fsdecode(self._bytes[start : start + _STACK_TEXT].partition(b"\0")[0])
         resource, *lines = text.split("\n")[:-1] or ["-1"]

@@ -59,13 +59,13 @@ class Provenance:
         return fingerprint.of_a_run(sources, cell, self._tools.pins, self._matrix.compilers)
 
     def _is_nearby(self, path: Path) -> bool:
-        """Whether a file outside the root is the project's, as `../src/a.c` is, or the system's."""
+        """Say whether a file outside the root is the project's, as `../src/a.c` is."""
         root = self._space.root
         shares_a_folder = path.parts[:2] == root.parts[:2] and path.parts[1] not in ("usr", "opt")
         return path in self._declared or shares_a_folder
 
     def start(self) -> None:
-        """From now on nothing may be written to a source, not even its old content."""
+        """Note the time from which any write to a source counts, even of its old content."""
         self._began = freshness.now()
 
     def check(self, declared: Iterable[Path], runtime: Runtime | None, commit: str | None) -> None:

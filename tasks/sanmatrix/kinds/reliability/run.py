@@ -77,7 +77,7 @@ def _workload(harness: Harness, program: Program, rounds: int) -> Attempt:
 
 
 def _wrong_workload(harness: Harness, program: Program) -> Attempt:
-    """Only its output may give it away, whatever exit code its directives allow."""
+    """Check the wrong workload, which only its output may give away."""
     program = replace(program, expected=replace(program.expected, exit=0))
     return harness.check(controls.as_control(harness, program, Role.WRONG_OUTPUT))
 

@@ -57,7 +57,7 @@ def _descriptors(member: psutil.Process) -> int:
 
 
 def _kinds(members: Sequence[psutil.Process]) -> collections.Counter[str]:
-    """What their descriptors stand for, where the system says so."""
+    """Count what the processes' descriptors stand for, where the system says so."""
     kinds: collections.Counter[str] = collections.Counter()
     for member in members:
         with contextlib.suppress(OSError):
@@ -68,7 +68,7 @@ def _kinds(members: Sequence[psutil.Process]) -> collections.Counter[str]:
 
 
 class Sampler:
-    """It watches a launch. `enough` is asked after each sample, and may stop the launch."""
+    """Samples a launch. `enough` is asked after each sample, and may stop the launch."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Sampler:
         enough: Callable[[Sampler], bool],
         log: TextIO | None = None,
     ) -> None:
-        """`own_mappings` counts only what the program maps, and not what a sanitizer does."""
+        """Start sampling. `own_mappings` leaves out what a sanitizer maps."""
         self.meter, self._interval, self._own_mappings = meter, interval, own_mappings
         self._enough, self._log, self._start = enough, log, time.monotonic()
         self._due = 0.0
@@ -158,18 +158,18 @@ class Sampler:
         return 2 * self._readings > len(self.times)
 
     def unread(self, resource: str) -> list[str]:
-        """The lasting processes that could not be asked for it."""
+        """Return the lasting processes that could not be asked for it."""
         lasting = (key for key, count in self._unread.items() if 2 * count > len(self.times))
         return sorted({self._names[pid] for name, pid in lasting if name == resource})
 
     def trends(self) -> dict[str, Trend]:
-        """Empty while there are too few samples."""
+        """Return each resource's trend, or nothing while there are too few samples."""
         if len(self.times) < trend.MIN_SAMPLES:
             return {}
         return {each.name: trend.of(self.series[each.name]) for each in RESOURCES}
 
     def growing_kind(self, resource: str) -> str | None:
-        """The kind of descriptor or thread that has gained most. Files count by their folder."""
+        """Return the kind of descriptor or thread that gained most. Files count by folder."""
         if resource != "descriptors":
             unwaited = resource == "threads" and 2 * self.zombies > self.series[resource][-1]
             return "processes that nobody waited for" if unwaited else None
@@ -179,6 +179,6 @@ class Sampler:
         return next((name for name, _ in gained.most_common(1)), None)
 
     def resident(self) -> list[tuple[float, int]]:
-        """One sample for each quarter of a second."""
+        """The resident memory, with one sample for each quarter of a second."""
         samples = zip(self.times, self.series["resident"], strict=True)
         return list({seconds // _LONGEST_INTERVAL: (seconds, n) for seconds, n in samples}.values())

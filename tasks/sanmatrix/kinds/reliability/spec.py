@@ -116,7 +116,7 @@ class ReliabilityRequest(Request):
 
 
 def is_endurance(matrix: Matrix, cell: Cell) -> bool:
-    """Whether a cell runs for the profile's whole duration."""
+    """Return whether a cell runs for the profile's whole duration."""
     candidates = [
         other
         for other in matrix.cells
@@ -129,7 +129,7 @@ def is_endurance(matrix: Matrix, cell: Cell) -> bool:
 
 
 def seconds_of(matrix: Matrix, cell: Cell, whole: float) -> float:
-    """How long a cell runs, if the profile's duration is `whole`."""
+    """Return how long a cell runs, if the profile's duration is `whole`."""
     if is_endurance(matrix, cell):
         return whole
     watched = cell.settings_as(ReliabilitySettings).watch
@@ -137,7 +137,7 @@ def seconds_of(matrix: Matrix, cell: Cell, whole: float) -> float:
 
 
 def one_file(matrix: Matrix, cell: Cell, name: str) -> str | None:
-    """The file of `probe`, `watch` or `wrong_workload`, if that key names one."""
+    """Return the file of `probe`, `watch` or `wrong_workload`, if that key names one."""
     pattern = getattr(cell.settings, name)
     if not (pattern and isinstance(pattern, str)):
         return None

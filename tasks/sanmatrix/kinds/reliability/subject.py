@@ -64,7 +64,7 @@ class Subject:
     def launch(
         self, cycles: int, seconds: float, kept: CaseFiles, env: Mapping[str, str] | None = None
     ) -> tuple[Launch, Product]:
-        """Only a probe is told its cycles and seconds. Raises `BuildError` or `ConfigError`."""
+        """Build it and describe a run. Raises `BuildError` or `ConfigError`."""
         args = [str(cycles), f"{seconds:f}".rstrip("0").removesuffix(".")]
         args, harness = args if self.settings.probe else [], self.harness
         if self._program:
@@ -105,7 +105,7 @@ class Subject:
         return replace(launch, watch=sampler), sampler
 
     def run(self, cycles: int, seconds: float, *, control: bool = False) -> Attempt:
-        """As a `control`, a probe is asked to leak.
+        """Run it and sample it. As a `control`, a probe is asked to leak.
 
         If something in a watched program still rises at the end, it goes on, so a cache can fill.
         """

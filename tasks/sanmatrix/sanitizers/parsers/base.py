@@ -71,7 +71,7 @@ class Parsed:
     _seen: dict[object, Report] = field(default_factory=dict)
 
     def add(self, report: Report) -> Report:
-        """A repeated report is kept once. That shows only when it is whole, as the next starts."""
+        """Start a report, and drop the previous one, now whole, if it is a repeat."""
         self.last_words.clear()
         if self.reports:
             last = self.reports[-1]
@@ -86,14 +86,14 @@ class Parsed:
         return report
 
     def leave_unread(self, line: str) -> None:
-        """The first lines are kept, and the last ones since the last report."""
+        """Note a line that is no report. Only the first and the latest such lines are kept."""
         line = line[:_LINE_LENGTH]
         if len(self.unread) < _UNREAD_LINES:
             self.unread.append(line)
         self.last_words = [*self.last_words[1 - _UNREAD_LINES :], line]
 
     def fail(self, reason: str) -> None:
-        """The first few say enough, and any one of them makes the run an error."""
+        """Note a failure of the sanitizer. Only the first few are kept."""
         if len(self.failures) < _TEXT_LINES and reason not in self.failures:
             self.failures.append(reason)
 
@@ -105,6 +105,6 @@ class Parsed:
 
 
 def dashed(words: str) -> str:
-    """A tool's own words as a kind: `data race` and `InvalidRead` get dashes and lower case."""
+    """Turn a tool's words, such as `data race` or `InvalidRead`, into a kind."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", words)
     return re.sub(r"[^a-z0-9]+", "-", spaced.lower()).strip("-")

@@ -19,7 +19,7 @@ _RUST_SUFFIX = re.compile(r"(::h[0-9a-f]{16})?( ?\(?\.llvm\.\d+\)?)?$")
 
 
 def parse_place(text: str | None, **more: Any) -> Frame:
-    """`file:line:column`, where the file may hold colons. `more` are the frame's other fields."""
+    """Parse `file:line:column`, where the file may hold colons, into a frame with `more`."""
     if not (text and (found := _POSITION.search(text))):
         return at(text, None, None, **more)
     line, column = (found[1], found[2]) if found[1] else (found[3], found[4])
@@ -36,13 +36,13 @@ def address_of(line: str) -> str | None:
 
 
 def function_name(text: str) -> str | None:
-    """A name without the parts that change from build to build."""
+    """Return a name without the parts that change from build to build."""
     name = _RUST_SUFFIX.sub("", text.strip(), count=1)
     return None if name in ("", "<null>", "??") else name
 
 
 def parse_frame(line: str) -> tuple[int, Frame] | None:
-    """The frame on this line with its number, if there is one."""
+    """Return the frame on this line with its number, if there is one."""
     found = _FRAME.match(line)
     if not found:
         return None
@@ -64,7 +64,7 @@ def parse_frame(line: str) -> tuple[int, Frame] | None:
 
 
 def _last_module(text: str) -> re.Match[str] | None:
-    """The `(module+0x1f)` at the end. Brackets earlier in the line belong to a name or a path."""
+    """Match the `(module+0x1f)` at the end. Earlier brackets belong to a name or a path."""
     depth = 0
     for index in range(len(text) - 1, -1, -1):
         depth += {")": 1, "(": -1}.get(text[index], 0)

@@ -80,12 +80,12 @@ _C_FAMILY = re.compile(r"\.([ch](c|h|pp|xx|\+\+)?|inc|inl|ipp|tcc|def|mm?)$", re
 
 
 def parse(lines: Iterable[str], *, own_log: bool = True) -> Parsed:
-    """In a sanitizer's `own_log`, every line is accounted for."""
+    """Parse reports. In a sanitizer's `own_log`, every line is accounted for."""
     return _LogParser(own_log).read(lines)
 
 
 def parse_output(lines: Iterable[str]) -> Parsed:
-    """Reports among a program's own output, where an interpreter may say "runtime error" too.
+    """Parse the reports in a program's output, which may say "runtime error" by itself.
 
     clang's runtime ends each with a summary. GCC's does not, but names a C or C++ file.
     """
@@ -174,7 +174,7 @@ class _LogParser:
             self._parsed.leave_unread(_PREFIX.sub("", line).strip())
 
     def _of_a_heap(self, found: re.Match[str]) -> None:
-        """native/heaps adds these lines to a report, and knows its address better than ASan."""
+        """Apply a line that native/heaps adds to a report, and that corrects ASan's words."""
         self._open, last = None, self._parsed.reports[-1]
         if kind := found["kind"]:
             self._open, last.kind, last.message = last, kind, kind

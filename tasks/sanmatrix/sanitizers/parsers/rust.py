@@ -16,7 +16,7 @@ _FUNCTIONS = {check["function"]: kind for kind, check in PHRASES["rust"].items()
 
 
 def in_stack(lines: Iterable[str]) -> Iterator[Report]:
-    """The check that failed, if this stack of an abort has one."""
+    """Yield the check that failed, if this stack of an abort has one."""
     text = [line.rstrip() for line in lines if line.strip()]
     frames = [numbered[1] for numbered in map(parse_frame, text) if numbered]
     for pattern, kind in _FUNCTIONS.items():
@@ -35,7 +35,7 @@ def in_stack(lines: Iterable[str]) -> Iterator[Report]:
 
 
 def unprinted(aborts: Sequence[Report], printed: Sequence[Report]) -> list[Report]:
-    """The aborts whose panic is not among the `printed` ones, which say more."""
+    """Return the aborts whose panic is not among the `printed` ones, which say more."""
 
     def is_same(abort: Report, panic: Report) -> bool:
         place = panic.place or Frame()

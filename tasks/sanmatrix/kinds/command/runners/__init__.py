@@ -87,7 +87,7 @@ def _of_files(paths: Sequence[Path]) -> Iterator[Test]:
 
 
 def collect(ran: Ran, written: Sequence[Path]) -> Results:
-    """What the step's runners report, and the files of `results` that it has `written`.
+    """Return the tests that the step's runners report, and those in the `written` files.
 
     A framework inside one process counts only where no runner of processes stands above it.
     """
@@ -111,7 +111,7 @@ def collect(ran: Ran, written: Sequence[Path]) -> Results:
 
 
 def owners(tests: Sequence[Test]) -> Callable[[Trace], str | None]:
-    """Gives the name of the test in which something happened, if that is certain."""
+    """Return a function that names the test in which something happened, if certain."""
     by_runner: dict[str, list[Test]] = {}
     for test in (each for each in tests if each.runner in RUNNERS):
         by_runner.setdefault(test.runner, []).append(test)
@@ -125,7 +125,7 @@ def owners(tests: Sequence[Test]) -> Callable[[Trace], str | None]:
 
 
 def tests_run(lines: Iterable[str]) -> int | None:
-    """How many tests the known runners say that they ran; None if they leave open whether any.
+    """Count the tests that the known runners say they ran, or None if that is left open.
 
     Most of them exit 0 although they ran none.
     """

@@ -19,7 +19,7 @@ _RESULT = re.compile(r"^[ \t]*:test-result:[ \t]*(\w+)", re.MULTILINE)
 
 
 def _result_file(process: Process) -> str | None:
-    """The file that a test's driver is told to write."""
+    """Return the file that a test's driver is told to write."""
     if "--trs-file" not in process.argv[:-1]:
         return None
     return os.path.normpath(Path(process.cwd, process.argv[process.argv.index("--trs-file") + 1]))

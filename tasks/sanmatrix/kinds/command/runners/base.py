@@ -38,11 +38,11 @@ class StepCall:
         return {**self.inherited, **self.env}
 
     def calls(self, program: str, *words: str) -> bool:
-        """Whether the step is this very command, and no script around it."""
+        """Return whether the step is this very command, and no script around it."""
         return Path(self.argv[0]).stem == program and self.argv[1 : len(words) + 1] == list(words)
 
     def add_options(self, *words: str) -> None:
-        """What follows `--` is not the runner's."""
+        """Add options for the runner, before any `--`."""
         end = self.argv.index("--") if "--" in self.argv else len(self.argv)
         self.argv[end:end] = words
 
@@ -66,7 +66,7 @@ class Ran:
         return path.is_file() and path.stat().st_mtime_ns >= self.began
 
     def lines(self) -> Iterator[str]:
-        """Its output, without colours and line ends."""
+        """Yield its output, without colours and line ends."""
         for stream in self.streams:
             for line in files.lines(stream):
                 yield (_COLOUR.sub("", line) if "\x1b" in line else line).rstrip()
@@ -75,14 +75,14 @@ class Ran:
         return filter(None, map(pattern.match, self.lines()))
 
     def uncounted(self, counter: re.Pattern[str]) -> list[int]:
-        """How far each call of a runner that prints `3/7` for each test stayed below its end."""
+        """Return how far each call of a runner that prints `3/7` stayed below its total."""
         short: list[int] = []
         for line in self.matches(counter):
             short[len(short) - (line[1] != "1") :] = [int(line[2]) - int(line[1])]
         return short
 
     def unclosed(self, start: re.Pattern[str], end: re.Pattern[str]) -> list[int]:
-        """How many tests were announced by each `start` line whose total no `end` line repeats.
+        """Return the total of each `start` line that no `end` line repeats.
 
         A test may run its own program again and let that die, so an end closes those within it.
         """
@@ -101,38 +101,38 @@ class Runner:
     isolates: ClassVar[bool] = True
 
     def test(self, name: str, result: Result, seconds: float = 0.0, **more: Any) -> Test:
-        """One of its tests. Unless `more` says otherwise, its name selects it."""
+        """Make one of its tests, which its name selects unless `more` says otherwise."""
         more = {"selector": (name,), **more}
         return Test(runner=self.name, name=name, result=result, seconds=seconds, **more)
 
     def is_step(self, call: StepCall) -> bool:
-        """Whether the step's exit code is this runner's verdict on its tests, and nothing else."""
+        """Say whether the step's exit code is only this runner's verdict on its tests."""
         return False
 
     def prepare(self, call: StepCall) -> None:
         """Ask for its report. This is called for every step, whatever that runs."""
 
     def listing(self, call: StepCall) -> Sequence[Test]:
-        """The tests that the step is to run, if they are known beforehand. All count as skipped."""
+        """Return the tests that the step is to run, as skipped, if they are known beforehand."""
         return ()
 
     def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
-        """How many tests each call announced, and gave no result for. `tests` are of its report."""
+        """Return how many tests each call announced, and gave no result for in `tests`."""
         return []
 
     def replaced(self, ran: Ran, tests: Sequence[Test]) -> Sequence[Process] | None:
-        """If the report holds only the last of several calls, the processes of all of them."""
+        """Return the processes of all calls, if the report holds only the last of several."""
         return None
 
     def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         """Have it run only these tests, or as few others as it can."""
 
     def tests(self, ran: Ran) -> list[Test]:
-        """Nothing if the step did not run it."""
+        """Return its results, or nothing if the step did not run it."""
         raise NotImplementedError
 
     def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
-        """The name of the test that a report came from, if that is certain.
+        """Return the name of the test that a report came from, if that is certain.
 
         The default is the test whose command the report's process or an ancestor ran.
         """
@@ -154,7 +154,7 @@ _real = functools.cache(os.path.realpath)
 
 
 def option(words: Sequence[str], *names: str) -> str | None:
-    """The last value that a command line gives an option."""
+    """Return the last value that a command line gives an option."""
     pairs = [
         *itertools.pairwise(words),
         *(word.partition("=")[::2] for word in words if "=" in word),
@@ -163,7 +163,7 @@ def option(words: Sequence[str], *names: str) -> str | None:
 
 
 def runs(process: Process, *scripts: str) -> bool:
-    """Whether it is Python with one of these scripts or modules."""
+    """Return whether it is Python with one of these scripts or modules."""
     if not Path(process.program).name.startswith(("python", "pypy")):
         return False
     script = next((word for word in process.argv[1:] if not word.startswith("-")), "")
@@ -175,6 +175,6 @@ def only(names: set[str]) -> str | None:
 
 
 def any_of(selectors: Sequence[Words]) -> str:
-    """A regular expression for exactly these names, which CMake reads as Python does."""
+    """Return a regular expression for exactly these names, which CMake reads as Python does."""
     names = (re.sub(r"[][\\^$.*+?(){}|]", r"\\\g<0>", words[0]) for words in selectors)
     return f"^({'|'.join(names)})$"

@@ -32,7 +32,7 @@ def _status(word: str) -> Result:
 
 
 def _listing(argv: Sequence[str], cwd: Path, call: StepCall) -> Iterator[Test]:
-    """The tests that this call of ctest runs."""
+    """Yield the tests that this call of ctest runs."""
     if any(word in _OTHER_MODES or word.startswith(_NO_RUN) for word in argv):
         return
     with contextlib.suppress(ToolError, ValueError):
@@ -114,7 +114,7 @@ class CTest(Runner):
 
 
 def _exact(test: Test, failed: Mapping[str, Test]) -> Test:
-    """Its JUnit calls a missing program skipped, and does not say how a test failed."""
+    """Correct a test from ctest's JUnit, which calls a missing program skipped."""
     if test.result is Result.SKIPPED and test.message:
         return replace(test, result=_status(test.message), started=False)
     line = failed.get(test.name)

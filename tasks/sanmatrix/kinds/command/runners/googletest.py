@@ -24,7 +24,7 @@ _STATUSES = {"OK": Result.PASSED, "SKIPPED": Result.SKIPPED, "FAILED": Result.FA
 
 
 def _class_of(name: str) -> str:
-    """`Instance/Suite/0.Name/1` is run by the class `Suite_Name_Test`."""
+    """Return a test's class: `Suite_Name` for `Instance/Suite/0.Name/1`."""
     suite, _, test = name.partition(".")
     return f"{re.sub(r'/[0-9]+$', '', suite).rpartition('/')[2]}_{test.partition('/')[0]}"
 

@@ -52,7 +52,7 @@ def _test(case: ElementTree.Element, runner: str, name: str) -> Test:
 
 
 def _of_suites(root: ElementTree.Element) -> Iterator[tuple[str, str, str]]:
-    """The name, message and text of each failure that no test has, as in a suite's tear-down."""
+    """Yield the name, message and text of each failure outside a test, as in a tear-down."""
     of_tests = {each for case in _within(root, "testcase") for each in case.iter()}
     for parent in (each for each in root.iter() if each not in of_tests):
         name = parent.get("name") or parent.tag

@@ -31,7 +31,7 @@ _CLOSURE = re.compile(r"(?!core::)\w+::([\w:#]+)::\{(?:\{closure\}|closure#0)\}"
 
 
 def _has_own_harness(manifest: Path, kinds: Sequence[str]) -> bool:
-    """Whether a target of one of these kinds has `harness = false`."""
+    """Return whether a target of one of these kinds has `harness = false`."""
     try:
         tables = tomli.loads(files.read_text(manifest))
     except tomli.TOMLDecodeError:
@@ -42,7 +42,7 @@ def _has_own_harness(manifest: Path, kinds: Sequence[str]) -> bool:
 
 
 def _takes_options(call: StepCall) -> bool:
-    """Whether libtest's options can be added. A program with its own harness would refuse them."""
+    """Say whether libtest's options can be added, which another harness would refuse."""
     if not call.calls("cargo", "test"):
         return False
     kinds = ["lib", "bin", "test", "example"]

@@ -32,7 +32,7 @@ def _is_called(call: StepCall) -> bool:
 
 
 def _own_report(call: StepCall) -> str | None:
-    """Where its command line and its variable have it write its report."""
+    """Return where its command line and its variable have it write its report."""
     argv = call.argv if _is_called(call) else ()
     return option([*argv, *shlex.split(call.environment.get("LIT_OPTS", ""))], *_REPORT)
 

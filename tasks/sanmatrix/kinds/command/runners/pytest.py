@@ -32,7 +32,7 @@ _SUMMARY = re.compile(
 
 
 def _node_id(root: Path, attributes: junit.Attributes) -> str:
-    """The class name is the file's path with dots, and then the classes."""
+    """Return a test's node id from its JUnit class name, which is a path with dots."""
     if "name" not in attributes:
         raise EvidenceError("pytest was stopped in a test, and its later tests never ran")
     name, dotted = attributes["name"], attributes.get("classname", "")
@@ -48,7 +48,7 @@ def _node_id(root: Path, attributes: junit.Attributes) -> str:
 
 
 def _addopts(path: Path) -> list[str]:
-    """The options that a configuration file adds. pytest itself complains of a broken file."""
+    """Return the options that a configuration file adds. A broken file adds none."""
     try:
         if path.suffix == ".toml":
             tables = tomli.loads(files.read_text(path))
@@ -65,7 +65,7 @@ def _addopts(path: Path) -> list[str]:
 
 
 def _own_report(call: StepCall) -> str | None:
-    """Where the step, its variable or the project's configuration have it write its report."""
+    """Return where the step, its variable or the configuration send pytest's report."""
     words = [*shlex.split(call.inherited.get("PYTEST_ADDOPTS", "")), *call.argv]
     if own := option(words, *_REPORT):
         return own
@@ -76,7 +76,7 @@ def _own_report(call: StepCall) -> str | None:
 
 
 def _calls(ran: Ran) -> list[Process]:
-    """Those of the step itself, and none that a test made."""
+    """Return the step's own calls of pytest, and none that a test made."""
     every = [each for each in ran.seen.processes if runs(each, "pytest", "py.test")]
     idle = {"--version", "-V", "--help", "-h", "--markers", "--fixtures"}
     return [
@@ -104,7 +104,7 @@ class Pytest(Runner):
         return sorted({path.resolve() for path in named if ran.wrote(path)})
 
     def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
-        """It does not always say how many it has. A call without an end has lost at least one."""
+        """Count one lost test for each call without an end, since pytest may give no total."""
         ends = max(len(self._reports(ran)), sum(1 for _ in ran.matches(_SUMMARY)))
         return [1] * (len(_calls(ran)) - ends)
 

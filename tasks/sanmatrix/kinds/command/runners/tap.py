@@ -32,7 +32,7 @@ def _without_yaml(text: str) -> Iterator[str]:
 
 
 def _result(point: re.Match[str]) -> tuple[Result, str, str]:
-    """Its status, its description and its directive."""
+    """Return a test point's status, description and directive."""
     failed, comment = bool(point[1]), point[4] or ""
     name = re.sub(r"\\([\\#])", r"\1", point[3])
     directive = _DIRECTIVE.match(comment) if not name or name[-1].isspace() else None
@@ -45,7 +45,7 @@ def _result(point: re.Match[str]) -> tuple[Result, str, str]:
 
 
 def _off_plan(plans: Sequence[tuple[int, int]], numbers: Sequence[int]) -> str | None:
-    """Each plan comes with the number of results before it."""
+    """Return how a stream misses its plan. Each plan comes with the results before it."""
     if len(plans) != 1:
         return f"it has {len(numbers)} results, and {len(plans) or 'no'} plan{'s' * bool(plans)}"
     ((planned, before),) = plans
@@ -57,7 +57,7 @@ def _off_plan(plans: Sequence[tuple[int, int]], numbers: Sequence[int]) -> str |
 
 
 def read(text: str, runner: str, file: str, prefix: str = "") -> Iterator[Test]:
-    """A stream that broke off, or does not keep its plan, gives a failed test of its own."""
+    """Yield the tests, and a failed one if the stream broke off or missed its plan."""
     numbers: list[int] = []
     plans: list[tuple[int, int]] = []
     fault = below = None
