@@ -73,10 +73,10 @@ def every_kind(project):
 
 @pytest.fixture
 def second(project):
-    project.copy("stored/second-release/project")
     project.copy("subject.c")
     for name in ("tiny", "alive2"):
         project.copy(name, name)
+    project.copy("stored/second-release/project")
     return project
 
 

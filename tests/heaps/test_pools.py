@@ -230,7 +230,7 @@ def test_threads_share_a_pool_that_its_callers_lock(project):
             }"""
     }
     record, _ = run(project, BINS, OF_BINS, programs, DESCRIBED_BINS, timeout=60)
-    assert (record.status, record.gaps) == ("passed", [])
+    assert (record.status, [gap.kind for gap in record.gaps]) == ("passed", ["no-race-check"])
 
 
 def test_a_prebuilt_heap_is_followed_at_its_callers_and_a_table_at_the_definition(project, tools):

@@ -17,7 +17,7 @@ from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.starters import survey
 from sanmatrix.errors import UsageError
 from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
-from sanmatrix.sanitizers.table import SANITIZERS
+from sanmatrix.sanitizers.table import FOR_RACES, SANITIZERS
 
 _REGISTER = 'import sanmatrix\n\nsanmatrix.register("matrix.toml")\n'
 _NOXFILE = f"# Each cell of matrix.toml becomes a session; `nox --list` shows them.\n{_REGISTER}"
@@ -92,9 +92,9 @@ def _write_matrix(path: Path) -> None:
     host = PLATFORMS.get(host_name())
     sanitizer = "asan" if host and host.gap(SANITIZERS[task.sanitizer]) else task.sanitizer
     template = string.Template(_MATRIX.read_text("utf-8"))
-    races = survey.starts_threads(path.parent) and not (host and host.gap(SANITIZERS["tsan"]))
+    races = survey.starts_threads(path.parent) and not (host and host.gap(FOR_RACES))
     text = template.substitute(
-        sanitizer='", "'.join([sanitizer, *["tsan"] * races]), task=task.text
+        sanitizer='", "'.join([sanitizer, *[FOR_RACES.name] * races]), task=task.text
     )
     if not _create(path, text):
         raise UsageError(f"{path} was made meanwhile, and is kept.")

@@ -172,6 +172,7 @@ SANITIZERS = {name: _sanitizer(name) for name in ("none", *sorted([*TOOLS, "asan
 
 # Those with which a program is searched for undefined behaviour.
 FOR_BUGS, FOR_PROMISES, FOR_VALUES = (SANITIZERS[name] for name in ("asan+ubsan", "irsan", "msan"))
+FOR_RACES = SANITIZERS["tsan"]
 
 
 def kind_of_finding(text: str) -> str:

@@ -402,7 +402,7 @@ def test_a_counterexample_stands_although_a_run_agrees(project):
 )
 def test_a_function_is_proved_against_the_one_that_it_was_merged_with(project, flags):
     keys = f'passes = "mergefunc"\nrun_both = false\nflags = {json.dumps(flags)}'
-    task(project, f'include = "more/merged.ll"\n{keys}')
+    task(project, f'include = "more/merged_by_the_pass.ll"\n{keys}')
     found = {c.facts.function: (c.status.value, c.facts.guilty_pass) for c in project.run().cases}
     assert found["outside"] == found["user"] == ("failed", "MergeFunctionsPass")
     assert found["same"] == ("verified", None)
@@ -503,5 +503,5 @@ def test_the_shipped_sweep_of_proofs_takes_every_program_that_compiles():
     programs = [
         path for path in (REPOSITORY / "corpus").rglob("*") if path.suffix in (".c", ".cpp")
     ]
-    left_out = {*programs} - {REPOSITORY / each for each in targets.of(matrix, cell, None)}
+    left_out = {*programs} - {REPOSITORY / each for each in targets.of(matrix, cell, cell.settings)}
     assert left_out == {path for path in programs if "sanmatrix: compile-fail" in path.read_text()}

@@ -57,7 +57,7 @@ VERDICTS = [
     ("more/dead_block.ll", "f", "verified", ""),
     ("more/noalias.ll", "f", "partial", "stripped of noalias"),
     ("more/relies_on_noalias.preopt.ll", "f", "unsupported", "perhaps falsely"),
-    ("more/aliased.preopt.ll", "f", "failed", ""),
+    ("more/merged.preopt.ll", "f", "failed", ""),
     ("more/tail_recursion.ll", "f", "partial", "TailCallElimPass"),
     ("more/initializes.ll", "f", "verified", ""),
     ("more/always_undef.ll", "f", "vacuous", "undef"),

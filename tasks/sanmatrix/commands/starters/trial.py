@@ -13,13 +13,12 @@ from sanmatrix.commands.starters.task import COMPILERS, Proposal
 from sanmatrix.diagnose.conflicts import FAKE_STACK, OF_A_LOST_ROOT
 from sanmatrix.errors import SanmatrixError
 from sanmatrix.events import Event, Progress, Uncaught
-from sanmatrix.judge.verdict import Record, Status
+from sanmatrix.judge.verdict import Case, Record, Status
 from sanmatrix.kinds import KINDS, load
 from sanmatrix.reports.terminal import Terminal
 
 # A suite that is still running by then has started its tests.
 _SECONDS = 180
-_NO_RUN = (Status.BUILD_ERROR, Status.ERROR, Status.SKIPPED)
 
 
 def _run(scratch: Scratch, task: Proposal) -> tuple[Record, Proposal]:
@@ -47,6 +46,10 @@ def _run(scratch: Scratch, task: Proposal) -> tuple[Record, Proposal]:
     return record, replace(task, sanitizer="irsan") if has_ir else task
 
 
+def _ran(case: Case) -> bool:
+    return case.status not in (Status.BUILD_ERROR, Status.ERROR, Status.SKIPPED)
+
+
 def _doubtful(record: Record) -> int:
     """Return how many of its cases a collector that scans the stack may have failed."""
     red = (case for case in record.cases if case.is_red and case.status is not Status.TIMEOUT)
@@ -60,7 +63,7 @@ def tried(scratch: Scratch, task: Proposal) -> tuple[Proposal, bool]:
         record, mended = _run(scratch, task)
         if mended.intercept != task.intercept:
             record, mended = _run(scratch, mended)
-        ran = any(case.status not in _NO_RUN for case in record.cases)
+        ran = any(map(_ran, record.cases))
         works = ran and not any(control.is_red for control in record.controls)
         if works and _doubtful(record) and "\noptions" not in task.toml:
             more = f"# {FAKE_STACK.meaning}.\n{FAKE_STACK.setting}\n"
