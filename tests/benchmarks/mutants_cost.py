@@ -61,7 +61,7 @@ def mutant(cut, name, chance):
 def write_pairs(matrix, task, folder, seed):
     """One for each function of the task's last run. Returns what was changed, by case."""
     cell = next(each for each in matrix.cells if each.task == task)
-    record = json.loads((matrix.root / "build/results" / cell.name / "results.json").read_text())
+    record = json.loads((matrix.root / "build/partial" / cell.name / "results.json").read_text())
     changes, pairs, chance = {}, {}, random.Random(seed)
     with lifecycle.unrecorded(matrix, cell, KINDS["alive2"].request(), lambda event: None) as run:
         sources = Sources(front_ends(run), optimiser := optimiser_of(run))
@@ -93,8 +93,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     options, terminal = parser.parse_args(), Terminal()
     matrix = load(options.matrix)
-    if not any(matrix.root.glob(f"build/results/{options.task}-*/results.json")):
-        sanmatrix(matrix.root, options.task, "--run-only")
+    sanmatrix(matrix.root, options.task, "--run-only")
     folder = Path(tempfile.mkdtemp(prefix="mutants-"))
     changes = write_pairs(matrix, options.task, folder, options.seed)
     (folder / "list").write_text("".join(f"{case.replace('::', ' ', 1)}\n" for case in changes))

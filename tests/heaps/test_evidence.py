@@ -104,6 +104,19 @@ def test_a_pool_that_is_not_described_is_named_with_a_description_that_works(pro
         assert (record.status, record.gaps) == ("passed", [])
 
 
+def test_rusts_own_collections_are_no_pool_of_the_project(project):
+    names = ["_ZN9hashbrown4slot17h0123456789abcdefE", "_ZN4mine4slot17h0123456789abcdefE"]
+    declared = "".join(f'void *f{i}(size_t) __asm__("{name}");' for i, name in enumerate(names))
+    heap = f"#include <stddef.h>\n{declared}" + "".join(
+        f"static char m{i}[999]; static size_t u{i};"
+        f"void *f{i}(size_t n) {{ return m{i} + ((u{i} += n) - n); }}"
+        for i in (0, 1)
+    )
+    body = "for (int i = 0; i < 40; i++) f0(16), f1(16);"
+    record, _ = run(project, heap, declared, {"a": body}, "")
+    assert [gap.message.partition(": ")[0] for gap in record.gaps] == ["mine::slot"]
+
+
 @pytest.mark.quick
 @pytest.mark.parametrize(
     ("text", "said"),

@@ -6,6 +6,7 @@
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 
 namespace sanmatrix {
@@ -93,13 +94,19 @@ bool endsInACall(const Values &Origins) {
   });
 }
 
+// Rust's generic collections are compiled into the project, and hand out places in their tables.
+bool isOfRustsLibrary(const Function &F) {
+  static const Regex Mangled("^_R|17h[0-9a-f]{16}E"), Crates("^(core|alloc|std|hashbrown)::");
+  return Mangled.match(F.getName()) && Crates.match(sourceName(F));
+}
+
 } // namespace
 
 void watchForPool(Function &F) {
   IRBuilder<> B(F.getContext());
   if (F.getReturnType() != B.getPtrTy() || !F.hasFnAttribute(Attribute::SanitizeAddress) ||
       F.hasFnAttribute(Attribute::Memory) || F.hasAvailableExternallyLinkage() ||
-      F.isPresplitCoroutine())
+      F.isPresplitCoroutine() || isOfRustsLibrary(F))
     return;
   SmallVector<StoreInst *> Stores;
   SmallVector<ReturnInst *> Returns;
