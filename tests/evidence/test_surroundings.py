@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from support import why
 
 CLEAN = "int main(void) { volatile int a[2] = {0}, i = 1; return a[i]; }\n"
@@ -92,6 +94,72 @@ def test_a_plain_runtime_that_a_compiler_links_by_itself_is_a_gap(project, tools
         build = [["{clang}", "-g", "-fsanitize=address", "put.o", "rt/get.c", "-xc", "{src}", "-o", "{out}"]]
     """)
     assert messages(project.run()) == "rt/put.c: x links it, and it has no checks of ASan"
+
+
+def test_a_plain_member_that_only_a_small_program_links_is_a_gap(project, tools):
+    project.write("rt/put.c", "void put(char *to) { to[4] = 1; }")
+    for argv in (["clang", "-c", "rt/put.c"], ["llvm-ar", "rc", "rt.a", "put.o"]):
+        subprocess.run([tools.llvm.tool(argv[0]), *argv[1:]], cwd=project.root, check=True)
+    project.write("t/large.x", CLEAN + "\n" * 200)
+    project.write("t/small.x", "void put(char *); char a[9]; int main(void) { put(a); }")
+    project.programs("""
+        [compilers.x]
+        suffixes = ".x"
+        emits = "executable"
+        audit = "main"
+        build = [["{clang}", "-g", "-fsanitize=address", "-xc", "{src}", "-xnone", "rt.a", "-o", "{out}"]]
+    """)
+    assert messages(project.run()) == "rt/put.c: x links it, and it has no checks of ASan"
+
+
+PAST_A_LINE = """#include <stdio.h>
+    #include <stdlib.h>
+    int main(void) {
+      char *line = 0; size_t room = 0;
+      getline(&line, &room, fopen("t.c", "r"));
+      return ((volatile char *)line)[room] * 0;
+    }"""
+
+
+@pytest.mark.parametrize("flag", ["--exclude-libs,ALL", "--version-script=hide.map"])
+def test_a_link_cannot_hide_the_sanitizers_malloc_from_the_c_library(project, flag):
+    project.write("t.c", PAST_A_LINE)
+    project.write("hide.map", "{ local: *; };")
+    project.command(f"$CC t.c -Wl,{flag} -o {{dir}}/t", steps=[["{dir}/t"]])
+    assert [each.kind for each in project.run().cases[0].findings] == ["heap-buffer-overflow"]
+
+
+def test_a_runtime_that_is_hidden_behind_the_wrappers_back_is_denied(project):
+    project.write("t.c", PAST_A_LINE)
+    link = "{clang} $LDFLAGS {dir}/t.o -Wl,--exclude-libs,ALL -o {dir}/t"
+    project.command(f"$CC -c t.c -o {{dir}}/t.o && {link}", steps=[["{dir}/t"]])
+    record = project.run()
+    assert (record.status, "hides the sanitizer" in messages(record)) == ("error", True)
+
+
+@pytest.mark.parametrize(("printed", "failed"), [("not ok 2 b", "b"), ("", "stdout")])
+def test_tap_on_stdout_counts_although_the_step_exits_zero(project, printed, failed):
+    project.write("t.c", CLEAN)
+    step = ["sh", "-c", f"{{dir}}/t; echo 1..2; echo ok 1 a; echo {printed}"]
+    project.command("$CC t.c -o {dir}/t", steps=[step])
+    assert [each.id for each in project.run().cases if each.is_red] == [f"step-1::{failed}"]
+
+
+def test_a_library_or_a_static_program_that_is_deleted_after_it_ran_is_a_gap(project):
+    project.write("plain.c", CLEAN)
+    project.write("t.c", '#include <dlfcn.h>\nint main(void) { return !dlopen("./plug.so", 1); }')
+    plain = "{clang} -shared plain.c -o plug.so && {clang} -static plain.c -o alone"
+    step = ["sh", "-c", "{dir}/t && ./alone && rm plug.so alone"]
+    project.command(f"$CC t.c -o {{dir}}/t && {plain}", steps=[step])
+    assert "before they could be read: alone, plug.so" in messages(project.run())
+
+
+def test_a_write_by_a_function_that_asan_does_not_intercept_is_a_gap(project):
+    project.write(
+        "t/a.c", "#include <wchar.h>\nwchar_t a[2]; int main(int n) { wmemset(a, 1, n); }"
+    )
+    project.programs()
+    assert "it calls wmemset" in messages(project.run())
 
 
 def test_a_crash_behind_a_compilers_driver_is_no_rejection(project):

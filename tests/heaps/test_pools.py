@@ -18,6 +18,7 @@ PROGRAMS = {
     "copied": 'char *a = made(5); strcpy(a, getenv("PATH"));',
     "stale": "volatile char *a = made(8); ended((void *)a, 8); global = made(8); *a = 1;",
     "twice": "void *a = made(8); ended(a, 8); give(a, 8);",
+    "part": "char *a = made(24); ended(a + 8, 16);",
     "moved": "volatile char *a = made(1); global = grow((void *)a, 1, 2); *a = 1;",
     "large": "volatile char *a = made(999); ended((void *)a, 999); *a = 1;",
     "lost": "global = made(8); void **a = (void **)made(8); *a = made(8); *(void **)*a = a;",
@@ -39,6 +40,7 @@ def test_each_bug_in_a_pool_is_found_with_its_stacks(project, opt):
         **dict.fromkeys(("past", "before", "copied"), "heap-buffer-overflow"),
         **dict.fromkeys(("stale", "moved", "large"), "heap-use-after-free"),
         "twice": "double-free",
+        "part": "bad-free",
         "lost": "memory-leak",
         "right": "passed",
     }
@@ -46,6 +48,7 @@ def test_each_bug_in_a_pool_is_found_with_its_stacks(project, opt):
     said = {name: case.findings[0].access for name, case in cases.items() if case.findings}
     assert said["past"] == "write of 1 byte, 0 bytes after a 32-byte block, in the heap bins"
     assert "1 byte before a 16-byte block" in said["before"]
+    assert "8 bytes inside of a 24-byte block" in said["part"]
     assert "of a 1-byte block" in said["moved"]
     assert stacks(cases["moved"])["freed by a move"] == "main"
     # Of a lost cycle, one object is the leak.

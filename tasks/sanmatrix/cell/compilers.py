@@ -161,22 +161,22 @@ class Audit:
                 yield Executable(self.harness, self.compiler, program)
 
     def unchecked_sources(self, programs: Sequence[Program]) -> Iterator[Unchecked]:
-        """Yield the project's C and C++ that the compiler links by itself without checks."""
+        """Yield the project's C and C++ that these built programs hold without checks."""
         harness, tool = self.harness, self.harness.target.sanitizer.instrumenting
-        if not (tool and (executable := next(self._executables(programs), None))):
-            return
         linked, root = harness.front_ends.config.runtime, harness.space.root
         reader = ContentsReader(harness.target, harness.space, linked.path if linked else None)
-        held = {*(reader.read(executable.path, "").unstamped or ())} - {executable.source.name}
-        own = [path for path in map(Path, files.walk(root, root)) if path.name in held]
-        own = [path for path in own if SUFFIXES.get(path.suffix) in ("c", "c++")]
-        sites = executable.sites(tool) if own else []
-        # A checked function with no debug information may be from any of them.
-        if all(executable.origin(at, name) is not Origin.UNKNOWN for name, at in sites):
-            checked = {Path(at.file or "").name for _, at in sites}
-            for path in (path for path in own if path.name not in checked):
-                what = f"{self.compiler.name} links it, and it has no checks of {tool.title}"
-                yield Unchecked(GapKind.UNCHECKED_CODE, what, files.relative(path, root))
+        every = map(Path, files.walk(root, root))
+        left = {path for path in every if SUFFIXES.get(path.suffix) in ("c", "c++")}
+        for executable in (Executable(harness, self.compiler, p) for p in programs if left):
+            held = {*(reader.read(executable.path, "").unstamped or ())} - {executable.source.name}
+            left -= (own := {path for path in left if path.name in held})
+            sites = executable.sites(tool) if own and tool else []
+            # A checked function with no debug information may be from any of them.
+            if tool and all(executable.origin(at, n) is not Origin.UNKNOWN for n, at in sites):
+                checked = {Path(at.file or "").name for _, at in sites}
+                for path in sorted(path for path in own if path.name not in checked):
+                    what = f"{self.compiler.name} links it, and it has no checks of {tool.title}"
+                    yield Unchecked(GapKind.UNCHECKED_CODE, what, files.relative(path, root))
 
     def _control(self, program: Program) -> Attempt:
         with contextlib.suppress(BuildError):

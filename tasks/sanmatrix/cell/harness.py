@@ -102,7 +102,7 @@ def failure_of(error: BuildError, log: Path, root: Path) -> BuildFailure:
 
 @dataclass(frozen=True, kw_only=True)
 class Harness:
-    """How one cell builds and runs. While cases run, only `compilers` changes."""
+    """How one cell builds and runs. While cases run, only `compilers` and `ran` change."""
 
     front_ends: FrontEnds
     executor: Executor
@@ -112,6 +112,8 @@ class Harness:
     # The folder for the counts of the lines that its programs reach.
     profiles: Path
     compilers: dict[FrontEnd, SanitizedCompiler] = field(default_factory=dict)
+    # The programs that have run, with their builds.
+    ran: list[Program] = field(default_factory=list)
     # The side that `same_output_as` names, and the values in which that differs from the cell.
     other: Harness | None = None
     point: axes.Point = field(default_factory=dict)
@@ -293,6 +295,8 @@ class Harness:
         program = replace(program, product=built)
         try:
             if expected.compile_fail is None:
+                if program.front_end.compiler and not (program.control or program.transient):
+                    self.ran.append(program)
                 attempt = self._compared(self._run(attempt, program, built, kept), program, kept)
         except ToolError as error:
             return Obstructed(why=str(error))

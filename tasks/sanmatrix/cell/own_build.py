@@ -95,7 +95,7 @@ def _unread(
                 GapKind.UNCHECKED_CODE, what, files.relative(stamp.source, build.space.root)
             )
     if lost := sorted({name for sample in taken for name in sample.lost}):
-        what = "the suite deleted or replaced these programs before they could be read"
+        what = "the suite deleted or replaced these files before they could be read"
         yield Unchecked(GapKind.UNCHECKED_CODE, f"{what}: {some(lost, 3)}")
     for tool in () if target.watched else target.sanitizer.standing_alone:
         which = "those with checks" if tool.checks else "the project's own"

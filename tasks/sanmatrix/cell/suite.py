@@ -102,7 +102,7 @@ def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequ
         run.journal.add(own_build.attempt(each.build, taken, suffix=f"/{each.name}"))
     for front_end in dict.fromkeys(p.front_end for p in programs):
         if front_end.compiler and not front_end.generates_ir:
-            own = [p for p in programs if p.front_end is front_end and not harness.skip_reason(p)]
+            own = [p for p in harness.ran if p.front_end is front_end]
             for gap in Audit(harness, front_end.compiler).unchecked_sources(own):
                 space.emit(gap)
     for stray in harness.expectations.strays(ids):

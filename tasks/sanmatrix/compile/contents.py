@@ -56,9 +56,11 @@ def _toolchain_files(target: Target, space: Workspace) -> collections.Counter[st
         link += [clang(f"-print-file-name={name}").text.strip() for name in _HELPERS]
         link += map(str, llvm.runtimes("builtins*.a"))
         paths = [w for w in dict.fromkeys(link) if w.endswith((".a", ".o")) and os.path.isfile(w)]
-        files.write_json(folder / "files.json", _file_symbols(target, paths) or [])
+        # GNU ld gives an object that names no source a symbol with its own name.
+        names = [*(_file_symbols(target, paths) or ()), *map(os.path.basename, paths)]
+        files.write_json(folder / "files.json", names)
 
-    name = f"linked-files-{files.digest(llvm.identity, given)[:12]}"
+    name = f"linked-names-{files.digest(llvm.identity, given)[:12]}"
     folder = target.tools.store.ensure(name, "the list of what clang links", listed)
     return collections.Counter(json.loads((folder / "files.json").read_bytes()))
 

@@ -106,6 +106,8 @@ class Process:
     in_handler: bool = False
     checked_leaks: bool = False
     threaded: bool = False
+    # Whether its program holds a sanitizer's runtime, and keeps that from its libraries.
+    hides_runtime: bool = False
     # If it replaces malloc, the file that does.
     own_malloc: str = ""
     # The sanitizer options from its own hooks, and those from its environment.

@@ -114,6 +114,9 @@ def _of_one(
         yield GapKind.UNWATCHED, what, unnoted
     if process.threaded and not terms.races:
         yield GapKind.NO_RACE_CHECK, "it starts threads, and races were not checked", Level.SAID
+    if process.hides_runtime:
+        what = "its link hides the sanitizer from its libraries, as a version script can"
+        yield GapKind.OWN_ALLOCATOR, what, Level.DENIED
     if process.log == "":
         yield GapKind.WEAKENED, "it sends its reports to a stream, where they may be lost", lost
     yield from _set_by_itself(process, terms)

@@ -81,7 +81,7 @@ def outline(each: Process) -> object:
     ends = each.ended, each.died, each.replaced, each.stopped, each.fault, each.checked_leaks
     code = each.code and min(each.code, 0)
     marks = each.own, each.sanitized, each.confined, each.witnessed, each.forked, each.log == ""
-    return ends, code, marks, each.own_malloc, each.hooks, each.threaded
+    return ends, code, marks, each.own_malloc, each.hides_runtime, each.hooks, each.threaded
 
 
 def total(parts: Iterable[Inventory]) -> Inventory:

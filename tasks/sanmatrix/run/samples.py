@@ -51,7 +51,7 @@ class Sample:
     binaries: tuple[Binary, ...] = ()
     # The processes of the project that the cell's tools watched.
     processes: tuple[Process, ...] = ()
-    # The project's programs that were deleted or replaced before they could be read.
+    # The programs and libraries that were deleted or replaced before they could be read.
     lost: tuple[str, ...] = ()
     # Whether a sanitizer wrote a log.
     logged: bool = False
@@ -128,9 +128,12 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
             by_content[path] = _binary(build, path, path.name)
     binaries = tuple(by_content.values())
     wrapped = any(tool.wraps for tool in build.target.sanitizer.tools)
-    known = {each.unit.name for each in binaries}
+    known = {each.unit.name: each for each in binaries}
+    heaps = {tool.name for tool in build.target.sanitizer.tools if tool.has_a_heap}
     for test in tests:
-        test.tested = _shown(build, test.program) in known
+        test.tested = bool(own_file := known.get(_shown(build, test.program)))
+        if own_file and own_file.contents.stamps.tags and test.witnessed and not test.copy:
+            test.hides_runtime = not test.sanitized and bool(heaps & (own_file.unit.tools or set()))
         if (
             test.code
             and test.parent
@@ -147,17 +150,18 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
             test.compiles = tuple(files.relative(path, build.space.root) for path in old)
     own = tuple(p for p in tests if p.sanitized or (wrapped and p.tested))
     kept = set(copies.values())
+    lost = [
+        each.program
+        for each in (tests if build.target.sanitizer.instrumenting else own)
+        if os.path.isabs(each.program)
+        and not (each.sanitized if each.program in kept else os.path.exists(each.program))
+    ]
+    lost += (name for name in loaded if not os.path.exists(name))
     return Sample(
         seen=replace(seen, processes=tests),
         binaries=binaries,
         processes=own,
-        lost=tuple(
-            _shown(build, each.program)
-            for each in (tests if build.target.sanitizer.instrumenting else own)
-            if each.witnessed
-            and each.program
-            and not (each.sanitized if each.program in kept else os.path.exists(each.program))
-        ),
+        lost=tuple(_shown(build, name) for name in lost),
         logged=launch.logs.is_dir() and any(launch.logs.iterdir()),
     )
 

@@ -107,6 +107,11 @@ def named_by_tests(
     return replace(seen, sightings=sightings)
 
 
+def prints_tap(ran: Ran) -> bool:
+    """Say whether the step's stdout is one stream of TAP, by its single plan."""
+    return sum(bool(re.fullmatch(r"1\.\.\d+\s*", n)) for n in files.lines(ran.streams[0])) == 1
+
+
 def tests(
     ran: Ran, ours: Path, compiled: Collection[Path]
 ) -> tuple[list[Test], Callable[[Trace], str | None]]:
@@ -121,9 +126,8 @@ def tests(
         rarest = only({path for path in some if counts[path] == min(map(counts.__getitem__, some))})
         if rarest and counts[rarest] < len(set(inputs.values())):
             sources[key] = files.relative(rarest, ran.call.root)
-    text = files.read_text(ran.streams[0])
-    if len(re.findall(r"(?m)^1\.\.\d+\s*$", text)) == 1:
-        found = list(tap.read(text, ON_STDOUT, "stdout"))
+    if prints_tap(ran):
+        found = list(tap.read(files.read_text(ran.streams[0]), ON_STDOUT, "stdout"))
     else:
         names = dict.fromkeys(sources.values())
         found = [Test(runner=OF_A_SOURCE, name=name, result=Result.PASSED) for name in names]

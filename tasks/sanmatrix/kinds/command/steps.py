@@ -125,7 +125,7 @@ class Steps:
         except (EvidenceError, ValueError, LookupError, OSError) as error:
             results, fault = runners.Results(), f"the report of its tests cannot be read: {error}"
         tests, owner = results.tests, runners.owners(results.tests)
-        if self._project.catching.ways and not (tests or fault):
+        if not (tests or fault) and (self._project.catching.ways or origins.prints_tap(ran)):
             wrapper = self._project.build.wrapper
             compiled = {each.source for each in stamps.read(wrapper.log).objects if not each.facts}
             tests, owner = origins.tests(ran, wrapper.folder, compiled)

@@ -36,11 +36,19 @@ void pad_size(const struct role *role, uint64_t *slots, int slot, uint64_t bytes
 
 struct object *object_to_free(const struct heap *heap, uintptr_t start, uintptr_t frame) {
   struct object *object = object_at(heap, start);
-  if (!object || object->start != start) return NULL;
-  if (!is_freed(object)) return object;
+  if (!object) return NULL;
+  int is_whole = object->start == start;
+  if (is_whole && !is_freed(object)) return object;
+  /* ASan reports only an access, so one is made to the freed object or to the live one's redzone.
+   */
+  uintptr_t bait = is_whole ? start : object->start + object->size;
+  bait = (bait + GRANULE - 1) / GRANULE * GRANULE;
+  if (!is_whole && (object->state != LIVE || start >= object->start + object->size ||
+                    bait >= end_of(object) || poison_at(bait) != OURS || open_kinds(heap, 0)))
+    return NULL;
   uint32_t stack = stack_of(frame);
   unlock();
-  report_double_free((start + GRANULE - 1) / GRANULE * GRANULE, stack);
+  report_wrong_free(start, bait, stack);
   lock();
   return NULL;
 }

@@ -205,7 +205,8 @@ void drop_held_call(uint32_t call);
 void drop_calls_of(const struct role *role);
 /* Frees what this thread holds in the pools of a call, and returns how many. */
 int drain(const struct role *role, const uint64_t *slots);
-/* The live object that starts there. A freed one is reported. It needs the lock. */
+/* The live object that starts there. A freed one, or a part of one, is reported. It needs the lock.
+ */
 struct object *object_to_free(const struct heap *heap, uintptr_t start, uintptr_t frame);
 void pad_size(const struct role *role, uint64_t *slots, int slot, uint64_t bytes);
 void after_reset(const struct role *role, const uint64_t *slots, uint32_t before, uintptr_t frame);
@@ -250,7 +251,7 @@ void start_reports(void);
 __attribute__((format(printf, 3, 4))) int format(char *text, size_t room, const char *form, ...);
 __attribute__((format(printf, 1, 2))) void say(const char *form, ...);
 void print_stack(uint32_t stack, int without_first);
-void report_double_free(uintptr_t address, uint32_t stack);
+void report_wrong_free(uintptr_t address, uintptr_t bait, uint32_t stack);
 
 /* evidence.c */
 enum control { AN_OVERFLOW, A_STALE_READ, A_HISTORY };

@@ -21,8 +21,9 @@ static const char *const DEATHS[] = {
     [SWEPT] = "freed in a collection",
     [SWEPT_EARLY] = "freed in the collection before this allocation",
 };
-/* The stack of a second free, plus 1. */
-static PER_THREAD uint32_t frees_twice;
+/* The address of a wrong free, and its stack. */
+static PER_THREAD uintptr_t wrongly_freed;
+static PER_THREAD uint32_t freed_at;
 
 /* A runtime for small machines may define these functions itself, with fewer conversions. */
 static int format_list(char *text, size_t room, const char *form, va_list values) {
@@ -63,10 +64,10 @@ void print_stack(uint32_t number, int without_first) {
   }
 }
 
-void report_double_free(uintptr_t address, uint32_t stack) {
-  frees_twice = stack + 1;
-  __asan_load1(address);
-  frees_twice = 0;
+void report_wrong_free(uintptr_t address, uintptr_t bait, uint32_t stack) {
+  wrongly_freed = address, freed_at = stack;
+  __asan_load1(bait);
+  wrongly_freed = 0;
 }
 
 /* The far end of a redzone is likelier to be hit from the object that follows. */
@@ -82,10 +83,10 @@ static const struct object *nearest(const struct object *object, uintptr_t addre
 static void describe(const struct object *object, uintptr_t address) {
   int lives = object->state == LIVE;
   uintptr_t end = object->start + object->size;
-  say("HEAP: %s", frees_twice ? "double-free"
-                  : lives     ? "heap-buffer-overflow"
-                              : "heap-use-after-free");
-  if (frees_twice) print_stack(frees_twice - 1, 0);
+  const char *kinds[2][2] = {{"heap-use-after-free", "heap-buffer-overflow"},
+                             {"double-free", "bad-free"}};
+  say("HEAP: %s", kinds[!!wrongly_freed][lives]);
+  if (wrongly_freed) print_stack(freed_at, 0), address = wrongly_freed;
   say("%p is located %lu bytes %s %u-byte region", pointer(address),
       address < object->start ? object->start - address
                               : address - (address < end ? object->start : end),
@@ -94,7 +95,7 @@ static void describe(const struct object *object, uintptr_t address) {
                               : "after",
       object->size);
   say("It belongs to the heap %s", heaps[object->heap].name);
-  if (!frees_twice &&
+  if (!wrongly_freed &&
       open_kinds(&heaps[object->heap], 1) & ~(BIT(READY) | BIT(SETTLE) | BIT(DESTROY)))
     say("A function of that heap was called and has not returned");
   if (!lives) say("%s:", DEATHS[object->cause]), print_stack(object->died, 0);
@@ -112,7 +113,7 @@ static void after_report(const char *text) {
   uintptr_t address = (uintptr_t)(bad ? bad : first);
   const struct object *object = innermost_at(address);
   if (object && object->heap != MALLOC && object->state != GONE && poison_at(address) == OURS) {
-    object = nearest(object, address);
+    if (!wrongly_freed) object = nearest(object, address);
     describe(object, address);
     return print_history(object, 0);
   }

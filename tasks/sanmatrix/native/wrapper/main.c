@@ -74,11 +74,24 @@ static void push_quietly(struct words *words, struct words ours) {
   push(words, "--end-no-unused-arguments");
 }
 
-static struct words without_stripping(struct words words) {
+/* A program must export the sanitizer's runtime, or its libraries get the plain malloc. */
+static int hiding_words(const char *word) {
+  const char *options[] = {"-exclude-libs", "-version-script"};
+  word += strncmp(word, "--", 2) == 0;
+  for (size_t i = 0; i < sizeof options / sizeof *options; i++)
+    if (strncmp(word, options[i], strlen(options[i])) == 0) return strchr(word, '=') ? 1 : 2;
+  return 0;
+}
+
+static struct words without_blinding(struct words link) {
   struct words stripping = {(char **)STRIPPING, sizeof STRIPPING / sizeof *STRIPPING};
   struct words kept = {0};
-  for (size_t i = 0; i < words.count; i++)
-    if (!has(stripping, words.each[i])) push(&kept, words.each[i]);
+  int is_program = !has(link, "-shared") && !has(link, "--shared") && !has(link, "-r");
+  for (size_t i = 0; i < link.count; i++)
+    if (is_program && hiding_words(link.each[i]))
+      i += hiding_words(link.each[i]) - 1;
+    else if (!has(stripping, link.each[i]))
+      push(&kept, link.each[i]);
   return kept;
 }
 
@@ -98,7 +111,7 @@ static struct words without_sanitizers(struct words words, struct words names) {
   return kept;
 }
 
-/* No linker has a flag that takes stripping back, so clang is told to call us in its place. */
+/* No linker has a flag that takes those words back, so clang is told to call us in its place. */
 static void stand_before(struct words *after, const char *linker) {
   setenv("SANMATRIX_LINKER", linker, 1);
   push(after, joined(joined("--ld-path=", only_word('d')), "/linker/ld.lld"));
@@ -125,7 +138,7 @@ int main(int count, char **given) {
   const char *linker = getenv("SANMATRIX_LINKER");
   if (linker && strcmp(name, "ld.lld") == 0) push(&words, linker);
   for (int i = 1; i < count; i++) push_expanded(&words, given[i]);
-  if (linker && strcmp(name, "ld.lld") == 0) become(without_stripping(words));
+  if (linker && strcmp(name, "ld.lld") == 0) become(without_blinding(words));
   const char *clang = only_word(strstr(name, "++") ? '+' : 'c');
   if (count > 1 && strncmp(given[1], "-cc1", 4) == 0) {
     given[0] = (char *)clang;
@@ -155,7 +168,7 @@ int main(int count, char **given) {
     push_all(&after, section('l'));
     if (has(call.link, "-shared") || has(call.link, "--shared")) push_all(&after, section('s'));
   }
-  if (without_stripping(call.link).count < call.link.count) stand_before(&after, call.link.each[0]);
+  if (without_blinding(call.link).count < call.link.count) stand_before(&after, call.link.each[0]);
   const char *order = NULL;
   int for_a_cache = call.preprocesses && serves_a_cache();
   if (call.sources.count && (call.makes_code || for_a_cache) && section('P').count)

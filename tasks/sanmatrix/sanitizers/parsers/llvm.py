@@ -178,8 +178,8 @@ class _LogParser:
         self._open, last = None, self._parsed.reports[-1]
         if kind := found["kind"]:
             self._open, last.kind, last.message = last, kind, kind
-            # The access stays, unless it was made only to have a double free reported.
-            kept = int(kind != "double-free")
+            # The access stays, unless it was made only to have a wrong free reported.
+            kept = int(kind not in ("double-free", "bad-free"))
             last.lines[kept:] = itertools.takewhile(str.strip, last.lines[1:] * kept)
             last.stacks[kept:], last.remarks[kept:], last.titles = [], [], {}
         elif number := found["leak"]:
