@@ -208,7 +208,7 @@ def test_a_plain_program_that_was_replaced_or_lies_outside_the_root_is_a_gap(pro
     script = f"{plain} t; ./t; $CC t.c -o t; ./t; {plain} {tmp_path}/far; {tmp_path}/far"
     project.command("true", steps=[["sh", "-ec", script]])
     said = gaps(project.run())["unchecked-code"]
-    assert "replaced these programs before they could be read: t" in said
+    assert "replaced these files before they could be read: t" in said
     assert "far: built without ASan" in said
 
 
