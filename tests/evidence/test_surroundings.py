@@ -29,6 +29,14 @@ def test_a_test_that_does_not_build_in_a_loop_is_a_gap(project):
     assert messages(project.run()).startswith("t/a.c in step-1: it did not build")
 
 
+def test_a_test_that_does_not_link_in_a_step_of_its_own_is_a_gap(project):
+    project.write("a.c", "int gone(void); int main(void) { return gone(); }")
+    project.write("b.c", CLEAN)
+    loop = "for t in a b; do $CC -c $t.c && $CC $t.o -o {dir}/t && {dir}/t; done"
+    project.command("true", steps=[["sh", "-c", loop]])
+    assert messages(project.run()).startswith("a.o in step-1: it did not build")
+
+
 def test_an_outer_make_cannot_tell_a_step_to_ignore_failures(project, monkeypatch, install):
     install("make")
     monkeypatch.setenv("MAKEFLAGS", "i")
@@ -156,10 +164,10 @@ def test_a_library_or_a_static_program_that_is_deleted_after_it_ran_is_a_gap(pro
 
 def test_a_write_by_a_function_that_asan_does_not_intercept_is_a_gap(project):
     project.write(
-        "t/a.c", "#include <wchar.h>\nwchar_t a[2]; int main(int n) { wmemset(a, 1, n); }"
+        "t/a.c", "#include <string.h>\nchar a[2]; int main(int n) { memccpy(a, a + 1, 0, n); }"
     )
     project.programs()
-    assert "it calls wmemset" in messages(project.run())
+    assert "it calls memccpy" in messages(project.run())
 
 
 def test_a_crash_behind_a_compilers_driver_is_no_rejection(project):

@@ -68,7 +68,7 @@ class Process:
     sanitized: bool = False
     # Whether its program is known to be under test, with or without a sanitizer.
     tested: bool = False
-    # If it is the compiler behind the wrapper, the project's sources that it was given.
+    # If it is the compiler behind the wrapper, the sources or the object that it failed on.
     compiles: tuple[str, ...] = ()
     # Whether it has a note of its own, and whether it then limited itself and could write no more.
     witnessed: bool = True

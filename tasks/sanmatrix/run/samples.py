@@ -105,6 +105,15 @@ def _binary(build: OwnBuild, path: Path, name: str) -> Binary:
     return Binary(path=path, unit=unit, contents=read, has_plain_go=bool(go) and not checked)
 
 
+def _inputs(build: OwnBuild, words: Sequence[Path]) -> tuple[str, ...]:
+    """Return the project's sources among a compiler's words, or else the first object it links."""
+    given = (path for path in words if path.suffix in SUFFIXES and path.is_file())
+    old = [path for path in given if not freshness.written_since(path, build.wrapper.began)]
+    links = not any(path.suffix in SUFFIXES or PROBE.search(str(path)) for path in words)
+    objects = [path for path in words if links and path.suffix == ".o"]
+    return tuple(_shown(build, str(path)) for path in old or objects[:1])
+
+
 def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     """Call it when the launch has ended, before a later one can replace its programs."""
     tests = [p for p in seen.processes if not PROBE.search(p.program)]
@@ -134,20 +143,9 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
         test.tested = bool(own_file := known.get(_shown(build, test.program)))
         if own_file and own_file.contents.stamps.tags and test.witnessed and not test.copy:
             test.hides_runtime = not test.sanitized and bool(heaps & (own_file.unit.tools or set()))
-        if (
-            test.code
-            and test.parent
-            and Path(test.parent.program).is_relative_to(build.wrapper.folder)
-        ):
-            given = (
-                Path(test.cwd, word) for word in test.parent.argv if word.endswith((*SUFFIXES,))
-            )
-            old = (
-                p
-                for p in given
-                if p.is_file() and not freshness.written_since(p, build.wrapper.began)
-            )
-            test.compiles = tuple(files.relative(path, build.space.root) for path in old)
+        by = test.parent
+        if test.code and by and Path(by.program).is_relative_to(build.wrapper.folder):
+            test.compiles = _inputs(build, [Path(test.cwd, word) for word in by.argv])
     own = tuple(p for p in tests if p.sanitized or (wrapped and p.tested))
     kept = set(copies.values())
     lost = [

@@ -456,3 +456,26 @@ def test_the_librarys_copies_run_as_their_intrinsics_do(project, callee):
     }}"""
     assert is_thorough(searched(project, source, ("", "")))
     assert "4" in searched(project, source, ("i64 5", "i64 4")).difference
+
+
+CHECKED = """define i32 @{name}(i32 noundef %i, ptr noundef %p) {{
+  %out = icmp ugt i32 %i, 9
+  br i1 {condition}, label %stop, label %go
+stop:
+  {store}
+  call void @llvm.trap()
+  unreachable
+go:
+  ret i32 %i
+}}
+"""
+
+
+def test_a_target_must_keep_a_trap_but_not_the_stores_before_it(project):
+    for side, condition, store in (("pre", "%out", "store i8 1, ptr %p"), ("post", "false", "")):
+        text = CHECKED.format(name="lost", condition=condition, store="")
+        text += CHECKED.format(name="kept", condition="%out", store=store)
+        project.write(f"trap.{side}opt.ll", text)
+    lost, kept = ran(project, "trap.preopt.ll", "lost", "kept")
+    assert "a trap" in lost.difference
+    assert (kept.difference, is_thorough(kept)) == ("", True)

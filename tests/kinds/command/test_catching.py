@@ -58,8 +58,9 @@ FOUND = {"t/bad.toy": "heap-use-after-free", "t/good.toy": "passed", "t/later.to
             False,
         ),
         ("cat $t | lli", ["lli"], False),
+        ('cat $t | env -i PATH="$PATH" sh -c "lli; exit"', ["lli"], False),
     ],
-    ids=["pipe", "files", "lli"],
+    ids=["pipe", "files", "lli", "own-environment"],
 )
 def test_a_bug_that_the_optimiser_would_delete_is_found_in_its_test(project, line, intercept, tap):
     record = suite(project, line, intercept, tap=tap)
@@ -210,3 +211,9 @@ def test_the_manuals_task(project, tools, axes):
     project.write("good.ll", module(3))
     project.matrix(documented("own-suite") + axes)
     assert (record := project.run("suite")).status == "passed", why(record)
+
+
+def test_a_way_in_has_its_control_although_the_runtime_is_preloaded(project):
+    more = "preload = true\noptions = { detect_leaks = 0 }"
+    controls = {each.id: each.status for each in suite(project, "true", ["llc"], more).controls}
+    assert controls["control/llc"] == "passed"

@@ -177,14 +177,14 @@ class Project:
             env["LD_PRELOAD"] = " ".join([*ours, others]).strip()
         return env
 
-    def launch(self, command: Sequence[str]) -> Launch:
+    def launch(self, command: Sequence[str], *, preload: bool = True) -> Launch:
         space, product = self.run.space, self.build.command(command)
         return Launch(
             argv=product.argv,
             cwd=space.root,
             scratch=space.new_scratch(),
             timeout=self.run.settings.timeout,
-            env=self._variables(self._preloaded),
+            env=self._variables(self._preloaded if preload else None),
             options=self._options,
             reports_on=("stdout", "stderr"),
             grace=_GRACE,

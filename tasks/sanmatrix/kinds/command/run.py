@@ -44,7 +44,9 @@ def _control_work(project: Project) -> list[Work]:
 
 
 def _planted_command(project: Project, name: str, planted: PlantedCommand) -> Attempt:
-    executor, launch = project.harness.executor, replace(project.launch(planted.run), planted=True)
+    # Our own controls link the runtime, and would refuse a second one.
+    launch = project.launch(planted.run, preload=planted in project.run.settings.controls)
+    executor, launch = project.harness.executor, replace(launch, planted=True)
     try:
         seen = executor.execute(launch)
     except ToolError as error:

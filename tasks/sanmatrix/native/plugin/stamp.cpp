@@ -46,7 +46,7 @@ void listSymbols(const Module &M, std::vector<std::string> &Fields) {
     StringRef Name = F.getName();
     bool MayHide = Name.starts_with("__lsan_") || Name.starts_with("__tsan_ignore") ||
                    Name.contains("Annotate") || Name.ends_with("_chk") || Name.starts_with("stp") ||
-                   Name.starts_with("wmem") || Name == "memccpy";
+                   Name == "memccpy";
     bool Called = F.isDeclaration() && !F.use_empty() && MayHide;
     bool Replaces = !F.isDeclarationForLinker() && (Name == "_Znwm" || Name == "_Znam");
     if (Called || Replaces) Fields.push_back("sanmatrix-symbol:" + Name.str());

@@ -187,6 +187,21 @@ void asIntrinsic(CallInst &Call) {
   Call.eraseFromParent();
 }
 
+// A trap is a defined way to stop, which a target must keep. As a callee, it gets a stub.
+void trapsAsCalls(Module &M) {
+  for (Function &F : M)
+    for (Instruction &I : make_early_inc_range(instructions(F)))
+      if (auto *Call = dyn_cast<IntrinsicInst>(&I);
+          Call && is_contained({Intrinsic::trap, Intrinsic::ubsantrap}, Call->getIntrinsicID())) {
+        Builder B(Call);
+        auto *Trap = cast<Function>(M.getOrInsertFunction("a trap", B.getVoidTy()).getCallee());
+        Trap->setDoesNotReturn(), Trap->setDoesNotThrow(),
+            Trap->setOnlyAccessesInaccessibleMemory();
+        B.CreateCall(Trap);
+        Call->eraseFromParent();
+      }
+}
+
 void addCaller(Function &F, Function &Like, Side Which, const StringMap<unsigned> &Kept) {
   Module &M = *F.getParent();
   Builder B = define(M, "sanmatrix_call_" + Twine(static_cast<int>(Which)));
@@ -229,6 +244,7 @@ std::string addDriver(Function &F, Module &Source, Side Which, const StringMap<u
   Module &M = *F.getParent();
   Function &Like = *Source.getFunction(F.getName());
   describeLibrary(M), describeLibrary(Source);
+  trapsAsCalls(M), trapsAsCalls(Source);
   SmallVector<Function *> Own;
   for (Function &Each : M)
     if (!Each.isDeclaration()) Own.push_back(&Each);

@@ -17,6 +17,7 @@
 #define VARIABLE "LD_PRELOAD="
 /* Both are separators, so this names no library. */
 #define ADDED " : "
+#define CATCHING_NAME "libsanmatrix-catching.so"
 
 typedef int exec_function(const char *, char *const[], char *const[]);
 typedef __typeof__(posix_spawn) spawn_function;
@@ -43,9 +44,24 @@ static size_t length_of(char *const env[]) {
   return count;
 }
 
+/* The library that catches IR, if this process has it. Its children get it as they get us. */
+static struct text catching;
+
+static void find_catching(const char *list) {
+  for (const char *word = list, *at = list; *at; at++) {
+    if (*at == ' ' || *at == ':') word = at + 1;
+    if (!starts_with(at, CATCHING_NAME) || at[sizeof CATCHING_NAME - 1] == '.') continue;
+    size_t size = (at - word) + sizeof CATCHING_NAME - 1;
+    for (catching.size = 0; catching.size < size && size < sizeof catching.bytes; catching.size++)
+      catching.bytes[catching.size] = word[catching.size];
+  }
+}
+
 void prepare_for_children(void) {
   find_real_functions();
   size_t count = length_of(environ);
+  for (size_t i = 0; i < count; i++)
+    if (starts_with(environ[i], VARIABLE)) find_catching(environ[i] + sizeof VARIABLE - 1);
   if (count && starts_with(environ[count - 1], VARIABLE ADDED)) environ[count - 1] = NULL;
 }
 
@@ -62,7 +78,7 @@ static char *const *watched(char *const env[], char *copy[], struct text *entry)
   struct text path;
   in_folder(&path, LIBRARY_NAME);
   entry->size = 0;
-  const char *parts[] = {VARIABLE ADDED, preloaded, " ", path.bytes};
+  const char *parts[] = {VARIABLE ADDED, preloaded, " ", catching.bytes, " ", path.bytes};
   for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) add(entry, parts[i]);
   copy[count] = entry->bytes;
   copy[count + 1] = NULL;
