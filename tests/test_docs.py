@@ -88,8 +88,8 @@ def test_links_lead_somewhere_and_the_readme_links_every_page():
 
 def test_the_guide_and_the_manual_stay_short():
     words = {page: len(text.split()) for page, text in PAGES.items()}
-    assert sum(count for page, count in words.items() if page.startswith("docs/guide/")) <= 5000
-    assert sum(words.values()) < 23_200
+    assert sum(count for page, count in words.items() if page.startswith("docs/guide/")) < 4500
+    assert sum(words.values()) < 21_000
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -63,8 +63,13 @@ def test_every_toml_example_and_transcript_has_a_name_that_a_test_uses():
             assert f'"{name[1]}"' in tests, name[1]
 
 
+LIST = '[tasks.smoke]\nkind = "programs"\ninclude = "tests/*.c"\nsources = "src/*.c"\n'
+
+
 def test_a_finding_is_told_in_each_of_four_cells(project):
-    done = example(project.use("list"), "readme").nox("-s", "smoke")
+    axes = 'sanitizer = ["asan+ubsan", "tsan"]\nopt = ["O0", "O2"]\nflags = ["-Isrc"]'
+    project.use("list").matrix(LIST + axes)
+    done = project.nox("-s", "smoke")
     assert shows(done.stdout, "readme-finding"), done.stdout
     assert len(re.findall(r"^(?:FAILED|PASSED) smoke-", done.stdout, re.MULTILINE)) == 4
 
@@ -230,10 +235,10 @@ def test_coverage(project):
 
 
 def test_pass_over(project):
-    example(project.use("list"), "pass-over")
+    project.use("list").matrix(LIST + 'pass_over = ["pool_*", "runtime/gc/*"]')
     for name in ("src/list.h", "src/list.c", "tests/pop.c"):
         project.edit(name, "list_pop", "pool_pop")
-    (finding,) = case(project.run("spec"), "tests/pop.c").findings
+    (finding,) = case(project.run("smoke"), "tests/pop.c").findings
     assert [frame.function for frame in finding.stacks[0].frames] == ["main"]
 
 
