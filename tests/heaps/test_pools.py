@@ -205,6 +205,12 @@ def test_a_heaps_own_code_may_touch_its_dead_objects_but_not_a_freed_block_of_ma
     assert stacks(cases["freed"])["used"] == "peek"
 
 
+def test_a_free_of_what_the_heap_did_not_hand_out_is_a_gap(project):
+    programs = {"a": "static long other[8]; give(take(8), 8); give(other, 8);"}
+    record, _ = run(project, BINS, OF_BINS, programs, DESCRIBED_BINS)
+    assert any("an address to free that is foreign" in gap.message for gap in record.gaps)
+
+
 def test_a_helper_that_is_not_inside_gets_the_cure(project):
     heap = """char memory[99]; void wipe(char *at) { *at = 0; }
         void *only(size_t size) { wipe(memory); return memory; }

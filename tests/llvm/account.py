@@ -317,6 +317,8 @@ UNNAMED = {
     "promise in an address space": Case(EFFECTS, "%p = addrspacecast ptr %block to ptr addrspace(1); call void @f$(ptr addrspace(1) %p)", "define void @f$(ptr addrspace(1) readonly %p) {; «store i64 1|load i64», ptr addrspace(1) %p; ret void; }"),
     "before a local": Case("stack-buffer-underflow", "call void @f$()", "@own$ = global ptr null; define void @f$() noinline {; %own = alloca [4 x i32], align 4; store volatile ptr %own, ptr @own$; %p = load volatile ptr, ptr @own$; %at = getelementptr i32, ptr %p, i64 «-1|0»; load volatile i32, ptr %at; ret void; }"),
     "endless tail calls": Case(STACK, "call tailcc void @f$(i64 «1|3000000», ptr @g)", "define internal void @h$(ptr %p) {; ret void; }; define tailcc void @f$(i64 %n, ptr %p) {; %own = alloca i64; call void @h$(ptr %own); «load volatile i64, ptr %p|»; %m = sub i64 %n, 1; %more = icmp ne i64 %n, 0; br i1 %more, label %a, label %b; a: tail call tailcc void @f$(i64 %m, ptr «%own|%p»); ret void; b: ret void; }"),
+    "unset field": Case(VALUES, "%s = insertvalue {i64, i1} «undef|zeroinitializer», i64 1, 0; %b = extractvalue {i64, i1} %s, 1; br i1 %b, label %a, label %z; a: br label %z; z:"),
+    "declared constant": Case(ALIASING, "load volatile i64, ptr @far$; call void @f$(); load volatile i64, ptr @far$", "@far$ = external «constant|global» i64; declare void @f$()", "@far$ = global i64 0; define void @f$() {; store i64 1, ptr @far$; ret void; }"),
     "store to a constant": Case("segv", "store i64 1, ptr @own$", "@own$ = «constant|global» i64 0"),
     "tailcc": Case(CALLS, "HIDE(ptr @f$); call tailcc void %x(i64 1«|, i64 2»)", "define tailcc void @f$(i64 %a, i64 %b) {; ret void; }"),
 }  # fmt: skip

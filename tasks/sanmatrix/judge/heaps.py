@@ -11,6 +11,11 @@ from sanmatrix.judge.attempts import HeapsAttempt
 from sanmatrix.judge.verdict import Case, Status
 
 _CONTROLS = ("heap-buffer-overflow", "heap-use-after-free", "history")
+_UNSEEN = {
+    "stack": "its objects on a stack are not checked. Give it static or allocated memory",
+    "foreign": "it was given an address to free that is foreign, empty or from a function that is "
+    "not described",
+}
 _MATCHES_NOTHING = (
     "matches nothing in the programs that ran. It may be misspelt, unused or a macro. For a macro, "
     "name the function that it calls"
@@ -26,8 +31,9 @@ def weigh(attempt: HeapsAttempt) -> Iterator[Case | Unchecked]:
             else:
                 message = "the planted bug went unseen. Check the task's options."
                 yield Case(id=name, status=Status.MISSED, message=message)
-        if f"{heap.name} stack" in attempt.noted:
-            what = "its objects on a stack are not checked. Give it static or allocated memory"
+        for what in (
+            text for key, text in _UNSEEN.items() if f"{heap.name} {key}" in attempt.noted
+        ):
             yield Unchecked(GapKind.OWN_ALLOCATOR, what, f"heaps.{heap.name}")
         if not attempt.followed:
             what = "a described heap is followed only on Linux, without emulation"

@@ -24,6 +24,7 @@ static const char *const NAMES[] = {
     [A_HISTORY] = "history",
     [ON_THE_STACK] = "stack",
     [FORCED] = "forced",
+    [FOREIGN] = "foreign",
 };
 
 static int name_file(char *path, const char *heap, const char *what) {

@@ -34,8 +34,11 @@ void pad_size(const struct role *role, uint64_t *slots, int slot, uint64_t bytes
     slots[COUNT] += (int64_t)bytes / (int64_t)slots[slot];
 }
 
-struct object *object_to_free(const struct heap *heap, uintptr_t start, uintptr_t frame) {
+struct object *object_to_free(struct heap *heap, uintptr_t start, uintptr_t frame) {
   struct object *object = object_at(heap, start);
+  if (!object && start && heap->kinds & (BIT(ALLOCATE) | BIT(REALLOCATE)) && !heap->is_boehm &&
+      !open_kinds(heap, 0))
+    note_once(heap, FOREIGN);
   if (!object) return NULL;
   int is_whole = object->start == start;
   if (is_whole && !is_freed(object)) return object;

@@ -207,7 +207,7 @@ void drop_calls_of(const struct role *role);
 int drain(const struct role *role, const uint64_t *slots);
 /* The live object that starts there. A freed one, or a part of one, is reported. It needs the lock.
  */
-struct object *object_to_free(const struct heap *heap, uintptr_t start, uintptr_t frame);
+struct object *object_to_free(struct heap *heap, uintptr_t start, uintptr_t frame);
 void pad_size(const struct role *role, uint64_t *slots, int slot, uint64_t bytes);
 void after_reset(const struct role *role, const uint64_t *slots, uint32_t before, uintptr_t frame);
 
@@ -255,7 +255,7 @@ void report_wrong_free(uintptr_t address, uintptr_t bait, uint32_t stack);
 
 /* evidence.c */
 enum control { AN_OVERFLOW, A_STALE_READ, A_HISTORY };
-enum event { ON_THE_STACK = A_HISTORY + 1, FORCED };
+enum event { ON_THE_STACK = A_HISTORY + 1, FORCED, FOREIGN };
 void note_once(struct heap *heap, enum event event);
 void note(const struct heap *heap, const char *what, int64_t number);
 void note_first_run(const struct role *role);

@@ -163,14 +163,18 @@ void checkTypes(Sites &Table, Survey &S, Builder &B) {
 void checkInvariants(Sites &Table, Survey &S, Builder &B) {
   for (Access &Each : S.Accesses) {
     auto *Global = dyn_cast_or_null<GlobalVariable>(Each.Root);
-    if (!isa<LoadInst>(Each.At) || !Each.At->hasMetadata(LLVMContext::MD_invariant_load) ||
-        (Global && Global->isConstant()))
+    // Another module may define as a variable what this one declares as a constant.
+    bool IsConstant = Global && Global->isConstant();
+    if (!isa<LoadInst>(Each.At) ||
+        !(IsConstant ? Global->isDeclaration()
+                     : Each.At->hasMetadata(LLVMContext::MD_invariant_load)))
       continue;
     moveBehind(B, *Each.At);
     Table.about(*Each.At);
+    const char *Message = IsConstant ? "the global is declared constant, and its value has changed"
+                                     : "the load is !invariant.load, and its value has changed";
     Table.hook(B, "__irsan_invariant",
-               {Table.promise(B, ALIASING, "the load is !invariant.load, and its value has changed",
-                              "invariant.load"),
+               {Table.promise(B, ALIASING, Message, IsConstant ? "constant" : "invariant.load"),
                 Each.address(), Each.Length},
                Touches::Anything);
   }

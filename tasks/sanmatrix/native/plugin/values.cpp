@@ -1,6 +1,7 @@
 // An undefined value that reaches `noundef` or a branch, of the family Values. Such a value comes
 // from a literal `undef` or `poison`, from a variable that nothing wrote, or from padding.
 #include "irsan.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 
@@ -49,6 +50,9 @@ SmallVector<Value *, 2> passedOnBy(Instruction &I) {
   auto *Compare = dyn_cast<ICmpInst>(&I);
   bool Mixes = is_contained({Instruction::Add, Instruction::Sub, Instruction::Xor}, I.getOpcode());
   if (I.getType()->isVectorTy()) return {};
+  if (auto *Field = dyn_cast<ExtractValueInst>(&I); Field && !I.getType()->isAggregateType())
+    if (Value *Put = FindInsertedValue(Field->getAggregateOperand(), Field->getIndices()))
+      return {Put};
   if (Mixes || isa<PHINode, SelectInst, TruncInst, BitCastInst>(I) ||
       (Compare && !Compare->isUnsigned()))
     return SmallVector<Value *, 2>(drop_begin(I.operand_values(), isa<SelectInst>(I)));
