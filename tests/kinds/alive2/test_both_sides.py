@@ -479,3 +479,17 @@ def test_a_target_must_keep_a_trap_but_not_the_stores_before_it(project):
     lost, kept = ran(project, "trap.preopt.ll", "lost", "kept")
     assert "a trap" in lost.difference
     assert (kept.difference, is_thorough(kept)) == ("", True)
+
+
+def test_an_argument_that_is_dead_on_return_is_not_compared_through_the_result(project):
+    for side, store in (("pre", "store i64 6, ptr %p"), ("post", "")):
+        body = f"(ptr noundef nonnull {{}} %p) {{{{\n{store}\nret ptr %p\n}}}}\n"
+        text = (
+            "define ptr @dead"
+            + body.format("dead_on_return")
+            + "define ptr @live"
+            + body.format("")
+        )
+        project.write(f"gone.{side}opt.ll", text)
+    dead, live = ran(project, "gone.preopt.ll", "dead", "live")
+    assert (dead.difference, is_thorough(dead), bool(live.difference)) == ("", True, True)

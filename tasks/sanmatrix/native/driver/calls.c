@@ -164,6 +164,10 @@ uint64_t sanmatrix_pointer(const char *label, unsigned how, uint64_t least) {
 }
 
 void sanmatrix_returned(void) {
+  /* A pointer in the result may still lead to such an argument. */
+  struct object *each = NULL;
+  for (size_t i = 0; side == SOURCE && (each = each_input(i)); i++)
+    each->dead |= !!(each->unrooted & DEAD_ON_RETURN);
   is_pure = is_volatile = pointer_count = 0;
   event("returns", 0);
 }

@@ -87,7 +87,7 @@ struct object *next_pointer(unsigned how, uint64_t least, uint64_t *address) {
   if (!made && how & NOT_NULL) sanmatrix_give_up("it needs more memory than an input has");
   if (!made) return NULL;
   made->exclusive = (int)(how & EXCLUSIVE);
-  made->unrooted = (int)(how & (UNROOTED | DEAD_ON_UNWIND));
+  made->unrooted = (int)(how & (UNROOTED | DEAD_ON_UNWIND | DEAD_ON_RETURN));
   *address = (uintptr_t)made->base;
   return made;
 }

@@ -14,7 +14,8 @@ enum input {
   UNROOTED = 4,
   UNSET = 8,
   COPIED = 16,
-  DEAD_ON_UNWIND = 32
+  DEAD_ON_UNWIND = 32,
+  DEAD_ON_RETURN = 64
 };
 /* What a callee may do through a pointer. */
 enum argument { SEES = 1, FOLLOWS = 2, CHANGES = 4, FILLS = 8, SEES_A_COPY = 16 };

@@ -18,7 +18,8 @@ Value *inputPointer(IRBuilder<> &B, Type *T, const Twine &Label, AttributeSet Gi
     How |= NOT_NULL;
   if (Whole || Given.hasAttribute(Attribute::NoAlias)) How |= EXCLUSIVE;
   if (Whole) How |= Given.getByValType() ? COPIED | UNROOTED : UNSET | DEAD_ON_UNWIND;
-  if (StringRef(Given.getAsString()).contains("dead_on_return")) How |= EXCLUSIVE | UNROOTED;
+  if (StringRef(Given.getAsString()).contains("dead_on_return"))
+    How |= EXCLUSIVE | UNROOTED | DEAD_ON_RETURN;
   if (Given.hasAttribute(Attribute::DeadOnUnwind)) How |= EXCLUSIVE | DEAD_ON_UNWIND;
   return B.CreateIntToPtr(callDriver(B, "sanmatrix_pointer", B.getInt64Ty(),
                                      {text(B, Label), B.getInt32(How), B.getInt64(Bytes)}),
