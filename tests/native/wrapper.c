@@ -54,7 +54,9 @@ static void a_run_is_found_only_whole_and_in_order(void) {
 }
 
 static void a_command_line_is_edited(void) {
-  assert(are(without_stripping(split("ld -s a.o --strip-debug -shared")), "ld|a.o|-shared|"));
+  assert(are(without_blinding(split("ld -s a.o --strip-debug -shared")), "ld|a.o|-shared|"));
+  assert(are(without_blinding(split("ld --exclude-libs ALL a.o -version-script=v")), "ld|a.o|"));
+  assert(are(without_blinding(split("--version-script=v -shared")), "--version-script=v|-shared|"));
   assert(are(without_sanitizers(split("-fsanitize=thread,null,leak -g"), split("leak thread")),
              "-fsanitize=null|-g|"));
   assert(are(flags_among(split("-O2 a.c -o a.o -g -o"), (struct plan){.sources = split("a.c")}),

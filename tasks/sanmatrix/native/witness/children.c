@@ -78,7 +78,8 @@ static char *const *watched(char *const env[], char *copy[], struct text *entry)
   struct text path;
   in_folder(&path, LIBRARY_NAME);
   entry->size = 0;
-  const char *parts[] = {VARIABLE ADDED, preloaded, " ", catching.bytes, " ", path.bytes};
+  const char *parts[] = {VARIABLE,       ADDED, preloaded, catching.size ? " " : "",
+                         catching.bytes, " ",   path.bytes};
   for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) add(entry, parts[i]);
   copy[count] = entry->bytes;
   copy[count + 1] = NULL;
