@@ -1,5 +1,6 @@
 """What goes on around a test that passes: its children, its build and the caller's variables."""
 
+import json
 import subprocess
 
 import pytest
@@ -89,35 +90,34 @@ def test_a_plain_library_of_the_project_that_a_test_opens_is_a_gap(project, tool
     assert messages(project.run()).startswith("plug.so: built without ASan")
 
 
-def test_a_plain_runtime_that_a_compiler_links_by_itself_is_a_gap(project, tools):
-    project.write("rt/put.c", "void put(char *to) { to[4] = 1; }")
-    subprocess.run([tools.llvm.tool("clang"), "-c", "rt/put.c"], cwd=project.root, check=True)
-    project.write("rt/get.c", "int get(char *from) { return *from; }")
-    project.write("t/a.x", CLEAN)
-    project.programs("""
-        [compilers.x]
-        suffixes = ".x"
-        emits = "executable"
-        audit = "main"
-        build = [["{clang}", "-g", "-fsanitize=address", "put.o", "rt/get.c", "-xc", "{src}", "-o", "{out}"]]
-    """)
-    assert messages(project.run()) == "rt/put.c: x links it, and it has no checks of ASan"
-
-
-def test_a_plain_member_that_only_a_small_program_links_is_a_gap(project, tools):
+def gaps_beside_a_plain_object(project, tools, words):
+    """Runs a compiler that calls clang with `words`, where put.o and rt.a have no checks."""
     project.write("rt/put.c", "void put(char *to) { to[4] = 1; }")
     for argv in (["clang", "-c", "rt/put.c"], ["llvm-ar", "rc", "rt.a", "put.o"]):
         subprocess.run([tools.llvm.tool(argv[0]), *argv[1:]], cwd=project.root, check=True)
-    project.write("t/large.x", CLEAN + "\n" * 200)
-    project.write("t/small.x", "void put(char *); char a[9]; int main(void) { put(a); }")
-    project.programs("""
+    build = ["{clang}", "-g", "-fsanitize=address", *words, "-o", "{out}"]
+    project.programs(f"""
         [compilers.x]
         suffixes = ".x"
         emits = "executable"
         audit = "main"
-        build = [["{clang}", "-g", "-fsanitize=address", "-xc", "{src}", "-xnone", "rt.a", "-o", "{out}"]]
+        build = [{json.dumps(build)}]
     """)
-    assert messages(project.run()) == "rt/put.c: x links it, and it has no checks of ASan"
+    return messages(project.run())
+
+
+def test_a_plain_runtime_that_a_compiler_links_by_itself_is_a_gap(project, tools):
+    project.write("rt/get.c", "int get(char *from) { return *from; }")
+    project.write("t/a.x", CLEAN)
+    said = gaps_beside_a_plain_object(project, tools, ["put.o", "rt/get.c", "-xc", "{src}"])
+    assert said == "rt/put.c: x links it, and it has no checks of ASan"
+
+
+def test_a_plain_member_that_only_a_small_program_links_is_a_gap(project, tools):
+    project.write("t/large.x", CLEAN + "\n" * 200)
+    project.write("t/small.x", "void put(char *); char a[9]; int main(void) { put(a); }")
+    said = gaps_beside_a_plain_object(project, tools, ["-xc", "{src}", "-xnone", "rt.a"])
+    assert said == "rt/put.c: x links it, and it has no checks of ASan"
 
 
 PAST_A_LINE = """#include <stdio.h>
@@ -151,6 +151,12 @@ def test_tap_on_stdout_counts_although_the_step_exits_zero(project, printed, fai
     step = ["sh", "-c", f"{{dir}}/t; echo 1..2; echo ok 1 a; echo {printed}"]
     project.command("$CC t.c -o {dir}/t", steps=[step])
     assert [each.id for each in project.run().cases if each.is_red] == [f"step-1::{failed}"]
+
+
+def test_tap_that_no_checked_program_stands_behind_is_no_pass(project):
+    project.write("t.c", CLEAN)
+    project.command("$CC t.c -o {dir}/t", steps=[["sh", "-c", "echo 1..1; echo ok 1 a"]])
+    assert project.run().status == "error"
 
 
 def test_a_library_or_a_static_program_that_is_deleted_after_it_ran_is_a_gap(project):

@@ -163,6 +163,8 @@ class Audit:
     def unchecked_sources(self, programs: Sequence[Program]) -> Iterator[Unchecked]:
         """Yield the project's C and C++ that these built programs hold without checks."""
         harness, tool = self.harness, self.harness.target.sanitizer.instrumenting
+        if tool is None:
+            return
         linked, root = harness.front_ends.config.runtime, harness.space.root
         reader = ContentsReader(harness.target, harness.space, linked.path if linked else None)
         every = map(Path, files.walk(root, root))
@@ -170,9 +172,9 @@ class Audit:
         for executable in (Executable(harness, self.compiler, p) for p in programs if left):
             held = {*(reader.read(executable.path, "").unstamped or ())} - {executable.source.name}
             left -= (own := {path for path in left if path.name in held})
-            sites = executable.sites(tool) if own and tool else []
+            sites = executable.sites(tool) if own else []
             # A checked function with no debug information may be from any of them.
-            if tool and all(executable.origin(at, n) is not Origin.UNKNOWN for n, at in sites):
+            if all(executable.origin(at, n) is not Origin.UNKNOWN for n, at in sites):
                 checked = {Path(at.file or "").name for _, at in sites}
                 for path in sorted(path for path in own if path.name not in checked):
                     what = f"{self.compiler.name} links it, and it has no checks of {tool.title}"

@@ -31,10 +31,9 @@ def weigh(attempt: HeapsAttempt) -> Iterator[Case | Unchecked]:
             else:
                 message = "the planted bug went unseen. Check the task's options."
                 yield Case(id=name, status=Status.MISSED, message=message)
-        for what in (
-            text for key, text in _UNSEEN.items() if f"{heap.name} {key}" in attempt.noted
-        ):
-            yield Unchecked(GapKind.OWN_ALLOCATOR, what, f"heaps.{heap.name}")
+        for event, what in _UNSEEN.items():
+            if f"{heap.name} {event}" in attempt.noted:
+                yield Unchecked(GapKind.OWN_ALLOCATOR, what, f"heaps.{heap.name}")
         if not attempt.followed:
             what = "a described heap is followed only on Linux, without emulation"
             yield Unchecked(GapKind.OWN_ALLOCATOR, what, f"heaps.{heap.name}")
