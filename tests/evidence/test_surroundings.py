@@ -67,9 +67,10 @@ def test_outputs_are_normalised_on_both_sides(project):
     assert [each.status for each in project.run().cases] == ["passed", "wrong-output"]
 
 
-def test_a_step_that_runs_nothing_of_the_project_is_a_gap(project):
+@pytest.mark.parametrize("said", ["'test' is up to date", "1..1\nok 1 a"])
+def test_a_step_that_runs_nothing_of_the_project_is_a_gap(project, said):
     project.write("t.c", CLEAN)
-    project.command("$CC t.c -o {dir}/t", steps=[["{dir}/t"], ["echo", "'test' is up to date"]])
+    project.command("$CC t.c -o {dir}/t", steps=[["{dir}/t"], ["echo", said]])
     assert messages(project.run()) == "step-2: it ran no program of the project"
 
 

@@ -197,6 +197,10 @@ class HeapsAttempt(Attempt):
     pools: Sequence[str] = ()
 
 
+# The runner of the tests that a step prints as TAP.
+ON_STDOUT = "tap"
+
+
 class Result(str, Enum):
     """What a runner says of a test."""
 

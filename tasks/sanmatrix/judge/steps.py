@@ -13,7 +13,7 @@ from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import StepRun, TestRun
 from sanmatrix.facts.gaps import A_TEST, GapKind, Unchecked
 from sanmatrix.judge import known, runs
-from sanmatrix.judge.attempts import Result, StepAttempt, Test
+from sanmatrix.judge.attempts import ON_STDOUT, Result, StepAttempt, Test
 from sanmatrix.judge.expected import Excuses
 from sanmatrix.judge.runs import Outcome
 from sanmatrix.judge.verdict import Case, Status
@@ -161,9 +161,12 @@ def _once(step: StepAttempt, excuses: Excuses) -> Iterator[Case | Unchecked]:
     own = runs.unless_swallowed(own, seen, excuses.allow)
     own = replace(own, message=own.message or command, findings=loose)
     own = replace(own, replay=step.replay, rerun=step.rerun, files=step.files)
+    # Printed TAP may be the log of an earlier run.
+    only_printed = any(test.runner == ON_STDOUT for test in step.tests)
+    untested = isinstance(own.facts, StepRun) and (only_printed or not own.facts.tests)
     if own.status is Status.SKIPPED:
         yield Unchecked(GapKind.NO_TESTS, own.message, step.id, unless=step.id)
-    elif step.idle and own.counts and isinstance(own.facts, StepRun) and not own.facts.tests:
+    elif step.idle and own.counts and untested:
         yield Unchecked(GapKind.NO_TESTS, "it ran no program of the project", step.id)
     if not (own.is_red or failed):
         yield from runs.unheeded(

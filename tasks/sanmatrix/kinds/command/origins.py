@@ -15,13 +15,13 @@ from typing import Any
 from sanmatrix import files, freshness
 from sanmatrix.facts import Finding
 from sanmatrix.facts.units import Process
-from sanmatrix.judge.attempts import Result, Test
+from sanmatrix.judge.attempts import ON_STDOUT, Result, Test
 from sanmatrix.kinds.command.runners import tap
 from sanmatrix.kinds.command.runners.base import Ran, only
 from sanmatrix.run.launch import Observation, Trace
 from sanmatrix.workspace import Workspace
 
-OF_A_SOURCE, ON_STDOUT = "source", "tap"
+OF_A_SOURCE = "source"
 
 
 def _stem(path: str) -> str:

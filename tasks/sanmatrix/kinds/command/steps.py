@@ -19,7 +19,7 @@ from sanmatrix.events import Note
 from sanmatrix.facts.gaps import GapKind
 from sanmatrix.facts.units import Process
 from sanmatrix.frontends.project import wrong_compiler
-from sanmatrix.judge.attempts import Attempt, Result, StepAttempt, Test
+from sanmatrix.judge.attempts import ON_STDOUT, Attempt, Result, StepAttempt, Test
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.kinds.command import origins, runners
 from sanmatrix.kinds.command.narrowing import Narrowing
@@ -166,7 +166,7 @@ class Steps:
             announced=None if any_ran else runners.tests_run(ran.lines()),
             wrote_results=bool(written),
             is_a_runner=any(runner.is_step(ran.call) for runner in runners.RUNNERS.values())
-            or any(test.runner == origins.ON_STDOUT for test in tests),
+            or any(test.runner == ON_STDOUT for test in tests),
             sharing=[each.name for each in runners.RUNNERS.values() if not each.isolates],
             sanitizer=run.target.sanitizer.name,
             kinds=self._executor.kinds(run.target.sanitizer.tools),
