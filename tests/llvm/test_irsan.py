@@ -199,7 +199,7 @@ def test_the_manual_names_each_family():
 
 @pytest.mark.parametrize(
     ("sanitizer", "unseen"),
-    [("asan", {"space", "marked", "weak"}), ("tsan", {"space", "marked", "wide"})],
+    [("asan", {"space", "marked", "placed"}), ("tsan", {"space", "marked", "wide"})],
 )
 def test_an_access_that_the_sanitizer_passes_over_is_a_gap(project, sanitizer, unseen):
     accesses = {
@@ -207,10 +207,11 @@ def test_an_access_that_the_sanitizer_passes_over_is_a_gap(project, sanitizer, u
         "space": "%q = addrspacecast ptr %p to ptr addrspace(256)\nstore i8 0, ptr addrspace(256) %q",
         "flat": "%q = addrspacecast ptr %p to ptr addrspace(1)\nstore i8 0, ptr addrspace(1) %q",
         "marked": "store i8 0, ptr %p, !nosanitize !{}",
-        "weak": "%e = getelementptr i8, ptr @any, i64 %n\nstore i8 0, ptr %e",
+        "placed": "%e = getelementptr i8, ptr @any, i64 %n\nstore i8 0, ptr %e",
         "wide": "store [3 x i64] zeroinitializer, ptr %p",
     }
-    top = "@own = global [32 x i8] zeroinitializer\n@any = weak global [32 x i8] zeroinitializer\n"
+    top = "@own = weak global [32 x i8] zeroinitializer\n"
+    top += '@any = global [32 x i8] zeroinitializer, section "apart"\n'
     for name, text in accesses.items():
         function = f"define void @f(ptr %p, i64 %n) {{\n{text}\nret void }}\n"
         project.write(f"t/{name}.ll", top + function + "define i32 @main() { ret i32 0 }")

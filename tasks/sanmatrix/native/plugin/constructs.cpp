@@ -88,14 +88,9 @@ void addFlags(const Instruction &I, Names &Found) {
   }
 }
 
-// ASan lays no redzone after a global whose place or definition is not up to this module.
 bool isUnguarded(const Value *Base) {
-  constexpr uint64_t MostAlignment = 32;
   const auto *Global = dyn_cast<GlobalVariable>(Base->stripInBoundsOffsets());
-  if (!Global || Global->isDeclaration() || Global->isConstant()) return false;
-  return !Global->hasExactDefinition() || Global->hasComdat() || Global->isThreadLocal() ||
-         Global->hasSection() || Global->getAddressSpace() ||
-         Global->getAlign().valueOrOne().value() > MostAlignment;
+  return Global && !Global->isConstant() && isPassedOver(*Global) && !canHaveARedzone(*Global);
 }
 
 // The accesses that the sanitizers' own passes leave without a check. Each tool's row has its own.

@@ -57,6 +57,12 @@ void guardHooks(Function &F);
 // Adds the checks for undefined behaviour. Every instruction must have a line.
 void addChecks(Module &M, const CheckOptions &Options);
 
+// Whether ASan's pass gives a global no redzone, and whether `closeBlindSpots` can give it one.
+bool isPassedOver(const GlobalVariable &Global);
+bool canHaveARedzone(const GlobalVariable &Global);
+// Guards such globals, and checks the calls of library functions that ASan does not intercept.
+void closeBlindSpots(Module &M);
+
 // Notes in a prepared module which file it came from, and what `mark` said of it, for its stamp.
 void noteOrigin(Module &M, StringRef Source, const json::Value &Facts);
 

@@ -82,6 +82,7 @@ struct Pruning : PassInfoMixin<Pruning> {
 void guardingPass(Module &M) {
   if (M.getNamedMetadata(HAS_HOOKS))
     for (Function &F : M) guardHooks(F);
+  closeBlindSpots(M);
 }
 
 void addToPipelines(PassBuilder &Builder) {

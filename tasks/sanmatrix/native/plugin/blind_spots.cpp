@@ -1,0 +1,193 @@
+// Shows ASan what its own pass and its interceptors leave out. It runs just before that pass.
+#include "passes.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/TargetParser/Triple.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
+
+namespace sanmatrix {
+namespace {
+
+// ASan's least redzone after a global, which is also the most alignment that it can give one.
+constexpr uint64_t GLOBAL_REDZONE = 32;
+
+bool holdsAnArray(Type *T) { return T->isArrayTy() || any_of(T->subtypes(), holdsAnArray); }
+
+// C++ makes its own tables, whose names start so, and nothing indexes them.
+bool wantsARedzone(const GlobalVariable &Global) {
+  bool Spared = Global.hasSanitizerMetadata() && Global.getSanitizerMetadata().NoAddress;
+  return isPassedOver(Global) && canHaveARedzone(Global) && holdsAnArray(Global.getValueType()) &&
+         !Spared && !Global.getName().starts_with("_ZT");
+}
+
+Constant *textFor(Module &M, StringRef Text) {
+  Constant *Bytes = ConstantDataArray::getString(M.getContext(), Text);
+  return new GlobalVariable(M, Bytes->getType(), true, GlobalValue::PrivateLinkage, Bytes,
+                            "___asan_gen_text");
+}
+
+GlobalVariable &padded(GlobalVariable &Old, uint64_t Bytes) {
+  Module &M = *Old.getParent();
+  Constant *Zone = Constant::getNullValue(ArrayType::get(Type::getInt8Ty(M.getContext()), Bytes));
+  Constant *Content = ConstantStruct::getAnon({Old.getInitializer(), Zone}, /*Packed=*/true);
+  auto *New =
+      new GlobalVariable(M, Content->getType(), Old.isConstant(), Old.getLinkage(), Content);
+  New->copyAttributesFrom(&Old);
+  New->copyMetadata(&Old, 0);
+  New->setComdat(Old.getComdat());
+  New->setAlignment(std::max(M.getDataLayout().getPreferredAlign(&Old), Align(GLOBAL_REDZONE)));
+  New->setUnnamedAddr(GlobalValue::UnnamedAddr::None);
+  New->takeName(&Old);
+  Old.replaceAllUsesWith(New);
+  Old.eraseFromParent();
+  return *New;
+}
+
+// Another definition may take its place, so the module registers only its own copy. If the linker
+// drops that with its comdat, it drops the registration too.
+void giveARedzone(GlobalVariable &Plain) {
+  Module &M = *Plain.getParent();
+  IRBuilder<> B(M.getContext());
+  uint64_t Size = M.getDataLayout().getTypeAllocSize(Plain.getValueType());
+  uint64_t Whole = alignTo(Size, GLOBAL_REDZONE) + GLOBAL_REDZONE;
+  GlobalVariable &Global = padded(Plain, Whole - Size);
+  Constant *Own = GlobalAlias::create(GlobalValue::PrivateLinkage, "", &Global);
+  // This is `__asan_global`. Its last word says that it has no other definition to compare.
+  Constant *Fields = ConstantStruct::getAnon(
+      {Own, B.getInt64(Size), B.getInt64(Whole), textFor(M, Global.getName()),
+       textFor(M, M.getSourceFileName()), B.getInt64(0), B.getInt64(0), B.getInt64(-1)});
+  auto *Record = new GlobalVariable(M, Fields->getType(), false, GlobalValue::PrivateLinkage,
+                                    Fields, "___asan_gen_record");
+  Record->setComdat(Global.getComdat());
+  for (bool AtStart : {true, false}) {
+    Function *Made =
+        Function::Create(FunctionType::get(B.getVoidTy(), false), GlobalValue::InternalLinkage,
+                         AtStart ? "__sanmatrix_global_ctor" : "__sanmatrix_global_dtor", M);
+    Made->setComdat(Global.getComdat());
+    B.SetInsertPoint(BasicBlock::Create(M.getContext(), "", Made));
+    StringRef Name = AtStart ? "__asan_register_globals" : "__asan_unregister_globals";
+    B.CreateCall(M.getOrInsertFunction(Name, B.getVoidTy(), B.getPtrTy(), B.getInt64Ty()),
+                 {Record, B.getInt64(1)});
+    B.CreateRetVoid();
+    // ASan starts itself at the priority 1.
+    (AtStart ? appendToGlobalCtors : appendToGlobalDtors)(M, Made, 2,
+                                                          Global.hasComdat() ? &Global : nullptr);
+  }
+}
+
+// A function of the C library with no interceptor that writes, and may read, so many elements.
+struct Counted {
+  StringLiteral Name;
+  unsigned Count, Bytes;
+  bool ReadsItsSecond;
+};
+
+constexpr Counted COUNTED[] = {
+    {"wmemset", 2, 4, false}, {"wmemcpy", 2, 4, true},         {"wmemmove", 2, 4, true},
+    {"wmempcpy", 2, 4, true}, {"explicit_bzero", 1, 1, false},
+};
+
+void checkRange(IRBuilder<> &B, StringRef Way, Value *Start, Value *Size) {
+  Module &M = *B.GetInsertBlock()->getModule();
+  std::string Name = ("__asan_" + Way + "N_noabort").str();
+  B.CreateCall(M.getOrInsertFunction(Name, B.getVoidTy(), B.getInt64Ty(), B.getInt64Ty()),
+               {B.CreatePtrToInt(Start, B.getInt64Ty()), Size});
+}
+
+// It has read as far as the byte that ended the number, which it tells if it is asked.
+void checkNumber(IRBuilder<> &B, CallInst &Call) {
+  BasicBlock &Entry = Call.getFunction()->getEntryBlock();
+  Value *Text = Call.getArgOperand(0), *Given = Call.getArgOperand(1);
+  Value *Own = IRBuilder<>(&Entry, Entry.begin()).CreateAlloca(B.getPtrTy());
+  Value *Place = B.CreateSelect(B.CreateIsNull(Given), Own, Given);
+  Call.setArgOperand(1, Place);
+  Call.setAttributes({});
+  Call.setTailCall(false);
+  B.SetInsertPoint(Call.getParent(), std::next(Call.getIterator()));
+  B.SetCurrentDebugLocation(Call.getDebugLoc());
+  Value *End = B.CreateLoad(B.getPtrTy(), Place);
+  Value *Read =
+      B.CreateSub(B.CreatePtrToInt(End, B.getInt64Ty()), B.CreatePtrToInt(Text, B.getInt64Ty()));
+  checkRange(B, "load", Text, B.CreateAdd(Read, B.getInt64(1)));
+}
+
+// With another one, the function does not tell where it stopped.
+bool isABase(const Value *Given) {
+  constexpr uint64_t Highest = 36;
+  const auto *Base = dyn_cast<ConstantInt>(Given);
+  return Base && !Base->isOne() && Base->getValue().ule(Highest);
+}
+
+void checkLibraryCall(CallInst &Call) {
+  Function *Callee = Call.getCalledFunction();
+  if (!Callee || !Callee->isDeclaration() || Call.isMustTailCall()) return;
+  IRBuilder<> B(&Call);
+  StringRef Name = Callee->getName();
+  Name.consume_front("__isoc23_");
+  auto Has = [&](unsigned At, Type *T) {
+    return At < Call.arg_size() && Call.getArgOperand(At)->getType() == T;
+  };
+  if (!Has(0, B.getPtrTy())) return;
+  if (is_contained({"strtod", "strtof", "strtold", "strtoul", "strtoull"}, Name) &&
+      Has(1, B.getPtrTy()) && (Call.arg_size() == 2 || isABase(Call.getArgOperand(2))))
+    checkNumber(B, Call);
+  for (const Counted &Each : COUNTED) {
+    if (Each.Name != Name || !Has(Each.Count, B.getInt64Ty())) continue;
+    Value *Size = B.CreateMul(Call.getArgOperand(Each.Count), B.getInt64(Each.Bytes));
+    if (Each.ReadsItsSecond && Has(1, B.getPtrTy()))
+      checkRange(B, "load", Call.getArgOperand(1), Size);
+    checkRange(B, "store", Call.getArgOperand(0), Size);
+  }
+}
+
+// atof(text) is strtod(text, NULL).
+CallInst &withAnEnd(CallInst &Call) {
+  Function *Callee = Call.getCalledFunction();
+  IRBuilder<> B(&Call);
+  if (!Callee || !Callee->isDeclaration() || Callee->getName() != "atof" || Call.isMustTailCall() ||
+      Call.getFunctionType() != FunctionType::get(B.getDoubleTy(), {B.getPtrTy()}, false))
+    return Call;
+  CallInst *Other = B.CreateCall(
+      Call.getModule()->getOrInsertFunction("strtod", B.getDoubleTy(), B.getPtrTy(), B.getPtrTy()),
+      {Call.getArgOperand(0), ConstantPointerNull::get(B.getPtrTy())});
+  Call.replaceAllUsesWith(Other);
+  Call.eraseFromParent();
+  return *Other;
+}
+
+} // namespace
+
+bool isPassedOver(const GlobalVariable &Global) {
+  return !Global.isDeclarationForLinker() &&
+         (!Global.hasExactDefinition() || Global.hasComdat() || Global.isThreadLocal() ||
+          Global.hasSection() || Global.getAddressSpace() ||
+          Global.getAlign().valueOrOne().value() > GLOBAL_REDZONE);
+}
+
+bool canHaveARedzone(const GlobalVariable &Global) {
+  return !Global.isThreadLocal() && !Global.hasSection() && !Global.getAddressSpace() &&
+         !Global.hasCommonLinkage() && !Global.hasAppendingLinkage() &&
+         Triple(Global.getParent()->getTargetTriple()).isOSLinux();
+}
+
+void closeBlindSpots(Module &M) {
+  auto IsChecked = [](Function &F) {
+    return F.hasFnAttribute(Attribute::SanitizeAddress) &&
+           !F.hasFnAttribute(Attribute::DisableSanitizerInstrumentation);
+  };
+  // ASan's pass leaves that flag.
+  if (none_of(M, IsChecked) || M.getModuleFlag("nosanitize_address") ||
+      M.getNamedMetadata("sanmatrix.closed") || !Triple(M.getTargetTriple()).isOSLinux())
+    return;
+  M.getOrInsertNamedMetadata("sanmatrix.closed");
+  SmallVector<GlobalVariable *> Bare;
+  for (GlobalVariable &Each : make_filter_range(M.globals(), wantsARedzone)) Bare.push_back(&Each);
+  for (GlobalVariable *Each : Bare) giveARedzone(*Each);
+  SmallVector<CallInst *, 0> Calls;
+  for (Function &F : make_filter_range(M, IsChecked))
+    for (Instruction &I : instructions(F))
+      if (auto *Call = dyn_cast<CallInst>(&I)) Calls.push_back(Call);
+  for (CallInst *Call : Calls) checkLibraryCall(withAnEnd(*Call));
+}
+
+} // namespace sanmatrix

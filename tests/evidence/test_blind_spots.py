@@ -1,0 +1,92 @@
+"""What LLVM's sanitizers pass over by themselves is a finding here."""
+
+import sys
+
+import pytest
+
+from support import case, slow, why
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the plugin and the witness")
+
+TOP = """\
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+__attribute__((weak)) char weak[5];
+alignas(64) char aligned[5];
+inline char shared[5];
+inline constexpr char table[5] = "abcd";
+inline char *local() { static char own[5]; return own; }
+template <int N> struct Box { static inline char bytes[N]; };
+char *other();
+char *first = other();
+volatile double sum;
+__attribute__((noinline)) void read(const volatile char *bytes, int at) { sum = bytes[at]; }
+char *digits(int over) { return (char *)memcpy(malloc(4), over ? "1234" : "123", 4); }
+"""
+OTHER = "inline char shared[5];\nchar *other() { return shared; }\n"
+IN_A_GLOBAL = ["weak", "aligned", "shared", "table", "local()", "Box<5>::bytes", "other()"]
+IN_A_CALL = [
+    "sum = strtod(p = digits(OVER), 0)",
+    "sum = atof(p = digits(OVER))",
+    "char *end; sum = strtoul(p = digits(OVER), &end, 16); if (end != p + 3) abort()",
+    "p = digits(0); sum = *wmemset((wchar_t *)p, 1, 1 + OVER)",
+    'p = digits(0); sum = *wmemcpy((wchar_t *)p, L"ab", 1 + OVER)',
+]
+
+
+@pytest.mark.parametrize("opt", ["O0", slow("O2")])
+def test_asan_guards_each_global_and_sees_into_more_of_the_library(project, opt):
+    bodies = {f"read({name}, 4 + OVER)": "global-buffer-overflow" for name in IN_A_GLOBAL}
+    bodies |= dict.fromkeys(IN_A_CALL, "heap-buffer-overflow")
+    for number, body in enumerate(bodies):
+        main = f"int main(int n, char **) {{ char *p = 0; {body.replace('OVER', '1')}; free(p); }}"
+        project.write(f"t/{number}.cpp", TOP + main)
+    right = "".join(f"{{ char *p = 0; {b.replace('OVER', '0')}; free(p); }}" for b in bodies)
+    project.write("t/right.cpp", f"{TOP}int main() {{ {right} return other() != shared; }}")
+    project.write("other.cpp", OTHER)
+    project.programs('sources = "other.cpp"', opt=opt)
+    record = project.run()
+    found = [[f.kind for f in case(record, f"t/{n}.cpp").findings] for n in range(len(bodies))]
+    assert found == [[kind] for kind in bodies.values()], why(record)
+    assert (case(record, "t/right.cpp").status, record.gaps) == ("passed", [])
+    assert "global 'aligned' of 5 bytes" in case(record, "t/1.cpp").findings[0].access
+
+
+THREADS = """\
+#include <threads.h>
+static mtx_t lock;
+static cnd_t done;
+static once_flag once = ONCE_FLAG_INIT;
+static int count, step;
+static void start(void) { step = 1; }
+static int work(void *unused) {
+  call_once(&once, start);
+  LOCK(mtx_lock(&lock));
+  count += step;
+  cnd_signal(&done);
+  LOCK(mtx_unlock(&lock));
+  return 7;
+}
+int main(void) {
+  thrd_t one, other;
+  int code;
+  mtx_init(&lock, mtx_plain), cnd_init(&done);
+  thrd_create(&one, work, 0), thrd_create(&other, work, 0);
+  LOCK(mtx_lock(&lock); while (count < 2) cnd_wait(&done, &lock); mtx_unlock(&lock));
+  count++;
+  thrd_join(one, &code), thrd_join(other, 0);
+  return code != 7;
+}
+"""
+
+
+@pytest.mark.parametrize("sanitizer", ["tsan", "msan"])
+def test_the_threads_of_c11_are_followed(project, sanitizer):
+    project.write("t/right.c", "#define LOCK(x) x\n" + THREADS)
+    project.write("t/race.c", "#define LOCK(x)\n" + THREADS)
+    project.programs(sanitizer=sanitizer)
+    record = project.run()
+    assert case(record, "t/right.c").status == "passed", why(record)
+    kinds = {each.kind for each in case(record, "t/race.c").findings}
+    assert kinds == ({"data-race"} if sanitizer == "tsan" else set())
