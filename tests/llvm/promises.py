@@ -27,6 +27,11 @@ void leap() { longjmp(back, 1); }
 void landing(void (*f)()) { if (!setjmp(back)) f(); total++; }
 static void *count(void *) { total++; return 0; }
 void meanwhile() { pthread_t t; pthread_create(&t, 0, count, 0); pthread_join(t, 0); }
+void with_a_double(void (*f)(double)) { f(1); }
+long entry(long) __attribute__((weak)), shown;
+long enter() { return entry(1); }
+void show() { shown++; }
+double first(int n, ...) { __builtin_va_list rest; __builtin_va_start(rest, n); return __builtin_va_arg(rest, double); }
 }
 """
 CALLS, EFFECTS, ALIASING = "call-mismatch", "false-effect", "false-aliasing"
@@ -68,6 +73,10 @@ PROMISES = {
     "result": (CALLS, "declare i64 @flag(i32)", used("@flag(i32 1)"), "store volatile i64 %r, ptr @g", ""),
     "variadic": (CALLS, "declare i32 @printf(ptr); @s = constant i8 0", "call i32 (ptr) @printf(ptr @s)", "i32 (ptr)", "i32 (ptr, ...)"),
     "indirect": (CALLS, "declare i64 @add(i64); @p = global ptr @add", "%f = load volatile ptr, ptr @p; call i64 %f()", "%f()", "%f(ptr null, i64 2)"),
+    "callback": (CALLS, "declare void @with_a_double(ptr); define void @back(i64 %x) { ret void }", "call void @with_a_double(ptr @back)", "i64 %x", "double %x"),
+    "entry": (CALLS, "declare i64 @enter(); define i64 @entry(i64 %a, i64 %b) { ret i64 0 }", "call i64 @enter()", ", i64 %b", ""),
+    "unpromoted": (CALLS, "declare double @first(i32, ...)", "call double (i32, ...) @first(i32 1, float 1.0)", "float 1", "double 1"),
+    "inaccessible": (EFFECTS, "@shown = external global i64; declare void @show() memory(inaccessiblemem: readwrite)", "store i64 1, ptr @shown; call void @show()", "inaccessiblemem: ", ""),
     "convention": (CALLS, "declare fastcc i64 @add(i64)", "call fastcc i64 @add(i64 1)", "fastcc", ""),
     "memory": (EFFECTS, "declare i64 @add(i64) memory(read)", "call i64 @add(i64 1)", "(read)", "(readwrite)"),
     "argmem": (EFFECTS, "declare i64 @add(i64) memory(argmem: readwrite)", "call i64 @add(i64 1)", "argmem", "inaccessiblemem"),

@@ -9,12 +9,13 @@ struct function {
   const void *address;
   const struct site *site;
   const uint32_t *bits;
+  uint64_t traits;
 };
 
 struct call {
   const void *last;
   struct site *site;
-  uint32_t bits[PLACES];
+  uint32_t traits, bits[PLACES];
 };
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
@@ -89,6 +90,13 @@ static const char *kind_of_mismatch(int at, uint32_t call, uint32_t callee) {
   return !call ? "no integer" : call < 32 ? "unextended integer" : "narrow integer";
 }
 
+/* Calls between observed functions are their own compilers' matter. */
+static int fits(const struct call *call, const struct function *callee) {
+  if (call->traits & callee->traits & IS_OBSERVED) return 1;
+  int is_variadic_c = callee->traits & IS_OBSERVED && callee->traits & IS_VARIADIC;
+  return lacking(call->bits, callee->bits) < 0 && !(call->traits & HAS_A_FLOAT && is_variadic_c);
+}
+
 void __irsan_call(struct call *call, const void *callee) {
   static pthread_once_t sorted = PTHREAD_ONCE_INIT;
   if (__atomic_load_n(&call->last, __ATOMIC_RELAXED) == callee) return;
@@ -104,11 +112,14 @@ void __irsan_call(struct call *call, const void *callee) {
   }
   /* Functions with the same code may have one address. */
   for (; callee && high < __stop_irsan_functions && high->address == callee; high++)
-    if (lacking(call->bits, high->bits) < 0) return;
+    if (fits(call, high)) return;
   if (high == low) return;
-  char words[128];
+  char words[128] = "it takes each further float as a double";
+  struct why why = {words, "unpromoted float"};
   int at = lacking(call->bits, low->bits);
-  explain(words, sizeof words, at, call->bits[at], low->bits[at]);
-  struct why why = {words, kind_of_mismatch(at, call->bits[at], low->bits[at])};
+  if (at >= 0) {
+    explain(words, sizeof words, at, call->bits[at], low->bits[at]);
+    why = (struct why){words, kind_of_mismatch(at, call->bits[at], low->bits[at])};
+  }
   __ubsan_ir_broken(call->site, low->site, &why, __builtin_return_address(0));
 }

@@ -126,6 +126,7 @@ void observeModule(Module &M) {
     F->removeFnAttr(Observed);
     if (!canInstrument(*F) || F->isPresplitCoroutine()) continue;
     Survey Before(*F);
+    checkSignatures(Table, Before);
     observe(Table, Before);
     registerSignature(Table, *F);
   }

@@ -2,6 +2,10 @@
 #pragma once
 /* NOLINTBEGIN(performance-enum-size) */
 
+/* Whether a call or a function is in C, C++ or Rust, whether a function is variadic, and whether a
+ * call has a further argument that is a `float`, which those languages would make a `double`. */
+enum trait { IS_OBSERVED = 1, IS_VARIADIC = 2, HAS_A_FLOAT = 4 };
+
 /* What an instruction does, and what a promise forbids. */
 enum deed {
   READS = 1 << 0,

@@ -142,6 +142,26 @@ Bans bansOfATailCall(Survey &S, CallBase &Call) {
   return Found;
 }
 
+// Memory that only the callee's library can reach is none that its caller names.
+Bans bansOfInaccessible(Survey &S, CallBase &Call) {
+  MemoryEffects Allowed = Call.getMemoryEffects();
+  bool Lends = isModOrRefSet(Allowed.getModRef(IRMemLocation::ArgMem)) &&
+               any_of(Call.args(), [](Value *V) { return holdsPointers(V->getType()); });
+  if (Lends || isModOrRefSet(Allowed.getModRef(IRMemLocation::Other)) ||
+      isNoModRef(Allowed.getModRef(IRMemLocation::InaccessibleMem)) || endsItsCaller(Call))
+    return {};
+  SmallSetVector<Value *, 4> Named;
+  for (Access &Each : S.Accesses)
+    if (auto *Global = dyn_cast_or_null<GlobalVariable>(Each.Root))
+      if (!Global->isConstant() && !Global->isThreadLocal() && isPlainPointer(Global))
+        Named.insert(Global);
+  Bans Found;
+  for (Value *Global : Named.getArrayRef().take_front(MOST_LOCALS))
+    Found.push_back(
+        {TOUCHES, "memory", "the function's memory(...) rules out this memory", 0, Global});
+  return Found;
+}
+
 // An argument of the caller that is passed on takes its promises along.
 Bans bansOf(Survey &S, CallBase &Call) {
   bool Shown = showsAllPointers(Call.getFunctionType(), Call.args());
@@ -172,6 +192,7 @@ Bans bansOf(Survey &S, CallBase &Call) {
     if (none_of(Known, Covers) && none_of(Left, Covers)) Left.push_back(Each);
   }
   append_range(Left, bansOfATailCall(S, Call));
+  append_range(Left, bansOfInaccessible(S, Call));
   for (auto [Given, Notes, Promise, Deeds] : S.Unshared)
     if (!S.GivenTo[Given].contains(&Call))
       Left.push_back({Deeds << AS_ANOTHER, "", "", 0, Notes, ALIASING, Promise});
@@ -206,6 +227,9 @@ SmallVector<Watch> beginWatches(Sites &Table, Builder &B, ArrayRef<Ban> Every, u
     bool OfAnArgument = Each.Deeds & (BY_ARGUMENT | SHARES), HasNotes = Each.Deeds & IS_FOREIGN;
     Value *Pointer = Each.Local ? Each.Local : OfAnArgument ? Arguments[Each.Index] : Null;
     uint64_t Number = Each.Local ? sizeOfObject(Each.Local, Layout).value_or(0) : Each.Index;
+    if (auto *Global = dyn_cast_or_null<GlobalVariable>(Each.Local); Global && !Number)
+      Number =
+          Global->getValueType()->isSized() ? Layout.getTypeStoreSize(Global->getValueType()) : 0;
     if (Each.Local && !Number) continue;
     if (HasNotes && !Group) Group = Table.data(B.getInt8(0));
     Constant *Promise =

@@ -171,6 +171,12 @@ bool passesOtherwise(const CallBase &Call, const Function &Callee) {
   return false;
 }
 
+// Whether observed code is sure to call observed code. Such calls are not compared.
+bool isOfTheirOwn(const Function &Callee) {
+  StringRef Name = Callee.getName();
+  return !Callee.isDeclaration() || Name.starts_with("_Z") || Name.starts_with("_R");
+}
+
 std::string spelled(FunctionType *T) {
   std::string Text;
   raw_string_ostream(Text) << "'" << *T << "'";
@@ -189,6 +195,7 @@ void checkSignatures(Sites &Table, Survey &S) {
     if (!isPlainPointer(Reached) ||
         (Callee && !Callee->isDeclaration() && !passesOtherwise(*Call, *Callee)))
       continue;
+    if (Table.isObserved() && Callee && isOfTheirOwn(*Callee)) continue;
     Constant *Given = signatureOf(*Call, !Call->use_empty());
     if (!Given) continue;
     B.SetInsertPoint(Call);
@@ -198,8 +205,11 @@ void checkSignatures(Sites &Table, Survey &S) {
     llvm::erase(Message, '%');
     // The runtime notes the last function that it has compared.
     Constant *Null = ConstantPointerNull::get(B.getPtrTy());
+    bool HasAFloat = any_of(drop_begin(Call->args(), Call->getFunctionType()->getNumParams()),
+                            [](Value *V) { return V->getType()->isFloatTy(); });
+    Constant *Traits = B.getInt32(Table.isObserved() ? IS_OBSERVED : HasAFloat ? HAS_A_FLOAT : 0);
     Constant *Record = Table.data(
-        ConstantStruct::getAnon({Null, Table.promise(B, CALLS, Message, "", true), Given}));
+        ConstantStruct::getAnon({Null, Table.promise(B, CALLS, Message, "", true), Traits, Given}));
     auto IsAnother = [&] {
       LoadInst *Last = quiet(B.CreateLoad(B.getPtrTy(), Record));
       Last->setAtomic(AtomicOrdering::Unordered);
@@ -260,7 +270,9 @@ void registerSignature(Sites &Table, Function &F) {
     moveToStart(B, F);
     Where = Table.site(B, "it is defined as " + spelled(F.getFunctionType()), true);
   }
-  GlobalVariable *Entry = Table.data(ConstantStruct::getAnon({&F, Where, Table.data(Expected)}));
+  unsigned Traits = (Table.isObserved() ? IS_OBSERVED : 0) | (F.isVarArg() ? IS_VARIADIC : 0);
+  GlobalVariable *Entry =
+      Table.data(ConstantStruct::getAnon({&F, Where, Table.data(Expected), B.getInt64(Traits)}));
   Entry->setSection("irsan_functions");
   Entry->setAlignment(Align(8));
   if (!F.isDeclaration()) {

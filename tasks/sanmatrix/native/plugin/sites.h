@@ -71,6 +71,7 @@ public:
   void use(Builder &B, Value *Origin, StringRef As, bool IsUndefined);
 
   bool isStrict() const { return Options.Strict; }
+  bool isObserved() const { return Options.Observed; }
   bool forIrsan() const { return Options.Irsan; }
   // Names the instruction or the function that makes the promises which follow.
   void about(const Value &Promising) { Subject = &Promising; }
