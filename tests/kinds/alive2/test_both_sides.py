@@ -93,6 +93,32 @@ WRONG = {
         ("ret i32 %got", "ret i32 0"),
         "and 0 in the target",
     ),
+    "a variable that a callee changes": (
+        """@count = global i32 0
+        declare void @work()
+        define i32 @f() {
+          store i32 1, ptr @count
+          call void @work()
+          %got = load i32, ptr @count
+          ret i32 %got
+        }""",
+        ("ret i32 %got", "ret i32 1"),
+        "and 1 in the target",
+    ),
+    "a local that an earlier callee kept": (
+        """declare void @keep(ptr)
+        declare void @work()
+        define i32 @f() {
+          %slot = alloca i32
+          call void @keep(ptr %slot)
+          store i32 1, ptr %slot
+          call void @work()
+          %got = load i32, ptr %slot
+          ret i32 %got
+        }""",
+        ("ret i32 %got", "ret i32 1"),
+        "and 1 in the target",
+    ),
     "a clean-up": (
         """declare void @work()
         declare void @unlock() nounwind
@@ -233,6 +259,23 @@ RIGHT = {
           ret i32 %r
         }""",
         ("%b = call i32 @table(i32 %x)", "%b = add i32 %a, 0"),
+    ),
+    "a local that no callee keeps, and an internal variable": (
+        """@own = internal global [2 x i32] zeroinitializer
+        declare void @use(ptr captures(none))
+        declare void @work() nocallback
+        define i32 @f() {
+          %slot = alloca i32
+          call void @use(ptr %slot)
+          store i32 1, ptr %slot
+          store i32 2, ptr @own
+          call void @work()
+          %a = load i32, ptr %slot
+          %b = load i32, ptr @own
+          %got = add i32 %a, %b
+          ret i32 %got
+        }""",
+        ("ret i32 %got", "ret i32 3"),
     ),
     "a callee that only reads": (
         """declare void @look(ptr readonly captures(none)) nounwind

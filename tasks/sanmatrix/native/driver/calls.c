@@ -15,6 +15,14 @@ static struct {
   uint64_t size;
 } pointers[MOST_POINTERS];
 
+/* The pointers that callees may have kept. The source also knows whether their objects have ended.
+ */
+static struct {
+  unsigned char *address;
+  int has_ended;
+} kept[MOST_POINTERS];
+static int kept_count;
+
 /* A pure callee gives the same answer to the same arguments, however often it is called. */
 static struct {
   uint64_t key, value;
@@ -27,11 +35,18 @@ static int unwound;
 static uintptr_t stack_base;
 
 void start_calls(void) {
-  is_pure = is_volatile = unwound = 0, promised = 0;
+  is_pure = is_volatile = unwound = kept_count = 0, promised = 0;
   if (side == SOURCE) answer_count = 0;
 }
 
 void sanmatrix_begin(void *frame) { stack_base = (uintptr_t)frame; }
+
+void drop_kept(void) {
+  for (int i = 0; side == SOURCE && i < kept_count; i++) {
+    struct object *object = find((uintptr_t)kept[i].address, 1);
+    kept[i].has_ended |= !object || object->dead;
+  }
+}
 
 uint64_t sanmatrix_frame(unsigned how) {
   uint64_t before = object_count() << 8 | promised;
@@ -42,6 +57,7 @@ uint64_t sanmatrix_frame(unsigned how) {
 void sanmatrix_leave(uint64_t before) {
   promised = before & 0xff;
   forget_locals(before >> 8);
+  drop_kept();
 }
 
 void sanmatrix_enter(const char *label, uint64_t name, int kind) {
@@ -97,6 +113,23 @@ static void let_it_write(void) {
   }
 }
 
+/* One call in four also writes to a variable that other modules see, or through a kept pointer. */
+static void reach_further(void) {
+  size_t variables = 0;
+  while (each_input(variables) && !in_arena((uintptr_t)each_input(variables)->start)) variables++;
+  size_t every = variables + kept_count;
+  size_t which = side == SOURCE && every && choose() % 4 == 1 ? choose() % every : every;
+  if (which < variables ? each_input(which)->internal
+                        : which < every && kept[which - variables].has_ended)
+    which = every;
+  which = answer("", which < every ? which : SIZE_MAX);
+  if (which >= every) return;
+  unsigned char *address =
+      which < variables ? each_input(which)->start : kept[which - variables].address;
+  sanmatrix_note_pointer(which < variables ? each_input(which)->name : "a pointer that it kept",
+                         address, CHANGES, 0);
+}
+
 static _Unwind_Reason_Code at_frame(int version, _Unwind_Action actions,
                                     _Unwind_Exception_Class kind,
                                     struct _Unwind_Exception *exception,
@@ -112,7 +145,12 @@ void sanmatrix_called(unsigned how) {
   static struct _Unwind_Exception exception;
   if (is_pure) return;
   if (side != SOURCE || how & SEES_VARIABLES) observe_inputs(1, 0);
+  if (how & CHANGES_ANYTHING && sanmatrix_plain) reach_further();
   let_it_write();
+  for (int i = 0; i < pointer_count && kept_count < MOST_POINTERS; i++)
+    if (pointers[i].how & MAY_KEEP)
+      kept[kept_count].address = pointers[i].address, kept[kept_count++].has_ended = 0;
+  drop_kept();
   int may_unwind = side == SOURCE && how & MAY_UNWIND && !(promised & NO_UNWINDING) && !unwound;
   enum ending ending = how & NEVER_RETURNS ? STOPS : RUNS;
   ending = answer("", may_unwind && choose() % 8 == 7 ? UNWINDS : ending);

@@ -96,6 +96,7 @@ extern char difference[3 * LINE];
 
 /* calls.c, library.c and variadic.c */
 void start_calls(void);
+void drop_kept(void);
 void start_further(void);
 uint64_t sanmatrix_value(const char *label, int type, unsigned bytes, uint64_t below);
 uint64_t sanmatrix_pointer(const char *label, unsigned how, uint64_t least);

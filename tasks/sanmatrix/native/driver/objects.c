@@ -264,4 +264,5 @@ void sanmatrix_lifetime(void *start, int begins) {
   if (!found || found->kind != LOCAL) sanmatrix_give_up("it leaves the memory that it has");
   found->dead = !begins, found->set = NULL;
   memset(found->start, pattern, found->size);
+  drop_kept();
 }

@@ -18,12 +18,12 @@ enum input {
   DEAD_ON_RETURN = 64
 };
 /* What a callee may do through a pointer. */
-enum argument { SEES = 1, FOLLOWS = 2, CHANGES = 4, FILLS = 8, SEES_A_COPY = 16 };
+enum argument { SEES = 1, FOLLOWS = 2, CHANGES = 4, FILLS = 8, SEES_A_COPY = 16, MAY_KEEP = 32 };
 /* Whether the optimiser must keep a call as it is, may remove it, or may put other code there. */
 enum call { EVENTFUL, PURE, REWRITABLE };
 /* What a variadic function gets besides its parameters. At least four words are on the stack. */
 enum { FURTHER_WORDS = 12, FURTHER_DOUBLES = 8 };
-enum callee { SEES_VARIABLES = 1, MAY_UNWIND = 2, NEVER_RETURNS = 4 };
+enum callee { SEES_VARIABLES = 1, MAY_UNWIND = 2, NEVER_RETURNS = 4, CHANGES_ANYTHING = 8 };
 /* What a function of the source promises of its callees. */
 enum frame { NO_UNWINDING = 1, NO_EVENTS = 2 };
 // NOLINTEND(performance-enum-size)

@@ -86,7 +86,22 @@ struct Callee {
     bool Beyond = isRefSet(effects().getModRef(IRMemLocation::Other));
     bool Sees = isRefSet(Own) && !Says([&](const CallBase &C) { return C.onlyWritesMemory(At); });
     bool Changes = isModSet(Own) && !Says([&](const CallBase &C) { return C.onlyReadsMemory(At); });
-    return (Sees ? SEES : 0) | (Sees && Beyond ? FOLLOWS : 0) | (Changes ? CHANGES : 0);
+    bool Keeps = Changes && changesAnything() && !Says([&](const CallBase &C) {
+#if LLVM_VERSION_MAJOR >= 21
+                   return !capturesAll(C.getCaptureInfo(At).getOtherComponents());
+#else
+                   return C.doesNotCapture(At);
+#endif
+                 });
+    return (Sees ? SEES : 0) | (Sees && Beyond ? FOLLOWS : 0) | (Changes ? CHANGES : 0) |
+           (Keeps ? MAY_KEEP : 0);
+  }
+
+  // LLVM knows more of the C library than its attributes say.
+  bool changesAnything() const {
+    return isModSet(effects().getModRef(IRMemLocation::Other)) && !any([](const CallBase &Each) {
+             return Each.getCalledFunction() && isKnownToLlvm(*Each.getCalledFunction());
+           });
   }
 };
 
@@ -176,7 +191,7 @@ void defineStub(Function &Stub, const Callee &Of, Function *Declared) {
   bool SeesAll = isRefSet(Of.effects().getModRef(IRMemLocation::Other));
   tell(B, "sanmatrix_called",
        B.getInt32((SeesAll ? SEES_VARIABLES : 0) | (Throws ? MAY_UNWIND : 0) |
-                  (Stops ? NEVER_RETURNS : 0)));
+                  (Stops ? NEVER_RETURNS : 0) | (Of.changesAnything() ? CHANGES_ANYTHING : 0)));
   for (Argument &Each : Stub.args())
     if (Pure) fill(B, Each, Of.fills(Each.getArgNo()));
   Value *Result = nullptr;
