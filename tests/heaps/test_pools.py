@@ -20,6 +20,7 @@ PROGRAMS = {
     "twice": "void *a = made(8); ended(a, 8); give(a, 8);",
     "part": "char *a = made(24); ended(a + 8, 16);",
     "moved": "volatile char *a = made(1); global = grow((void *)a, 1, 2); *a = 1;",
+    "boasted": "global = grow(made(8), 9, 100);",
     "large": "volatile char *a = made(999); ended((void *)a, 999); *a = 1;",
     "lost": "global = made(8); void **a = (void **)made(8); *a = made(8); *(void **)*a = a;",
     "right": """void **a = (void **)made(8); global = a; *a = malloc(1);
@@ -37,7 +38,7 @@ PROGRAMS = {
 def test_each_bug_in_a_pool_is_found_with_its_stacks(project, opt):
     record, cases = run(project, BINS, OF_BINS + HELPERS, PROGRAMS, DESCRIBED_BINS, opt=opt)
     assert outcomes(cases) == {
-        **dict.fromkeys(("past", "before", "copied"), "heap-buffer-overflow"),
+        **dict.fromkeys(("past", "before", "copied", "boasted"), "heap-buffer-overflow"),
         **dict.fromkeys(("stale", "moved", "large"), "heap-use-after-free"),
         "twice": "double-free",
         "part": "bad-free",
@@ -60,6 +61,18 @@ def test_each_bug_in_a_pool_is_found_with_its_stacks(project, opt):
             "freed": "ended",
             "allocated": "made",
         }
+
+
+def test_a_block_that_only_a_dead_object_of_a_static_pool_points_to_is_a_leak(project):
+    heap = BINS.replace("*fresh;", "memory[4096], *fresh = memory;")
+    body = "for (int i = 0; i < 9; i++) { void **a = take(32); a[2] = malloc(1); %s give(a, 32); }"
+    _, cases = run(project, heap, OF_BINS, {"a": body % "", "b": body % "free(a[2]);"}, DESCRIBED_BINS)
+    assert outcomes(cases) == {"a": "memory-leak", "b": "passed"}
+
+
+def test_an_empty_object_is_a_gap(project):
+    record, _ = run(project, BINS, OF_BINS, {"a": "grow(take(1), 1, 0); take(0);"}, DESCRIBED_BINS)
+    assert "heaps.bins: its empty objects are not checked" in gaps(record)["own-allocator"]
 
 
 def test_a_leak_is_found_in_a_projects_own_build_too(project):

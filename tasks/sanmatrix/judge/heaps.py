@@ -15,6 +15,7 @@ _UNSEEN = {
     "stack": "its objects on a stack are not checked. Give it static or allocated memory",
     "foreign": "it was given an address to free that is foreign, empty or from a function that is "
     "not described",
+    "empty": "its empty objects are not checked. Ask for at least one byte in sanitized builds",
 }
 _MATCHES_NOTHING = (
     "matches nothing in the programs that ran. It may be misspelt, unused or a macro. For a macro, "

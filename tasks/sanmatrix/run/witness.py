@@ -19,7 +19,7 @@ from sanmatrix.facts.units import Process
 Extents = Callable[[str], Mapping[str, tuple[int, int]]]
 # The notes that say one thing, and the field that each sets.
 _FLAGS = {"end": "ended", "died": "died", "confined": "confined", "leak-check": "checked_leaks"}
-_FLAGS |= {"threads": "threaded"}
+_FLAGS |= {"threads": "threaded", "sanitized": "sanitized"}
 
 
 def place(process: Process, frame: Frame, extents: Extents) -> Frame:
@@ -155,7 +155,7 @@ class _Reader:
 
     def copy(self, pid: int, origin: Process | None) -> Process:
         """Add a forked child, as a copy of its parent."""
-        like = origin or Process(pid=0)
+        like = origin or Process(pid=0, program="a process")
         self._forked.pop(pid, None)
         self.current[pid] = replace(
             like,

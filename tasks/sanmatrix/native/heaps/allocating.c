@@ -66,6 +66,17 @@ static uint64_t redzone_to_move(const struct role *role, struct call *call) {
   return call->must_move && room >= call->size + redzone ? room + 1 - call->size : redzone;
 }
 
+/* The heap's own code would copy as many bytes as it is told that the object has. */
+static void check_old_size(const struct heap *heap, const uint64_t *slots) {
+  lock();
+  const struct object *old = object_at(heap, slots[OBJECT]);
+  int is_short = old && old->state == LIVE && old->start == slots[OBJECT] && old->redzone &&
+                 is_intact(old) && slots[OLD_SIZE] > old->size;
+  uintptr_t end = is_short ? old->start + old->size : 0;
+  unlock();
+  if (end) __asan_load1(end);
+}
+
 void enter_allocation(struct role *role, struct call *call, uintptr_t frame) {
   struct heap *heap = role->heap;
   uint64_t *slots = call->slots;
@@ -77,6 +88,7 @@ void enter_allocation(struct role *role, struct call *call, uintptr_t frame) {
   if (call->size && may_move) collect_if_due(heap, slots, frame);
   expose_spares(role, slots, 1);
   if (role->kind != ALLOCATE && slots[OBJECT]) {
+    if (fills(role, OLD_SIZE) && !fills(role, COUNT) && call->size) check_old_size(heap, slots);
     lock();
     struct object *old = object_to_free(heap, slots[OBJECT], frame);
     if (old && old->state == LIVE) {
@@ -213,6 +225,7 @@ void leave_allocation(struct role *role, struct call *call, uintptr_t frame) {
   int is_unguarded = made && made->on_the_stack;
   unlock();
   if (is_unguarded) note_once(heap, ON_THE_STACK);
+  if (start && !call->size && fills(role, SIZE) && !heap->is_boehm) note_once(heap, EMPTY);
   if (is_guarded) plant(heap, AN_OVERFLOW, start + call->size);
   if (made && call->must_move && start == before.start) move(role, call, made, &before);
 }

@@ -25,6 +25,7 @@ static const char *const NAMES[] = {
     [ON_THE_STACK] = "stack",
     [FORCED] = "forced",
     [FOREIGN] = "foreign",
+    [EMPTY] = "empty",
 };
 
 static int name_file(char *path, const char *heap, const char *what) {

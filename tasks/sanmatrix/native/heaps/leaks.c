@@ -11,12 +11,12 @@
 
 WEAK void __lsan_register_root_region(const void *start, size_t size);
 
-enum { UNREACHED, REACHED, LOST, OWNED };
+enum { UNREACHED, REACHED, LOST, OWNED, POISONED };
 enum { PIECE = 16 * PAGE, MOST_LEAKS = 1000, MOST_HISTORIES = 16, MAPS_TEXT = 1 << 24 };
 static const size_t LARGE = (size_t)1 << 22, MOST_HELD_WORDS = (size_t)1 << 28;
 
 static uint8_t *marks;
-static uint32_t *waiting, waiting_count;
+static uint32_t *waiting, waiting_count, marked;
 
 static int can_leak(const struct object *object) {
   int64_t kinds = heaps[object->heap].kinds;
@@ -166,7 +166,20 @@ EXPORTED void __sanmatrix_heap_check(void) {
       if (marks[each] == LOST) waiting[count++] = each;
   }
   show_lsan();
+  marked = objects_used;
+  for (uint32_t each = 1; each <= marked; each++)
+    if (is_freed(&objects[each])) marks[each] = POISONED;
   for (uint32_t each = 0; each < heap_count; each++) heaps[each].quarantine = 0;
   unlock();
   if (count) report(waiting, count);
+}
+
+/* ASan's destructor takes all poison off a static pool, and LSan would then read its dead objects.
+ * The witness calls this between the two. */
+EXPORTED void __sanmatrix_heap_poison_again(void) {
+  lock();
+  for (uint32_t each = 1; each <= marked; each++)
+    if (marks[each] == POISONED && has_died(&objects[each]))
+      poison(objects[each].start, end_of(&objects[each]));
+  unlock();
 }

@@ -2,6 +2,7 @@
 #include "witness.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -11,6 +12,7 @@ enum { MOST_COPIES = 32, MOST_LINKS = 512 };
 
 WEAK extern char __libc_single_threaded;
 WEAK void __unionsan_init(void);
+WEAK void __sanmatrix_heap_poison_again(void);
 WEAK void __sanitizer_print_stack_trace(void);
 WEAK void __sanitizer_set_death_callback(void (*callback)(void));
 WEAK int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
@@ -64,16 +66,26 @@ static void keep_a_copy(const char *program) {
   note_field("copy", path.bytes);
 }
 
+/* If the loader was called by name, the system takes that for the program. */
+static void find_program(char *program, size_t room, const char *given) {
+  struct text link = {0};
+  long file = given && !getauxval(AT_BASE) ? open_file(given, O_RDONLY) : -1;
+  add(&link, file < 0 ? "/proc/self/exe" : "/proc/self/fd/");
+  if (file >= 0) add_number(&link, file);
+  long size = RAW(SYS_readlinkat, AT_FDCWD, link.bytes, program, room - 1);
+  program[size > 0 ? size : 0] = 0;
+  if (file >= 0) RAW(SYS_close, file);
+}
+
 static void note_start(char **arguments) {
   struct text note;
   char program[2048];
-  long size = RAW(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
-  program[size > 0 ? size : 0] = 0;
+  find_program(program, sizeof program, arguments ? *arguments : NULL);
   begin_note(&note, "start");
   add_field(&note, program);
   add_number_field(&note, is_sanitized());
   while (arguments && *arguments) add_field(&note, *arguments++);
-  end_note(&note);
+  if (!end_note(&note) && is_sanitized()) mark("sanitized");
   if (is_sanitized() && !is_confined()) keep_a_copy(program);
 }
 
@@ -176,6 +188,7 @@ __attribute__((constructor)) static void at_start(int count, char **arguments) {
 
 __attribute__((destructor)) static void at_end(void) {
   if (is_confined()) return;
+  if (__sanmatrix_heap_poison_again) __sanmatrix_heap_poison_again();
   note_fault();
   note_libraries();
   if (&__libc_single_threaded && !__libc_single_threaded) note_field("threads", "");
