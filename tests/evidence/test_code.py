@@ -183,3 +183,30 @@ def test_after_ctrl_c_make_deletes_what_it_has_half_written(project, tmp_path):
         child.send_signal(signal.SIGINT)
         child.communicate()
     assert not (project.root / "list").exists()
+
+
+@pytest.mark.parametrize("link", ["{dir}/libw.a", "-L {dir} -lw", "work.o"])
+def test_a_stripped_object_is_a_gap_only_if_it_is_linked(parts, tools, link):
+    clang, strip = map(tools.llvm.tool, ("clang", "llvm-strip"))
+    parts.write("spare.c", "int spare(void) { return 0; }")
+    build = f"{clang} -c work.c spare.c; {strip} --strip-unneeded work.o spare.o"
+    build += "; $AR rc {dir}/libw.a spare.o work.o; $AR rc {dir}/libspare.a spare.o"
+    parts.command(f"{build}; $CC main.c {link} {{dir}}/libspare.a -o {{dir}}/t")
+    said = gaps(parts.run())["unchecked-code"]
+    assert ("work.o" if link == "work.o" else "libw.a") in said
+    assert "spare" not in said
+
+
+def test_a_plain_program_that_the_loader_starts_is_seen(parts, tools):
+    parts.write("plain.c", USE_AFTER_FREE.replace("return bytes[0]", "return 0"))
+    build = f"$CC main.c work.c -o {{dir}}/t; {tools.llvm.tool('clang')} plain.c -o {{dir}}/plain"
+    parts.command(build, steps=[["{dir}/t"], ["sh", "-c", "/lib*/ld-linux*.so.? {dir}/plain"]])
+    assert gaps(parts.run()) == {
+        "unchecked-code": "{dir}/plain: built without ASan, which sees no access in there"
+    }
+
+
+def test_a_program_that_starts_with_no_room_for_files_is_a_gap(parts):
+    step = ["sh", "-c", "{dir}/t; (ulimit -f 0; {dir}/t2) >/dev/null 2>&1; true"]
+    parts.command("$CC main.c work.c -o {dir}/t; cp {dir}/t {dir}/t2", steps=[step])
+    assert "it limited its files" in gaps(parts.run())["unwatched"]

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from sanmatrix.judge.shards import merge
+from sanmatrix.kinds.command.runners import tap
 from support import case, gaps, statuses, why
 
 SUBJECT = """\
@@ -149,3 +150,59 @@ def test_lits_own_options_keep_working(project, install, step):
     project.command("true", steps=[step], sanitizer="none")
     assert statuses(project.run()) == {"step-1": "passed", "step-1::s :: a.test": "passed"}
     assert (project.root / "own.json").exists() == ("own.json" in str(step))
+
+
+def test_a_program_that_no_step_ran_is_a_gap(project):
+    project.write("b.c", SUBJECT)
+    more = "add_executable(b b.c)\nadd_test(NAME b COMMAND b o CONFIGURATIONS Release)"
+    cmake(project, {"a": "sound"}, more=more)
+    assert gaps(project.run()) == {"not-tested": "{dir}/b: no step ran this program"}
+
+
+def test_a_test_that_make_takes_for_passed_is_a_gap(project, tools):
+    project.write("a.c", SUBJECT)
+    project.write("b.c", SUBJECT)
+    rules = "check: a.ok b.ok\n%.ok: %.c\n\t$(CC) $< -o $* && ./$* sound && touch $@\n"
+    project.write("Makefile", rules.encode())
+    project.command(f"make CC={tools.llvm.tool('clang')} b.ok", steps=[["make"]])
+    assert gaps(project.run()) == {"not-tested": "b: no step ran this program"}
+
+
+def test_a_program_must_run_in_some_shard_if_that_gap_is_denied(project):
+    for name in "012":
+        project.write(f"{name}.c", SUBJECT)
+    step, build = ["{dir}/{shard}", "sound"], "for n in %s; do $CC $n.c -o {dir}/$n; done"
+    project.command(build % "1 2", steps=[step], shards=2, deny="all")
+    assert shards(project).state == "passed"
+    project.command(build % "0 1 2", steps=[step], shards=2, deny="all")
+    assert shards(project).reasons == ["the gap not-tested is denied: no shard ran {dir}/0"]
+
+
+def test_a_program_of_which_the_shared_main_uses_nothing_is_a_gap(project):
+    project.write(
+        "main.c", "__attribute__((weak)) int run(void);\nint main() { return run && run(); }"
+    )
+    project.write("t/called.c", "int run(void) { return 0; }")
+    project.write("t/first.c", "__attribute__((constructor)) static void first(void) {}")
+    project.write("t/lost.c", "int test_it(void) { return 1; }")
+    project.programs('sources = "main.c"')
+    assert gaps(project.run())["not-run"].startswith("t/lost.c: it has no main")
+
+
+@pytest.mark.parametrize(
+    ("printed", "failed"),
+    [
+        ("1..1|ok 1 - a|1..2|ok 1 - b|not ok 2 - c", ["c"]),
+        ("ok 1 - a|1..1|not ok 1 - b|1..1", ["b"]),
+        ("1..2|ok 1 - a|1..1|ok 1 - b", ["stdout"]),
+        ("ok 1 - a|not ok 2 - b", ["b", "stdout"]),
+        (
+            "a.t ..|1..1|ok 1 - a|ok|b.t ..|ok 1 - b|1..1|ok|1..0 # SKIP no|All tests successful.",
+            [],
+        ),
+        ("ok then", []),
+    ],
+)
+def test_each_stream_of_tap_on_stdout_counts(tmp_path, printed, failed):
+    (stdout := tmp_path / "stdout").write_text(printed.replace("|", "\n"))
+    assert [test.name for test in tap.printed(stdout) if test.result.is_failure] == failed

@@ -1,3 +1,4 @@
+#define _GNU_SOURCE
 #include "testing.h"
 #include <sanitizer/lsan_interface.h>
 
@@ -5,6 +6,7 @@
 #include "wrapper/main.c"
 #undef main
 #include "wrapper/modules.c"
+#include "wrapper/nameless.c"
 #include "wrapper/plan.c"
 #include "wrapper/remembering.c"
 #include "wrapper/stamping.c"

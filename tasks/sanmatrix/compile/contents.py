@@ -21,7 +21,7 @@ from sanmatrix.llvm.preparing import Prepared
 from sanmatrix.workspace import Workspace
 
 # An absolute symbol with no address: the name of an object's file, or one of the wrapper's.
-_FILE_SYMBOL = re.compile(rb"^0+ a (.+)$", re.MULTILINE)
+_FILE_SYMBOL = re.compile(rb"^0+ (?:a|A(?= sanmatrix-)) (.+)$", re.MULTILINE)
 # Cargo answers for rustc's objects. Link-time optimisation merges stamped objects into the last.
 _NO_OBJECT_OF_CC = re.compile(r".*-cgu\.\d+(\.rcgu\.o)?|[0-9a-z]{24,26}(\.rcgu\.o)?|ld-temp\.o")
 _OFF = "disable_sanitizer_instrumentation"

@@ -74,7 +74,7 @@ class Linker:
         self._root = space.root
         self._env = env
         self._own = flags.for_language(own_flags, "link")
-        self._elf_lld = target.platform.system == "linux" and target.uses_lld
+        self.is_elf_lld = target.platform.system == "linux" and target.uses_lld
         # The shared runtime refuses to start behind a library that the user preloads.
         self._before = [*target.link_flags, *([] if preloaded else self._shared_asan())]
         self._plans: dict[tuple[str, ...], list[str] | None] = {}
@@ -101,7 +101,10 @@ class Linker:
     def _shared_asan(self) -> list[str]:
         """Return the flags for ASan's shared runtime, which links far faster than the static."""
         target = self._target
-        if not (self._elf_lld and target.sanitizer.having(Trait.SHARED_RUNTIME)) or target.emulated:
+        if (
+            not (self.is_elf_lld and target.sanitizer.having(Trait.SHARED_RUNTIME))
+            or target.emulated
+        ):
             return []
         if library := target.shared_runtime:
             return ["-shared-libasan", "-Xlinker", "-rpath", "-Xlinker", str(library.parent)]
@@ -114,9 +117,9 @@ class Linker:
         program = build.folder / f"program{target.platform.executable_suffix}"
         driver = str(target.tools.llvm.tool("clang++" if cxx or linkage.cxx else "clang"))
         after = [*linkage.words, *self._own, *target.platform.link_flags]
-        if self._elf_lld and linkage.libraries:
+        if self.is_elf_lld and linkage.libraries:
             after.append("-Wl,--gc-sections")
-        plan = self._plan(driver, after) if self._elf_lld else None
+        plan = self._plan(driver, after) if self.is_elf_lld else None
         if plan is None:
             build.link([driver, *self._before, *objects, *after, "-o", program])
             # Without the linker's own list, the files behind -l are unknown.

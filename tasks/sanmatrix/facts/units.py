@@ -54,6 +54,8 @@ class Unit:
     annotations: tuple[str, ...] = ()
     # Whether NDEBUG has removed assertions from it.
     idle_asserts: bool = False
+    # Whether the link took nothing of it, since `main` came from elsewhere.
+    unused: bool = False
     # Whether the cell's opt level reached its compiler.
     optimised: bool = True
     # Whether it sets Rust's global allocator.

@@ -16,12 +16,14 @@ from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.frontends.base import FrontEnd, Modules, Planted, Product, Source, level_for_proofs
 from sanmatrix.frontends.config import BuildConfig
+from sanmatrix.sanitizers import audit
 
 _INCLUDE_OPTIONS = "-I|-iquote|-isystem|-idirafter|--include-directory"
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 # These may give search paths that we have not seen.
 _UNSEEN_SEARCH = re.compile(r"@|--config|-Wp,(.*,)?-[Ii]|-Xpreprocessor|-iwith|--include-with")
 
+_OF_A_TOOL = re.compile(r"\.module_[cd]tor|^__sanmatrix")
 # No sanitizer reports these in C, and a reducer is quick to add them.
 _NO_NEW_BUGS = ("-Werror=uninitialized", "-Werror=return-type", "-Werror=format")
 
@@ -91,13 +93,23 @@ class Clang(FrontEnd):
 
     def build(self, source: Source, linkage: Linkage) -> Product:
         own, path = self.with_flags(self._flags_of(source)), source.path
-        linker, cxx = own.config.linker, self.name == "c++"
-        built = self.config.cache.build(
-            [own.key, path, linker.key(linkage)],
-            self.config.env,
-            lambda build: linker.link(build, [own.compile(build, path)], linkage, cxx),
-        )
+        key, make = [own.key, path, own.config.linker.key(linkage)], own._link
+        built = self.config.cache.build(key, self.config.env, lambda b: make(b, path, linkage))
         return Product.of(built, linkage)
+
+    def _link(self, build: Build, source: Path, linkage: Linkage) -> Path:
+        """Make the program. Without a main of its own, the linker is asked whether it is used."""
+        made, linker, cxx = self.compile(build, source), self.config.linker, self.name == "c++"
+        if not (linker.is_elf_lld and linkage.words) or files.find_all(made, rb"\0main\0"):
+            return linker.link(build, [made], linkage, cxx)
+        collected = linkage + Linkage(libraries=("-Wl,--gc-sections",))
+        program, nm = (
+            linker.link(build, [made], collected, cxx),
+            self.target.tools.llvm.tool("llvm-nm"),
+        )
+        used = audit.functions(nm, made) & audit.functions(nm, program)
+        build.units[0] = replace(build.units[0], unused=all(map(_OF_A_TOOL.search, used)))
+        return program
 
     def for_proofs(self, build: Build, source: Path) -> Modules:
         """Return the IR that the optimiser would be given, which is not the IR of -O0."""

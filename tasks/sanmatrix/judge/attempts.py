@@ -183,6 +183,12 @@ class OwnBuildAttempt(Attempt):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProgramsBuilt(Attempt):
+    # Each program of a project's own build, and whether a step or a control ran it.
+    ran: Mapping[str, bool]
+
+
+@dataclass(frozen=True, kw_only=True)
 class HeapsAttempt(Attempt):
     """What the cell's processes have shown of heaps."""
 

@@ -31,6 +31,7 @@ from sanmatrix.judge.attempts import (
     OwnBuildAttempt,
     ProbeAttempt,
     ProgramAttempt,
+    ProgramsBuilt,
     ResidentAttempt,
     Role,
     StepAttempt,
@@ -42,7 +43,7 @@ from sanmatrix.judge.verdict import Case, CellStatus, Record, Status, tally
 
 # The case of a cell whose shared sources do not build.
 SOURCES = "sources"
-_Whole = Halt | Measurement | Generation | HeapsAttempt
+_Whole = Halt | Measurement | Generation | HeapsAttempt | ProgramsBuilt
 _NOTHING_MEASURED = (
     "min_coverage is set, but no line was measured: the task needs `sources`, a `runtime`, a "
     "compiler's `link` or a build of its own, with files that `coverage` matches"
@@ -306,13 +307,17 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         checks = [*checks, *(each for each in untested if isinstance(each, Case))]
         found += (each for each in untested if isinstance(each, Unchecked))
     # A runtime's cell runs none of its code, and a case that fails may stop before a function.
+    telling = not (expected.narrowed or any(case.is_red for case in cases))
     for whole in (w.whole for w in weighed if expected.cell.kind != "runtime"):
         if isinstance(whole, HeapsAttempt):
-            record = replace(record, demands=dict(heaps.demands(whole)))
+            record.demands.update(heaps.demands(whole))
             idle = dict(heaps.idle_roles(whole))
             has |= {str(gap.unless): ran for gap, ran in idle.items()}
-            telling = not (expected.narrowed or any(case.is_red for case in cases))
             found += (gap for gap, ran in idle.items() if telling and not ran)
+        elif isinstance(whole, ProgramsBuilt) and record.is_a_part:
+            record.demands.update(gaps.of_all_shards(whole.ran, excuses))
+        elif isinstance(whole, ProgramsBuilt) and telling:
+            found += (gaps.untested(name) for name, ran in whole.ran.items() if not ran)
     if _only_rejections_passed(cases):
         what = "only compile-fail cases passed"
         found.append(Unchecked(GapKind.NOT_RUN, what, "any program at run time", unless=A_PROGRAM))

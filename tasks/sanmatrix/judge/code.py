@@ -53,7 +53,7 @@ CONSTRUCTS = {
 _UNSEEN = {
     "addrspace": "accesses in an address space that is no plain memory",
     "nosanitize": "accesses with !nosanitize",
-    "global": "an index into a global that is weak, thread-local, over-aligned or in a section",
+    "global": "an index into a global that has no redzone, such as one in a section",
     "size": "accesses of other sizes than 1, 2, 4, 8 and 16 bytes",
 }
 _ACCOUNTED_FOR = re.compile(
@@ -163,6 +163,9 @@ def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
     for tool in sanitizer.standing_alone:
         yield from _of_tool(unit, tool)
     yield from _of_constructs(unit, sanitizer)
+    if unit.unused:
+        what = "it has no main, and the main that it is linked with uses none of its functions"
+        yield Unchecked(GapKind.NOT_RUN, what, unit.name)
     if unit.idle_asserts:
         what = 'NDEBUG removes its assertions, with the calls in them. Add "-UNDEBUG" to `flags`'
         yield Unchecked(GapKind.WEAKENED, what, unit.name)

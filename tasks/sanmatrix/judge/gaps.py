@@ -209,6 +209,16 @@ def _level(found: Unchecked, excuses: Excuses) -> Level:
     return found.level
 
 
+def untested(program: str) -> Unchecked:
+    return Unchecked(GapKind.NOT_TESTED, "no step ran this program", program)
+
+
+def of_all_shards(ran: Mapping[str, bool], excuses: Excuses) -> Iterator[tuple[str, bool]]:
+    """Yield the error of each program that some shard must run, with whether this one has."""
+    for name in (each for each in ran if _level(untested(each), excuses) is Level.DENIED):
+        yield f"the gap {GapKind.NOT_TESTED} is denied: no shard ran {name}", ran[name]
+
+
 def settle(found: Iterable[Unchecked], excuses: Excuses) -> list[Gap]:
     """Return the gaps with their levels, and like ones as one."""
     alike: dict[tuple[GapKind, str, Level, str | None], set[str]] = {}

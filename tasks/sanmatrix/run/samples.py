@@ -225,3 +225,29 @@ def for_coverage(build: OwnBuild, ran: Sequence[Binary]) -> list[Path]:
         lambda each: _compiled_again(build, each), gone.values(), build.space.jobs
     )
     return [*found, *filter(None, again)]
+
+
+def programs(build: OwnBuild, taken: Sequence[Sample]) -> dict[str, bool]:
+    """Return each program of the build, and whether it ran. A copy of one that ran has run too.
+
+    Outside `{dir}`, one that another build left beside those counts, since make may skip it.
+    """
+    root, ours = build.space.root, build.folder
+    ran = {
+        stamp for sample in taken for b in sample.binaries for stamp in b.contents.stamps.objects
+    }
+    started = {Path(each.program) for sample in taken for each in sample.seen.processes}
+    beside = {Path(each.program).parent for sample in taken for each in sample.processes}
+    found = {}
+    for path in map(Path, itertools.chain(files.walk(ours, root), files.walk(root, root))):
+        if path.is_file() and os.access(path, os.X_OK) and _is_a_program(path):
+            made = build.reader.stamps_of(path).objects
+            own = {s for s in made if s.tag == build.wrapper.tag and s.source.is_relative_to(root)}
+            if own or (path.parent in beside and not path.is_relative_to(ours)):
+                found[_shown(build, str(path))] = path in started or (bool(own) and own <= ran)
+    return found
+
+
+def _is_a_program(path: Path) -> bool:
+    is_other = path.is_symlink() or PROBE.search(path.as_posix()) or _library_name(path.name)
+    return not is_other and bool(files.find_all(path, rb"(?s)\A\x7fELF.{0,2000}?/ld-[\w-]+\.so"))

@@ -15,8 +15,7 @@ from typing import Any
 from sanmatrix import files, freshness
 from sanmatrix.facts import Finding
 from sanmatrix.facts.units import Process
-from sanmatrix.judge.attempts import ON_STDOUT, Result, Test
-from sanmatrix.kinds.command.runners import tap
+from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners.base import Ran, only
 from sanmatrix.run.launch import Observation, Trace
 from sanmatrix.workspace import Workspace
@@ -107,15 +106,10 @@ def named_by_tests(
     return replace(seen, sightings=sightings)
 
 
-def prints_tap(ran: Ran) -> bool:
-    """Say whether the step's stdout is one stream of TAP, by its single plan."""
-    return sum(bool(re.fullmatch(r"1\.\.\d+\s*", n)) for n in files.lines(ran.streams[0])) == 1
-
-
 def tests(
-    ran: Ran, ours: Path, compiled: Collection[Path]
+    ran: Ran, printed: list[Test], ours: Path, compiled: Collection[Path]
 ) -> tuple[list[Test], Callable[[Trace], str | None]]:
-    """Return the tests of a TAP stream on stdout, or else one for each source, and their owner.
+    """Return the tests that were `printed`, or else one for each source, and their owner.
 
     A program's source is the one of its files that the fewest other programs have.
     """
@@ -126,11 +120,8 @@ def tests(
         rarest = only({path for path in some if counts[path] == min(map(counts.__getitem__, some))})
         if rarest and counts[rarest] < len(set(inputs.values())):
             sources[key] = files.relative(rarest, ran.call.root)
-    if prints_tap(ran):
-        found = list(tap.read(files.read_text(ran.streams[0]), ON_STDOUT, "stdout"))
-    else:
-        names = dict.fromkeys(sources.values())
-        found = [Test(runner=OF_A_SOURCE, name=name, result=Result.PASSED) for name in names]
+    names = dict.fromkeys(sources.values())
+    found = printed or [Test(runner=OF_A_SOURCE, name=n, result=Result.PASSED) for n in names]
 
     def owner(trace: Trace) -> str | None:
         lineage = reversed(trace.process.lineage) if trace.process else ()

@@ -32,6 +32,7 @@ from sanmatrix.kinds.command.catching import Catching
 from sanmatrix.kinds.command.spec import CommandRequest, CommandSettings
 from sanmatrix.native import parts
 from sanmatrix.run.launch import Launch
+from sanmatrix.run.samples import Sample
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.table import Trait
 
@@ -66,6 +67,8 @@ class Project:
         if work is None:
             space.cleanup.enter_context(space.locked(f"work-{self.work.name}", "the build folder"))
         self._options: Mapping[str, str] = {}
+        # What each step, and then each of its own controls, has run.
+        self.samples: list[Sample] = []
         self.rust = run.settings.uses_rust(space.root)
         linked = runtime.named_by(run)
         own = {"dir": str(self.work), "shard": str(shard.index), "shards": str(shard.total)}

@@ -14,7 +14,14 @@ from sanmatrix.diagnose import conflicts
 from sanmatrix.diagnose.conflicts import Again
 from sanmatrix.errors import EvidenceError, ToolError, UnsupportedError
 from sanmatrix.facts.units import Unit
-from sanmatrix.judge.attempts import Attempt, Measurement, Obstructed, ProgramAttempt, Role
+from sanmatrix.judge.attempts import (
+    Attempt,
+    Measurement,
+    Obstructed,
+    ProgramAttempt,
+    ProgramsBuilt,
+    Role,
+)
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.judge.verdict import Case
 from sanmatrix.kinds.command.narrowing import Narrowing
@@ -22,6 +29,7 @@ from sanmatrix.kinds.command.project import Project, Run
 from sanmatrix.kinds.command.spec import PlantedCommand
 from sanmatrix.kinds.command.steps import Steps
 from sanmatrix.matrix import placeholders
+from sanmatrix.run import samples
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.launch import Expectation
 from sanmatrix.sanitizers.table import Trait
@@ -51,6 +59,7 @@ def _planted_command(project: Project, name: str, planted: PlantedCommand) -> At
         seen = executor.execute(launch)
     except ToolError as error:
         return Obstructed(id=name, role=Role.CONTROL, why=str(error))
+    project.samples.append(samples.sample(project.build, launch, seen))
     (kept := CaseFiles(project.run.space.results, name, "controls")).logs(launch, seen.finished)
     return ProgramAttempt(
         id=name,
@@ -133,13 +142,15 @@ def run(run: Run) -> None:
     journal.add(Measurement(seconds=time.monotonic() - start))
     if narrowing:
         narrowing.check()
-    journal.add(own_build.attempt(project.build, steps.samples, run.settings.audit))
-    if lack := project.catching.lack(steps.samples):
+    journal.add(own_build.attempt(project.build, project.samples, run.settings.audit))
+    if lack := project.catching.lack(project.samples):
         journal.add(Obstructed(id="evidence/ir", role=Role.CONTROL, why=lack))
     tasks = run.matrix.tasks.values()
     if any(getattr(each.settings, "modules_of", None) == run.cell.task for each in tasks):
         project.catching.keep_modules()
     journal.run(list(_later_controls(project, journal.inventory.units)))
+    if run.target.watched:
+        journal.add(ProgramsBuilt(ran=samples.programs(project.build, project.samples)))
     suite.close(run, project.harness, project.build.wrapper.profiles)
     sound = not (request.narrowed or any(case.is_red for case in journal.cases))
     for pattern in steps.unwritten if sound else ():

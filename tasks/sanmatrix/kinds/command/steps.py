@@ -24,12 +24,12 @@ from sanmatrix.judge.inventory import Inventory
 from sanmatrix.kinds.command import origins, runners
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project
+from sanmatrix.kinds.command.runners import tap
 from sanmatrix.kinds.command.runners.base import Ran, StepCall
 from sanmatrix.matrix import placeholders
 from sanmatrix.run import samples
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.launch import Expectation, Launch, Trace
-from sanmatrix.run.samples import Sample
 
 
 class Steps:
@@ -37,7 +37,6 @@ class Steps:
         self._project, self._narrowing = project, narrowing
         self._run = run = project.run
         self._space, self._executor = run.space, project.harness.executor
-        self.samples: list[Sample] = []
         # The patterns of `results` that no step has written a file for.
         self.unwritten = list(run.settings.results)
 
@@ -92,7 +91,7 @@ class Steps:
             echo=echo,
         )
         seen = self._executor.execute(launch)
-        self.samples.append(sample := samples.sample(project.build, launch, seen))
+        project.samples.append(sample := samples.sample(project.build, launch, seen))
         ran = Ran(call=call, seen=seen, streams=streams, began=began, listed=listed)
         attempt = self._gathered(name, command, ran, whole)
         if seen.left_processes:
@@ -125,10 +124,11 @@ class Steps:
         except (EvidenceError, ValueError, LookupError, OSError) as error:
             results, fault = runners.Results(), f"the report of its tests cannot be read: {error}"
         tests, owner = results.tests, runners.owners(results.tests)
-        if not (tests or fault) and (self._project.catching.ways or origins.prints_tap(ran)):
+        printed = [] if tests or fault else tap.printed(ran.streams[0])
+        if printed or (self._project.catching.ways and not (tests or fault)):
             wrapper = self._project.build.wrapper
             compiled = {each.source for each in stamps.read(wrapper.log).objects if not each.facts}
-            tests, owner = origins.tests(ran, wrapper.folder, compiled)
+            tests, owner = origins.tests(ran, printed, wrapper.folder, compiled)
             seen = origins.named_by_tests(seen, owner, wrapper.folder, self._space)
         ids = {test.name: f"{name}{OF_STEP}{test.name}" for test in tests}
         left = [f"{name}{OF_STEP}{test}" for test in whole if test not in ids]

@@ -4,6 +4,7 @@
  *
  * All that it adds is in `../config`, which install.py writes and describes. */
 #include "config.h"
+#include "nameless.h"
 #include "plan.h"
 #include "stamping.h"
 #include "tools.h"
@@ -166,6 +167,7 @@ int main(int count, char **given) {
   if (call.link.count && !has(call.link, "-r")) {
     if (!has_run(words, section('T'))) push_all(&after, section('T'));
     push_all(&after, section('l'));
+    if (strstr(call.link.each[0], "ld.lld")) push_all(&after, name_the_nameless(words));
     if (has(call.link, "-shared") || has(call.link, "--shared")) push_all(&after, section('s'));
   }
   if (without_blinding(call.link).count < call.link.count) stand_before(&after, call.link.each[0]);

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from sanmatrix.judge.attempts import Result, Test
+from sanmatrix import files
+from sanmatrix.judge.attempts import ON_STDOUT, Result, Test
 
 _POINT = re.compile(r"(not +)?ok\b *(\d{1,18}\b)? *(?:- )?((?:\\.?|[^\\#])*)(#.*)?", re.DOTALL)
 # Older writers say "skipped". Only the word itself may excuse a failure.
@@ -82,3 +84,29 @@ def read(text: str, runner: str, file: str, prefix: str = "") -> Iterator[Test]:
             below = f"its subtest failed: {inner[1]}"
     if fault := fault or _off_plan(plans, numbers) or below:
         yield Test(runner=runner, name=file, result=Result.FAILED, message=fault)
+
+
+def _streams(lines: Sequence[str]) -> Iterator[list[str]]:
+    """Split what several programs printed. A stream ends at its plan's count, or another plan."""
+    own: list[str] = []
+    planned, points = None, 0
+    for line in lines:
+        plan, point = _PLAN.match(line), _POINT.match(line)
+        is_full = planned is not None and points >= planned
+        if (plan and planned is not None) or (point and is_full and point[2] == "1"):
+            yield own
+            own, planned, points = [], None, 0
+        planned, points = int(plan[1]) if plan else planned, points + bool(point)
+        own.append(line)
+    yield own
+
+
+def printed(stdout: Path) -> list[Test]:
+    """Return the tests of all TAP in a step's output, which a plan or a failure shows to be TAP."""
+    if not files.find_all(stdout, rb"(?m)^(?:1\.\.\d+\s*(?:#.*)?$|not ok \d)"):
+        return []
+    lines = list(_without_yaml(files.read_text(stdout)))
+    # `prove -v` ends each stream with a word of its own.
+    if any(line.startswith("ok 1") for line in lines):
+        lines = [line for line in lines if not re.fullmatch(r"ok( +\d+ ms.*)?", line)]
+    return [test for own in _streams(lines) for test in read("\n".join(own), ON_STDOUT, "stdout")]
