@@ -46,3 +46,12 @@ def test_real_shards_merge_and_the_gate_goes_red_when_one_is_deleted(project):
     assert (done.returncode, "shard 2/2 has no record" in done.stdout) == (1, True)
     # An upload of it would close the alerts of the shard that did not run.
     assert [p.name for p in project.root.glob("build/report/*.sarif")] == ["incomplete.sarif"]
+
+
+def test_it_names_the_files_that_changed_after_the_last_run(project):
+    project.programs()
+    project.write("t/a.c", CLEAN)
+    project.run()
+    assert "no cell has run since" not in project.cli("report").stdout
+    project.write("t/b.c", USE_AFTER_FREE)
+    assert "no cell has run since these files changed: t/b.c" in project.cli("report").stdout

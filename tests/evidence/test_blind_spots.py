@@ -11,6 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the plugi
 TOP = """\
 #include <stdlib.h>
 #include <string.h>
+#include <string>
 #include <wchar.h>
 __attribute__((weak)) char weak[5];
 alignas(64) char aligned[5];
@@ -30,6 +31,7 @@ IN_A_CALL = [
     "sum = strtod(p = digits(OVER), 0)",
     "sum = atof(p = digits(OVER))",
     "char *end; sum = strtoul(p = digits(OVER), &end, 16); if (end != p + 3) abort()",
+    'char *rest; sum = !strtok_r(p = digits(OVER), ",", &rest); sum = !strtok_r(0, ",", &rest)',
     "p = digits(0); sum = *wmemset((wchar_t *)p, 1, 1 + OVER)",
     'p = digits(0); sum = *wmemcpy((wchar_t *)p, L"ab", 1 + OVER)',
 ]
@@ -39,6 +41,8 @@ IN_A_CALL = [
 def test_asan_guards_each_global_and_sees_into_more_of_the_library(project, opt):
     bodies = {f"read({name}, 4 + OVER)": "global-buffer-overflow" for name in IN_A_GLOBAL}
     bodies |= dict.fromkeys(IN_A_CALL, "heap-buffer-overflow")
+    string = "auto *s = new std::string(); if (OVER) delete s; s->reserve(99); if (!OVER) delete s"
+    bodies[string] = "heap-use-after-free"
     for number, body in enumerate(bodies):
         main = f"int main(int n, char **) {{ char *p = 0; {body.replace('OVER', '1')}; free(p); }}"
         project.write(f"t/{number}.cpp", TOP + main)

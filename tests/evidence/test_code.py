@@ -210,3 +210,10 @@ def test_a_program_that_starts_with_no_room_for_files_is_a_gap(parts):
     step = ["sh", "-c", "{dir}/t; (ulimit -f 0; {dir}/t2) >/dev/null 2>&1; true"]
     parts.command("$CC main.c work.c -o {dir}/t; cp {dir}/t {dir}/t2", steps=[step])
     assert "it limited its files" in gaps(parts.run())["unwatched"]
+
+
+def test_a_plain_program_that_a_checked_one_replaces_hides_no_runtime(parts, tools):
+    build = "{} main.c work.c -o {{dir}}/t; {{dir}}/t"
+    step = f"{build.format(tools.llvm.tool('clang'))}; {build.format('$CC')}"
+    parts.command("true", steps=[["sh", "-ec", step]])
+    assert set(gaps(parts.run())) == {"unchecked-code"}

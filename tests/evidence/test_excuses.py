@@ -106,7 +106,7 @@ def test_an_annotation_that_hides_findings_is_a_gap_only_where_it_is_called(proj
     project.write("t/declares.c", declared + BUSY)
     project.write("t/calls.c", declared + BUSY.replace("return", "__lsan_ignore_object(0); return"))
     project.programs()
-    said = "t/calls.c: it calls __lsan_ignore_object, which hides findings from ASan"
+    said = "t/calls.c: it calls __lsan_ignore_object, which can hide findings from ASan"
     assert gaps(project.run()) == {"weakened": said}
     steps = [["{dir}/calls"], ["{dir}/declares"]]
     project.command("for t in calls declares; do $CC t/$t.c -o {dir}/$t; done", steps=steps)
@@ -219,3 +219,34 @@ def test_a_test_whose_exit_code_a_loop_loses_is_a_gap(project):
     record = project.run()
     assert (record.status, [gap.kind for gap in record.gaps]) == ("passed", ["not-judged"])
     assert gaps(record)["not-judged"].startswith("bad in step-1, tool in step-1 (1 of 2 runs): it")
+
+
+def test_each_way_to_spell_an_opt_out_is_a_gap(project):
+    off = '__attribute__((no_sanitize("address")))'
+    pushed = f"#pragma clang attribute push({off}, apply_to = function)\n"
+    project.write("t/pragma.c", pushed + BUSY + "#pragma clang attribute pop\n")
+    project.write("vendor/off.h", f"{off} static inline void off(void) {{}}")
+    project.write("t/system.c", "#include <off.h>\n" + BUSY)
+    project.write("more.rsp", "-mllvm -asan-globals=0\n")
+    flags = ["-isystem", "{root}/vendor", "@more.rsp"]
+    project.programs("options = { replace_intrin = 0, print_legend = 0 }", flags=flags)
+    said = gaps(project.run())["weakened"]
+    wanted = ["t/pragma.c:1", "vendor/off.h:1", "-asan-globals=0", "replace_intrin=0: the task"]
+    assert [each for each in [*wanted, "print_legend"] if each in said] == wanted
+
+
+def test_one_expected_finding_that_accepts_two_bugs_is_a_gap(project):
+    top = "// sanmatrix: finding signed-integer-overflow\nvolatile int big = 2147483647, n;\n"
+    project.write("t/one.c", top + "int main(void) { n = big + 1; }")
+    project.write("t/two.c", top + "int main(void) { n = big + 1;\nn = big * 2; }")
+    project.programs(sanitizer="ubsan")
+    said = "t/two.c: its one expected signed-integer-overflow accepts those at t/two.c:3, t/two.c:4"
+    assert gaps(project.run()) == {"suppressed": said}
+
+
+def test_a_replaced_operator_new_is_a_gap_and_that_of_a_class_is_none(project):
+    new = "void *operator new(size_t size) { return malloc(size); }\n"
+    project.write("t/all.cpp", f"#include <stdlib.h>\n{new}{BUSY}")
+    project.write("t/one.cpp", f"#include <stdlib.h>\nstruct A {{ {new} }};\n{BUSY}")
+    project.programs()
+    assert gaps(project.run())["weakened"].startswith("t/all.cpp: it replaces operator new")

@@ -206,3 +206,27 @@ def test_a_program_of_which_the_shared_main_uses_nothing_is_a_gap(project):
 def test_each_stream_of_tap_on_stdout_counts(tmp_path, printed, failed):
     (stdout := tmp_path / "stdout").write_text(printed.replace("|", "\n"))
     assert [test.name for test in tap.printed(stdout) if test.result.is_failure] == failed
+
+
+def test_a_test_that_passes_only_when_it_is_tried_again_is_a_gap(project):
+    once = 'add_test(NAME b COMMAND sh -c "test -f was || ! touch was")'
+    cmake(project, {"a": "sound"}, step=[*CTEST, "--repeat", "until-pass:2"], more=once)
+    said = "step-1::b: it failed, and passed only when its runner tried it again"
+    assert gaps(project.run()) == {"not-judged": said}
+
+
+def test_the_skips_of_unittest_and_tap_on_stderr_are_seen(project):
+    tests = " def test_a(self): pass\n @unittest.skip('no')\n def test_b(self): pass\n"
+    project.write("test_a.py", "import unittest\nclass A(unittest.TestCase):\n" + tests)
+    steps = [[sys.executable, "-m", "unittest"], ["sh", "-c", "echo 1..1 >&2; echo not ok 1 >&2"]]
+    project.command("true", steps=steps, sanitizer="none")
+    record = project.run()
+    assert gaps(record)["not-run"] == "step-1: its runner skipped some tests"
+    assert statuses(record)["step-2::1"] == "failed"
+
+
+def test_cargos_profile_keeps_its_assertions_in_an_optimised_cell(project):
+    project.write("Cargo.toml", '[package]\nname = "p"\nversion = "0.1.0"\nedition = "2021"\n')
+    project.write("src/lib.rs", "#[test] fn a() { debug_assert!(false) }")
+    project.command("true", steps=[["cargo", "test", "--lib"]], opt="O2", sanitizer="none")
+    assert statuses(project.run())["step-1::a"] == "failed"

@@ -15,6 +15,7 @@ static void *volatile global;
 PROGRAMS = {
     "past": "volatile char *a = made(32), *b = made(32); a[32] = *b;",
     "before": "volatile char *a = made(16), *b = made(16); b[-1] = *a;",
+    "padding": "volatile char *a = made(1), *b = made(16); b[-1] = *a;",
     "copied": 'char *a = made(5); strcpy(a, getenv("PATH"));',
     "stale": "volatile char *a = made(8); ended((void *)a, 8); global = made(8); *a = 1;",
     "twice": "void *a = made(8); ended(a, 8); give(a, 8);",
@@ -38,7 +39,7 @@ PROGRAMS = {
 def test_each_bug_in_a_pool_is_found_with_its_stacks(project, opt):
     record, cases = run(project, BINS, OF_BINS + HELPERS, PROGRAMS, DESCRIBED_BINS, opt=opt)
     assert outcomes(cases) == {
-        **dict.fromkeys(("past", "before", "copied", "boasted"), "heap-buffer-overflow"),
+        **dict.fromkeys(("past", "before", "padding", "copied", "boasted"), "heap-buffer-overflow"),
         **dict.fromkeys(("stale", "moved", "large"), "heap-use-after-free"),
         "twice": "double-free",
         "part": "bad-free",
@@ -66,7 +67,9 @@ def test_each_bug_in_a_pool_is_found_with_its_stacks(project, opt):
 def test_a_block_that_only_a_dead_object_of_a_static_pool_points_to_is_a_leak(project):
     heap = BINS.replace("*fresh;", "memory[4096], *fresh = memory;")
     body = "for (int i = 0; i < 9; i++) { void **a = take(32); a[2] = malloc(1); %s give(a, 32); }"
-    _, cases = run(project, heap, OF_BINS, {"a": body % "", "b": body % "free(a[2]);"}, DESCRIBED_BINS)
+    _, cases = run(
+        project, heap, OF_BINS, {"a": body % "", "b": body % "free(a[2]);"}, DESCRIBED_BINS
+    )
     assert outcomes(cases) == {"a": "memory-leak", "b": "passed"}
 
 

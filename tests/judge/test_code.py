@@ -28,6 +28,9 @@ pytestmark = pytest.mark.quick
         ("asan+ubsan", "-fno-sanitize=undefined", ["unchecked-code"]),
         ("asan+ubsan", "-fno-sanitize=alignment", ["weakened"]),
         ("ubsan", "-fwrapv", ["weakened"]),
+        ("ubsan", "-fno-delete-null-pointer-checks", ["weakened"]),
+        ("ubsan", "-fno-sanitize=unsigned-integer-overflow,cfi-icall", []),
+        ("asan", "-Xclang -disable-lifetime-markers", ["weakened"]),
         ("none", "-fno-sanitize=all", []),
     ],
 )

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files
+from sanmatrix import files, freshness
 from sanmatrix.commands.arguments import Parser
 from sanmatrix.commands.invocation import Invocation
 from sanmatrix.errors import EvidenceError, ToolError, UsageError, plural, some
 from sanmatrix.judge import gate
+from sanmatrix.judge.verdict import Record
+from sanmatrix.matrix.model import Matrix
 from sanmatrix.reports import baseline, html, junit, lcov, markdown, sarif, text
 from sanmatrix.reports.overview import Overview, clip
 from sanmatrix.reports.terminal import Terminal
 from sanmatrix.sanitizers.platforms import host_name
 from sanmatrix.stored import ownership, reading
 from sanmatrix.stored.plan import load_plan
+from sanmatrix.stored.record import FILE_NAME
 
 # Code scanning closes each alert that an upload lacks, so a workflow must not find a partial file.
 _SARIF = {True: "findings.sarif", False: "incomplete.sarif"}
@@ -33,6 +38,14 @@ def _options(call: Invocation) -> argparse.Namespace:
     parser.flag("--fail-on-regression", "with --baseline, fail for a lost proof or a new finding")
     parser.flag("--release", "fail unless a soak qualifies each platform")
     return parser.read(call.words)
+
+
+def _edited(matrix: Matrix, records: Sequence[Record]) -> list[str]:
+    """Return a note on the project's files that have changed since a cell last ran."""
+    paths = (matrix.folders.results / each.label / FILE_NAME for each in records)
+    ended = max((path.stat().st_mtime_ns for path in paths if path.is_file()), default=math.inf)
+    newer = sorted(name for name, (_, at, _) in freshness.tree(matrix.root).items() if at > ended)
+    return [f"no cell has run since these files changed: {some(newer, 3)}"] if newer else []
 
 
 def _overview(call: Invocation, options: argparse.Namespace) -> Overview:
@@ -51,6 +64,8 @@ def _overview(call: Invocation, options: argparse.Namespace) -> Overview:
         host=host_name(),
         narrowed=narrowed,
     )
+    if own and not plan:
+        verdict = replace(verdict, notes=[*verdict.notes, *_edited(matrix, verdict.records)])
     if options.baseline is None:
         if options.fail_on_regression:
             raise UsageError("--fail-on-regression needs --baseline.")

@@ -7,7 +7,7 @@ done only for a file that could have one.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sanmatrix import files, process
@@ -37,6 +37,16 @@ def without_outputs(flags: Sequence[str]) -> list[str]:
     ]
 
 
+def _is_a_projects(header: Path, target: Target, space: Workspace) -> bool:
+    return header.is_relative_to(space.root) and not header.is_relative_to(target.tools.llvm.prefix)
+
+
+def _expanded(flags: Sequence[str], cwd: Path) -> Iterator[str]:
+    for flag in flags:
+        is_a_file = flag.startswith("@") and (cwd / flag[1:]).is_file()
+        yield from files.read_text(cwd / flag[1:]).split() if is_a_file else [flag]
+
+
 def _preprocessed(
     target: Target, source: Path, flags: Sequence[str], cwd: Path, space: Workspace
 ) -> tuple[tuple[tuple[str, str], ...], bool]:
@@ -55,8 +65,9 @@ def _preprocessed(
     for text in files.lines(done.stdout):
         line += 1
         if marker := _LINE_MARKER.match(text):
-            file, line = "" if "3" in marker[3].split() else marker[2], int(marker[1]) - 1
-        elif text.startswith("#"):
+            is_own = "3" not in marker[3].split() or _is_a_projects(cwd / marker[2], target, space)
+            file, line = marker[2] * is_own, int(marker[1]) - 1
+        elif text.startswith("#") and not text.startswith("#pragma"):
             defined = text[1] == "d" if text.split()[1:2] == ["NDEBUG"] else defined
             idle = defined if text.startswith("#define assert(") else idle
         elif file and ("sanitize" in text or "safety" in text):
@@ -69,14 +80,13 @@ def unit(
     target: Target, space: Workspace, source: Path, flags: Sequence[str], cwd: Path, suspect: bool
 ) -> Unit:
     """Return the unit of a C or C++ source, which is `suspect` if it has a `MENTION`."""
-    defines = re.findall(r"(?:^| )-([DU]) ?NDEBUG\b", " ".join(flags))[-1:] == ["D"]
+    given = tuple(_expanded(flags, cwd))
+    defines = re.findall(r"(?:^| )-([DU]) ?NDEBUG\b", " ".join(given))[-1:] == ["D"]
     defines = defines and not files.find_all(source, rb"#\s*undef\s+NDEBUG\b")
     off, idle = _preprocessed(target, source, flags, cwd, space) if suspect else ((), defines)
     asserts = files.find_all(source, rb"(?s)//[^\n]*|/\*.*?\*/|(\bassert\s*\()") if idle else ()
     name, origin = files.relative(source, space.root), Origin.SOURCE
-    return Unit(
-        name=name, origin=origin, flags=tuple(flags), idle_asserts=any(asserts), switched_off=off
-    )
+    return Unit(name=name, origin=origin, flags=given, idle_asserts=any(asserts), switched_off=off)
 
 
 def hiding_calls(made: Path) -> tuple[str, ...]:

@@ -78,6 +78,8 @@ def instrumented(wrapper: Wrapper, space: Workspace, cargo_folder: Path | None) 
             "CARGO_BUILD_TARGET": target.platform.rust_target,
             "CARGO_TARGET_DIR": str(Path(str(values["dir"]), "target")),
             "CARGO_INCREMENTAL": "0",
+            # Knowing the level, Cargo says that the profile's assertions are to stay.
+            "CARGO_PROFILE_DEV_OPT_LEVEL": target.opt[1:],
             "CC_SHELL_ESCAPED_FLAGS": "1",
         }
     for name, value in settings.env.items():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS")
+REPLACED_NEW = {"_Znwm", "_Znam"}
 _SIGNALS = {int(each): each.name for each in signal.Signals}
 
 
@@ -50,7 +51,7 @@ class Unit:
     unread: str = ""
     # Where an attribute switches a sanitizer off, and that attribute.
     switched_off: tuple[tuple[str, str], ...] = ()
-    # The functions that it calls which may hide a finding.
+    # The functions that it calls which may hide a finding, and each operator new that it defines.
     annotations: tuple[str, ...] = ()
     # Whether NDEBUG has removed assertions from it.
     idle_asserts: bool = False

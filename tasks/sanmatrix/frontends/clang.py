@@ -14,6 +14,7 @@ from sanmatrix.compile import environment, flags, opt_outs
 from sanmatrix.compile.build import UNLISTED_INPUTS, Build, files_named
 from sanmatrix.compile.cache import Built
 from sanmatrix.compile.linker import Linkage
+from sanmatrix.facts.units import REPLACED_NEW
 from sanmatrix.frontends.base import FrontEnd, Modules, Planted, Product, Source, level_for_proofs
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.sanitizers import audit
@@ -23,6 +24,7 @@ _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 # These may give search paths that we have not seen.
 _UNSEEN_SEARCH = re.compile(r"@|--config|-Wp,(.*,)?-[Ii]|-Xpreprocessor|-iwith|--include-with")
 
+_OPERATOR_NEW = re.compile(rb"operator\s+new")
 _OF_A_TOOL = re.compile(r"\.module_[cd]tor|^__sanmatrix")
 # No sanitizer reports these in C, and a reducer is quick to add them.
 _NO_NEW_BUGS = ("-Werror=uninitialized", "-Werror=return-type", "-Werror=format")
@@ -71,6 +73,9 @@ class Clang(FrontEnd):
         suspect = any(self._mentions(path, opt_outs.MENTION) for path in own)
         unit = opt_outs.unit(self.target, self.space, source, self._own_flags, build.cwd, suspect)
         hiding = opt_outs.hiding_calls(output)
+        if any(self._mentions(path, _OPERATOR_NEW) for path in own):
+            defined = audit.functions(self.target.tools.llvm.tool("llvm-nm"), output)
+            hiding += tuple(sorted(defined & REPLACED_NEW))
         build.units.append(replace(unit, language=self.name, annotations=hiding))
         return output
 

@@ -240,6 +240,8 @@ class Test:
     started: bool = True
     # Whether the step's own options left it out, for another shard or for good.
     excluded: bool = False
+    # Whether it failed before its runner tried it again.
+    retried: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

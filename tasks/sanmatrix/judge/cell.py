@@ -140,6 +140,7 @@ def weigh(attempt: Attempt, expected: Expected, excuses: Excuses) -> Weighed:
         judged = (controls.as_control(p, attempt) if isinstance(p, Case) else [p] for p in parts)
         parts = [each for some_parts in judged for each in some_parts]
     cases = [_dressed(each, attempt) for each in parts if isinstance(each, Case)]
+    parts += () if is_control else (gap for case in cases for gap in known.all_expected(case))
     rounds = (*attempt.earlier, attempt) if isinstance(attempt, StepAttempt) else ()
     parts += [each.inventory for each in rounds[:-1]]
     return Weighed(

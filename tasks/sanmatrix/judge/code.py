@@ -10,12 +10,16 @@ from sanmatrix import globs
 from sanmatrix.compile.flags import switching_off
 from sanmatrix.errors import some
 from sanmatrix.facts.gaps import GapKind, Unchecked
-from sanmatrix.facts.units import Origin, Unit
-from sanmatrix.sanitizers.table import TOOLS, Sanitizer, Tool, Trait
+from sanmatrix.facts.units import REPLACED_NEW, Origin, Unit
+from sanmatrix.sanitizers.table import Sanitizer, Tool, Trait
 
 _OWN = (Origin.SOURCE, Origin.GENERATED)
 _IGNORE_LIST = re.compile(r"-fsanitize-(ignore|black)list=.*")
-_CLANG_NAMES = {tool.clang for tool in TOOLS.values()} | {"hwaddress", "kernel-address"}
+# The other sanitizers of clang, and the checks that -fsanitize=undefined leaves out.
+_NOT_UBSANS = re.compile(
+    r"(hw|kernel-)?address|thread|memory|leak|type|memtag|coverage|\S+-stack|k?cfi\S*"
+    r"|(unsigned|implicit|nullability)\S*|float-divide-by-zero"
+)
 
 # The account of IR: each attribute, flag, kind of metadata, bundle and intrinsic with memory, under
 # what checks it or why it needs no check. A bundle stands in brackets, and `*` for the rest of a
@@ -66,6 +70,10 @@ def is_excused(name: str, patterns: Iterable[str]) -> bool:
     return globs.matches((name, posixpath.basename(name)), patterns)
 
 
+def _names_a_check(names: set[str], tool: Tool) -> bool:
+    return Trait.NAMED_CHECKS in tool.traits and not all(map(_NOT_UBSANS.fullmatch, names))
+
+
 def _weakening(flags: Sequence[str], tool: Tool) -> list[str]:
     """Return the flags that switch a part of the tool off."""
     parts: list[str] = []
@@ -77,11 +85,7 @@ def _weakening(flags: Sequence[str], tool: Tool) -> list[str]:
         elif flag == "-fno-common":
             parts = [part for part in parts if part != "-fcommon"]
         elif (
-            (
-                option == "-fno-sanitize"
-                and Trait.NAMED_CHECKS in tool.traits
-                and names - _CLANG_NAMES
-            )
+            (option == "-fno-sanitize" and _names_a_check(names - {"undefined"}, tool))
             or (tool.clang and _IGNORE_LIST.fullmatch(flag))
             or (tool.weakened_by and re.fullmatch(tool.weakened_by, flag))
         ):
@@ -95,7 +99,7 @@ def _concerns(attribute: str, tool: Tool) -> bool:
     )
     if attribute.startswith("disable_") or "all" in names:
         return bool(tool.clang)
-    return tool.clang in names or (Trait.NAMED_CHECKS in tool.traits and bool(names - _CLANG_NAMES))
+    return tool.clang in names or _names_a_check(names, tool)
 
 
 def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
@@ -121,7 +125,7 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
                 GapKind.WEAKENED, f"{flag} switches a part of {tool.title} off", unit.name
             )
         for name in (n for n in unit.annotations if re.fullmatch(tool.hidden_by or "", n)):
-            what = f"it calls {name}, which hides findings from {tool.title}"
+            what = f"it calls {name}, which can hide findings from {tool.title}"
             yield Unchecked(GapKind.WEAKENED, what, unit.name)
         for place, attribute in unit.switched_off:
             if not attribute and tool.clang:
@@ -163,6 +167,9 @@ def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
     for tool in sanitizer.standing_alone:
         yield from _of_tool(unit, tool)
     yield from _of_constructs(unit, sanitizer)
+    if REPLACED_NEW & {*unit.annotations} and sanitizer.having(Trait.ADDRESSES):
+        what = "it replaces operator new, so ASan cannot hold a delete to its new"
+        yield Unchecked(GapKind.WEAKENED, what, unit.name)
     if unit.unused:
         what = "it has no main, and the main that it is linked with uses none of its functions"
         yield Unchecked(GapKind.NOT_RUN, what, unit.name)

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from sanmatrix.cases.names import OF_STEP, Exists, Patterns, among
+from sanmatrix.errors import some
 from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import Execution, StepRun
+from sanmatrix.facts.gaps import GapKind, Unchecked
 from sanmatrix.judge.expected import Expected
 from sanmatrix.judge.verdict import Case, Record
 from sanmatrix.matrix.settings import Known
@@ -128,6 +130,14 @@ def too_wide(known: Sequence[Known], cases: Sequence[Case]) -> Iterator[tuple[st
             cure = f"Replace it with those that you mean: {narrower}"
             in_one = len(places) > len({place[:2] for place in places})
             yield f"the known entry {_name(entry)} matches {len(bugs)} bugs. {cure}", in_one
+
+
+def all_expected(case: Case) -> Iterator[Unchecked]:
+    """Yield a gap if a case expects one kind of finding, and has it at several places."""
+    places = sorted({each.place for each in case.findings if each.kind == case.expected})
+    if places[1:] and not case.is_red:
+        what = f"its one expected {case.expected} accepts those at {some(places, 3)}"
+        yield Unchecked(GapKind.SUPPRESSED, what, case.id)
 
 
 def stale_entry(name: str, why: str) -> str:

@@ -92,6 +92,10 @@ class Executor:
             why = "detect_leaks is off" if leaks else "this kind looks for them only under lsan"
             why = why if possible else "ASan cannot look for them here"
             space.not_checked(GapKind.NO_LEAK_CHECK, why, "leaks")
+        for name, value in cell.settings.options.items() if sanitizer.tools else ():
+            if name != "detect_leaks" and options.weakens(name, value):
+                what = "the task sets this option, which may switch a check off"
+                space.not_checked(GapKind.WEAKENED, what, f"{name}={value}")
         sources = globs.find_paths(space.root, cell.settings.suppressions, cell.key("suppressions"))
         texts = ((files.relative(path, space.root), files.read_text(path)) for path in sources)
         self.rules = rules = options.split_suppressions(texts)

@@ -141,7 +141,13 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     heaps = {tool.name for tool in build.target.sanitizer.tools if tool.has_a_heap}
     for test in tests:
         test.tested = bool(own_file := known.get(_shown(build, test.program)))
-        if own_file and own_file.contents.stamps.tags and test.witnessed and not test.copy:
+        is_later = freshness.written_since(test.program, int((test.started + 0.001) * 1e9))
+        if (
+            own_file
+            and own_file.contents.stamps.tags
+            and test.witnessed
+            and not (test.copy or is_later)
+        ):
             test.hides_runtime = not test.sanitized and bool(heaps & (own_file.unit.tools or set()))
         by = test.parent
         if test.code and by and Path(by.program).is_relative_to(build.wrapper.folder):

@@ -505,3 +505,12 @@ def test_the_shipped_sweep_of_proofs_takes_every_program_that_compiles():
     ]
     left_out = {*programs} - {REPOSITORY / each for each in targets.of(matrix, cell, cell.settings)}
     assert left_out == {path for path in programs if "sanmatrix: compile-fail" in path.read_text()}
+
+
+@pytest.mark.parametrize(("aliasee", "kinds"), [("f", set()), ("g", {"not-proved"})])
+def test_an_alias_that_stands_for_another_function_is_a_gap(project, aliasee, kinds):
+    text = "@a = alias i8 (i8), ptr @%s\ndefine i8 @g(i8 %%x) { ret i8 0 }\ndefine i8 @f(i8 %%x) { %s }"
+    project.write("p.preopt.ll", text % ("f", "%y = add i8 %x, 0\nret i8 %y"))
+    project.write("p.postopt.ll", text % (aliasee, "ret i8 %x"))
+    project.matrix('[tasks.t]\nkind = "alive2"\ninclude = "*.ll"\nprove = false\ntimeout = 0.2')
+    assert {gap.kind for gap in project.run().gaps} == kinds

@@ -113,4 +113,12 @@ def outside_functions(before: Module, after: Module) -> list[str]:
         # These only keep symbols alive, and the optimiser sorts them.
         and name not in ("llvm.used", "llvm.compiler.used")
     }
-    return sorted({*(exported - after.symbols.keys()), *changed_globals(before, after, exported)})
+    # An alias has become a copy of the function that it stands for.
+    moved = (
+        name
+        for name in exported & after.functions.keys()
+        for old in after.functions.keys() & before.symbols[name].references
+        if len({after.portable(each).partition("{\n")[2] for each in (name, old)}) > 1
+    )
+    gone = exported - after.symbols.keys()
+    return sorted({*gone, *moved, *changed_globals(before, after, exported)})

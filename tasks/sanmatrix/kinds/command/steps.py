@@ -124,7 +124,7 @@ class Steps:
         except (EvidenceError, ValueError, LookupError, OSError) as error:
             results, fault = runners.Results(), f"the report of its tests cannot be read: {error}"
         tests, owner = results.tests, runners.owners(results.tests)
-        printed = [] if tests or fault else tap.printed(ran.streams[0])
+        printed = [] if tests or fault else [t for each in ran.streams for t in tap.printed(each)]
         if printed or (self._project.catching.ways and not (tests or fault)):
             wrapper = self._project.build.wrapper
             compiled = {each.source for each in stamps.read(wrapper.log).objects if not each.facts}
@@ -136,6 +136,8 @@ class Steps:
         given = Entries(run.cell, among([name, *ids.values(), *others], loosely=True), loosely=True)
         wanted = {test: Expectation(**given.settings_for(case)) for test, case in ids.items()}
         self._drop_profiles(name, ran, tests, {test for test in wanted if wanted[test].skip})
+        if not tests and any(ran.matches(runners.LEFT_OUT)):
+            self._space.not_checked(GapKind.NOT_RUN, "its runner skipped some tests", name)
         for each in results.replaced:
             what = f"it calls {each} several times, and only the last call's tests are cases"
             self._space.not_checked(GapKind.NO_TESTS, f"{what}. Give each call a step", name)

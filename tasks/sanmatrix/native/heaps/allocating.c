@@ -3,7 +3,7 @@
 
 /* A larger object than the first of these is not followed. */
 static const uint64_t LARGEST = UINT32_MAX / 2, IMPOSSIBLE = UINT64_C(1) << 47;
-enum { RECIPES = 1 << 12, MOST_SLACK = 512 };
+enum { RECIPES = 1 << 12, MOST_SLACK = 512, USUAL_ALIGNMENT = 16 };
 enum { ALLOCATING = 1 << ALLOCATE | 1 << REALLOCATE | 1 << RESIZE };
 
 /* The function that made an object, with the arguments that the description does not name. */
@@ -48,6 +48,8 @@ static uint64_t size_asked(const struct role *role, const uint64_t *slots) {
 static uint32_t pad(const struct role *role, struct call *call, uint64_t wanted) {
   uint64_t unit = fills(role, COUNT) ? call->slots[SIZE] : 1;
   if (!fills(role, SIZE) || !call->size || call->size > LARGEST || !unit) return 0;
+  /* The heap's own padding would lie unpoisoned before the next object. */
+  wanted += wanted ? -(call->size + wanted) % USUAL_ALIGNMENT : 0;
   uint64_t units = (wanted + unit - 1) / unit;
   if (call->slots[fills(role, COUNT) ? COUNT : SIZE] + units > (uint64_t)role->most) return 0;
   pad_size(role, call->slots, SIZE, units * unit);

@@ -1,7 +1,7 @@
 // Shows ASan what its own pass and its interceptors leave out. It runs just before that pass.
-#include "passes.h"
-#include "llvm/IR/IRBuilder.h"
+#include "sites.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/TargetParser/Triple.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
@@ -103,12 +103,22 @@ void checkNumber(IRBuilder<> &B, CallInst &Call) {
   Call.setArgOperand(1, Place);
   Call.setAttributes({});
   Call.setTailCall(false);
-  B.SetInsertPoint(Call.getParent(), std::next(Call.getIterator()));
-  B.SetCurrentDebugLocation(Call.getDebugLoc());
+  moveBehind(B, Call);
   Value *End = B.CreateLoad(B.getPtrTy(), Place);
   Value *Read =
       B.CreateSub(B.CreatePtrToInt(End, B.getInt64Ty()), B.CreatePtrToInt(Text, B.getInt64Ty()));
   checkRange(B, "load", Text, B.CreateAdd(Read, B.getInt64(1)));
+}
+
+// It has read the token that it returns. ASan checks that much in strlen.
+void checkToken(IRBuilder<> &B, CallInst &Call) {
+  Module &M = *Call.getModule();
+  Call.setTailCall(false);
+  moveBehind(B, Call);
+  Value *Token = B.CreateSelect(B.CreateIsNull(&Call), textFor(M, ""), &Call);
+  Value *Length =
+      B.CreateCall(M.getOrInsertFunction("strlen", B.getInt64Ty(), B.getPtrTy()), Token);
+  checkRange(B, "load", Token, Length);
 }
 
 // With another one, the function does not tell where it stopped.
@@ -116,6 +126,19 @@ bool isABase(const Value *Given) {
   constexpr uint64_t Highest = 36;
   const auto *Base = dyn_cast<ConstantInt>(Given);
   return Base && !Base->isOne() && Base->getValue().ule(Highest);
+}
+
+// The C++ library has its strings and streams prebuilt, and uses each object that it is given.
+void checkObjects(CallBase &Call) {
+  constexpr uint64_t Least = 8;
+  static const Regex OfTheLibrary("^_Z(NK?)?S[tsiod]");
+  Function *Callee = Call.getCalledFunction();
+  if (!Callee || !Callee->isDeclaration() || !OfTheLibrary.match(Callee->getName())) return;
+  IRBuilder<> B(&Call);
+  for (unsigned At = 0; At < Call.arg_size(); At++)
+    if (Value *Object = Call.getArgOperand(At);
+        Call.getParamDereferenceableBytes(At) >= Least && !isa<Constant>(Object))
+      checkRange(B, "load", Object, B.getInt64(1));
 }
 
 void checkLibraryCall(CallInst &Call) {
@@ -131,6 +154,8 @@ void checkLibraryCall(CallInst &Call) {
   if (is_contained({"strtod", "strtof", "strtold", "strtoul", "strtoull"}, Name) &&
       Has(1, B.getPtrTy()) && (Call.arg_size() == 2 || isABase(Call.getArgOperand(2))))
     checkNumber(B, Call);
+  if ((Name == "strtok_r" || Name == "strsep") && Call.getType() == B.getPtrTy())
+    checkToken(B, Call);
   for (const Counted &Each : COUNTED) {
     if (Each.Name != Name || !Has(Each.Count, B.getInt64Ty())) continue;
     Value *Size = B.CreateMul(Call.getArgOperand(Each.Count), B.getInt64(Each.Bytes));
@@ -183,11 +208,14 @@ void closeBlindSpots(Module &M) {
   SmallVector<GlobalVariable *> Bare;
   for (GlobalVariable &Each : make_filter_range(M.globals(), wantsARedzone)) Bare.push_back(&Each);
   for (GlobalVariable *Each : Bare) giveARedzone(*Each);
-  SmallVector<CallInst *, 0> Calls;
+  SmallVector<CallBase *, 0> Calls;
   for (Function &F : make_filter_range(M, IsChecked))
     for (Instruction &I : instructions(F))
-      if (auto *Call = dyn_cast<CallInst>(&I)) Calls.push_back(Call);
-  for (CallInst *Call : Calls) checkLibraryCall(withAnEnd(*Call));
+      if (auto *Call = dyn_cast<CallBase>(&I)) Calls.push_back(Call);
+  for (CallBase *Call : Calls) {
+    checkObjects(*Call);
+    if (auto *Plain = dyn_cast<CallInst>(Call)) checkLibraryCall(withAnEnd(*Plain));
+  }
 }
 
 } // namespace sanmatrix

@@ -44,9 +44,9 @@ bool mayOptOut(StringRef Text) {
 void listSymbols(const Module &M, std::vector<std::string> &Fields) {
   for (const Function &F : M) {
     StringRef Name = F.getName();
-    bool MayHide = Name.starts_with("__lsan_") || Name.starts_with("__tsan_ignore") ||
-                   Name.contains("Annotate") || Name.ends_with("_chk") || Name.starts_with("stp") ||
-                   Name == "memccpy";
+    bool MayHide = Name.starts_with("__lsan_") || Name.starts_with("__tsan_") ||
+                   Name.starts_with("__msan_") || Name.contains("Annotate") ||
+                   Name.ends_with("_chk") || Name.starts_with("stp") || Name == "memccpy";
     bool Called = F.isDeclaration() && !F.use_empty() && MayHide;
     bool Replaces = !F.isDeclarationForLinker() && (Name == "_Znwm" || Name == "_Znam");
     if (Called || Replaces) Fields.push_back("sanmatrix-symbol:" + Name.str());

@@ -84,6 +84,8 @@ class CTest(Runner):
         return [] if ran.listed else ran.uncounted(_COUNTER)
 
     def tests(self, ran: Ran) -> list[Test]:
+        lines = [line.groups() for line in ran.matches(_LINE)]
+        retried = {name for _, name, word, _ in lines if _status(word).is_failure}
         # A test that is repeated has its last word. Tests in two folders may share a name.
         printed = {
             (number, name): self.test(
@@ -93,7 +95,7 @@ class CTest(Runner):
                 message="" if word in ("Passed", "Failed") else " ".join(word.split()),
                 started=not word.startswith(_NOT_STARTED),
             )
-            for number, name, word, seconds in (line.groups() for line in ran.matches(_LINE))
+            for number, name, word, seconds in lines
         }
         found = list(printed.values())
         if ran.wrote(report := ran.call.reports / "ctest.xml"):
@@ -110,7 +112,7 @@ class CTest(Runner):
             if started.get(test.name):
                 own = started[test.name].popitem()[0]
                 found[index] = replace(test, command=own.command, cwd=own.cwd)
-        return found
+        return [replace(test, retried=test.name in retried) for test in found]
 
 
 def _exact(test: Test, failed: Mapping[str, Test]) -> Test:

@@ -48,6 +48,7 @@ def _test(case: ElementTree.Element, runner: str, name: str) -> Test:
         message=next((each.get("message", "") for each in (*faults, *skips)), ""),
         output="\n".join(each.text or "" for each in (*printed, *faults)),
         selector=(name,),
+        retried=bool(_within(case, "flakyfailure", "flakyerror", "rerun")),
     )
 
 

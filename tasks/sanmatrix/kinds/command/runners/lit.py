@@ -79,6 +79,7 @@ class Lit(Runner):
                 message="" if entry["code"] in ("PASS", "FAIL") else entry["code"],
                 output=entry.get("output", ""),
                 started=entry["code"] != "UNRESOLVED",
+                retried=entry["code"] == "FLAKYPASS",
                 excluded=entry["code"] == "EXCLUDED",
             )
             for entry in json.loads(report.read_bytes())["tests"]

@@ -61,7 +61,12 @@ class Nextest(Runner):
             return junit.read(report, self.name, lambda each: each.get("name", ""))
         # A project may send that report elsewhere, or call nextest from a script.
         return [
-            self.test(line[3], _STATUSES.get(line[1], Result.FAILED), float(line[2]))
+            self.test(
+                line[3],
+                _STATUSES.get(line[1], Result.FAILED),
+                float(line[2]),
+                retried="TRY " in line[0],
+            )
             for line in ran.matches(_LINE)
             if "TRY " not in line[0] or line[1] == "PASS"
         ]

@@ -101,12 +101,14 @@ def _streams(lines: Sequence[str]) -> Iterator[list[str]]:
     yield own
 
 
-def printed(stdout: Path) -> list[Test]:
+def printed(output: Path) -> list[Test]:
     """Return the tests of all TAP in a step's output, which a plan or a failure shows to be TAP."""
-    if not files.find_all(stdout, rb"(?m)^(?:1\.\.\d+\s*(?:#.*)?$|not ok \d)"):
+    if not files.find_all(output, rb"(?m)^(?:1\.\.\d+\s*(?:#.*)?$|not ok \d)"):
         return []
-    lines = list(_without_yaml(files.read_text(stdout)))
+    lines = list(_without_yaml(files.read_text(output)))
     # `prove -v` ends each stream with a word of its own.
     if any(line.startswith("ok 1") for line in lines):
         lines = [line for line in lines if not re.fullmatch(r"ok( +\d+ ms.*)?", line)]
-    return [test for own in _streams(lines) for test in read("\n".join(own), ON_STDOUT, "stdout")]
+    return [
+        test for own in _streams(lines) for test in read("\n".join(own), ON_STDOUT, output.name)
+    ]
