@@ -227,9 +227,9 @@ SmallVector<Watch> beginWatches(Sites &Table, Builder &B, ArrayRef<Ban> Every, u
     bool OfAnArgument = Each.Deeds & (BY_ARGUMENT | SHARES), HasNotes = Each.Deeds & IS_FOREIGN;
     Value *Pointer = Each.Local ? Each.Local : OfAnArgument ? Arguments[Each.Index] : Null;
     uint64_t Number = Each.Local ? sizeOfObject(Each.Local, Layout).value_or(0) : Each.Index;
-    if (auto *Global = dyn_cast_or_null<GlobalVariable>(Each.Local); Global && !Number)
-      Number =
-          Global->getValueType()->isSized() ? Layout.getTypeStoreSize(Global->getValueType()) : 0;
+    if (auto *Global = dyn_cast_or_null<GlobalVariable>(Each.Local);
+        Global && Global->getValueType()->isSized())
+      Number = Layout.getTypeStoreSize(Global->getValueType());
     if (Each.Local && !Number) continue;
     if (HasNotes && !Group) Group = Table.data(B.getInt8(0));
     Constant *Promise =

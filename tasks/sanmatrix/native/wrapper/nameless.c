@@ -77,7 +77,7 @@ static void name_file(struct words *flags, const char *path) {
   push(flags, joined(joined(name, "\"="), joined(tests, "1")));
 }
 
-static const char *value_of(const char *option, struct words given, size_t at) {
+static const char *after_option(const char *option, struct words given, size_t at) {
   if (strncmp(given.each[at], option, 2) != 0) return NULL;
   return given.each[at][2] ? given.each[at] + 2 : given.each[at + 1];
 }
@@ -85,7 +85,7 @@ static const char *value_of(const char *option, struct words given, size_t at) {
 /* The system's own libraries are in folders that the project does not name. */
 static void name_library(struct words *flags, struct words given, const char *name) {
   for (size_t i = 0; i < given.count; i++) {
-    const char *folder = value_of("-L", given, i);
+    const char *folder = after_option("-L", given, i);
     const char *stem = folder ? joined(folder, joined("/lib", name)) : NULL;
     if (!stem) continue;
     if (!access(joined(stem, ".a"), R_OK)) return name_file(flags, joined(stem, ".a"));
@@ -96,7 +96,7 @@ struct words name_the_nameless(struct words given) {
   struct words flags = {0};
   for (size_t i = 0; i < given.count; i++) {
     const char *suffix = strrchr(given.each[i], '.');
-    const char *library = value_of("-l", given, i);
+    const char *library = after_option("-l", given, i);
     if (library)
       name_library(&flags, given, library);
     else if (suffix && (strcmp(suffix, ".a") == 0 || strcmp(suffix, ".o") == 0))
