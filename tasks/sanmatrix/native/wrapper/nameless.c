@@ -84,7 +84,7 @@ static const char *after_option(const char *option, struct words given, size_t a
 
 /* The system's own libraries are in folders that the project does not name. */
 static void name_library(struct words *flags, struct words given, const char *name) {
-  for (size_t i = 0; i < given.count; i++) {
+  for (size_t i = 0; given.each && given.each[i]; i++) {
     const char *folder = after_option("-L", given, i);
     const char *stem = folder ? joined(folder, joined("/lib", name)) : NULL;
     if (!stem) continue;
@@ -94,7 +94,7 @@ static void name_library(struct words *flags, struct words given, const char *na
 
 struct words name_the_nameless(struct words given) {
   struct words flags = {0};
-  for (size_t i = 0; i < given.count; i++) {
+  for (size_t i = 0; given.each && given.each[i]; i++) {
     const char *suffix = strrchr(given.each[i], '.');
     const char *library = after_option("-l", given, i);
     if (library)
