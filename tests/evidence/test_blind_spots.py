@@ -4,11 +4,13 @@ import sys
 
 import pytest
 
-from support import case, slow, why
+from support import case, slow, statuses, why
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the plugin and the witness")
 
 TOP = """\
+#include <set>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <string>
@@ -32,6 +34,7 @@ IN_A_CALL = [
     "sum = atof(p = digits(OVER))",
     "char *end; sum = strtoul(p = digits(OVER), &end, 16); if (end != p + 3) abort()",
     'char *rest; sum = !strtok_r(p = digits(OVER), ",", &rest); sum = !strtok_r(0, ",", &rest)',
+    'int i; sum = sscanf(p = digits(OVER), "%d", &i)',
     "p = digits(0); sum = *wmemset((wchar_t *)p, 1, 1 + OVER)",
     'p = digits(0); sum = *wmemcpy((wchar_t *)p, L"ab", 1 + OVER)',
 ]
@@ -42,7 +45,8 @@ def test_asan_guards_each_global_and_sees_into_more_of_the_library(project, opt)
     bodies = {f"read({name}, 4 + OVER)": "global-buffer-overflow" for name in IN_A_GLOBAL}
     bodies |= dict.fromkeys(IN_A_CALL, "heap-buffer-overflow")
     string = "auto *s = new std::string(); if (OVER) delete s; s->reserve(99); if (!OVER) delete s"
-    bodies[string] = "heap-use-after-free"
+    erased = "std::set<int> s{1, 2}; auto i = s.begin(); if (OVER) s.erase(i); sum = ++i == s.end()"
+    bodies |= dict.fromkeys((string, erased), "heap-use-after-free")
     for number, body in enumerate(bodies):
         main = f"int main(int n, char **) {{ char *p = 0; {body.replace('OVER', '1')}; free(p); }}"
         project.write(f"t/{number}.cpp", TOP + main)
@@ -94,3 +98,12 @@ def test_the_threads_of_c11_are_followed(project, sanitizer):
     assert case(record, "t/right.c").status == "passed", why(record)
     kinds = {each.kind for each in case(record, "t/race.c").findings}
     assert kinds == ({"data-race"} if sanitizer == "tsan" else set())
+
+
+def test_tsan_sees_into_a_string(project):
+    top = "#include <string>\n#include <thread>\nstd::string s;\n"
+    main = "int main() { std::thread t([] { s.push_back(1); }); %s; s.push_back(2); %s; }"
+    project.write("t/race.cpp", top + main % ("", "t.join()"))
+    project.write("t/right.cpp", top + main % ("t.join()", ""))
+    project.programs(sanitizer="tsan")
+    assert statuses(project.run()) == {"t/race.cpp": "finding", "t/right.cpp": "passed"}

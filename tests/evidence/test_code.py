@@ -217,3 +217,35 @@ def test_a_plain_program_that_a_checked_one_replaces_hides_no_runtime(parts, too
     step = f"{build.format(tools.llvm.tool('clang'))}; {build.format('$CC')}"
     parts.command("true", steps=[["sh", "-ec", step]])
     assert set(gaps(parts.run())) == {"unchecked-code"}
+
+
+def test_a_plain_object_of_the_set_up_and_a_plain_member_are_gaps(parts):
+    parts.write("more.c", "int more(int *p) { return *p; }")
+    build = "$CC -c work.c -o {setup}/work.o; $CC -fsanitize=address -c more.c"
+    setup = [["sh", "-c", build + "; $AR rc w.a more.o {setup}/work.o"]]
+    parts.programs(include="main.c", setup=setup, flags=["{setup}/work.o"])
+    assert "work.o: built without ASan" in gaps(parts.run())["unchecked-code"]
+    parts.programs(include="main.c", sources="w.a")
+    assert "work.o of w.a: built without ASan" in gaps(parts.run())["unchecked-code"]
+
+
+def test_a_runtimes_member_that_cc_did_not_build_is_a_gap_under_ubsan(parts):
+    parts.write("more.c", "int more(int n) { return n + 1; }")
+    build = "cd {dir}; $CC -c {root}/more.c; {clang} -c {root}/work.c; $AR rc w.a more.o work.o"
+    runtime = '[tasks.r]\nkind = "runtime"\nsanitizer = "ubsan"\nartifact = "{dir}/w.a"\n'
+    runtime += f'build = [["sh", "-ec", "{build}"]]'
+    parts.programs(runtime, include="main.c", runtime="r", sanitizer="ubsan")
+    assert gaps(parts.run())["unchecked-code"].startswith("work.c: CC did not build it")
+
+
+@pytest.mark.parametrize(
+    ("sanitizer", "flags", "text"),
+    [
+        ("asan", "-Xclang -O2", "int main() { char *p = malloc(1); free(p); *p = 1; }"),
+        ("ubsan", "-fsanitize-minimal-runtime", "int main(int n) { n += 2147483647; }"),
+    ],
+)
+def test_the_wrapper_takes_back_a_flag_that_loses_a_finding(project, sanitizer, flags, text):
+    project.write("t.c", f"#include <stdlib.h>\n{text}")
+    project.command(f"$CC -w {flags} t.c -o {{dir}}/t", sanitizer=sanitizer)
+    assert [bool(each.findings) for each in project.run().cases] == [True]

@@ -230,3 +230,20 @@ def test_cargos_profile_keeps_its_assertions_in_an_optimised_cell(project):
     project.write("src/lib.rs", "#[test] fn a() { debug_assert!(false) }")
     project.command("true", steps=[["cargo", "test", "--lib"]], opt="O2", sanitizer="none")
     assert statuses(project.run())["step-1::a"] == "failed"
+
+
+def test_a_failure_that_a_step_swallows_and_a_deselected_test_are_gaps(project):
+    project.write(
+        "test_a.py", "import unittest\nclass A(unittest.TestCase):\n def test_a(self): 1 / 0"
+    )
+    project.write("test_b.py", "def test_a(): pass\ndef test_b(): pass")
+    project.write("pytest.ini", "[pytest]\naddopts = -k test_a")
+    scripts = ["{python} -m unittest test_a; true", "diff test_a.py test_b.py; cmp -s *.py; true"]
+    steps = [*(["sh", "-c", each] for each in scripts), ["{python}", "-m", "pytest", "test_b.py"]]
+    project.command("true", steps=steps, sanitizer="none")
+    found = gaps(project.run())
+    assert [line.partition(":")[0] for line in found["not-judged"].split("\n")] == [
+        "step-1",
+        "diff in step-2",
+    ]
+    assert found["not-run"] == "step-3: its runner skipped some tests"

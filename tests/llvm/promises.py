@@ -77,6 +77,7 @@ PROMISES = {
     "entry": (CALLS, "declare i64 @enter(); define i64 @entry(i64 %a, i64 %b) { ret i64 0 }", "call i64 @enter()", ", i64 %b", ""),
     "unpromoted": (CALLS, "declare double @first(i32, ...)", "call double (i32, ...) @first(i32 1, float 1.0)", "float 1", "double 1"),
     "inaccessible": (EFFECTS, "@shown = external global i64; declare void @show() memory(inaccessiblemem: readwrite)", "store i64 1, ptr @shown; call void @show()", "inaccessiblemem: ", ""),
+    "library": (EFFECTS, "declare ptr @strcpy(ptr, ptr); define void @f(ptr readonly %p) { call ptr @strcpy(ptr %p, ptr @g) ret void }", "call void @f(ptr %block)", "readonly", ""),
     "convention": (CALLS, "declare fastcc i64 @add(i64)", "call fastcc i64 @add(i64 1)", "fastcc", ""),
     "memory": (EFFECTS, "declare i64 @add(i64) memory(read)", "call i64 @add(i64 1)", "(read)", "(readwrite)"),
     "argmem": (EFFECTS, "declare i64 @add(i64) memory(argmem: readwrite)", "call i64 @add(i64 1)", "argmem", "inaccessiblemem"),

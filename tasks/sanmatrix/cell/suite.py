@@ -26,6 +26,8 @@ from sanmatrix.judge.inventory import Inventory
 from sanmatrix.run import coverage
 from sanmatrix.sanitizers.table import RACES
 
+_EDITS_FLAGS = "CCC_OVERRIDE_OPTIONS"
+
 
 def program_ids(run: AnyRun, harness: Harness) -> list[str]:
     ids = discovery.program_ids(run.matrix, run.cell)
@@ -123,6 +125,8 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
     units = tuple(instrumented.prebuilt(target, path, root) for path in prebuilt)
     journal.add(Attempt(inventory=Inventory(units=units)))
     journal.add(heaps.attempt(run))
+    if target.sanitizer.tools and _EDITS_FLAGS in run.settings.env:
+        run.space.not_checked(GapKind.WEAKENED, "it changes clang's flags unseen", _EDITS_FLAGS)
     inventory, executor = journal.inventory, harness.executor
     given = list(map(str, executor.suppressions.values()))
     races = not requests.unreportable(RACES, run.matrix.siblings(run.cell))

@@ -9,6 +9,7 @@ from pathlib import Path
 from sanmatrix import files, globs
 from sanmatrix.compile import stamps
 from sanmatrix.compile.target import Target
+from sanmatrix.errors import some
 from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.sanitizers import audit
 from sanmatrix.sanitizers.audit import Member
@@ -59,9 +60,16 @@ def units(
 
 
 def prebuilt(target: Target, path: Path, root: Path) -> Unit:
-    """Return a prebuilt library as one unit, with each tool that any member has."""
-    tools = {name for unit in units(target, path, Origin.RUNTIME) for name in unit.tools or ()}
-    return Unit(name=files.relative(path, root), origin=Origin.RUNTIME, tools=frozenset(tools))
+    """Return a prebuilt library as one unit, or those of its members that lack what others have."""
+    name, needed = files.relative(path, root), target.sanitizer.instrumenting
+    every = [each for each in units(target, path, Origin.RUNTIME) if each.origin is Origin.RUNTIME]
+    tools = frozenset(tool for each in every for tool in each.tools or ())
+    if needed and needed.name in tools:
+        with_code = (each for each in every if each.checks is not None)
+        if plain := [each.name for each in with_code if needed.name not in (each.tools or ())]:
+            part, left = f"{some(plain, 3)} of {name}", tools - {needed.name}
+            return Unit(name=part, aliases=(name,), origin=Origin.RUNTIME, tools=left)
+    return Unit(name=name, origin=Origin.RUNTIME, tools=tools)
 
 
 def has_checks(llvm: Llvm, path: Path, tool: Tool, audited: Sequence[str], is_object: bool) -> bool:

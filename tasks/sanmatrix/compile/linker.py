@@ -81,11 +81,14 @@ class Linker:
         self._lock = threading.Lock()
         self._stand_in = space.new_scratch() / "stand-in.o"
         self._stand_in.touch()
+        self._homes = space.root, space.folders.working / "work"
+        self._named = {*map(os.path.normpath, files_named(self._own, space.root))}
         self._units = functools.cache(self._of_a_library)
 
     def _of_a_library(self, name: str) -> list[Unit]:
-        """Return the unit of a project's library that the linker found, as behind -l."""
-        is_own = re.search(r"\.(a|so[.\d]*)$", name) and Path(name).is_relative_to(self._root)
+        """Return the unit of a project's file that the flags or -l gave to the linker."""
+        is_own = name in self._named or any(map(Path(name).is_relative_to, self._homes))
+        is_own &= bool(re.search(r"\.(a|o|so[.\d]*)$", name))
         checked = any(tool.checks for tool in self._target.sanitizer.tools)
         if not (is_own and checked):
             return []
@@ -131,9 +134,8 @@ class Linker:
             depfile = build.folder / "link.d"
             build.link([*argv, "--threads=1", f"--dependency-file={depfile}"])
             read = dict.fromkeys(map(os.path.normpath, build.read_depfile(depfile)))
-            build.units += (
-                u for path in read if path not in linkage.words for u in self._units(path)
-            )
+            known = {*linkage.words, *map(str, objects)}
+            build.units += (u for path in read if path not in known for u in self._units(path))
             build.searched.update(os.path.join(self._root, f) for f in flags.folders(plan, "-L"))
         build.depend_on(files_named(self._own, self._root))
         # These are in the key by their content, and may have been built a moment ago.

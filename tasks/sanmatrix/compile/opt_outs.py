@@ -43,8 +43,9 @@ def _is_a_projects(header: Path, target: Target, space: Workspace) -> bool:
 
 def _expanded(flags: Sequence[str], cwd: Path) -> Iterator[str]:
     for flag in flags:
-        is_a_file = flag.startswith("@") and (cwd / flag[1:]).is_file()
-        yield from files.read_text(cwd / flag[1:]).split() if is_a_file else [flag]
+        named = re.fullmatch("(?:@|--config=)(.+)", flag)
+        is_a_file = named and (cwd / named[1]).is_file()
+        yield from files.read_text(cwd / named[1]).split() if named and is_a_file else [flag]
 
 
 def _preprocessed(

@@ -99,6 +99,11 @@ def build_archive(
         members = audit.members(target.tools.llvm.tool("llvm-nm"), archive)
         found = stamps.read(archive)
         build.units += contents.units(target, space, found.objects, work)
+        # No symbol shows which members have a tool that needs no attribute.
+        if target.stamper.path and not (rust or target.sanitizer.instrumenting):
+            build.units += contents.unstamped_units(
+                contents.ContentsReader(target, space).read(archive, file)
+            )
         # A build script need not say which C files it compiles.
         build.depend_on(each.path for each in found.inputs if manifest and each.path.is_file())
         check(archive, members, found, build, wrapper)

@@ -15,7 +15,7 @@ from sanmatrix.errors import abridged, some
 from sanmatrix.facts import Finding
 from sanmatrix.facts.extras import Execution, ProgramRun
 from sanmatrix.facts.gaps import GapKind, Unchecked
-from sanmatrix.facts.units import signal_name
+from sanmatrix.facts.units import Process, signal_name
 from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.process import Ending, Finished
@@ -126,9 +126,16 @@ def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) ->
     return case
 
 
+def _compares(process: Process) -> bool:
+    """Say whether it checks a test's output. A build compares its own files quietly."""
+    quiet = any(word in ("-s", "-q") or "conftest" in word for word in process.argv)
+    return os.path.basename(process.program) in ("diff", "cmp", "FileCheck") and not quiet
+
+
 def unheeded(seen: Observation, case: str, *, forked: bool = False) -> Iterator[Unchecked]:
     """Yield a gap for each child that failed in a run which passed and names no tests."""
-    own = [p for p in seen.processes if p.own and not (p.replaced or p.died) and p.forked <= forked]
+    judging = (p for p in seen.processes if p.own or _compares(p))
+    own = [p for p in judging if not (p.replaced or p.died) and p.forked <= forked]
     for program, count in Counter(p.program for p in own if (p.code or 0) > 0).items():
         what = "it exited with a code of failure, and nothing shows whether that was meant"
         every = sum(each.program == program for each in own)

@@ -16,6 +16,11 @@ from sanmatrix.events import Remark
 from sanmatrix.native import parts
 from sanmatrix.toolchain.toolbox import Toolbox
 
+_OWN_STRINGS = """#include_next <bits/c++config.h>
+#undef _GLIBCXX_EXTERN_TEMPLATE
+#define _GLIBCXX_EXTERN_TEMPLATE -1
+"""
+
 
 @dataclass(frozen=True)
 class Plugin:
@@ -91,3 +96,12 @@ def link_flags(name: str, tools: Toolbox) -> list[str]:
     tools.used[parts.PARTS[name].folder] = {"build": library.parent.name}
     needed = f"-Wl,--push-state,--no-as-needed,{library},--pop-state"
     return [needed, f"-Wl,-rpath,{library.parent}"]
+
+
+def string_flags(tools: Toolbox) -> list[str]:
+    """Return the flags with which libstdc++ has each program compile its own strings."""
+
+    def install(folder: Path) -> None:
+        files.write_atomic(folder / "bits" / "c++config.h", _OWN_STRINGS)
+
+    return [f"-isystem{tools.store.ensure('own-strings', 'a header for strings', install)}"]

@@ -39,6 +39,8 @@ class Trait(Enum):
     PROMISES = "promises"
     # It must be told how OpenMP's threads wait for each other.
     OPENMP = "openmp"
+    # It must see into the functions of std::string, which libstdc++ would have prebuilt.
+    STRINGS = "strings"
     # Code without it in the same process gives it false reports.
     WHOLE_PROGRAM = "whole-program"
     # It is our own plugin for clang, with our own runtime.

@@ -48,7 +48,8 @@ def _last_flags(target: Target, tag: str) -> list[str]:
     if sanitizer.tools or target.opt == "O0":
         # It hides calls from the interceptors, and warns at -O0. Some projects pass it by -Wp.
         words.append("-Wp,-U_FORTIFY_SOURCE")
-    return [*words, *target.debug_flags, *stamps.flags(tag, target), f"-{target.opt}"]
+    level = [f"-{target.opt}", "-Xclang", f"-{target.opt}"]
+    return [*words, *target.debug_flags, *stamps.flags(tag, target), *level]
 
 
 class Wrapper:

@@ -136,8 +136,7 @@ class Steps:
         given = Entries(run.cell, among([name, *ids.values(), *others], loosely=True), loosely=True)
         wanted = {test: Expectation(**given.settings_for(case)) for test, case in ids.items()}
         self._drop_profiles(name, ran, tests, {test for test in wanted if wanted[test].skip})
-        if not tests and any(ran.matches(runners.LEFT_OUT)):
-            self._space.not_checked(GapKind.NOT_RUN, "its runner skipped some tests", name)
+        self._say_remarks(name, ran, has_tests=bool(tests))
         for each in results.replaced:
             what = f"it calls {each} several times, and only the last call's tests are cases"
             self._space.not_checked(GapKind.NO_TESTS, f"{what}. Give each call a step", name)
@@ -175,6 +174,15 @@ class Steps:
             obstacle=self._project.catching.take_failure() or fault,
             wrong_compiler=wrong_compiler(seen.last_lines),
         )
+
+    def _say_remarks(self, step: str, ran: Ran, *, has_tests: bool) -> None:
+        is_whole = not (self._narrowing or self._run.request.shard)
+        for line in ran.lines():
+            if runners.LEFT_OUT.match(line) or (is_whole and runners.DESELECTED.match(line)):
+                self._space.not_checked(GapKind.NOT_RUN, "its runner skipped some tests", step)
+            elif ran.seen.finished.ok and not has_tests and runners.FAILED.match(line):
+                what = "its runner says that a test failed, and it exited 0"
+                self._space.not_checked(GapKind.NOT_JUDGED, what, step)
 
     def _drop_profiles(self, step: str, ran: Ran, tests: Sequence[Test], skipped: set[str]) -> None:
         """Delete the coverage of tests that `cases` skips, since they were not checked."""

@@ -110,15 +110,12 @@ void checkNumber(IRBuilder<> &B, CallInst &Call) {
   checkRange(B, "load", Text, B.CreateAdd(Read, B.getInt64(1)));
 }
 
-// It has read the token that it returns. ASan checks that much in strlen.
-void checkToken(IRBuilder<> &B, CallInst &Call) {
-  Module &M = *Call.getModule();
-  Call.setTailCall(false);
-  moveBehind(B, Call);
-  Value *Token = B.CreateSelect(B.CreateIsNull(&Call), textFor(M, ""), &Call);
-  Value *Length =
-      B.CreateCall(M.getOrInsertFunction("strlen", B.getInt64Ty(), B.getPtrTy()), Token);
-  checkRange(B, "load", Token, Length);
+// ASan checks a whole string in strlen.
+void checkString(IRBuilder<> &B, Value *Given) {
+  Module &M = *B.GetInsertBlock()->getModule();
+  Value *Text = B.CreateSelect(B.CreateIsNull(Given), textFor(M, ""), Given);
+  Value *Length = B.CreateCall(M.getOrInsertFunction("strlen", B.getInt64Ty(), B.getPtrTy()), Text);
+  checkRange(B, "load", Text, Length);
 }
 
 // With another one, the function does not tell where it stopped.
@@ -146,7 +143,7 @@ void checkLibraryCall(CallInst &Call) {
   if (!Callee || !Callee->isDeclaration() || Call.isMustTailCall()) return;
   IRBuilder<> B(&Call);
   StringRef Name = Callee->getName();
-  Name.consume_front("__isoc23_");
+  if (!Name.consume_front("__isoc23_")) Name.consume_front("__isoc99_");
   auto Has = [&](unsigned At, Type *T) {
     return At < Call.arg_size() && Call.getArgOperand(At)->getType() == T;
   };
@@ -154,8 +151,15 @@ void checkLibraryCall(CallInst &Call) {
   if (is_contained({"strtod", "strtof", "strtold", "strtoul", "strtoull"}, Name) &&
       Has(1, B.getPtrTy()) && (Call.arg_size() == 2 || isABase(Call.getArgOperand(2))))
     checkNumber(B, Call);
-  if ((Name == "strtok_r" || Name == "strsep") && Call.getType() == B.getPtrTy())
-    checkToken(B, Call);
+  if (Name == "sscanf" || Name == "vsscanf") checkString(B, Call.getArgOperand(0));
+  if (Name.starts_with("_ZSt18_Rb_tree_") && Name.contains("crement"))
+    checkRange(B, "load", Call.getArgOperand(0), B.getInt64(1));
+  // These have read the token that they return.
+  if ((Name == "strtok_r" || Name == "strsep") && Call.getType() == B.getPtrTy()) {
+    Call.setTailCall(false);
+    moveBehind(B, Call);
+    checkString(B, &Call);
+  }
   for (const Counted &Each : COUNTED) {
     if (Each.Name != Name || !Has(Each.Count, B.getInt64Ty())) continue;
     Value *Size = B.CreateMul(Call.getArgOperand(Each.Count), B.getInt64(Each.Bytes));

@@ -27,6 +27,18 @@ bool frees(const CallBase &Call) {
                       Callee->getName());
 }
 
+// How much a function of the C library is sure to write through its first argument.
+Value *bytesWritten(const CallBase &Call) {
+  const Function *Callee = Call.getCalledFunction();
+  StringRef Name =
+      Callee && Callee->isDeclaration() && Call.arg_size() > 1 ? Callee->getName() : "";
+  if (is_contained({"strcpy", "stpcpy", "sprintf"}, Name))
+    return ConstantInt::get(Type::getInt64Ty(Call.getContext()), 1);
+  bool IsCounted = is_contained({"memcpy", "memmove", "memset", "strncpy"}, Name) &&
+                   Call.arg_size() == 3 && Call.getArgOperand(2)->getType()->isIntegerTy(64);
+  return IsCounted ? Call.getArgOperand(2) : nullptr;
+}
+
 void addAccesses(Instruction &I, SmallVectorImpl<Access> &Found) {
   auto Add = [&](unsigned Operand, Value *Length, unsigned Deeds) {
     Value *Address = I.getOperand(Operand);
@@ -51,6 +63,8 @@ void addAccesses(Instruction &I, SmallVectorImpl<Access> &Found) {
     if (isa<MemTransferInst, MemSetInst>(I)) Add(0, Block->getLength(), WRITES);
   } else if (isa<CallBase>(I) && frees(cast<CallBase>(I))) {
     Add(0, nullptr, FREES);
+  } else if (Value *Length = isa<CallBase>(I) ? bytesWritten(cast<CallBase>(I)) : nullptr) {
+    Add(0, Length, WRITES);
   }
 }
 
