@@ -52,6 +52,15 @@ def test_it_names_the_files_that_changed_after_the_last_run(project):
     project.programs()
     project.write("t/a.c", CLEAN)
     project.run()
-    assert "no cell has run since" not in project.cli("report").stdout
+    assert "files changed" not in project.cli("report").stdout
     project.write("t/b.c", USE_AFTER_FREE)
-    assert "no cell has run since these files changed: t/b.c" in project.cli("report").stdout
+    assert "these files changed after a cell had run: t/b.c" in project.cli("report").stdout
+
+
+def test_an_edit_between_two_cells_is_named(project):
+    project.programs(opt=["O0", "O2"])
+    project.write("t/a.c", CLEAN)
+    project.run("t-asan-O0")
+    project.write("t/a.c", CLEAN + "\n")
+    project.run("t-asan-O2")
+    assert "these files changed after a cell had run: t/a.c" in project.cli("report").stdout

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import why
+from support import USE_AFTER_FREE, why
 
 CLEAN = "int main(void) { volatile int a[2] = {0}, i = 1; return a[i]; }\n"
 
@@ -119,6 +119,23 @@ def test_a_plain_member_that_only_a_small_program_links_is_a_gap(project, tools)
     project.write("t/small.x", "void put(char *); char a[9]; int main(void) { put(a); }")
     said = gaps_beside_a_plain_object(project, tools, ["-xc", "{src}", "-xnone", "rt.a"])
     assert said == "rt/put.c: x links it, and it has no checks of ASan"
+
+
+def test_a_program_that_its_compiler_builds_without_checks_is_a_gap(project):
+    build = "{clang} -g $(grep -q fast {src} || echo -fsanitize=address) -c -xc {src} -o {out}.o"
+    project.programs(f"""
+        [compilers.x]
+        suffixes = ".x"
+        emits = "executable"
+        controls = "c/*"
+        build = [["sh", "-c", "{build}"], ["{{clang}}", "-fsanitize=address", "{{out}}.o", "-o", "{{out}}"]]
+    """)
+    project.write("c/a.x", f"// sanmatrix: finding heap-use-after-free\n{USE_AFTER_FREE}")
+    project.write("t/fast.x", f"// fast\n{USE_AFTER_FREE}")
+    said = "t/fast.x: x built it without the checks that it gives others"
+    assert messages(project.run()) == said
+    project.write("t/tiny.x", "int main(void) { return 0; }")
+    assert messages(project.run()) == said
 
 
 PAST_A_LINE = """#include <stdio.h>

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import case, documented, statuses, why
+from support import case, documented, gaps, statuses, why
 
 TOYC = """\
 #include <stdio.h>
@@ -47,6 +47,19 @@ def test_its_bug_is_one_finding_of_the_cases_that_reach_it(toy):
     record = toy.run("spec")
     assert (record.status, statuses(record)["tests/long.toy"]) == ("passed", "known"), why(record)
     assert 3 in record.coverage.files["toyc.c"].missed
+
+
+def test_a_report_of_it_during_its_setup_is_a_gap_until_the_setup_changes(toy):
+    toy.write("prelude", "xxxxx")
+    toy.edit(
+        "matrix.toml",
+        '{setup}/toyc"]]\nsetup_inputs = [',
+        '{setup}/toyc; {setup}/toyc prelude || :"]]\nsetup_inputs = ["prelude", ',
+    )
+    for _ in range(2):
+        assert "heap-buffer-overflow at toyc.c:11" in gaps(toy.run("spec"))["not-judged"]
+    toy.write("prelude", "x")
+    assert "not-judged" not in gaps(toy.run("spec"))
 
 
 def test_it_has_options_of_its_own(toy):

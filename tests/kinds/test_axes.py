@@ -4,7 +4,7 @@ import pytest
 
 from sanmatrix.pins import LlvmPin
 from sanmatrix.toolchain import llvm
-from support import HOST, case, documented, statuses, why
+from support import HOST, case, documented, gaps, statuses, why
 
 PRINTS = '#include <stdio.h>\nint main(void) { printf("%d\\n", WIDTH > 4); }\n'
 
@@ -70,6 +70,59 @@ def test_a_runtime_is_built_for_each_value_and_known_applies_to_one(project):
     )
     got = [statuses(project.run(cell(f"asan-O0-t1-{n}")))["t/a.c"] for n in (4, 5, 6)]
     assert got == ["passed", "known", "finding"]
+
+
+def test_the_other_level_has_its_own_runtime(project):
+    project.write(
+        "rt.c",
+        "int at(int *p) { return *p; }\nint level(void) { int n = 1; return __builtin_constant_p(n); }",
+    )
+    project.write(
+        "t/a.c",
+        'int level(void), printf(const char *, ...);\nint main(void) { printf("%d", level()); }',
+    )
+    project.programs(
+        """
+        runtime = "rt"
+        same_output_as = "O0"
+        [tasks.rt]
+        kind = "runtime"
+        opt = "O2"
+        sanitizer = "none"
+        build = [["sh", "-c", "$CC -c rt.c -o {dir}/rt.o && $AR rc {out} {dir}/rt.o"]]
+        artifact = "{out}"
+        inputs = "rt.c"
+        install_as = "lib/rt.a"
+        """,
+        sanitizer="none",
+        opt="O2",
+    )
+    (found,) = (record := project.run("t", "--blame")).cases
+    assert found.message == "stdout is not as at O0", why(record)
+    assert "link one runtime" in found.blame.message
+    assert "-O2-" in record.tools["runtime"]["archive"]
+    project.run("t")
+    assert (project.root / "lib/rt.a").read_bytes() == (
+        project.root / record.tools["runtime"]["archive"]
+    ).read_bytes()
+    project.edit(
+        "matrix.toml",
+        'opt = "O2"\nsanitizer = "none"\nbuild',
+        'opt = ["O0", "O2"]\nsanitizer = "none"\nbuild',
+    )
+    project.edit(
+        "matrix.toml",
+        "[tasks.rt]",
+        '[[matrix.exclude]]\ntask = "rt"\nopt = "O0"\nreason = "r"\n[tasks.rt]',
+    )
+    assert (record := project.run("t")).status == "passed", why(record)
+
+
+def test_a_report_on_the_other_side_is_a_gap(project):
+    project.write("t/a.c", "int main(int n, char **v) { volatile int i = 2147483647; i += n; }")
+    project.programs('same_output_as.sanitizer = "ubsan"', sanitizer=["none", "ubsan"])
+    record = project.run(cell("none-O0-t1"))
+    assert "it has a signed-integer-overflow at t/a.c:1" in gaps(record)["not-judged"], why(record)
 
 
 @pytest.mark.slow

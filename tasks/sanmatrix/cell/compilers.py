@@ -40,6 +40,8 @@ from sanmatrix.sanitizers.table import Tool
 
 # A program may have no memory access, or may be rejected, so several are tried.
 _TRIED_PROGRAMS = 12
+# LLVM's pass adds this function to each module, even to one that needs no check.
+_CONSTRUCTOR = rb"san\.module_ctor"
 
 
 class Executable:
@@ -159,6 +161,18 @@ class Audit:
         for program in sorted(runnable, key=lambda program: -program.source.path.stat().st_size):
             with contextlib.suppress(BuildError):
                 yield Executable(self.harness, self.compiler, program)
+
+    def unchecked_programs(
+        self, programs: Sequence[Program], planted: Sequence[Program]
+    ) -> Iterator[Unchecked]:
+        """Yield the programs that LLVM's pass of the sanitizer left out, if it saw another."""
+        if not self.harness.target.sanitizer.instrumenting:
+            return
+        bare = [p for p in programs if not files.find_all(self.harness.build(p).path, _CONSTRUCTOR)]
+        controls = (files.find_all(each.path, _CONSTRUCTOR) for each in self._executables(planted))
+        for program in bare if bare and (len(bare) < len(programs) or any(controls)) else ():
+            what = f"{self.compiler.name} built it without the checks that it gives others"
+            yield Unchecked(GapKind.UNCHECKED_CODE, what, program.id)
 
     def unchecked_sources(self, programs: Sequence[Program]) -> Iterator[Unchecked]:
         """Yield the project's C and C++ that these built programs hold without checks."""

@@ -137,17 +137,22 @@ class Harness:
             profiles=run.space.new_scratch(),
         )
 
-    def at(self, run: AnyRun, point: axes.Point) -> Harness:
+    def at(self, run: AnyRun, point: axes.Point, *, whole: bool = False) -> Harness:
         """Return the harness of the run's cell under other values of some axes.
 
-        Another opt level reaches only the programs and what is compiled with them: the runtime and
-        the entries of `cases` stay those of the cell's own level.
+        Another opt level reaches the programs and what is compiled with them, and the runtime only
+        if `whole` and no rule excludes it there. The entries of `cases` keep the cell's level.
         """
         run = run.without_gaps()
         level, other = run.at({**point, "opt": run.cell.opt}), run.at(point)
         other.target.tools.llvm.require_runtimes(other.target.sanitizer)
-        same = level.cell == run.cell
-        linked = self.front_ends.config.runtime if same else runtime.named_by(level)
+        linked = self.front_ends.config.runtime
+        there = runtime.cell_for(other) if whole else None
+        if (side := other if there and not there.absent else level).cell != run.cell:
+            linked = runtime.named_by(side)
+        if whole:
+            # Both may be installed in one place, where the cell's own must lie.
+            runtime.named_by(run)
         expectations = Expectations(level.cell, self.expectations.expect, run.space.root)
         return replace(Harness.of(other, linked), expectations=expectations)
 
@@ -440,7 +445,9 @@ class Harness:
             return replace(attempt, comparison=replace(comparison, failure=failure))
         rounds: list[tuple[Finished, Finished]] = []
         while programs.wants_another(rounds):
-            rounds.append((self.observe(own).finished, side.observe(other).finished))
+            ours, theirs = self.observe(own), side.observe(other)
+            rounds.append((ours.finished, theirs.finished))
+            comparison = replace(comparison, findings=theirs.findings)
         builds = (*attempt.builds, side.identity(other, product))
         if own.transient:
             product.discard()

@@ -66,16 +66,18 @@ def build(run: AnyRun, cell: Cell) -> Runtime:
     for copy in copies:
         if files.file_digest(copy) != files.file_digest(runtime.path):
             files.copy_atomic(runtime.path, copy)
-    target.tools.used["runtime"] = {
+    built = {
         "archive": files.relative(copies[0], run.space.root),
         "sha256": files.file_digest(runtime.path),
         **runtime.built.facts["audit"],
     }
+    # The first is the cell's own, and later ones are for a comparison.
+    target.tools.used.setdefault("runtime", built)
     return runtime
 
 
-def named_by(run: AnyRun) -> Runtime | None:
-    """Build the runtime that the cell's task names, if it names one."""
+def cell_for(run: AnyRun, **changes: str) -> Cell | None:
+    """Return the cell of the runtime that the run's task names, if it names one."""
     if run.settings.runtime is None:
         return None
     task, cell = run.matrix.tasks[run.settings.runtime], run.cell
@@ -83,15 +85,21 @@ def named_by(run: AnyRun) -> Runtime | None:
     point = {axis: cell.point.get(axis, values[0]) for axis, values in task.axes.items()}
     point.pop("llvm", None)
     point |= {"llvm": cell.llvm} if cell.llvm else {}
-    needed = expand.cell_at(run.matrix, task, point)
+    return expand.cell_at(run.matrix, task, point | changes)
+
+
+def named_by(run: AnyRun) -> Runtime | None:
+    """Build the runtime that the cell's task names, if it names one."""
+    if (needed := cell_for(run)) is None:
+        return None
     if needed.absent and not run.target.sanitizer.instrumenting:
         what = f"{needed.name} is excluded, so the plain one is used"
         run.space.not_checked(GapKind.UNCHECKED_CODE, what, "the runtime")
-        needed = expand.cell_at(run.matrix, task, {**point, "sanitizer": "none"})
+        needed = cell_for(run, sanitizer="none") or needed
     if needed.absent:
         raise EvidenceError(f"this cell needs {needed.name}, which is excluded: {needed.absent}")
     try:
         return build(run, needed)
     except BuildError as error:
         said = error.kept(run.space.results / "runtime.log", run.space.root)
-        raise EvidenceError(f"the runtime {task.name} did not build: {error}\n{said}") from None
+        raise EvidenceError(f"the runtime {needed.task} did not build: {error}\n{said}") from None

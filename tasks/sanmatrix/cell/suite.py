@@ -105,7 +105,9 @@ def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequ
     for front_end in dict.fromkeys(p.front_end for p in programs):
         if front_end.compiler and not front_end.generates_ir:
             own = [p for p in harness.ran if p.front_end is front_end]
-            for gap in Audit(harness, front_end.compiler).unchecked_sources(own):
+            audit = Audit(harness, front_end.compiler)
+            planted = controls.read_compilers(harness, front_end)
+            for gap in (*audit.unchecked_programs(own, planted), *audit.unchecked_sources(own)):
                 space.emit(gap)
     for stray in harness.expectations.strays(ids):
         space.emit(stray)

@@ -14,14 +14,10 @@ from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Note
-from sanmatrix.facts.gaps import GapKind
 from sanmatrix.frontends.project import wrong_compiler
 from sanmatrix.judge.attempts import Attempt, BuildAttempt, Obstructed
 from sanmatrix.matrix import placeholders
-from sanmatrix.run.samples import PROBE
-from sanmatrix.sanitizers import findings
-from sanmatrix.sanitizers.parsers import llvm
-from sanmatrix.workspace import Workspace
+from sanmatrix.run.unjudged import say_reports
 
 # How compilers, linkers, shells and build systems stop for something that is not there.
 _LACKS = re.compile(
@@ -58,18 +54,6 @@ def _lack(said: list[str]) -> str | None:
     return None
 
 
-def _say_reports(space: Workspace, name: str, log: str, folder: Path | None) -> None:
-    """Make each report from `setup` a gap, except those of a build system's probes."""
-    reports = llvm.parse_output(log.splitlines()).reports
-    for path in sorted(folder.glob("*")) if folder else ():
-        reports += llvm.parse(files.lines(path)).reports
-        path.unlink()
-    for finding in findings.distinct(findings.to_finding(each, space.root) for each in reports):
-        if not any(PROBE.search(f"/{each.file or each.module}") for each in finding.frames):
-            what = f"a program that it ran had a {finding.kind} at {finding.place}"
-            space.not_checked(GapKind.NOT_JUDGED, what, name)
-
-
 def run(
     run: AnyRun,
     values: placeholders.Values,
@@ -94,7 +78,9 @@ def run(
                 return BuildAttempt(id=name, failure=failure, rerun=run.rerun())
             finally:
                 log += build.log
-            _say_reports(space, name, build.log, logs)
+            say_reports(space, name, build.log, logs)
+            for each in logs.glob("*") if logs else ():
+                each.unlink()
     finally:
         files.write_atomic(path, log)
     return None

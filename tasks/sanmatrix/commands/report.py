@@ -41,11 +41,17 @@ def _options(call: Invocation) -> argparse.Namespace:
 
 
 def _edited(matrix: Matrix, records: Sequence[Record]) -> list[str]:
-    """Return a note on the project's files that have changed since a cell last ran."""
-    paths = (matrix.folders.results / each.label / FILE_NAME for each in records)
-    ended = max((path.stat().st_mtime_ns for path in paths if path.is_file()), default=math.inf)
-    newer = sorted(name for name, (_, at, _) in freshness.tree(matrix.root).items() if at > ended)
-    return [f"no cell has run since these files changed: {some(newer, 3)}"] if newer else []
+    """Return a note on the project's files that have changed since some cell ran."""
+    paths = {matrix.folders.results / each.label / FILE_NAME: each.seconds for each in records}
+    ends = {path.stat().st_mtime: seconds for path, seconds in paths.items() if path.is_file()}
+    first = min(ends, default=math.inf)
+    newer = sorted(
+        name
+        for name, (_, at, _) in freshness.tree(matrix.root).items()
+        # What changed while a cell ran is that cell's output.
+        if at / 1e9 > first and not any(0 <= end - at / 1e9 <= took for end, took in ends.items())
+    )
+    return [f"these files changed after a cell had run: {some(newer, 3)}"] if newer else []
 
 
 def _overview(call: Invocation, options: argparse.Namespace) -> Overview:

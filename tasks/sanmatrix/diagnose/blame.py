@@ -69,7 +69,8 @@ def _of_a_difference(variants: Variants, other: axes.Point, kept: CaseFiles) -> 
             found, message=f"not this cell, but its other side, {there}: {found.message}"
         )
     if not _unlike(own)(theirs):
-        raise EvidenceError(guilty_pass.NOT_EVERY_TIME)
+        linked = "it does not differ when both sides link one runtime, so look there"
+        raise EvidenceError(linked if variants.run.settings.runtime else guilty_pass.NOT_EVERY_TIME)
     return Blame(
         side="front-end",
         message=f"not the optimiser: it differs from {there} when both sides are unoptimised too",

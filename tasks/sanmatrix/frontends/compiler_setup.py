@@ -16,6 +16,7 @@ from sanmatrix.events import Note
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.matrix import Compiler, placeholders
+from sanmatrix.run.unjudged import say_reports
 from sanmatrix.sanitizers import options
 
 _TIMEOUT = 4 * 3600
@@ -67,7 +68,9 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
     sources = globs.digest(root, compiler.setup_inputs, f"{at}.setup_inputs")
     key: list[object] = [commands, environment.key(env), target.tools.llvm.identity, sources]
     key += [own.identity] if own else []
-    env |= own.env | options.unjudged(space.scratch / "unjudged") if own else {}
+    # A later cell that reuses the set-up reads them too.
+    reports = folder / ".reports"
+    env |= own.env | options.unjudged(reports / "log") if own else {}
     key.append("" if compiler.setup_inputs else cache.run)
 
     log = space.results / f"setup-{compiler.name}.log"
@@ -75,6 +78,7 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
     def make(build: Build) -> Path:
         build.by_lists = True
         space.emit(Note(f"setting up {compiler.name}"))
+        files.fresh_folder(reports)
         try:
             for command in commands:
                 build.run(command, timeout=_TIMEOUT)
@@ -100,6 +104,7 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
         if own:
             own.wrapper.install(space)
         cache.build_in_place(stamps, key, Build(folder, root, env), make)
+        say_reports(space, f"{at}.setup", "", reports)
         if varies or not compiler.setup_inputs:
             # Another cell would run the commands again, and rewrite the compiler under this one.
             space.cleanup.push(stack.pop_all())

@@ -112,6 +112,8 @@ class Comparison:
     # Each round has the run of the cell's side first. There is none if the other does not run.
     rounds: tuple[tuple[Finished, Finished], ...] = ()
     failure: BuildFailure | None = None
+    # What the sanitizer reported on the other side.
+    findings: Sequence[Finding] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

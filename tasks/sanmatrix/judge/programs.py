@@ -156,6 +156,10 @@ def weigh(attempt: ProgramAttempt, excuses: Excuses) -> Iterator[Case | Unchecke
     compared = _compared(case, attempt.comparison) if attempt.comparison else case
     if isinstance(compared, str):
         yield Unchecked(GapKind.OUTPUT_NOT_COMPARED, compared, case.id)
+    elif (other := attempt.comparison) and not (compared.is_red or compared.findings):
+        for each in (f for f in known.mark(excuses.known, case.id, other.findings) if not f.known):
+            what = f"at {other.there} it has a {each.kind} at {each.place}"
+            yield Unchecked(GapKind.NOT_JUDGED, what, case.id)
     yield _settled(case if isinstance(compared, str) else compared, excuses)
 
 

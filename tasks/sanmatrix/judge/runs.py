@@ -127,8 +127,8 @@ def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) ->
 
 
 def _compares(process: Process) -> bool:
-    """Say whether it checks a test's output. A build compares its own files quietly."""
-    quiet = any(word in ("-s", "-q") or "conftest" in word for word in process.argv)
+    """Say whether it checks a test's output. A build does so quietly, or in `configure`."""
+    quiet = any(word in ("-s", "-q") or "conf" in word for word in process.argv)
     return os.path.basename(process.program) in ("diff", "cmp", "FileCheck") and not quiet
 
 

@@ -246,14 +246,19 @@ def programs(build: OwnBuild, taken: Sequence[Sample]) -> dict[str, bool]:
     beside = {Path(each.program).parent for sample in taken for each in sample.processes}
     found = {}
     for path in map(Path, itertools.chain(files.walk(ours, root), files.walk(root, root))):
-        if path.is_file() and os.access(path, os.X_OK) and _is_a_program(path):
+        if path in started:
+            found[_shown(build, str(path))] = True
+        elif _is_a_program(path):
             made = build.reader.stamps_of(path).objects
             own = {s for s in made if s.tag == build.wrapper.tag and s.source.is_relative_to(root)}
             if own or (path.parent in beside and not path.is_relative_to(ours)):
-                found[_shown(build, str(path))] = path in started or (bool(own) and own <= ran)
+                found[_shown(build, str(path))] = bool(own) and own <= ran
     return found
 
 
 def _is_a_program(path: Path) -> bool:
     is_other = path.is_symlink() or PROBE.search(path.as_posix()) or _library_name(path.name)
-    return not is_other and bool(files.find_all(path, rb"(?s)\A\x7fELF.{0,2000}?/ld-[\w-]+\.so"))
+    if is_other or not (os.access(path, os.R_OK | os.X_OK) and path.is_file()):
+        return False
+    with path.open("rb") as stream:
+        return bool(re.match(rb"(?s)\x7fELF.*/ld-[\w-]+\.so", stream.read(4096)))

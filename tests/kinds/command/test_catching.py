@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import case, documented, why
+from support import case, documented, gaps, why
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="its compilers are for x86")
 
@@ -93,6 +93,15 @@ def test_one_known_bug_leaves_the_cell_green_and_accepts_no_other(project):
     assert "cut-short" in {gap.kind for gap in record.gaps}
     project.write("t/other.toy", module(0, freed=True).replace("store i8 1,", "%v = load i8,"))
     assert case(project.run(), "step-1::t/other.toy").status == "finding"
+
+
+def test_ir_that_runs_uncaught_is_a_gap(project):
+    record = suite(
+        project,
+        "llc t/good.toy -o $w/t.s && cc $w/t.s -o $w/t && $w/t && lli t/good.toy",
+        ["cc", "llc"],
+    )
+    assert "lli: the IR that it got has no checks" in gaps(record)["unchecked-code"], why(record)
 
 
 def test_what_is_not_caught_is_accounted_for(project):

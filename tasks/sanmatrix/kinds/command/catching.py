@@ -138,6 +138,10 @@ class Catching:
             names = '", "'.join(dict.fromkeys([*self._wrapper.intercept, "cc", *sorted(missed)]))
             text = f'To check the IR that LLVM gets: intercept = ["{names}"]'
             self._space.emit(Uncaught(text, frozenset(missed)))
+            # What llc and opt write is judged when it is linked.
+            for way in sorted(missed - {"llc", "opt"}):
+                what = "the IR that it got has no checks. Name it in `intercept`"
+                self._space.not_checked(GapKind.UNCHECKED_CODE, what, way)
         leaking = (s.process for one in taken for s in one.seen.sightings if s.finding.kind == LEAK)
         if any("/libgc.so" in path for p in leaking if p for path in p.libraries.values()):
             self._space.emit(Remark(_COLLECTED))

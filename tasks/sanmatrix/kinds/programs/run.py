@@ -50,7 +50,7 @@ def _with_its_other_side(run: Run, harness: Harness) -> Harness:
     """Add the side that `same_output_as` names, unless that is this cell."""
     if not (point := run.cell.other_side):
         return harness
-    other = harness.at(run, point)
+    other = harness.at(run, point, whole=True)
     apart = other.cell.settings.setup and other.cell.name != run.cell.name
     if apart and (failed := _set_up(run.at(point), other)):
         case, there = harness.judged(failed), axes.spelled(point)
