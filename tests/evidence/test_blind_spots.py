@@ -4,12 +4,13 @@ import sys
 
 import pytest
 
-from support import case, slow, statuses, why
+from support import case, gaps, slow, statuses, why
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the plugin and the witness")
 
 TOP = """\
 #include <set>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,7 +47,12 @@ def test_asan_guards_each_global_and_sees_into_more_of_the_library(project, opt)
     bodies |= dict.fromkeys(IN_A_CALL, "heap-buffer-overflow")
     string = "auto *s = new std::string(); if (OVER) delete s; s->reserve(99); if (!OVER) delete s"
     erased = "std::set<int> s{1, 2}; auto i = s.begin(); if (OVER) s.erase(i); sum = ++i == s.end()"
-    bodies |= dict.fromkeys((string, erased), "heap-use-after-free")
+    lock = (
+        "auto *m = (pthread_mutex_t *)calloc(1, sizeof(pthread_mutex_t)); pthread_mutex_lock(m);"
+        "if (OVER) free(m); pthread_mutex_unlock(m); if (!OVER) free(m)"
+    )
+    closed = 'FILE *f = tmpfile(); if (OVER) fclose(f); fprintf(f, "%d", 1); if (!OVER) fclose(f)'
+    bodies |= dict.fromkeys((string, erased, lock, closed), "heap-use-after-free")
     for number, body in enumerate(bodies):
         main = f"int main(int n, char **) {{ char *p = 0; {body.replace('OVER', '1')}; free(p); }}"
         project.write(f"t/{number}.cpp", TOP + main)
@@ -107,3 +113,22 @@ def test_tsan_sees_into_a_string(project):
     project.write("t/right.cpp", top + main % ("t.join()", ""))
     project.programs(sanitizer="tsan")
     assert statuses(project.run()) == {"t/race.cpp": "finding", "t/right.cpp": "passed"}
+
+
+def test_ubsan_stops_at_a_broken_precondition_of_the_library(project):
+    main = (
+        "#include <optional>\nint main(int n, char **) { std::optional<int> o = 0; %s return *o; }"
+    )
+    project.write("t/empty.cpp", main % "if (n) o.reset();")
+    project.write("t/full.cpp", main % "")
+    project.programs(sanitizer="ubsan", opt="O2")
+    record = project.run()
+    assert [each.is_red for each in record.cases] == [True, False], why(record)
+
+
+def test_a_cell_of_tsan_without_a_second_thread_says_so(project):
+    project.write("t/a.c", "int main(void) { return 0; }")
+    project.programs(sanitizer="tsan")
+    assert "a second thread: no program started one" in gaps(project.run())["not-run"]
+    project.write("t/b.cpp", "#include <thread>\nint main() { std::thread([] {}).join(); }")
+    assert project.run().gaps == []

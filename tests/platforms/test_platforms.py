@@ -40,11 +40,15 @@ def test_valgrind_catches_its_controls_and_a_bug_in_a_program_that_exits_zero(pr
     project.write("t/good.rs", "fn main() {}")
     project.write("t/bad.c", USE_AFTER_FREE.replace("return bytes[0]", "bytes[0] = 1"))
     project.copy("programs/forked_child_overflow.c", "t")
+    project.write(
+        "t/then.c", '#include <unistd.h>\nint main(void) { execlp("true", "true", NULL); }'
+    )
     project.write(".valgrindrc", "--tool=none")
     project.programs("timeout = 60", sanitizer="valgrind", opt="O2")
     record = project.run()
     assert {control.status.value for control in record.controls} == {"passed"}, why(record)
-    assert list(statuses(record).values()) == ["finding", "finding", "passed", "passed"]
+    assert list(statuses(record).values()) == ["finding"] * 2 + ["passed"] * 3
+    assert [gap.message.partition(":")[0] for gap in record.gaps] == ["t/then.c"]
     bad = case(record, "t/bad.c")
     assert [(f.tool, f.kind, f.place) for f in bad.findings] == [
         ("valgrind", "invalid-write", "t/bad.c:5")

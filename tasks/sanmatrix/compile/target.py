@@ -127,6 +127,8 @@ class Target:
         seeing = seeing or (self.plugin.flags("a described heap") if self.heaps else [])
         # libc++ and MSVC's library mark a vector's spare capacity without being asked.
         marks = ["-D_GLIBCXX_SANITIZE_VECTOR"] if has(Trait.CONTAINERS) else []
+        # It is undefined behaviour to break a precondition of libstdc++, as with an empty optional.
+        marks += ["-D_GLIBCXX_ASSERTIONS"] if has(Trait.FRONT_END_CHECKS) else []
         marks += plugins.string_flags(self.tools) if has(Trait.STRINGS) and self.watched else []
         return [*self._shared_flags(), *self.platform.compile_flags, *marks, *plugin, *seeing]
 

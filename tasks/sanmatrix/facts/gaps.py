@@ -55,7 +55,7 @@ CURES = {
     GapKind.CUT_SHORT: "Let it run to its end, or `allow` this gap if a test stops it on purpose.",
     GapKind.HANDLED_FAULT: "Mend the fault, or `allow` this gap if it is caused on purpose.",
     GapKind.NOT_JUDGED: (
-        "Give `compile-fail` its text, run tests in `steps`, and let a step fail when a test does. "
+        "Let a step fail when a test does, run tests in `steps`, or give `compile-fail` its text. "
         "If failures are what it tests, `allow` this gap."
     ),
     GapKind.UNWATCHED: "Run it on Linux, linked dynamically, and with no sandbox of its own.",
@@ -76,6 +76,7 @@ class Level(str, Enum):
 # What one case can show for its whole cell, and so one shard for all. Records hold these words.
 # A gap waits for one in its `unless`, and a control that was missed in its id.
 A_TEST, A_PROGRAM, A_LEAK_CHECK = "evidence/tests", "program", "leak-check"
+A_THREAD = "thread"
 
 
 @dataclass(frozen=True)

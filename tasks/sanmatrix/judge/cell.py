@@ -12,7 +12,7 @@ from sanmatrix.errors import some
 from sanmatrix.facts import coverage, uses
 from sanmatrix.facts.coverage import Coverage
 from sanmatrix.facts.extras import Execution, Rejection, StepRun, TestRun
-from sanmatrix.facts.gaps import A_LEAK_CHECK, A_PROGRAM, A_TEST, GapKind, Unchecked
+from sanmatrix.facts.gaps import A_LEAK_CHECK, A_PROGRAM, A_TEST, A_THREAD, GapKind, Unchecked
 from sanmatrix.facts.uses import Uses
 from sanmatrix.judge import controls, endurance, gaps, heaps, known, programs, proofs, runs, steps
 from sanmatrix.judge.attempts import (
@@ -40,6 +40,7 @@ from sanmatrix.judge.attempts import (
 from sanmatrix.judge.expected import Excuses, Expected
 from sanmatrix.judge.inventory import Inventory, total
 from sanmatrix.judge.verdict import Case, CellStatus, Record, Status, tally
+from sanmatrix.sanitizers.table import FOR_RACES
 
 # The case of a cell whose shared sources do not build.
 SOURCES = "sources"
@@ -309,6 +310,13 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
         found += (each for each in untested if isinstance(each, Unchecked))
     # A runtime's cell runs none of its code, and a case that fails may stop before a function.
     telling = not (expected.narrowed or any(case.is_red for case in cases))
+    if terms and terms.sanitizer is FOR_RACES and not halts:
+        own = [each for _, each in inventory.processes if each.sanitized]
+        # A process tells of its threads only when it ends.
+        has[A_THREAD] = any(each.threaded or not (each.ended or each.forked) for each in own)
+        if telling and own and not has[A_THREAD]:
+            what = "no program started one, so TSan could see no race"
+            found.append(Unchecked(GapKind.NOT_RUN, what, "a second thread", unless=A_THREAD))
     for whole in (w.whole for w in weighed if expected.cell.kind != "runtime"):
         if isinstance(whole, HeapsAttempt):
             record.demands.update(heaps.demands(whole))

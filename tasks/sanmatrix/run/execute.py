@@ -250,7 +250,10 @@ class Executor:
     def _complete(self, processes: Sequence[Process], launch: Launch, done: Finished) -> None:
         """Add what only the outside knows of each process."""
         launched = [each for each in processes if each.pid == done.pid]
-        tested = {each.program for each in launched[:1] if not launch.audited}
+        # Valgrind's own launchers come first.
+        wrapped = ("--", *launch.argv)
+        proper = [each for each in launched if each.argv[-len(wrapped) :] != wrapped]
+        tested = {each.program for each in proper[:1] if not launch.audited}
         for each in launched[-1:]:
             each.code = done.code
         source_of = functools.cache(symbols.source_of)

@@ -329,3 +329,22 @@ def test_a_steps_status_does_not_depend_on_the_steps_before_it(project, order):
     steps = [["{dir}/good"], ["{dir}/bad"]][::order]
     project.command("$CC good.c -o {dir}/good; $CC bad.c -o {dir}/bad", known, steps)
     assert list(statuses(project.run()).values()) == ["passed", "known"][::order]
+
+
+def test_the_targets_with_tests_that_cargo_leaves_out_are_a_gap(project):
+    package = '[package]\nname = "%s"\nversion = "0.1.0"\nedition = "2021"\n'
+    more = '[workspace]\nmembers = ["a-b", "tool"]\n[features]\nf = []\n'
+    gated = '[[test]]\nname = "gated"\nrequired-features = ["f"]\n'
+    project.write("Cargo.toml", package % "demo" + more + gated)
+    project.write("a-b/Cargo.toml", package % "a-b")
+    project.write("tool/Cargo.toml", package % "tool")
+    project.write("tool/src/main.rs", "fn main() {}")
+    for name in ("src/lib.rs", "a-b/src/lib.rs", "tests/gated.rs"):
+        project.write(name, "#[test] fn t() { std::hint::black_box(vec![1]); }")
+    project.matrix(documented("cargo").replace(', "--workspace"', ""))
+    record = project.run("suite-asan-O0")
+    skipped = {each.id for each in record.cases if each.status == "skipped"}
+    assert skipped == {"step-1::a-b/a_b", "step-1::demo/gated"}, why(record)
+    assert [gap.kind for gap in record.gaps] == ["not-run"]
+    project.matrix(documented("cargo").replace('"--workspace"', '"--workspace", "--all-features"'))
+    assert project.run("suite-asan-O0").gaps == []

@@ -1,5 +1,6 @@
 // Shows ASan what its own pass and its interceptors leave out. It runs just before that pass.
 #include "sites.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/TargetParser/Triple.h"
@@ -138,6 +139,30 @@ void checkObjects(CallBase &Call) {
       checkRange(B, "load", Object, B.getInt64(1));
 }
 
+// The C library uses the lock or the stream that it is given, and no interceptor checks that.
+void checkHandle(CallBase &Call) {
+  static const Regex First(
+      "^(pthread_(mutex|cond|rwlock|spin)_[a-z]+|sem_(init|wait|trywait|timedwait|post|destroy)|"
+      "(mtx|cnd)_(lock|trylock|timedlock|unlock|wait|timedwait|signal|broadcast|destroy)|"
+      "(__isoc(23|99)_)?v?f(print|scan)f|f?getc|fflush|fseeko?|ftello?|feof|ferror|fileno|fclose)"
+      "$");
+  Function *Callee = Call.getCalledFunction();
+  if (!Callee || !Callee->isDeclaration()) return;
+  unsigned At = StringSwitch<unsigned>(Callee->getName())
+                    .Case("fputs", 1)
+                    .Case("fputc", 1)
+                    .Case("putc", 1)
+                    .Case("fgets", 2)
+                    .Case("fread", 3)
+                    .Case("fwrite", 3)
+                    .Default(0);
+  if (At >= Call.arg_size() || !(At || First.match(Callee->getName()))) return;
+  IRBuilder<> B(&Call);
+  if (Value *Handle = Call.getArgOperand(At);
+      Handle->getType() == B.getPtrTy() && !isa<Constant>(Handle))
+    checkRange(B, "load", Handle, B.getInt64(1));
+}
+
 void checkLibraryCall(CallInst &Call) {
   Function *Callee = Call.getCalledFunction();
   if (!Callee || !Callee->isDeclaration() || Call.isMustTailCall()) return;
@@ -218,6 +243,7 @@ void closeBlindSpots(Module &M) {
       if (auto *Call = dyn_cast<CallBase>(&I)) Calls.push_back(Call);
   for (CallBase *Call : Calls) {
     checkObjects(*Call);
+    checkHandle(*Call);
     if (auto *Plain = dyn_cast<CallInst>(Call)) checkLibraryCall(withAnEnd(*Plain));
   }
 }

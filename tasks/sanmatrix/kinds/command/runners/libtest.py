@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import tomli
 
-from sanmatrix import files
+from sanmatrix import files, process
 from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall
 from sanmatrix.matrix.axes import listed
@@ -22,6 +23,9 @@ _LINE = re.compile(
 _START = re.compile(r"^running (\d{1,9}) tests?$")
 _END = re.compile(
     r"test result: \w+\. (\d{1,9}) passed; (\d{1,9}) failed; (\d{1,9}) ignored; (\d{1,9}) measured"
+)
+_SELECTS = re.compile(
+    r"-p|--(package|exclude$|exclude=|manifest-path|lib|bin|test(s|=|$)|doc|example|bench)"
 )
 _OUTPUT = re.compile(r"---- (.+) stdout ----$")
 _STATUSES = {"ok": Result.PASSED, "FAILED": Result.FAILED, "ignored": Result.SKIPPED}
@@ -50,6 +54,22 @@ def _takes_options(call: StepCall) -> bool:
     kinds += ["bench"] if {"--all-targets", "--benches", "--bench"} & {*call.argv} else []
     manifests = (Path(n) for n in files.walk(call.root, call.root) if n.endswith("Cargo.toml"))
     return not any(_has_own_harness(manifest, kinds) for manifest in manifests)
+
+
+def _left_out(ran: Ran) -> Iterator[str]:
+    """Yield the workspace's targets that hold tests, and that a plain `cargo test` did not run."""
+    call, started = ran.call, {Path(p.program).name.rpartition("-")[0] for p in ran.seen.processes}
+    if not (call.calls("cargo", "test") and started) or any(map(_SELECTS.match, call.argv)):
+        return
+    argv = [call.argv[0], "metadata", "--no-deps", "--offline", "--format-version=1"]
+    done = process.run(argv, cwd=call.root, env=call.environment, timeout=60, output_limit=1 << 28)
+    for package in json.loads(done.stdout)["packages"] if done.code == 0 else ():
+        for target in package["targets"]:
+            if target["test"] and target["name"].replace("-", "_") not in started:
+                source = Path(target["src_path"])
+                held = source.parent.rglob("*.rs") if source.stem in ("lib", "main") else [source]
+                if any(files.find_all(path, rb"#\[(?:\w+::)*test\b") for path in held):
+                    yield f"{package['name']}/{target['name']}"
 
 
 def _pass_on(call: StepCall, words: Sequence[str]) -> None:
@@ -98,7 +118,11 @@ class Libtest(Runner):
         # libtest prints nothing for a test that stops its program.
         owners = {self.owner(each, ()) for each in ran.seen.sightings if each.fatal}
         stopped = sorted(filter(None, owners - {test.name for test in tests}))
-        return tests + [self.test(name, Result.CRASH) for name in stopped]
+        tests += [self.test(name, Result.CRASH) for name in stopped]
+        why = "cargo did not run this target. Try --workspace or --all-features"
+        return tests + [
+            self.test(n, Result.SKIPPED, message=why, selector=()) for n in _left_out(ran)
+        ]
 
     def owner(self, trace: Trace, tests: Sequence[Test]) -> str | None:
         names = {test.name for test in tests}
