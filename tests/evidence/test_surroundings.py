@@ -82,6 +82,23 @@ def test_a_program_that_fails_before_it_writes_its_results_is_a_gap(project):
     assert messages(project.run()).startswith("bad in step-1: it exited with a code of failure")
 
 
+def test_a_script_that_fails_its_program_in_a_loop_is_a_gap(project):
+    project.write("t.c", CLEAN)
+    for name, code in (("a", 1), ("b", 0)):
+        project.write(f"{name}.sh", f"$1; exit {code}")
+    step = ["sh", "-c", "for t in a b; do bash $t.sh {dir}/t; done; true"]
+    project.command("$CC t.c -o {dir}/t", steps=[step])
+    assert messages(project.run()).startswith("bash in step-1 (1 of 2 runs): it exited with a code")
+
+
+def test_a_program_that_prints_a_failure_and_exits_with_zero_is_a_gap(project):
+    prints = 'int puts(const char *); int main(void) { puts("1..1\\nnot ok 1 - a%s"); }'
+    project.write("t/a.c", prints % "")
+    project.write("t/b.c", prints % " # TODO")
+    project.programs()
+    assert messages(project.run()) == 't/a.c: it printed "not ok", and passed'
+
+
 def test_a_plain_library_of_the_project_that_a_test_opens_is_a_gap(project, tools):
     project.write("plug.c", "void put(char *to) { to[4] = 1; }")
     argv = [tools.llvm.tool("clang"), "-shared", "plug.c", "-o", "plug.so"]

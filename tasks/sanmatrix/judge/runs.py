@@ -134,7 +134,9 @@ def _compares(process: Process) -> bool:
 
 def unheeded(seen: Observation, case: str, *, forked: bool = False) -> Iterator[Unchecked]:
     """Yield a gap for each child that failed in a run which passed and names no tests."""
-    judging = (p for p in seen.processes if p.own or _compares(p))
+    # What ran a program that succeeded, and then failed, is a script that has judged it.
+    scripts = {id(each) for p in seen.processes if p.own and p.code == 0 for each in p.lineage}
+    judging = (p for p in seen.processes if p.own or _compares(p) or id(p) in scripts)
     own = [p for p in judging if not (p.replaced or p.died) and p.forked <= forked]
     for program, count in Counter(p.program for p in own if (p.code or 0) > 0).items():
         what = "it exited with a code of failure, and nothing shows whether that was meant"

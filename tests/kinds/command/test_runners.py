@@ -95,6 +95,15 @@ def test_rusts_runners(suite, install, runner):
     assert (record.status, ran) == ("passed", {"sound"}), why(record)
 
 
+def test_a_filter_of_googletest_that_matches_nothing_is_a_gap(project, install):
+    prefix = install("gtest")
+    project.write("t.cc", "#include <gtest/gtest.h>\nTEST(A, Sound) {}")
+    link = f"-L{prefix}/lib -Wl,-rpath,{prefix}/lib -lgtest -lgtest_main"
+    step = ["sh", "-c", "{dir}/t && {dir}/t --gtest_filter='B.*'"]
+    project.command(f"$CXX -isystem {prefix}/include t.cc {link} -o {{dir}}/t", steps=[step])
+    assert "GoogleTest ran no test in it" in gaps(project.run())["not-run"]
+
+
 def test_googletest(project, install):
     prefix = install("gtest")
     project.write(

@@ -24,7 +24,7 @@ from sanmatrix.judge.inventory import Inventory
 from sanmatrix.kinds.command import origins, runners
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project
-from sanmatrix.kinds.command.runners import tap
+from sanmatrix.kinds.command.runners import googletest, tap
 from sanmatrix.kinds.command.runners.base import Ran, StepCall
 from sanmatrix.matrix import placeholders
 from sanmatrix.run import samples
@@ -177,6 +177,9 @@ class Steps:
 
     def _say_remarks(self, step: str, ran: Ran, *, has_tests: bool) -> None:
         is_whole = not (self._narrowing or self._run.request.shard)
+        for program in googletest.idle(ran) if is_whole and has_tests else ():
+            what = "GoogleTest ran no test in it, as when a filter matches none"
+            self._space.not_checked(GapKind.NOT_RUN, what, f"{program} in {step}")
         for line in ran.lines():
             if runners.LEFT_OUT.match(line) or (is_whole and runners.DESELECTED.match(line)):
                 self._space.not_checked(GapKind.NOT_RUN, "its runner skipped some tests", step)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from sanmatrix import files
 from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners import junit
 from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, only
@@ -27,6 +28,12 @@ def _class_of(name: str) -> str:
     """Return a test's class: `Suite_Name` for `Instance/Suite/0.Name/1`."""
     suite, _, test = name.partition(".")
     return f"{re.sub(r'/[0-9]+$', '', suite).rpartition('/')[2]}_{test.partition('/')[0]}"
+
+
+def idle(ran: Ran) -> list[str]:
+    """Return the programs that ran no test, whichever runner started them."""
+    reports = sorted((ran.call.reports / "googletest").glob("*.xml"))
+    return [path.stem for path in reports if files.find_all(path, b'<testsuites tests="0"')]
 
 
 class GoogleTest(Runner):
