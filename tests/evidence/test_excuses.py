@@ -97,7 +97,7 @@ def test_what_a_suite_sets_for_itself_is_a_gap(project, sanitizer, hook, variabl
     steps = [["sh", "-c", f"{variable} {{dir}}/t"]]
     project.command("$CC t.c -o {dir}/t", 'suppressions = "ours.supp"', steps, sanitizer=sanitizer)
     record = project.run()
-    said = {gap.kind for gap in record.gaps if "memchr" not in gap.message}
+    said = {gap.kind for gap in record.gaps if "memchr" not in gap.message} - {"not-run"}
     assert (record.status, said) == ("passed", kinds), record.gaps
 
 

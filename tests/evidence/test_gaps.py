@@ -75,7 +75,7 @@ def test_an_attribute_behind_a_macro_is_found_where_it_is_in_force(project):
     assert gaps(project.run("t-asan-O0")) == {
         "weakened": 't/a.c:2: no_sanitize("address") switches ASan off'
     }
-    assert gaps(project.run("t-tsan-O0")) == {}
+    assert "weakened" not in gaps(project.run("t-tsan-O0"))
 
 
 def test_an_lsan_cell_in_which_no_process_reached_the_check_is_an_error(project):

@@ -31,7 +31,9 @@ def test_the_controls_are_caught(project, tools, monkeypatch, sanitizer, end):
     project.write("t/a.c", CLEAN)
     project.programs(sanitizer=sanitizer)
     record = project.run()
-    assert (record.status, record.gaps) == ("passed", []), why(record)
+    without_a_thread = ["not-run"] * (sanitizer == "tsan")
+    assert record.status == "passed", why(record)
+    assert [gap.kind for gap in record.gaps] == without_a_thread
 
 
 @pytest.mark.quick

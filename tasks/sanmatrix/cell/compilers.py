@@ -166,13 +166,16 @@ class Audit:
         self, programs: Sequence[Program], planted: Sequence[Program]
     ) -> Iterator[Unchecked]:
         """Yield the programs that LLVM's pass of the sanitizer left out, if it saw another."""
-        if not self.harness.target.sanitizer.instrumenting:
+        if not (tool := self.harness.target.sanitizer.instrumenting):
             return
-        bare = [p for p in programs if not files.find_all(self.harness.build(p).path, _CONSTRUCTOR)]
+        paths = {program.id: self.harness.build(program).path for program in programs}
+        bare = [name for name, path in paths.items() if not files.find_all(path, _CONSTRUCTOR)]
         controls = (files.find_all(each.path, _CONSTRUCTOR) for each in self._executables(planted))
-        for program in bare if bare and (len(bare) < len(programs) or any(controls)) else ():
+        for name in bare if bare and (len(bare) < len(paths) or any(controls)) else ():
             what = f"{self.compiler.name} built it without the checks that it gives others"
-            yield Unchecked(GapKind.UNCHECKED_CODE, what, program.id)
+            # One without the sanitizer's runtime has a gap already.
+            if audit.links(paths[name], tool):
+                yield Unchecked(GapKind.UNCHECKED_CODE, what, name)
 
     def unchecked_sources(self, programs: Sequence[Program]) -> Iterator[Unchecked]:
         """Yield the project's C and C++ that these built programs hold without checks."""

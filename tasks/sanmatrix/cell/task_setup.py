@@ -15,9 +15,9 @@ from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Note
 from sanmatrix.frontends.project import wrong_compiler
+from sanmatrix.frontends.unjudged import say_reports
 from sanmatrix.judge.attempts import Attempt, BuildAttempt, Obstructed
 from sanmatrix.matrix import placeholders
-from sanmatrix.run.unjudged import say_reports
 
 # How compilers, linkers, shells and build systems stop for something that is not there.
 _LACKS = re.compile(

@@ -15,8 +15,8 @@ from sanmatrix.errors import ToolError
 from sanmatrix.events import Note
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.project import OwnBuild
+from sanmatrix.frontends.unjudged import say_reports
 from sanmatrix.matrix import Compiler, placeholders
-from sanmatrix.run.unjudged import say_reports
 from sanmatrix.sanitizers import options
 
 _TIMEOUT = 4 * 3600

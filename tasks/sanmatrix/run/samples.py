@@ -18,16 +18,11 @@ from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.facts.gaps import GapKind
 from sanmatrix.facts.units import Origin, Process, Unit
 from sanmatrix.frontends.project import OwnBuild
+from sanmatrix.frontends.unjudged import PROBE
 from sanmatrix.process import schedule
 from sanmatrix.run.launch import Launch, Observation
 from sanmatrix.sanitizers import audit
 from sanmatrix.sanitizers.table import Tool
-
-# Where CMake, Autoconf, Meson and the cc crate try the compiler out. That is no code of a project.
-PROBE = re.compile(
-    r"/(cmTC_|(CMakeScratch|CMakeTmp|CompilerId[A-Z]\w*|meson-private)/"
-    r"|(conftest|flag_check)(\.\w+)?$)"
-)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.facts.gaps import GapKind
-from sanmatrix.run.samples import PROBE
 from sanmatrix.sanitizers import findings
 from sanmatrix.sanitizers.parsers import llvm
 from sanmatrix.workspace import Workspace
+
+# Where CMake, Autoconf, Meson and the cc crate try the compiler out. That is no code of a project.
+PROBE = re.compile(
+    r"/(cmTC_|(CMakeScratch|CMakeTmp|CompilerId[A-Z]\w*|meson-private)/"
+    r"|(conftest|flag_check)(\.\w+)?$)"
+)
 
 
 def say_reports(space: Workspace, name: str, log: str, folder: Path | None) -> None:
