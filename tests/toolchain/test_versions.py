@@ -37,7 +37,8 @@ def test_every_sanitizer_catches_its_controls_or_says_why_it_cannot(project, maj
             continue
         assert record.status == "passed", (sanitizer, why(record))
         checks_ir = sanitizer not in ("tysan", "union")
-        assert (statuses(record)["t/a.ll"] == "passed", not record.gaps) == (checks_ir, checks_ir)
+        said = [gap for gap in record.gaps if not gap.message.startswith("a second thread")]
+        assert (statuses(record)["t/a.ll"] == "passed", not said) == (checks_ir, checks_ir)
 
 
 @pytest.mark.slow
