@@ -72,7 +72,8 @@ def test_controls_behave_in_every_language_under_strict_flags(project, sanitizer
     assert {name for name, status in statuses(record).items() if status != "passed"} == skipped
     planted = {c.id.split("/")[1] for c in record.controls if not c.id.endswith("/clean")}
     assert len(planted) == 4 - len(skipped)
-    assert bool(record.not_checked) == bool(skipped)
+    # TSan says that no thread started.
+    assert bool(record.not_checked) == (bool(skipped) or sanitizer == "tsan")
 
 
 @pytest.mark.slow
