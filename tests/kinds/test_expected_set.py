@@ -177,3 +177,14 @@ def test_an_executable_that_its_compiler_left_plain_is_a_gap(project):
         f'[compilers.x]\nsuffixes = ".x"\nemits = "executable"\ncontrols = "bug.x"\n{build}'
     )
     assert gaps(project.run())["unchecked-code"].startswith("t/bare.x: built without ASan")
+
+
+def test_a_shard_keeps_no_program_that_did_not_fail(project):
+    project.write("generate", "#!/bin/sh\necho 'int main(void) { return 0; }'\n")
+    project.matrix("""
+        [tasks.t]
+        kind = "programs"
+        generate = { command = ["sh", "generate", "{seed}"], suffix = ".c", count = 2 }
+    """)
+    assert project.run("t", "--seed", "3", "--shard", "2/2").status == "passed"
+    assert list(project.root.glob("build/results/*/generated/*")) == []

@@ -180,6 +180,9 @@ class Generated:
 
     def check_all(self) -> None:
         journal, counts = self._run.journal, self._counts
+        # The sample may be another shard's, and a later run would take it for one that failed.
+        if self._first not in self._kept:
+            (self._folder / f"{self._first}{self._how.suffix}").unlink(missing_ok=True)
         try:
             work = (functools.partial(self._check, seed) for seed in self._seeds())
             schedule.run_all(work, self._run.request.jobs, self._take)
