@@ -132,3 +132,20 @@ def test_a_cell_of_tsan_without_a_second_thread_says_so(project):
     assert "a second thread: no program started one" in gaps(project.run())["not-run"]
     project.write("t/b.cpp", "#include <thread>\nint main() { std::thread([] {}).join(); }")
     assert project.run().gaps == []
+
+
+def test_an_index_into_a_weak_global_that_gets_no_redzone_is_a_gap(project):
+    project.write(
+        "t/a.ll",
+        """
+        @pair = weak global { i32, i32 } zeroinitializer
+        define i32 @main(i32 %n) {
+          %at = getelementptr i32, ptr @pair, i32 %n
+          %read = load volatile i32, ptr %at
+          ret i32 %read
+        }
+        """,
+    )
+    project.programs()
+    record = project.run()
+    assert "a global that has no redzone" in "".join(gaps(record).values()), why(record)

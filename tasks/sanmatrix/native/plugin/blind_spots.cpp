@@ -17,8 +17,8 @@ bool holdsAnArray(Type *T) { return T->isArrayTy() || any_of(T->subtypes(), hold
 // C++ makes its own tables, whose names start so, and nothing indexes them.
 bool wantsARedzone(const GlobalVariable &Global) {
   bool Spared = Global.hasSanitizerMetadata() && Global.getSanitizerMetadata().NoAddress;
-  return isPassedOver(Global) && canHaveARedzone(Global) && holdsAnArray(Global.getValueType()) &&
-         !Spared && !Global.getName().starts_with("_ZT");
+  return isPassedOver(Global) && canHaveARedzone(Global) && !Spared &&
+         !Global.getName().starts_with("_ZT");
 }
 
 Constant *textFor(Module &M, StringRef Text) {
@@ -219,8 +219,8 @@ bool isPassedOver(const GlobalVariable &Global) {
 }
 
 bool canHaveARedzone(const GlobalVariable &Global) {
-  return !Global.isThreadLocal() && !Global.hasSection() && !Global.getAddressSpace() &&
-         !Global.hasCommonLinkage() && !Global.hasAppendingLinkage() &&
+  return holdsAnArray(Global.getValueType()) && !Global.isThreadLocal() && !Global.hasSection() &&
+         !Global.getAddressSpace() && !Global.hasCommonLinkage() && !Global.hasAppendingLinkage() &&
          Triple(Global.getParent()->getTargetTriple()).isOSLinux();
 }
 
