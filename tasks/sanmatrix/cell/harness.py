@@ -150,9 +150,9 @@ class Harness:
         there = runtime.cell_for(other) if whole else None
         if (side := other if there and not there.absent else level).cell != run.cell:
             linked = runtime.named_by(side)
-        if whole:
-            # Both may be installed in one place, where the cell's own must lie.
-            runtime.named_by(run)
+            if whole:
+                # Both may be installed in one place, where the cell's own must lie.
+                runtime.named_by(run)
         expectations = Expectations(level.cell, self.expectations.expect, run.space.root)
         return replace(Harness.of(other, linked), expectations=expectations)
 

@@ -98,8 +98,11 @@ class Clang(FrontEnd):
 
     def build(self, source: Source, linkage: Linkage) -> Product:
         own, path = self.with_flags(self._flags_of(source)), source.path
-        key, make = [own.key, path, own.config.linker.key(linkage)], own._link
-        built = self.config.cache.build(key, self.config.env, lambda b: make(b, path, linkage))
+        built = self.config.cache.build(
+            [own.key, path, own.config.linker.key(linkage)],
+            self.config.env,
+            lambda build: own._link(build, path, linkage),
+        )
         return Product.of(built, linkage)
 
     def _link(self, build: Build, source: Path, linkage: Linkage) -> Path:

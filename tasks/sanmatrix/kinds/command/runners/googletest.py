@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from sanmatrix import files
 from sanmatrix.judge.attempts import Result, Test
@@ -30,10 +31,13 @@ def _class_of(name: str) -> str:
     return f"{re.sub(r'/[0-9]+$', '', suite).rpartition('/')[2]}_{test.partition('/')[0]}"
 
 
+def _reports(ran: Ran) -> list[Path]:
+    return sorted((ran.call.reports / "googletest").glob("*.xml"))
+
+
 def idle(ran: Ran) -> list[str]:
     """Return the programs that ran no test, whichever runner started them."""
-    reports = sorted((ran.call.reports / "googletest").glob("*.xml"))
-    return [path.stem for path in reports if files.find_all(path, b'<testsuites tests="0"')]
+    return [path.stem for path in _reports(ran) if files.find_all(path, b'<testsuites tests="0"')]
 
 
 class GoogleTest(Runner):
@@ -51,9 +55,8 @@ class GoogleTest(Runner):
         return ran.unclosed(_START, _END)
 
     def tests(self, ran: Ran) -> list[Test]:
-        reports = sorted((ran.call.reports / "googletest").glob("*.xml"))
         # Programs with one name that run at once may tear a report. Their lines remain.
-        whole = [path for path in reports if path.read_bytes().count(b"</testsuites>") == 1]
+        whole = [path for path in _reports(ran) if path.read_bytes().count(b"</testsuites>") == 1]
         reported = [test for path in whole for test in junit.read(path, self.name)]
         # A program that is stopped writes no report.
         printed: list[Test] = []
