@@ -149,3 +149,17 @@ def test_an_index_into_a_weak_global_that_gets_no_redzone_is_a_gap(project):
     project.programs()
     record = project.run()
     assert "a global that has no redzone" in "".join(gaps(record).values()), why(record)
+
+
+@pytest.mark.parametrize("opt", ["O0", slow("O2")])
+def test_an_empty_block_has_no_byte(project, opt):
+    main = "#include <stdlib.h>\nint main(int n, char **) { auto *p = (volatile char *)%s; }"
+    project.write("t/malloc.cpp", main % "malloc(n - 1); p[0] = 1")
+    project.write("t/calloc.cpp", main % "calloc(4, n - 1); p[0] = 1")
+    project.write("t/new.cpp", main % "new char[n - 1]; p[0] = 1")
+    grown = "malloc(n - 1); p = (char *)realloc((void *)p, n); p[0] = 1; free((void *)p)"
+    project.write("t/right.cpp", main % f"{grown}; p = new char[n]; p[0] = 1; delete[] p")
+    project.programs(opt=opt)
+    found = {c.id: [f.kind for f in c.findings] or c.status for c in project.run().cases}
+    assert found.pop("t/right.cpp") == "passed"
+    assert list(found.values()) == [["heap-buffer-overflow"]] * 3

@@ -156,7 +156,7 @@ def test_a_program_that_no_step_ran_is_a_gap(project):
     project.write("b.c", SUBJECT)
     more = "add_executable(b b.c)\nadd_test(NAME b COMMAND b o CONFIGURATIONS Release)"
     cmake(project, {"a": "sound"}, more=more)
-    assert gaps(project.run()) == {"not-tested": "{dir}/b: no step ran this program"}
+    assert gaps(project.run()) == {"not-tested": "{dir}/b: no step ran it"}
 
 
 def test_a_test_that_make_takes_for_passed_is_a_gap(project, tools):
@@ -165,7 +165,7 @@ def test_a_test_that_make_takes_for_passed_is_a_gap(project, tools):
     rules = "check: a.ok b.ok\n%.ok: %.c\n\t$(CC) $< -o $* && ./$* sound && touch $@\n"
     project.write("Makefile", rules.encode())
     project.command(f"make CC={tools.llvm.tool('clang')} b.ok", steps=[["make"]])
-    assert gaps(project.run()) == {"not-tested": "b: no step ran this program"}
+    assert gaps(project.run()) == {"not-tested": "b: no step ran it"}
 
 
 def test_a_program_must_run_in_some_shard_if_that_gap_is_denied(project):

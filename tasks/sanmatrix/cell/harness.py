@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import shutil
 import time
@@ -25,6 +26,7 @@ from sanmatrix.compile.runtime import Runtime
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ConfigError, ToolError
 from sanmatrix.facts import Finding
+from sanmatrix.facts.gaps import GapKind
 from sanmatrix.frontends.base import FrontEnd, Product, Source
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.registry import FrontEnds
@@ -45,7 +47,7 @@ from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.matrix import Cell, axes, placeholders
 from sanmatrix.matrix.entries import Expect
 from sanmatrix.process import Finished
-from sanmatrix.run import compilations, samples
+from sanmatrix.run import compilations, reach
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.compilations import Compilation, SanitizedCompiler
 from sanmatrix.run.execute import ACCEPTING, Executor, accepting
@@ -381,9 +383,9 @@ class Harness:
                 if program.control
                 else Inventory.of_run(program.id, seen)
             )
-            if (tool := self.target.sanitizer.instrumenting) and not program.control:
-                folders = self.space.root, self.target.tools.store.folder / "tools"
-                ran = replace(ran, units=samples.plain(seen, tool, program.id, *folders))
+            if not program.control:
+                plain = reach.plain(seen.processes, program.id, self.target, self.space.root)
+                ran = replace(ran, units=plain)
             inventory = total([inventory, ran])
             case = programs.of_run(program.id, seen, program.expected, self.excuses)
             times[like := (case.status, notes, *(each.identity for each in found))] += 1
@@ -392,7 +394,11 @@ class Harness:
             if program.until_failure and case.status is not Status.PASSED:
                 break
         case, launch, seen = min(first.values(), key=lambda each: runs.gravity(each[0]))
-        replay = None
+        replay, homes = None, (self.space.root, program.source.path.parent)
+        for name in {name for each in seen.processes for name in each.missed}:
+            if launch.cwd not in homes and any(os.path.isfile(home / name) for home in homes):
+                what = f"it did not find {name} in its working folder. Set `cwd`"
+                self.space.not_checked(GapKind.NOT_RUN, what, program.id)
         if program.keep or case.status is not Status.PASSED:
             kept.logs(launch, seen.finished)
             replay = kept.replay(self.executor, launch, product)

@@ -21,7 +21,7 @@ from sanmatrix.judge import code
 from sanmatrix.judge.attempts import Inspection, OwnBuildAttempt, Role
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.judge.stale import Today
-from sanmatrix.run import samples
+from sanmatrix.run import reach, samples
 from sanmatrix.run.samples import Binary, Sample
 from sanmatrix.sanitizers.table import Tool
 
@@ -183,6 +183,12 @@ def attempt(
         searches.append(search)
     stamped = {stamp for _, found in held for stamp in found.objects}
     units = list(contents.units(target, space, stamped, build.folder))
+    processes = (each for sample in taken for each in sample.processes)
+    callers = [each.path for each in binaries if each.unit.tools]
+    # An installed copy of the project's own library is among its binaries.
+    own = {os.path.basename(each.unit.name) for each in binaries}
+    used = reach.libraries(processes, callers, target, space.root)
+    units += (each for each in used if each.name not in own)
     for each in binaries:
         units.append(each.unit)
         if each.has_plain_go:

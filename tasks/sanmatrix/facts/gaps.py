@@ -50,7 +50,7 @@ CURES = {
     GapKind.SUPPRESSED: "Mend the bug and remove the rule, or accept it more narrowly in `known`.",
     GapKind.OUTPUT_NOT_COMPARED: "Rename, move or remove the expectation.",
     GapKind.NOT_RUN: "Enable it, or check it in another cell.",
-    GapKind.NOT_TESTED: "Run it in a step. If it is no test, do not build it, or `allow` this gap.",
+    GapKind.NOT_TESTED: "Have a step run it, leave it out of the build, or `allow` this gap.",
     GapKind.NO_TESTS: "Let the step run tests, or move it to `setup`.",
     GapKind.CUT_SHORT: "Let it run to its end, or `allow` this gap if a test stops it on purpose.",
     GapKind.HANDLED_FAULT: "Mend the fault, or `allow` this gap if it is caused on purpose.",

@@ -55,8 +55,8 @@ class Unit:
     annotations: tuple[str, ...] = ()
     # Whether NDEBUG has removed assertions from it.
     idle_asserts: bool = False
-    # Whether the link took nothing of it, since `main` came from elsewhere.
-    unused: bool = False
+    # Why the tests in it do not run, if they do not.
+    unused: str = ""
     # Whether the cell's opt level reached its compiler.
     optimised: bool = True
     # Whether it sets Rust's global allocator.
@@ -94,6 +94,8 @@ class Process:
     libraries: dict[tuple[int, int], str] = field(default_factory=dict)
     # The functions that ran from objects for a JIT: each one's object and name, by its address.
     loaded: dict[int, tuple[str, str]] = field(default_factory=dict)
+    # The relative paths that it tried to open, and did not find.
+    missed: tuple[str, ...] = ()
     # A copy of its program, for when that is gone.
     copy: str | None = None
     # Whether it ran to its end, with its destructors.

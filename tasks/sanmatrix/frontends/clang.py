@@ -116,7 +116,9 @@ class Clang(FrontEnd):
             self.target.tools.llvm.tool("llvm-nm"),
         )
         used = audit.functions(nm, made) & audit.functions(nm, program)
-        build.units[0] = replace(build.units[0], unused=all(map(_OF_A_TOOL.search, used)))
+        if all(map(_OF_A_TOOL.search, used)):
+            why = "it has no main, and the main that it is linked with uses none of its functions"
+            build.units[0] = replace(build.units[0], unused=why)
         return program
 
     def for_proofs(self, build: Build, source: Path) -> Modules:

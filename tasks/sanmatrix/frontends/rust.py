@@ -106,9 +106,10 @@ class Rustc(FrontEnd):
         program = build.folder / f"program{self.target.platform.executable_suffix}"
         name = files.relative(source, build.cwd)
         sets = audit.sets_rusts_allocator(self.target.tools.llvm.tool("llvm-nm"), program)
-        build.units.append(
-            Unit(name=name, origin=Origin.SOURCE, language=self.name, own_allocator=sets)
-        )
+        idle = "--test" not in self._flags and files.find_all(source, rb"(?m)^\s*#\[test\]")
+        why = 'its #[test] functions run only with rustflags = ["--test"]' if idle else ""
+        own = Unit(name=name, origin=Origin.SOURCE, language=self.name, own_allocator=sets)
+        build.units.append(replace(own, unused=why))
         return program
 
 

@@ -185,8 +185,8 @@ class OwnBuildAttempt(Attempt):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProgramsBuilt(Attempt):
-    # Each program of a project's own build, and whether a step or a control ran it.
+class Offered(Attempt):
+    # Each program, source of a library and test of a project's own build, and whether it ran.
     ran: Mapping[str, bool]
 
 

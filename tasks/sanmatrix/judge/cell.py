@@ -28,10 +28,10 @@ from sanmatrix.judge.attempts import (
     Inspection,
     Measurement,
     Obstructed,
+    Offered,
     OwnBuildAttempt,
     ProbeAttempt,
     ProgramAttempt,
-    ProgramsBuilt,
     ResidentAttempt,
     Role,
     StepAttempt,
@@ -44,7 +44,7 @@ from sanmatrix.sanitizers.table import FOR_RACES
 
 # The case of a cell whose shared sources do not build.
 SOURCES = "sources"
-_Whole = Halt | Measurement | Generation | HeapsAttempt | ProgramsBuilt
+_Whole = Halt | Measurement | Generation | HeapsAttempt | Offered
 _NOTHING_MEASURED = (
     "min_coverage is set, but no line was measured: the task needs `sources`, a `runtime`, a "
     "compiler's `link` or a build of its own, with files that `coverage` matches"
@@ -323,9 +323,9 @@ def conclude(expected: Expected, weighed: Sequence[Weighed], excuses: Excuses) -
             idle = dict(heaps.idle_roles(whole))
             has |= {str(gap.unless): ran for gap, ran in idle.items()}
             found += (gap for gap, ran in idle.items() if telling and not ran)
-        elif isinstance(whole, ProgramsBuilt) and record.is_a_part:
+        elif isinstance(whole, Offered) and record.is_a_part:
             record.demands.update(gaps.of_all_shards(whole.ran, excuses))
-        elif isinstance(whole, ProgramsBuilt) and telling:
+        elif isinstance(whole, Offered) and telling:
             found += (gaps.untested(name) for name, ran in whole.ran.items() if not ran)
     if _only_rejections_passed(cases):
         what = "only compile-fail cases passed"

@@ -171,8 +171,7 @@ def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
         what = "it replaces operator new, so ASan cannot hold a delete to its new"
         yield Unchecked(GapKind.WEAKENED, what, unit.name)
     if unit.unused:
-        what = "it has no main, and the main that it is linked with uses none of its functions"
-        yield Unchecked(GapKind.NOT_RUN, what, unit.name)
+        yield Unchecked(GapKind.NOT_RUN, unit.unused, unit.name)
     if unit.idle_asserts:
         what = 'NDEBUG removes its assertions, with the calls in them. Add "-UNDEBUG" to `flags`'
         yield Unchecked(GapKind.WEAKENED, what, unit.name)

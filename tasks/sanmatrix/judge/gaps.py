@@ -209,12 +209,12 @@ def _level(found: Unchecked, excuses: Excuses) -> Level:
     return found.level
 
 
-def untested(program: str) -> Unchecked:
-    return Unchecked(GapKind.NOT_TESTED, "no step ran this program", program)
+def untested(name: str) -> Unchecked:
+    return Unchecked(GapKind.NOT_TESTED, "no step ran it", name)
 
 
 def of_all_shards(ran: Mapping[str, bool], excuses: Excuses) -> Iterator[tuple[str, bool]]:
-    """Yield the error of each program that some shard must run, with whether this one has."""
+    """Yield the error of each thing that some shard must run, with whether this one has."""
     for name in (each for each in ran if _level(untested(each), excuses) is Level.DENIED):
         yield f"the gap {GapKind.NOT_TESTED} is denied: no shard ran {name}", ran[name]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -16,9 +15,6 @@ from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.process import Ending, Finished
 from sanmatrix.run.launch import Expectation, Observation
 from sanmatrix.sanitizers import findings
-
-# A failure in the Test Anything Protocol.
-_NOT_OK = re.compile(rb"(?mi)^not ok \d+\b(?!.*\s#\s*(todo|skip))")
 
 
 def not_built(case: str, failure: BuildFailure) -> Case:
@@ -155,9 +151,8 @@ def weigh(attempt: ProgramAttempt, excuses: Excuses) -> Iterator[Case | Unchecke
     for seen in () if case.is_red else attempt.compilations:
         yield Inventory.of_run(f"the compiler of {case.id}", seen)
     yield from unexplained(attempt) if isinstance(case.facts, Rejection) else ()
-    unread = case.status is Status.PASSED and attempt.expected.stdout is None
-    if unread and any(_NOT_OK.search(seen.finished.stdout) for seen, _ in attempt.runs):
-        yield Unchecked(GapKind.NOT_JUDGED, 'it printed "not ok", and passed', case.id)
+    if attempt.expected.stdout is None:
+        yield from runs.only_printed(case, (seen.finished.stdout for seen, _ in attempt.runs))
     if case.status is Status.KNOWN and any(seen.fatal for seen, _ in attempt.runs):
         yield Unchecked(GapKind.CUT_SHORT, "what follows the known finding that stops it", case.id)
     compared = _compared(case, attempt.comparison) if attempt.comparison else case

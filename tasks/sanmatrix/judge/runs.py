@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sanmatrix import files
@@ -26,6 +26,8 @@ from sanmatrix.sanitizers.table import TOOLS
 _DIFF_LINES = 40
 _TEST_LINES = 20
 _OWN_LIMIT = "rss-limit-exceeded"
+# A failure in the Test Anything Protocol.
+_NOT_OK = re.compile(rb"(?mi)^not ok \d+\b(?!.*\s#\s*(todo|skip))")
 # Of several runs, the one with the first of these statuses speaks for the case.
 _GRAVITY = (
     *(Status.FINDING, Status.TIMEOUT, Status.ERROR, Status.MISSED, Status.CRASH, Status.FAILED),
@@ -126,17 +128,25 @@ def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) ->
     return case
 
 
-def _compares(process: Process) -> bool:
+def only_printed(case: Case, outputs: Iterable[bytes]) -> Iterator[Unchecked]:
+    if case.status is Status.PASSED and any(map(_NOT_OK.search, outputs)):
+        yield Unchecked(GapKind.NOT_JUDGED, 'it printed "not ok", and passed', case.id)
+
+
+def _compares(process: Process, outputs: Collection[str]) -> bool:
     """Say whether it checks a test's output. A build does so quietly, or in `configure`."""
+    read = {process.stdin, *(os.path.normpath(os.path.join(process.cwd, w)) for w in process.argv)}
     quiet = any(word in ("-s", "-q") or "conf" in word for word in process.argv)
-    return os.path.basename(process.program) in ("diff", "cmp", "FileCheck") and not quiet
+    is_a_check = not (quiet and read.isdisjoint(outputs))
+    return os.path.basename(process.program) in ("diff", "cmp", "FileCheck") and is_a_check
 
 
 def unheeded(seen: Observation, case: str, *, forked: bool = False) -> Iterator[Unchecked]:
     """Yield a gap for each child that failed in a run which passed and names no tests."""
     # What ran a program that succeeded, and then failed, is a script that has judged it.
     scripts = {id(each) for p in seen.processes if p.own and p.code == 0 for each in p.lineage}
-    judging = (p for p in seen.processes if p.own or _compares(p) or id(p) in scripts)
+    outputs = {each.stdout for each in seen.processes if each.own} - {"", "/dev/null"}
+    judging = (p for p in seen.processes if p.own or _compares(p, outputs) or id(p) in scripts)
     own = [p for p in judging if not (p.replaced or p.died) and p.forked <= forked]
     for program, count in Counter(p.program for p in own if (p.code or 0) > 0).items():
         what = "it exited with a code of failure, and nothing shows whether that was meant"

@@ -65,15 +65,16 @@ def merged(first: Observation, second: Observation) -> Observation:
     )
 
 
+def plain_libraries(names: Iterable[str], tool: Tool) -> list[Path]:
+    """Return the libraries that lack the tool, but for the C library and its kin."""
+    others = (path for path in map(Path, sorted({*names})) if not _UNDERSTOOD.match(path.name))
+    return [path for path in others if path.is_file() and not audit.links(path, tool)]
+
+
 def unfollowed(
     found_in: Mapping[str, Process], found: Iterable[Finding], tool: Tool
 ) -> dict[str, list[str]]:
     """Return the plain libraries beside each finding of a tool that must see every write."""
-
-    def plain(process: Process) -> list[str]:
-        paths = (Path(name) for name in sorted(set(process.libraries.values())))
-        others = (path for path in paths if path.is_file() and not _UNDERSTOOD.match(path.name))
-        return [path.name for path in others if not audit.links(path, tool)]
-
     own = {each.identity for each in found if each.kind in tool.proving} & found_in.keys()
-    return {identity: names for identity in own if (names := plain(found_in[identity]))}
+    beside = {each: plain_libraries(found_in[each].libraries.values(), tool) for each in own}
+    return {each: [path.name for path in paths] for each, paths in beside.items() if paths}

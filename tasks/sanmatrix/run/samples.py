@@ -22,7 +22,6 @@ from sanmatrix.frontends.unjudged import PROBE
 from sanmatrix.process import schedule
 from sanmatrix.run.launch import Launch, Observation
 from sanmatrix.sanitizers import audit
-from sanmatrix.sanitizers.table import Tool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,12 +67,12 @@ def _is_the_projects(build: OwnBuild, path: Path, name: Path) -> bool:
     return stamps.is_tagged(path)
 
 
-def _library_name(path: str) -> str | None:
+def library_name(path: str) -> str | None:
     found = re.search(r"[^/]+\.so(?=[.\d]*$)", path)
     return found[0] if found else None
 
 
-def _shown(build: OwnBuild, path: str) -> str:
+def shown(build: OwnBuild, path: str) -> str:
     inside = Path(path).is_relative_to(build.folder)
     return "{dir}/" * inside + files.relative(path, build.folder if inside else build.space.root)
 
@@ -106,7 +105,7 @@ def _inputs(build: OwnBuild, words: Sequence[Path]) -> tuple[str, ...]:
     old = [path for path in given if not freshness.written_since(path, build.wrapper.began)]
     links = not any(path.suffix in SUFFIXES or PROBE.search(str(path)) for path in words)
     objects = [path for path in words if links and path.suffix == ".o"]
-    return tuple(_shown(build, str(path)) for path in old or objects[:1])
+    return tuple(shown(build, str(path)) for path in old or objects[:1])
 
 
 def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
@@ -118,15 +117,15 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     every = {**{os.path.realpath(name): name for name in names}, **copies}
     # A test may load an installed copy in place of the library that was built.
     made = (files.walk(top, build.space.root) for top in (build.folder, build.space.root))
-    built = set(filter(None, map(_library_name, itertools.chain(*made))))
+    built = set(filter(None, map(library_name, itertools.chain(*made))))
     loaded = {name for each in tests if each.sanitized for name in each.libraries.values()}
-    installed = {name for name in loaded if _library_name(name) in built}
+    installed = {name for name in loaded if library_name(name) in built}
     by_content: dict[object, Binary] = {}
     for file, name in sorted(every.items(), key=lambda each: each[0] in copies):
         path = Path(file)
         if path.is_file() and (name in installed or _is_the_projects(build, path, Path(name))):
             key = files.file_digest(path)
-            by_content[key] = by_content.get(key) or _binary(build, path, _shown(build, name))
+            by_content[key] = by_content.get(key) or _binary(build, path, shown(build, name))
     for path in sorted({Path(name) for each in tests for name, _ in each.loaded.values()}):
         if path.is_file():
             by_content[path] = _binary(build, path, path.name)
@@ -135,7 +134,7 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     known = {each.unit.name: each for each in binaries}
     heaps = {tool.name for tool in build.target.sanitizer.tools if tool.has_a_heap}
     for test in tests:
-        test.tested = bool(own_file := known.get(_shown(build, test.program)))
+        test.tested = bool(own_file := known.get(shown(build, test.program)))
         is_later = freshness.written_since(test.program, int((test.started + 0.001) * 1e9))
         if (
             own_file
@@ -160,27 +159,8 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
         seen=replace(seen, processes=tests),
         binaries=binaries,
         processes=own,
-        lost=tuple(_shown(build, name) for name in lost),
+        lost=tuple(shown(build, name) for name in lost),
         logged=launch.logs.is_dir() and any(launch.logs.iterdir()),
-    )
-
-
-def plain(seen: Observation, tool: Tool, case: str, root: Path, ours: Path) -> tuple[Unit, ...]:
-    """Return what a program that sanmatrix built ran of the project without the tool.
-
-    That is the program itself, or else the programs and libraries that it used from `root`.
-    `ours` is the tools' cache, which may lie there too.
-    """
-    if seen.processes and not any(each.sanitized for each in seen.processes):
-        return (Unit(name=case, origin=Origin.GENERATED, tools=frozenset()),)
-    used = {each.program for each in seen.processes if each.cwd and not each.sanitized}
-    used.update(name for each in seen.processes for name in each.libraries.values())
-    own = {Path(name).resolve() for name in used if name.startswith(f"{root}/")}
-    return tuple(
-        Unit(name=files.relative(path, root), origin=Origin.SOURCE, tools=frozenset())
-        for path in sorted(own)
-        if path.is_relative_to(root) and not path.is_relative_to(ours)
-        if not (audit.links(path, tool) or stamps.is_tagged(path))
     )
 
 
@@ -226,34 +206,3 @@ def for_coverage(build: OwnBuild, ran: Sequence[Binary]) -> list[Path]:
         lambda each: _compiled_again(build, each), gone.values(), build.space.jobs
     )
     return [*found, *filter(None, again)]
-
-
-def programs(build: OwnBuild, taken: Sequence[Sample]) -> dict[str, bool]:
-    """Return each program of the build, and whether it ran. A copy of one that ran has run too.
-
-    Outside `{dir}`, one that another build left beside those counts, since make may skip it.
-    """
-    root, ours = build.space.root, build.folder
-    ran = {
-        stamp for sample in taken for b in sample.binaries for stamp in b.contents.stamps.objects
-    }
-    started = {Path(each.program) for sample in taken for each in sample.seen.processes}
-    beside = {Path(each.program).parent for sample in taken for each in sample.processes}
-    found = {}
-    for path in map(Path, itertools.chain(files.walk(ours, root), files.walk(root, root))):
-        if path in started:
-            found[_shown(build, str(path))] = True
-        elif _is_a_program(path):
-            made = build.reader.stamps_of(path).objects
-            own = {s for s in made if s.tag == build.wrapper.tag and s.source.is_relative_to(root)}
-            if own or (path.parent in beside and not path.is_relative_to(ours)):
-                found[_shown(build, str(path))] = bool(own) and own <= ran
-    return found
-
-
-def _is_a_program(path: Path) -> bool:
-    is_other = path.is_symlink() or PROBE.search(path.as_posix()) or _library_name(path.name)
-    if is_other or not (os.access(path, os.R_OK | os.X_OK) and path.is_file()):
-        return False
-    with path.open("rb") as stream:
-        return bool(re.match(rb"(?s)\x7fELF.*/ld-[\w-]+\.so", stream.read(4096)))

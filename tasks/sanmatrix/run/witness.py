@@ -20,6 +20,7 @@ Extents = Callable[[str], Mapping[str, tuple[int, int]]]
 # The notes that say one thing, and the field that each sets.
 _FLAGS = {"end": "ended", "died": "died", "confined": "confined", "leak-check": "checked_leaks"}
 _FLAGS |= {"threads": "threaded", "sanitized": "sanitized"}
+_LISTS = {"hook": "hooks", "options": "options", "missed": "missed"}
 
 
 def place(process: Process, frame: Frame, extents: Extents) -> Frame:
@@ -234,10 +235,8 @@ def _apply(process: Process, kind: str, fields: list[str]) -> None:
     elif kind == "own-malloc":
         holders = (p for (a, b), p in process.libraries.items() if a <= int(fields[0]) < b)
         process.own_malloc = next(holders, process.copy or process.program)
-    elif kind == "hook":
-        process.hooks += (fields[0],)
-    elif kind == "options":
-        process.options += (fields[0],)
+    elif kind in _LISTS:
+        setattr(process, _LISTS[kind], (*getattr(process, _LISTS[kind]), fields[0]))
     elif kind == "log-stem":
         process.log_stems += (os.path.basename(fields[0]),)
     elif kind == "log":

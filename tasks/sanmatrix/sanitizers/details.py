@@ -189,6 +189,8 @@ def cure(
     """
     if option := _SIGNALS.get(finding.kind):
         return f"if the program or a child crashes on purpose, set options = {{ {option} = 0 }}"
+    if finding.kind in _TOO_MUCH and " in operator new" in finding.report:
+        return "a sanitizer's operator new never throws. If the test expects that, skip it here"
     if finding.kind in _TOO_MUCH:
         return "if the program expects null here, set options = { allocator_may_return_null = 1 }"
     if _OF_A_STACK.search(finding.kind) and "located in stack of thread" not in finding.report:

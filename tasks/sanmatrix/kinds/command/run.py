@@ -18,8 +18,8 @@ from sanmatrix.judge.attempts import (
     Attempt,
     Measurement,
     Obstructed,
+    Offered,
     ProgramAttempt,
-    ProgramsBuilt,
     Role,
 )
 from sanmatrix.judge.inventory import Inventory
@@ -29,7 +29,7 @@ from sanmatrix.kinds.command.project import Project, Run
 from sanmatrix.kinds.command.spec import PlantedCommand
 from sanmatrix.kinds.command.steps import Steps
 from sanmatrix.matrix import placeholders
-from sanmatrix.run import samples
+from sanmatrix.run import reach, samples
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.launch import Expectation
 from sanmatrix.sanitizers.table import Trait
@@ -150,7 +150,7 @@ def run(run: Run) -> None:
         project.catching.keep_modules()
     journal.run(list(_later_controls(project, journal.inventory.units)))
     if run.target.watched:
-        journal.add(ProgramsBuilt(ran=samples.programs(project.build, project.samples)))
+        journal.add(Offered(ran=reach.of_build(project.build, project.samples) | steps.defined))
     suite.close(run, project.harness, project.build.wrapper.profiles)
     sound = not (request.narrowed or any(case.is_red for case in journal.cases))
     for pattern in steps.unwritten if sound else ():

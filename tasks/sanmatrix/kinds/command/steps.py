@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import re
 import shlex
@@ -39,6 +40,8 @@ class Steps:
         self._space, self._executor = run.space, project.harness.executor
         # The patterns of `results` that no step has written a file for.
         self.unwritten = list(run.settings.results)
+        # The tests that the project has, and whether a step took each up.
+        self.defined: dict[str, bool] = collections.defaultdict(bool)
 
     def _call(self, launch: Launch) -> StepCall:
         return StepCall(
@@ -131,6 +134,8 @@ class Steps:
             tests, owner = origins.tests(ran, printed, wrapper.folder, compiled)
             seen = origins.named_by_tests(seen, owner, wrapper.folder, self._space)
         ids = {test.name: f"{name}{OF_STEP}{test.name}" for test in tests}
+        for test in results.defined:
+            self.defined[f"the test {test}"] |= test in ids
         left = [f"{name}{OF_STEP}{test}" for test in whole if test not in ids]
         others = [*left, *(narrowing.ids if narrowing else ())]
         given = Entries(run.cell, among([name, *ids.values(), *others], loosely=True), loosely=True)

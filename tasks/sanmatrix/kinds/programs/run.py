@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -28,7 +29,7 @@ from sanmatrix.judge.attempts import Attempt
 from sanmatrix.judge.verdict import Case, Status
 from sanmatrix.kinds.programs.generated import Generated
 from sanmatrix.kinds.programs.spec import ProgramsRequest, ProgramsSettings
-from sanmatrix.matrix import axes
+from sanmatrix.matrix import axes, placeholders
 from sanmatrix.matrix.settings import calls_rust
 from sanmatrix.process import schedule
 
@@ -52,6 +53,9 @@ def _with_its_other_side(run: Run, harness: Harness) -> Harness:
         return harness
     other = harness.at(run, point, whole=True)
     apart = other.cell.settings.setup and other.cell.name != run.cell.name
+    if not apart and {"opt", "cflags"} & placeholders.names(itertools.chain(*run.settings.setup)):
+        what = "both sides get what it built at this level. Put that code in `sources`"
+        run.space.not_checked(GapKind.OUTPUT_NOT_COMPARED, what, "setup")
     if apart and (failed := _set_up(run.at(point), other)):
         case, there = harness.judged(failed), axes.spelled(point)
         raise EvidenceError(f"the set-up failed at {there}: {case.message}\n{case.detail}")

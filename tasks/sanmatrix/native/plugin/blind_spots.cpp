@@ -1,9 +1,11 @@
 // Shows ASan what its own pass and its interceptors leave out. It runs just before that pass.
 #include "sites.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/TargetParser/Triple.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
 namespace sanmatrix {
@@ -194,6 +196,28 @@ void checkLibraryCall(CallInst &Call) {
   }
 }
 
+// Before LLVM 22, ASan gives an empty block one byte that it lets the program use.
+void guardEmptyBlock(CallInst &Call) {
+  Function *Callee = Call.getCalledFunction();
+  IRBuilder<> B(&Call);
+  if (!Callee || !Callee->isDeclaration() || Call.isMustTailCall() ||
+      !is_contained({"malloc", "calloc", "_Znam"}, Callee->getName()) ||
+      Call.getType() != B.getPtrTy() || Call.arg_empty())
+    return;
+  Value *Empty = B.getFalse();
+  for (Value *Factor : Call.args()) Empty = B.CreateOr(B.CreateIsNull(Factor), Empty);
+  if (Empty == B.getFalse()) return;
+  FunctionCallee Guard =
+      Call.getModule()->getOrInsertFunction("__sanmatrix_empty", B.getVoidTy(), B.getPtrTy());
+  cast<Function>(Guard.getCallee())->setLinkage(GlobalValue::ExternalWeakLinkage);
+  Call.setTailCall(false);
+  moveBehind(B, Call);
+  Value *Wanted = B.CreateAnd(Empty, B.CreateIsNotNull(Guard.getCallee()));
+  B.SetInsertPoint(SplitBlockAndInsertIfThen(Wanted, &*B.GetInsertPoint(), /*Unreachable=*/false));
+  B.SetCurrentDebugLocation(Call.getDebugLoc());
+  B.CreateCall(Guard, &Call);
+}
+
 // atof(text) is strtod(text, NULL).
 CallInst &withAnEnd(CallInst &Call) {
   Function *Callee = Call.getCalledFunction();
@@ -244,7 +268,9 @@ void closeBlindSpots(Module &M) {
   for (CallBase *Call : Calls) {
     checkObjects(*Call);
     checkHandle(*Call);
-    if (auto *Plain = dyn_cast<CallInst>(Call)) checkLibraryCall(withAnEnd(*Plain));
+    auto *Plain = dyn_cast<CallInst>(Call);
+    if (Plain && LLVM_VERSION_MAJOR < 22) guardEmptyBlock(*Plain);
+    if (Plain) checkLibraryCall(withAnEnd(*Plain));
   }
 }
 

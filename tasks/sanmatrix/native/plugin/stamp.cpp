@@ -6,6 +6,7 @@
 #include "passes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -37,7 +38,21 @@ std::string unescaped(StringRef Text) {
 
 bool mayOptOut(StringRef Text) {
   return Text.contains("no_sanitize") || Text.contains("disable_sanitizer_instrumentation") ||
-         Text.contains("no_address_safety_analysis") || Text.contains("define NDEBUG");
+         Text.contains("no_address_safety_analysis") || Text.contains("define NDEBUG") ||
+         Text.contains("_sanitizer)") || Text.contains("__SANITIZE_");
+}
+
+// No list of headers has those behind -isystem, but a function shows what one did to it.
+bool sparesAFunction(const Module &M) {
+  auto IsChecked = [](const Function &F) {
+    return F.hasFnAttribute(Attribute::SanitizeAddress) ||
+           F.hasFnAttribute(Attribute::SanitizeThread) ||
+           F.hasFnAttribute(Attribute::SanitizeMemory);
+  };
+  return any_of(M, IsChecked) && any_of(M, [&](const Function &F) {
+           const DISubprogram *Source = F.getSubprogram();
+           return !F.isDeclaration() && !IsChecked(F) && Source && !Source->isArtificial();
+         });
 }
 
 // The functions that it calls which may hide a finding, and the allocators that it defines.
@@ -85,7 +100,7 @@ void stamp(Module &M, StringRef Order) {
   for (StringRef Header : Headers) Paths.push_back(absolute(unescaped(Header)));
   StringSet<> Seen;
   std::string Inputs;
-  bool Suspect = false;
+  bool Suspect = sparesAFunction(M);
   for (const std::string &Path : Paths) {
     if (!Seen.insert(Path).second || !sys::fs::is_regular_file(Path)) continue;
     auto Content = MemoryBuffer::getFile(Path);

@@ -134,3 +134,16 @@ void note_report_path(void) {
   add_path_field(&note, path);
   end_note(&note);
 }
+
+WEAK void __asan_get_shadow_mapping(size_t *scale, size_t *offset);
+
+/* Checked code calls this with each block of no bytes, which ASan has given one. */
+EXPORTED void __sanmatrix_empty(const void *block) {
+  enum { HEAP_REDZONE = 0xfa };
+  size_t scale = 0;
+  size_t offset = 0;
+  if (!__asan_get_shadow_mapping || !__sanitizer_get_ownership(block)) return;
+  __asan_get_shadow_mapping(&scale, &offset);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  *(unsigned char *)(((uintptr_t)block >> scale) + offset) = HEAP_REDZONE;
+}

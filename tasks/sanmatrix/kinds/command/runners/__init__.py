@@ -78,6 +78,8 @@ class Results:
     unaccounted: Mapping[str, Sequence[int]] = field(default_factory=dict)
     # The runners whose report holds only the last of several calls.
     replaced: Sequence[str] = ()
+    # The tests that the project has for the runners, whether or not the step ran them.
+    defined: Sequence[str] = ()
 
 
 def listing(call: StepCall) -> list[Test]:
@@ -113,7 +115,8 @@ def collect(ran: Ran, written: Sequence[Path]) -> Results:
                 name = f"an earlier call of {runner.name}"
                 tests.append(Test(runner="results", name=name, result=Result.FAILED, message=lost))
     unaccounted = {each.name: each.unaccounted(ran, own) for each, own in found.items()}
-    return Results(tests, unaccounted, replaced)
+    defined = [name for each in found if each.name not in replaced for name in each.defined(ran)]
+    return Results(tests, unaccounted, replaced, defined)
 
 
 def owners(tests: Sequence[Test]) -> Callable[[Trace], str | None]:

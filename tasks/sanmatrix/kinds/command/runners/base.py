@@ -6,7 +6,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -114,6 +114,10 @@ class Runner:
 
     def listing(self, call: StepCall) -> Sequence[Test]:
         """Return the tests that the step is to run, as skipped, if they are known beforehand."""
+        return ()
+
+    def defined(self, ran: Ran) -> Iterable[str]:
+        """Return the tests that the project has for it, also those that the step leaves out."""
         return ()
 
     def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sanmatrix import files, process
 from sanmatrix.errors import ToolError
+from sanmatrix.facts.units import Process
 from sanmatrix.judge.attempts import Result, Test
 from sanmatrix.kinds.command.runners import junit
 from sanmatrix.kinds.command.runners.base import Ran, Runner, StepCall, any_of, option
@@ -23,6 +24,9 @@ _NO_RUN = ("-N", "--show-only", "--print-labels", "--list-presets", "--help", "-
 _COUNTER = re.compile(r" *(\d{1,9})/(\d{1,9}) +Test +#\d+: ")
 _NOT_STARTED = ("Not Run", "Bad Command", "Exception: BAD_COMMAND")
 _LONGEST_PATTERN = 20_000
+# No listing has the tests of all configurations.
+_TESTS = "CTestTestfile.cmake"
+_DEFINED = re.compile(r'(?m)^ *add_test\((?:\[(=*)\[(.*?)\]\1\]|"?([\w./+-]+)"?) (?!NOT_AVAILABLE)')
 
 
 def _status(word: str) -> Result:
@@ -55,6 +59,10 @@ def _listing(argv: Sequence[str], cwd: Path, call: StepCall) -> Iterator[Test]:
             yield CTest().test(test["name"], Result.SKIPPED, command=tuple(command), cwd=folder)
 
 
+def _calls(ran: Ran) -> list[Process]:
+    return [each for each in ran.seen.processes if Path(each.program).name == "ctest"]
+
+
 def _has_own_report(call: StepCall) -> bool:
     presets = call.root.glob("*Presets.json") if option(call.argv, "--preset") else ()
     return any("outputJUnitFile" in files.read_text(path) for path in presets) or bool(
@@ -80,6 +88,14 @@ class CTest(Runner):
         if call.calls("ctest") and len(pattern := any_of(selectors)) < _LONGEST_PATTERN:
             call.add_options("-R", pattern)
 
+    def defined(self, ran: Ran) -> Iterator[str]:
+        for each in _calls(ran):
+            top = Path(each.cwd, option(each.argv, "--test-dir") or "")
+            # A test may configure a project of its own.
+            for path in top.rglob(_TESTS) if (top / _TESTS).is_file() else ():
+                names = () if ran.wrote(path) else _DEFINED.findall(files.read_text(path))
+                yield from (bracketed or plain for _, bracketed, plain in names)
+
     def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
         return [] if ran.listed else ran.uncounted(_COUNTER)
 
@@ -103,7 +119,7 @@ class CTest(Runner):
             found = [_exact(test, failed) for test in junit.read(report, self.name)]
         listed = ran.listed
         if found and ran.seen.sightings and not listed:
-            calls = {(p.argv, p.cwd) for p in ran.seen.processes if Path(p.program).name == "ctest"}
+            calls = {(each.argv, each.cwd) for each in _calls(ran)}
             listed = [each for argv, cwd in calls for each in _listing(argv, Path(cwd), ran.call)]
         started: dict[str, dict[Test, None]] = {}
         for each in listed:

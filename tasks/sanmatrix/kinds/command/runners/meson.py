@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import collections
 import json
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sanmatrix.facts.units import Process
@@ -22,6 +22,13 @@ _STATUSES = {
 }
 
 
+def _logs(ran: Ran) -> Iterator[tuple[Path, Counter[str]]]:
+    """Yield each log of the step, with the names of the tests that its build has."""
+    for log in filter(ran.wrote, {Path(f"{line[1]}.json") for line in ran.matches(_LOG)}):
+        defined = log.parents[1] / "meson-info" / "intro-tests.json"
+        yield log, Counter(each["name"] for each in json.loads(defined.read_bytes()))
+
+
 class Meson(Runner):
     name = "meson"
 
@@ -31,6 +38,9 @@ class Meson(Runner):
     def narrow(self, call: StepCall, selectors: Sequence[Words]) -> None:
         if call.calls("meson", "test"):
             call.argv += [words[0] for words in selectors]
+
+    def defined(self, ran: Ran) -> Iterator[str]:
+        return (name for _, names in _logs(ran) for name in names if names[name] == 1)
 
     def unaccounted(self, ran: Ran, tests: Sequence[Test]) -> list[int]:
         return ran.uncounted(_COUNTER) if tests else []
@@ -42,9 +52,7 @@ class Meson(Runner):
 
     def tests(self, ran: Ran) -> list[Test]:
         tests = []
-        for log in filter(ran.wrote, {Path(f"{line[1]}.json") for line in ran.matches(_LOG)}):
-            defined = log.parents[1] / "meson-info" / "intro-tests.json"
-            names = collections.Counter(each["name"] for each in json.loads(defined.read_bytes()))
+        for log, names in _logs(ran):
             for entry in map(json.loads, log.read_bytes().splitlines()):
                 # The log puts the project and the suites first, in each release another way.
                 own = max(filter(entry["name"].endswith, names), key=len, default=entry["name"])
