@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from sanmatrix import process
+from sanmatrix.cell import checking
 from sanmatrix.cell.harness import Harness
 from sanmatrix.commands import doctor
 from sanmatrix.commands.invocation import Invocation
@@ -190,7 +191,7 @@ def pretend(project, monkeypatch, tmp_path):
             )
             cell.target.tools.wrapper = Path
             harness = Harness.of(cell)
-            return harness.judged(harness.check(harness.program("t/a.c"))), commands
+            return harness.judged(checking.check(harness, harness.program("t/a.c"))), commands
 
     return run
 
@@ -304,7 +305,7 @@ def test_doctor_names_that_hang_with_its_cure(project, monkeypatch, capsys):
     hung = Observation(finished=Finished(code=-9, ending=Ending.TIMEOUT), timeout=60)
     monkeypatch.setattr(doctor, "SANITIZERS", {"asan": SANITIZERS["asan"]})
     monkeypatch.setattr(
-        Harness, "check", lambda self, p: ProgramAttempt(id=p.id, role=p.role, runs=((hung, 1),))
+        checking, "check", lambda _, p: ProgramAttempt(id=p.id, role=p.role, runs=((hung, 1),))
     )
     project.programs()
     with pytest.raises(ToolError, match="needs asan"):

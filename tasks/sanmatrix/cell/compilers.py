@@ -14,6 +14,7 @@ from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.cases import diagnostics
+from sanmatrix.cell import checking
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
 from sanmatrix.compile.build import BuildError
@@ -201,7 +202,7 @@ class Audit:
         with contextlib.suppress(BuildError):
             # A second build would be in another folder than the one that the frames name.
             program = replace(program, product=self.harness.build(program))
-        attempt, tools = self.harness.check(program), self.harness.target.sanitizer.tools
+        attempt, tools = checking.check(self.harness, program), self.harness.target.sanitizer.tools
         tool = next((t for t in tools if program.expected.finding in t.proving and t.checks), None)
         if not (tool and program.product and isinstance(attempt, ProgramAttempt)):
             return attempt

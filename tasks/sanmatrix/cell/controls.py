@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from sanmatrix import globs
 from sanmatrix.cases import directives, discovery
+from sanmatrix.cell import checking
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
 from sanmatrix.compile.linker import Linkage
@@ -46,18 +47,20 @@ def _linked(harness: Harness, program: Program) -> Attempt:
     That code may bring a `main`, or need symbols that only those programs define. The linker is
     then told to pass over both. A control never goes without what a runtime asks of the link.
     """
-    attempt, front_ends = harness.check(program), harness.front_ends
+    attempt, front_ends = checking.check(harness, program), harness.front_ends
     if harness.judged(attempt).status is not Status.BUILD_ERROR:
         return attempt
     whole, runtime = front_ends.linkage_of(program.front_end), front_ends.runtime
     lenient = whole + Linkage(libraries=harness.target.platform.lenient_link_flags)
-    tried = harness.check(replace(program, linkage=lenient))
+    tried = checking.check(harness, replace(program, linkage=lenient))
     ran = harness.judged(tried).status not in (Status.BUILD_ERROR, Status.CRASH)
     # Without a program of its own, the linked code may not even start.
     if ran and _starts(harness, program, lenient):
         return tried
     for linkage in (runtime, Linkage(libraries=runtime.libraries[1:])):
-        if harness.judged(alone := harness.check(replace(program, linkage=linkage))).facts:
+        if harness.judged(
+            alone := checking.check(harness, replace(program, linkage=linkage))
+        ).facts:
             what = "they do not link with the task's own code, which could hide a report"
             place = f"the controls of {program.front_end.name}"
             return replace(alone, gaps=(Unchecked(GapKind.NOT_MEASURED, what, place),))
@@ -69,7 +72,7 @@ def _starts(harness: Harness, program: Program, linkage: Linkage) -> bool:
     every = program.front_end.controls(leak=False)
     clean = next(each for each in every if not (each.finding or each.exits_wrongly))
     trial = replace(_program(harness, clean), id=f"{program.id}/clean", linkage=linkage)
-    return not harness.judged(harness.check(trial)).is_red
+    return not harness.judged(checking.check(harness, trial)).is_red
 
 
 def _check_planted(harness: Harness, planted: Planted) -> Attempt:
@@ -149,4 +152,6 @@ def read_compilers(harness: Harness, front_end: FrontEnd) -> list[Program]:
 
 
 def own(harness: Harness, programs: Sequence[Program]) -> list[Work]:
-    return [Work(p.id, functools.partial(harness.check, p), control=True) for p in programs]
+    return [
+        Work(p.id, functools.partial(checking.check, harness, p), control=True) for p in programs
+    ]

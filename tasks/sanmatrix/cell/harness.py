@@ -1,13 +1,9 @@
-"""Takes one program through its build and its runs. Cases and controls both go through here."""
+"""How one cell reads, builds and launches its programs."""
 
 from __future__ import annotations
 
 import functools
-import os
-import re
 import shutil
-import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,48 +16,28 @@ from sanmatrix.cell import runtime
 from sanmatrix.cell.journal import excuses_of
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile import variables
-from sanmatrix.compile.build import BuildError
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.compile.runtime import Runtime
 from sanmatrix.compile.target import Target
-from sanmatrix.errors import ConfigError, ToolError
-from sanmatrix.facts import Finding
-from sanmatrix.facts.gaps import GapKind
+from sanmatrix.errors import ConfigError
 from sanmatrix.frontends.base import FrontEnd, Product, Source
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.registry import FrontEnds
-from sanmatrix.judge import code, known, programs, runs
+from sanmatrix.judge import code
 from sanmatrix.judge.attempts import (
     Attempt,
-    BuildFailure,
-    Comparison,
-    Inapplicable,
-    Obstructed,
-    ProgramAttempt,
     Role,
 )
 from sanmatrix.judge.cell import weigh
 from sanmatrix.judge.expected import Excuses, Expected
-from sanmatrix.judge.inventory import Inventory, total
-from sanmatrix.judge.verdict import Case, Status
+from sanmatrix.judge.verdict import Case
 from sanmatrix.matrix import Cell, axes, placeholders
 from sanmatrix.matrix.entries import Expect
-from sanmatrix.process import Finished
-from sanmatrix.run import compilations, reach
-from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.compilations import Compilation, SanitizedCompiler
 from sanmatrix.run.execute import ACCEPTING, Executor, accepting
 from sanmatrix.run.launch import Expectation, Launch, Observation
 from sanmatrix.sanitizers import options
 from sanmatrix.workspace import Workspace
-
-_HINTS = {
-    r'(?m)undefined (symbol: main$|reference to `main.)|"_main", referenced': (
-        ". It has no main: list it in the task's `sources` or `exclude`"
-    ),
-    "file not found": '. A folder of headers goes in the task\'s flags, as "-Iinclude"',
-    "undefined symbol": ". What the programs share goes in the task's sources, and -l in its flags",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,17 +65,6 @@ class Program:
     @property
     def control(self) -> bool:
         return self.role is not Role.CASE
-
-
-def failure_of(error: BuildError, log: Path, root: Path) -> BuildFailure:
-    """Keep the log of a build that failed, and return its facts."""
-    return BuildFailure(
-        message=str(error),
-        detail=error.kept(log, root),
-        rejected=error.rejected,
-        hung=error.hung,
-        broke_down=error.broke_down,
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -242,76 +207,6 @@ class Harness:
         weighed = weigh(attempt, Expected(cell=self.cell), self.excuses)
         return [*weighed.cases, *weighed.controls][0]
 
-    def check(self, program: Program) -> Attempt:
-        if reason := self.skip_reason(program):
-            return Inapplicable(id=program.id, role=program.role, why=reason)
-        start = time.monotonic()
-        kept = CaseFiles(self.space.results, program.id, "controls" if program.control else "cases")
-        through = None if program.control else self.compilation(program.front_end, self.profiles)
-        try:
-            attempt: Attempt = self._attempt(program, through, kept)
-        except (ConfigError, UnicodeError) as error:
-            attempt = Obstructed(why=str(error))
-        for launch, seen in through.runs if through else ():
-            if through and any(
-                not f.known for f in known.mark(self.excuses.known, program.id, seen.findings)
-            ):
-                kept.logs(launch)
-                attempt = replace(attempt, replay=kept.replay(through.compiler.executor, launch))
-                break
-        if through:
-            through.clear()
-        return replace(
-            attempt,
-            id=program.id,
-            role=program.role,
-            seconds=time.monotonic() - start,
-            rerun=self.rerun(*program.narrowing),
-            files=kept.if_any,
-        )
-
-    def _attempt(self, program: Program, through: Compilation | None, kept: CaseFiles) -> Attempt:
-        expected, source = program.expected, replace(program.source, through=through)
-        # With no text to expect, any orderly failure of its compiler would be a rejection.
-        if (
-            not through
-            and self.target.witness
-            and (expected.compile_fail == "" or program.transient)
-        ):
-            watched = functools.partial(compilations.watched, self.target.witness, self.space)
-            source = replace(source, through=watched)
-        try:
-            built: Product | BuildError = self.build(replace(program, source=source))
-        except BuildError as error:
-            built = error
-        attempt = ProgramAttempt(
-            id=program.id,
-            expected=expected,
-            unsaid=diagnostics.unsaid(expected, built.log, source.path),
-            compilations=tuple(seen for _, seen in through.runs) if through else (),
-        )
-        if isinstance(built, BuildError):
-            failure = failure_of(built, kept.path("build.log"), self.space.root)
-            hints = (hint for sign, hint in _HINTS.items() if re.search(sign, built.tail))
-            named, place = diagnostics.places(built.last_words, source.path)
-            failure = replace(failure, names_the_source=named, place=place)
-            hint = "" if program.control else next(hints, "")
-            return replace(attempt, failure=replace(failure, hint=hint))
-        if attempt.unsaid:
-            kept.write({"build.log": built.log.encode(errors="replace")})
-        program = replace(program, product=built)
-        try:
-            if expected.compile_fail is None:
-                if program.front_end.compiler and not (program.control or program.transient):
-                    self.ran.append(program)
-                attempt = self._compared(self._run(attempt, program, built, kept), program, kept)
-        except ToolError as error:
-            return Obstructed(why=str(error))
-        finally:
-            if program.transient:
-                built.discard()
-        return attempt
-
     def launch(self, program: Program, product: Product) -> Launch:
         """Describe a run of the product, in a new scratch folder."""
         settings, expected = self.cell.settings, program.expected
@@ -352,74 +247,6 @@ class Harness:
             else ("stdout" if expected.merge_stderr else "stderr",),
         )
 
-    def _located(self, program: Program, finding: Finding) -> Finding:
-        """Tie a finding that has no source line to its program, since all have a `main`."""
-        own = next((frame for frame in finding.frames if not frame.inlined), None)
-        in_ir = own is not None and own.in_ir and not own.unit
-        function = own.function if own else finding.function
-        if (finding.file and not in_ir) or self.front_ends.is_shared(function):
-            return finding
-        narrower, file = files.digest(finding.identity, program.id)[:16], finding.file or program.id
-        if finding.likeness:
-            return replace(finding, file=file, likeness=narrower)
-        broader = finding.broader and files.digest(finding.broader, program.id)[:16]
-        narrower = finding.fingerprint if finding.cause else narrower
-        return replace(finding, file=file, fingerprint=narrower, broader=broader)
-
-    def _run(
-        self, attempt: ProgramAttempt, program: Program, product: Product, kept: CaseFiles
-    ) -> ProgramAttempt:
-        """Run the program as often as asked, and keep the first run of each outcome."""
-        first: dict[object, tuple[Case, Launch, Observation]] = {}
-        times: Counter[object] = Counter()
-        inventory = Inventory() if program.control else Inventory.of_product(product)
-        for _ in range(program.repeat):
-            seen = self.executor.execute(launch := self.launch(program, product))
-            notes = tuple(note.replace(f"{self.space.root}/", "") for note in seen.notes)
-            found = tuple(self._located(program, each) for each in seen.findings)
-            seen = replace(seen, findings=found, notes=notes)
-            ran = (
-                Inventory.of_control(seen, program.expected.finding)
-                if program.control
-                else Inventory.of_run(program.id, seen)
-            )
-            if not program.control:
-                plain = reach.plain(seen.processes, program.id, self.target, self.space.root)
-                ran = replace(ran, units=plain)
-            inventory = total([inventory, ran])
-            case = programs.of_run(program.id, seen, program.expected, self.excuses)
-            times[like := (case.status, notes, *(each.identity for each in found))] += 1
-            if first.setdefault(like, (case, launch, seen))[1] is not launch:
-                shutil.rmtree(launch.scratch, ignore_errors=True)
-            if program.until_failure and case.status is not Status.PASSED:
-                break
-        case, launch, seen = min(first.values(), key=lambda each: runs.gravity(each[0]))
-        replay, homes = None, (self.space.root, program.source.path.parent)
-        for name in {name for each in seen.processes for name in each.missed}:
-            if launch.cwd not in homes and any(os.path.isfile(home / name) for home in homes):
-                what = f"it did not find {name} in its working folder. Set `cwd`"
-                self.space.not_checked(GapKind.NOT_RUN, what, program.id)
-        if program.keep or case.status is not Status.PASSED:
-            kept.logs(launch, seen.finished)
-            replay = kept.replay(self.executor, launch, product)
-        held = []
-        for key, (_, launch, seen) in first.items():
-            shutil.rmtree(launch.scratch, ignore_errors=True)
-            found = (
-                kept.renamed(seen.findings, product, self.space.root) if replay else seen.findings
-            )
-            held.append((replace(seen, findings=found), times[key]))
-        return replace(
-            attempt,
-            runs=tuple(held),
-            repeated=program.repeat > 1,
-            reused=product.reused,
-            builds=() if program.control else (self.identity(program, product),),
-            inventory=inventory,
-            caveats=(*self.caveats(product), *program.expected.caveats),
-            replay=replay,
-        )
-
     def observe(self, program: Program, **changes: Any) -> Observation:
         """Run a program once, for no record. `changes` are to its launch."""
         launch = replace(self.launch(program, self.build(program)), profiles=None, snapshots=False)
@@ -434,30 +261,6 @@ class Harness:
         for text, name in ((launch.argv[0], b"{program}"), (str(launch.scratch), b"{scratch}")):
             stdout = stdout.replace(text.encode(errors="replace"), name)
         return replace(seen, finished=replace(seen.finished, stdout=stdout))
-
-    def _compared(self, attempt: ProgramAttempt, own: Program, kept: CaseFiles) -> ProgramAttempt:
-        if not (side := self.other) or own.control or own.expected.finding:
-            return attempt
-        here = axes.spelled({axis: self.cell.point[axis] for axis in self.point})
-        comparison = Comparison(here=here, there=axes.spelled(self.point))
-        other = side.program(own.id)
-        runs_there = not side.skip_reason(other) and other.expected.compile_fail is None
-        if not (runs_there and programs.is_comparable(self.judged(attempt))):
-            return replace(attempt, comparison=comparison)
-        try:
-            other = replace(other, product=(product := side.build(other)))
-        except BuildError as error:
-            failure = failure_of(error, kept.path("build.log"), self.space.root)
-            return replace(attempt, comparison=replace(comparison, failure=failure))
-        rounds: list[tuple[Finished, Finished]] = []
-        while programs.wants_another(rounds):
-            ours, theirs = self.observe(own), side.observe(other)
-            rounds.append((ours.finished, theirs.finished))
-            comparison = replace(comparison, findings=theirs.findings)
-        builds = (*attempt.builds, side.identity(other, product))
-        if own.transient:
-            product.discard()
-        return replace(attempt, builds=builds, comparison=replace(comparison, rounds=tuple(rounds)))
 
 
 def front_ends(

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sanmatrix import files, globs
 from sanmatrix.cases import discovery
-from sanmatrix.cell import compilers, controls, heaps, own_build
+from sanmatrix.cell import checking, compilers, controls, heaps, own_build
 from sanmatrix.cell.compilers import Audit
-from sanmatrix.cell.harness import Harness, Program, failure_of
+from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile import instrumented
@@ -57,7 +57,7 @@ def prepare(run: AnyRun, harness: Harness, programs: Sequence[Program]) -> list[
     try:
         return _prepare(run, harness, programs)
     except BuildError as error:
-        failure = failure_of(error, run.space.results / "sources.log", run.space.root)
+        failure = checking.failure_of(error, run.space.results / "sources.log", run.space.root)
         failure = replace(failure, message=f"what every program links did not build: {error}")
         run.journal.add(BuildAttempt(id=SOURCES, failure=failure, rerun=run.rerun()))
         return None

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files
-from sanmatrix.cell.harness import failure_of
+from sanmatrix.cell import checking
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile.build import Build, BuildError
 from sanmatrix.errors import ToolError
@@ -73,7 +73,7 @@ def run(
             except ToolError as error:
                 return Obstructed(id=name, why=f"{error}. Is it installed?")
             except BuildError as error:
-                failure = replace(failure_of(error, path, space.root), broke_down=False)
+                failure = replace(checking.failure_of(error, path, space.root), broke_down=False)
                 failure = replace(failure, lack=None if error.hung else _lack(error.said))
                 return BuildAttempt(id=name, failure=failure, rerun=run.rerun())
             finally:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 import os
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -135,7 +136,10 @@ def only_printed(case: Case, outputs: Iterable[bytes]) -> Iterator[Unchecked]:
 
 def _compares(process: Process, outputs: Collection[str]) -> bool:
     """Say whether it checks a test's output. A build does so quietly, or in `configure`."""
-    read = {process.stdin, *(os.path.normpath(os.path.join(process.cwd, w)) for w in process.argv)}
+    read = {
+        process.stdin,
+        *(posixpath.normpath(posixpath.join(process.cwd, w)) for w in process.argv),
+    }
     quiet = any(word in ("-s", "-q") or "conf" in word for word in process.argv)
     is_a_check = not (quiet and read.isdisjoint(outputs))
     return os.path.basename(process.program) in ("diff", "cmp", "FileCheck") and is_a_check

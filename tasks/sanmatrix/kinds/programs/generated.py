@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, globs
+from sanmatrix.cell import checking
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.running import CellRun
 from sanmatrix.compile.build import Build, BuildError
@@ -123,7 +124,7 @@ class Generated:
     def _check(self, seed: int) -> tuple[Attempt, Case, str | None]:
         """Return the attempt, its case, and the reason why it is passed over, if it is."""
         harness = self._harness
-        case = harness.judged(attempt := harness.check(self.program(seed)))
+        case = harness.judged(attempt := checking.check(harness, self.program(seed)))
 
         def there() -> Ending | None:
             if not (other := harness.other):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, freshness, globs
-from sanmatrix.cell import runtime, selection, suite, task_setup
+from sanmatrix.cell import checking, runtime, selection, suite, task_setup
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
 from sanmatrix.cell.running import AnyRun, CellRun
@@ -127,7 +127,7 @@ def _if_changed(harness: Harness, before: Case | None, program: Program) -> Prog
     builds = before.facts.builds if isinstance(before.facts, ProgramRun) else ()
     try:
         if isinstance(before.facts, Rejection):
-            again = harness.judged(harness.check(program))
+            again = harness.judged(checking.check(harness, program))
             return None if isinstance(again.facts, Rejection) else program
         program = replace(program, product=harness.build(program))
         sides = [(harness, program)]
@@ -198,7 +198,9 @@ def run(run: Run) -> None:
     for program in programs:
         asked = replace(program, repeat=request.repeat, narrowing=("--only", program.id))
         alone = program.expected.serial or program.id in serial
-        work.append(Work(program.id, functools.partial(harness.check, asked), serial=alone))
+        work.append(
+            Work(program.id, functools.partial(checking.check, harness, asked), serial=alone)
+        )
     journal.run(work, settings.budget and settings.budget * run.target.patience)
     if generated:
         generated.check_all()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sanmatrix import globs
 from sanmatrix.cases import discovery
-from sanmatrix.cell import controls, own_build, runtime, suite
+from sanmatrix.cell import checking, controls, own_build, runtime, suite
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
 from sanmatrix.cell.running import CellRun
@@ -73,13 +73,13 @@ def _workload(harness: Harness, program: Program, rounds: int) -> Attempt:
     if program.expected.stdout is None:
         message = f"a workload needs expected output: write {program.id}.expected"
         return Obstructed(id=program.id, why=message)
-    return harness.check(replace(program, repeat=rounds, until_failure=True, keep=True))
+    return checking.check(harness, replace(program, repeat=rounds, until_failure=True, keep=True))
 
 
 def _wrong_workload(harness: Harness, program: Program) -> Attempt:
     """Check the wrong workload, which only its output may give away."""
     program = replace(program, expected=replace(program.expected, exit=0))
-    return harness.check(controls.as_control(harness, program, Role.WRONG_OUTPUT))
+    return checking.check(harness, controls.as_control(harness, program, Role.WRONG_OUTPUT))
 
 
 def run(run: Run) -> None:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import TextIO
 
 from sanmatrix import files
-from sanmatrix.cell.harness import Harness, Program, failure_of
+from sanmatrix.cell import checking
+from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import ConfigError
 from sanmatrix.frontends.base import Product
@@ -119,7 +120,7 @@ class Subject:
             env = {"SANMATRIX_CONTROL": "leak"} if control else {}
             launch, product = self.launch(cycles, max([seconds, *ends]), kept, env)
         except BuildError as error:
-            failure = failure_of(error, kept.path("build.log"), harness.space.root)
+            failure = checking.failure_of(error, kept.path("build.log"), harness.space.root)
             return BuildAttempt(id=name, role=role, failure=failure, rerun=rerun)
         except ConfigError as error:
             return Obstructed(id=name, role=role, why=str(error), rerun=rerun)

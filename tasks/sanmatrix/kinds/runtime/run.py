@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from sanmatrix.cell import controls, runtime, suite
-from sanmatrix.cell.harness import Harness, failure_of
+from sanmatrix.cell import checking, controls, runtime, suite
+from sanmatrix.cell.harness import Harness
 from sanmatrix.cell.running import AnyRun
 from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import EvidenceError
@@ -20,7 +20,7 @@ def run(run: AnyRun) -> None:
         built = runtime.build(run, run.cell)
     except BuildError as error:
         attempt = BuildAttempt(
-            failure=failure_of(error, run.space.results / "runtime.log", run.space.root)
+            failure=checking.failure_of(error, run.space.results / "runtime.log", run.space.root)
         )
     except EvidenceError as error:
         attempt = Obstructed(why=str(error))
