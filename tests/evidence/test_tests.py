@@ -156,7 +156,7 @@ def test_a_program_that_no_step_ran_is_a_gap(project):
     project.write("b.c", SUBJECT)
     more = "add_executable(b b.c)\nadd_test(NAME b COMMAND b o CONFIGURATIONS Release)"
     cmake(project, {"a": "sound"}, more=more)
-    assert gaps(project.run()) == {"not-tested": "{dir}/b: no step ran it"}
+    assert gaps(project.run()) == {"not-tested": "the test b, {dir}/b: no step ran it"}
 
 
 def test_a_test_that_make_takes_for_passed_is_a_gap(project, tools):

@@ -18,8 +18,8 @@ from sanmatrix.run.doubts import plain_libraries
 from sanmatrix.run.samples import Sample, library_name, shown
 from sanmatrix.sanitizers import audit
 
-# A sanitizer is made to work with these, or checks the calls into them.
-_OF_A_LANGUAGE = re.compile(r"lib((std)?c\+\+(abi)?|atomic|omp|archer|clang_rt)\.")
+# The calls into these are checked, by the sanitizer or as those of a heap.
+_OF_A_LANGUAGE = re.compile(r"lib((std)?c\+\+(abi)?|atomic|omp|archer|clang_rt|gc)\.")
 
 
 def libraries(
