@@ -36,6 +36,7 @@ IN_A_CALL = [
     "char *end; sum = strtoul(p = digits(OVER), &end, 16); if (end != p + 3) abort()",
     'char *rest; sum = !strtok_r(p = digits(OVER), ",", &rest); sum = !strtok_r(0, ",", &rest)',
     'int i; sum = sscanf(p = digits(OVER), "%d", &i)',
+    'printf("%d%% %*.*s %-.*s", 1, 2, -1, "ab", 4 + OVER, p = digits(1))',
     "p = digits(0); sum = *wmemset((wchar_t *)p, 1, 1 + OVER)",
     'p = digits(0); sum = *wmemcpy((wchar_t *)p, L"ab", 1 + OVER)',
 ]
@@ -44,6 +45,7 @@ IN_A_CALL = [
 @pytest.mark.parametrize("opt", ["O0", slow("O2")])
 def test_asan_guards_each_global_and_sees_into_more_of_the_library(project, opt):
     bodies = {f"read({name}, 4 + OVER)": "global-buffer-overflow" for name in IN_A_GLOBAL}
+    bodies["sum = *(volatile char *)(aligned + 4 + OVER)"] = "global-buffer-overflow"
     bodies |= dict.fromkeys(IN_A_CALL, "heap-buffer-overflow")
     string = "auto *s = new std::string(); if (OVER) delete s; s->reserve(99); if (!OVER) delete s"
     erased = "std::set<int> s{1, 2}; auto i = s.begin(); if (OVER) s.erase(i); sum = ++i == s.end()"
@@ -163,3 +165,34 @@ def test_an_empty_block_has_no_byte(project, opt):
     found = {c.id: [f.kind for f in c.findings] or c.status for c in project.run().cases}
     assert found.pop("t/right.cpp") == "passed"
     assert list(found.values()) == [["heap-buffer-overflow"]] * 3
+
+
+def test_tsan_sees_an_access_of_any_size(project):
+    main = """#include <pthread.h>
+    typedef float wide __attribute__((vector_size(32)));
+    %s shared[2];
+    void *add(void *at) { shared[(long)at] += 1; return 0; }
+    int main(void) { pthread_t t; pthread_create(&t, 0, add, 0); add((void *)%d); return pthread_join(t, 0); }
+    """
+    project.write("t/vector.c", main % ("wide", 0))
+    project.write("t/long.c", main % ("long double", 0))
+    project.write("t/right.c", main % ("wide", 1))
+    project.programs(sanitizer="tsan")
+    found = {"t/vector.c": "finding", "t/long.c": "finding", "t/right.c": "passed"}
+    assert statuses(project.run()) == found
+
+
+def test_a_local_of_ir_ends_with_its_lifetime_although_its_address_stays(project):
+    start, end = (f"call void @llvm.lifetime.{x}.p0(i64 4, ptr %a)\n" for x in ("start", "end"))
+    main = "define i32 @main() {{\n%a = alloca i32\n{}{}{}ret i32 0\n}}"
+    project.write("t/late.ll", main.format(start, end, "store i32 1, ptr %a\n"))
+    project.write("t/right.ll", main.format(start, "store i32 1, ptr %a\n", end))
+    project.programs()
+    assert statuses(project.run()) == {"t/late.ll": "finding", "t/right.ll": "passed"}
+
+
+def test_a_global_that_is_read_before_its_constructor_ran(project):
+    project.write("t/a.cpp", "extern int late;\nint early = late + 1;\nint main() {}")
+    project.write("late.cpp", "int seed() { return 1; }\nint late = seed();")
+    project.programs('sources = "late.cpp"')
+    assert [f.kind for f in project.run().cases[0].findings] == ["initialization-order-fiasco"]

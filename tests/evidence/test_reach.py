@@ -58,9 +58,12 @@ def test_a_failure_that_a_test_of_ctest_only_prints_is_a_gap(project):
         "t.c", "int puts(const char *); int main(int n, char **v) { return !puts(v[1]); }"
     )
     tests = 'add_test(a t "not ok 1")\nadd_test(b t "not ok 1 # TODO")\nadd_test(c t "ok 1")'
-    project.write("CMakeLists.txt", CMAKE + tests)
+    project.write("CMakeLists.txt", f'{CMAKE}{tests}\nadd_test(d t "t.c:4:sum:FAIL")')
     project.command(BUILD, steps=[CTEST])
-    assert gaps(project.run()) == {"not-judged": 'step-1::a: it printed "not ok", and passed'}
+    assert sorted(gaps(project.run())["not-judged"].splitlines()) == [
+        'step-1::a: it printed "not ok", and passed',
+        'step-1::d: it printed "t.c:4:sum:FAIL", and passed',
+    ]
 
 
 @pytest.mark.parametrize(
@@ -144,3 +147,100 @@ def test_what_a_setup_builds_at_one_level_is_not_compared(project):
     setup = 'setup = [["{clang}", "{opt}", "-c", "t/a.c", "-o", "{setup}/a.o"]]'
     project.programs(f'{setup}\nsame_output_as = "O0"', sanitizer="none", opt="O2")
     assert "setup: both sides get" in gaps(project.run())["output-not-compared"]
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [("$0/absent", "absent in step-1: it could not be started"), ("echo ? | $1/bin/llc", "llc")],
+)
+def test_a_test_that_a_script_could_not_build_or_start(project, script, said):
+    project.write("t.c", CLEAN)
+    steps = [["sh", "-c", f"{script}; $0/t", "{dir}", "{llvm}"]]
+    project.command("$CC t.c -o {dir}/t", steps=steps)
+    assert gaps(project.run())["not-judged"].startswith(said)
+
+
+def test_a_test_that_lit_filters_out_never_ran(project):
+    project.write("t.c", CLEAN)
+    config = "import lit.formats\nconfig.name = 's'\nconfig.suffixes = ['.test']\n"
+    config += "config.test_format = lit.formats.ShTest()\nconfig.test_exec_root = lit_config.params['d']\n"
+    project.write("t/lit.cfg", config + "config.substitutions.append(('@', config.test_exec_root))")
+    for name in "ab":
+        project.write(f"t/{name}.test", "RUN: @/t\n")
+    project.command("$CC t.c -o {dir}/t", steps=[["lit", "-Dd={dir}", "--filter-out=b.test", "t"]])
+    assert gaps(project.run()) == {"not-run": "step-1: its runner skipped some tests"}
+
+
+def test_cflags_in_env_reach_programs_and_a_build_that_drops_them_is_a_gap(project):
+    project.write(
+        "t/a.c",
+        "#ifndef ASKED\n#define ASKED 0\n#endif\nint main(int n, char **v) { return !v[n - 1] + ASKED; }",
+    )
+    env = 'env = { CFLAGS = "-DASKED=1" }'
+    project.programs(env)
+    assert statuses(project.run()) == {"t/a.c": "wrong-exit"}
+    project.command("$CC t/a.c -o {dir}/t", env)
+    assert gaps(project.run())["not-run"].startswith("-DASKED=1: it is in `env`")
+    project.command("$CC $CFLAGS t/a.c -o {dir}/t", env.replace("=1", "=0"))
+    assert project.run().gaps == []
+
+
+def test_a_pool_size_that_nothing_reads_is_a_gap(project):
+    project.write("t/a.c", CLEAN)
+    project.programs(threads=4)
+    assert gaps(project.run())["not-run"].startswith("4 threads: no file of the project names")
+    project.programs('threads_env = "WORKERS"', threads=4)
+    assert project.run().gaps == []
+
+
+def test_rust_keeps_its_assertions_when_it_is_optimised(project):
+    project.write("t/a.rs", "fn main() { debug_assert!(std::env::args().count() == 9); }")
+    project.programs(sanitizer="none", opt="O2")
+    assert statuses(project.run()) == {"t/a.rs": "wrong-exit"}
+
+
+def test_a_line_that_nearly_states_an_expectation_is_a_gap(project):
+    main = '\nint puts(const char *); int main(void) { return !puts("4"); }'
+    project.write("t/near.c", "//Expect: 5" + main)
+    project.write("t/right.c", "// expect: 4\n// expected to work" + main)
+    project.programs("expect.stdout = '// expect: (.*)'")
+    said = "t/near.c: expect.stdout does not match its line 1"
+    assert gaps(project.run()) == {"output-not-compared": said}
+
+
+def test_a_compiler_is_built_anew_when_an_input_changes_that_make_may_not_know(project):
+    project.write(
+        "toyc.c",
+        'int printf(const char *, ...);\nint main(void) { printf("define i32 @main() { ret i32 %d }",\n#include "code.def"\n); }',
+    )
+    project.write("code.def", "0")
+    project.write("Makefile", b"$(TO)/toyc: toyc.c\n\t$(CC) toyc.c -o $@\n")
+    project.write("t/a.toy", "")
+    compiler = """
+    [compilers.toy]
+    suffixes = [".toy"]
+    emits = "llvm-ir"
+    setup = [["make", "TO={setup}"]]
+    setup_inputs = ["toyc.c", "code.def", "Makefile"]
+    build = [["{setup}/toyc", "{src}"]]
+    stdout = true
+    """
+    project.programs(compiler, sanitizer="none")
+    assert statuses(project.run()) == {"t/a.toy": "passed"}
+    project.write("code.def", "1")
+    assert statuses(project.run()) == {"t/a.toy": "wrong-exit"}
+
+
+def test_a_runtime_with_no_access_to_check_is_no_error(project):
+    project.write("r.c", "int twice(int n) { return 2 * n; }")
+    project.matrix(
+        """
+        [tasks.t]
+        kind = "runtime"
+        build = [["sh", "-c", "$CC -c r.c -o {dir}/r.o && $AR rc {dir}/r.a {dir}/r.o"]]
+        artifact = "{dir}/r.a"
+        """
+    )
+    record = project.run()
+    assert record.status == "passed", why(record)
+    assert "it touches no memory" in gaps(record)["unchecked-code"]

@@ -334,3 +334,27 @@ def test_watch_sees_objects_pile_up_in_a_pool(project, leaks):
     project.matrix(f'[tasks.t]\nkind = "reliability"\nwatch = "serve.c"\n{DESCRIBED_BINS}')
     found = [f for case in project.run("t", "--seconds", "2").cases for f in case.findings]
     assert [each.kind for each in found] == ["memory-growth"] * leaks
+
+
+def test_a_dead_object_stays_dead_beside_the_next_one(project):
+    project.write(
+        "pool.c",
+        """
+        static char all[4096];
+        static unsigned long top;
+        void *take(unsigned long size) { top += (size + 15) & ~15UL; return all + top - ((size + 15) & ~15UL); }
+        void drop(void *object) {}
+        """,
+    )
+    main = "void *take(unsigned long), drop(void *); int main(void) { char *a = take(16); drop(a); char *b = take(16); %s; drop(b); }"
+    for name, body in {"stale": "*a = 1", "twice": "drop(a)", "right": "*b = 1"}.items():
+        project.write(f"t/{name}.c", main % body)
+    project.programs(
+        'sources = "pool.c"\n[heaps.p]\nallocate = "take(size)"\ndestroy = "drop(object)"'
+    )
+    found = {c.id: [f.kind for f in c.findings] for c in project.run().cases}
+    assert found == {
+        "t/stale.c": ["heap-use-after-free"],
+        "t/twice.c": ["double-free"],
+        "t/right.c": [],
+    }

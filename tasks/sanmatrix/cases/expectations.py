@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -63,6 +64,18 @@ def _matches(name: str, pattern: str, text: str, case: str) -> list[Any]:
         ) from None
 
 
+def _near_misses(expect: Expect, text: str, case: str) -> Iterator[str]:
+    """Yield a caveat for each line that has a pattern's first words, but for case and spaces."""
+    found = (m for name, each in expect.patterns.items() for m in _matches(name, each, text, case))
+    read = {line.strip() for m in found for line in (_line_of(m), *m[0].splitlines())}
+    for name, pattern in expect.patterns.items():
+        words = re.match(r"\^?([^][\\.*+?(){}|]*)", pattern)
+        start = "".join(words[1].lower().split()) if words else ""
+        for number, line in enumerate(text.split("\n") if start[4:] and ":" in start else (), 1):
+            if "".join(line.lower().split()).startswith(start) and line.strip() not in read:
+                yield f"expect.{name} does not match its line {number}"
+
+
 def _by_patterns(expect: Expect, source: Path, text: str, case: str) -> dict[str, Any]:
     values: dict[str, Any] = {"merge_stderr": expect.merge_stderr, "quotable": ()}
     values["normalise"] = expect.normalise
@@ -108,6 +121,7 @@ class Expectations:
             found = globs.find_paths(self._root, given["sources"], self._cell.key("cases"))
             given["sources"] = tuple(map(str, found))
         stated = directives.stated(source, text, case)
+        stated["caveats"] += tuple(_near_misses(expect, text, case))
         if own.get("stdout") not in (None, stated.get("stdout", own.get("stdout"))):
             unused = "its own file or directive takes the place of what `expect` finds"
             stated["caveats"] = (*stated.get("caveats", ()), unused)

@@ -177,7 +177,7 @@ def _run(
             break
     case, launch, seen = min(first.values(), key=lambda each: runs.gravity(each[0]))
     replay, homes = None, (harness.space.root, program.source.path.parent)
-    for name in {name for each in seen.processes for name in each.missed}:
+    for name in {name for each in seen.processes for name in each.missed if name[:1] != "/"}:
         if launch.cwd not in homes and any(os.path.isfile(home / name) for home in homes):
             what = f"it did not find {name} in its working folder. Set `cwd`"
             harness.space.not_checked(GapKind.NOT_RUN, what, program.id)

@@ -281,6 +281,5 @@ def front_ends(
         cache=run.cache,
         values=variables.with_flags(run.cell, run.target, values),
         runtime=linked,
-        flags_from_env=own_build is not None,
     )
     return FrontEnds(config, run.matrix.compilers.values())

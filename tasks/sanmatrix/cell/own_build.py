@@ -94,6 +94,11 @@ def _unread(
             yield Unchecked(
                 GapKind.UNCHECKED_CODE, what, files.relative(stamp.source, build.space.root)
             )
+    given = {flag for stamp in linked for flag in stamp.flags}
+    asked = " ".join(build.config.cell.settings.env.get(n, "") for n in ("CFLAGS", "CXXFLAGS"))
+    for flag in sorted({*re.findall(r"(?<!\S)-D[\w=]+(?!\S)", asked)} - given) if linked else ():
+        what = "it is in `env`, and the build did not pass it on. Put it in `flags`"
+        yield Unchecked(GapKind.NOT_RUN, what, flag)
     if lost := sorted({name for sample in taken for name in sample.lost}):
         what = "the suite deleted or replaced these files before they could be read"
         yield Unchecked(GapKind.UNCHECKED_CODE, f"{what}: {some(lost, 3)}")

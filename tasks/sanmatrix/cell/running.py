@@ -93,7 +93,7 @@ class CellRun(Generic[Keys, Options]):
             wrapper.program(target, self.space) if needed.wrapper else None,
             target.plugin if needed.ir else None,
             target.stamper if needed.wrapper else None,
-            target.pool_flags,
+            target.plugin_flags,
             target.link_flags,
             tools.emulator if target.emulated else None,
             plugins.union_flags(tools) if target.sanitizer.having(Trait.CLANG_PLUGIN) else None,

@@ -53,7 +53,8 @@ def build(run: AnyRun, cell: Cell) -> Runtime:
         if said := stale.stale(found, today(wrapper, run.space.root, [found])):
             raise EvidenceError(f"the runtime {cell.task} {said}")
         units = list(instrumented.units(target, archive, Origin.RUNTIME, members))
-        if refusal := code.refusal(units, target.sanitizer, settings.uninstrumented):
+        from_c = sum(not (each.facts or each.suspect) for each in found.objects)
+        if refusal := code.refusal(units, target.sanitizer, settings.uninstrumented, from_c):
             raise EvidenceError(f"the runtime {cell.task} is not instrumented: {refusal}.")
         own = [unit for unit in units if unit.origin is Origin.RUNTIME]
         made.units = [*(replace(unit, origin=Origin.RUNTIME) for unit in made.units), whole, *own]

@@ -116,6 +116,15 @@ def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequ
             space.not_checked(GapKind.OUTPUT_NOT_COMPARED, what, program.id)
 
 
+def _uses_threads(run: AnyRun) -> bool:
+    root, compilers = run.space.root, run.matrix.compilers.values()
+    rules = (*run.matrix.overrides, *run.settings.cases, *(w for c in compilers for w in c.when))
+    if run.settings.threads_env or any("threads" in rule.where for rule in rules):
+        return True
+    every = map(Path, files.walk(root, root))
+    return any(p.is_file() and files.find_all(p, rb"SANMATRIX_THREADS|\{threads\}") for p in every)
+
+
 def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
     """Give the judge the terms of the accounts, and the lines that `profiles` say were reached."""
     target, journal, root = run.target, run.journal, run.space.root
@@ -129,6 +138,9 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
     journal.add(heaps.attempt(run))
     if target.sanitizer.tools and _EDITS_FLAGS in run.settings.env:
         run.space.not_checked(GapKind.WEAKENED, "it changes clang's flags unseen", _EDITS_FLAGS)
+    if (run.cell.threads or 1) > 1 and not _uses_threads(run):
+        what = "no file of the project names SANMATRIX_THREADS. Set `threads_env`"
+        run.space.not_checked(GapKind.NOT_RUN, what, f"{run.cell.threads} threads")
     inventory, executor = journal.inventory, harness.executor
     given = list(map(str, executor.suppressions.values()))
     races = not requests.unreportable(RACES, run.matrix.siblings(run.cell))

@@ -15,7 +15,7 @@ from sanmatrix.matrix.heaps import Heap
 from sanmatrix.native import parts, plugins
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.platforms import PLATFORMS, Platform, host_name
-from sanmatrix.sanitizers.table import SANITIZERS, Sanitizer, Trait
+from sanmatrix.sanitizers.table import FOR_RACES, SANITIZERS, Sanitizer, Trait
 from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.toolchain.toolbox import Toolbox
 from sanmatrix.workspace import Workspace
@@ -155,17 +155,14 @@ class Target:
         return plugins.for_heaps(self.tools, self.heaps, irsan=irsan)
 
     @property
-    def pool_flags(self) -> list[str]:
-        """The flags with which the plugin looks for an allocator that is not described."""
-        return self.plugin.flags() if self._sees_heaps else []
-
-    @property
-    def _sees_heaps(self) -> bool:
-        return self.watched and bool(self.sanitizer.having(Trait.ADDRESSES))
+    def plugin_flags(self) -> list[str]:
+        """The flags with which the plugin finds pools, and shows a tool what that passes over."""
+        helped = self.sanitizer.having(Trait.ADDRESSES) or self.sanitizer is FOR_RACES
+        return self.plugin.flags() if helped and self.watched else []
 
     @property
     def heaps(self) -> tuple[Heap, ...]:
-        return self.described if self._sees_heaps else ()
+        return self.described if self.watched and self.sanitizer.having(Trait.ADDRESSES) else ()
 
     def recipe(self, own: Sequence[str]) -> Recipe:
         """Return what is done to IR before clang gets it with the task's `own` flags."""

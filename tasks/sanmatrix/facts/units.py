@@ -94,7 +94,7 @@ class Process:
     libraries: dict[tuple[int, int], str] = field(default_factory=dict)
     # The functions that ran from objects for a JIT: each one's object and name, by its address.
     loaded: dict[int, tuple[str, str]] = field(default_factory=dict)
-    # The relative paths that it tried to open, and did not find.
+    # What it did not find: files by their relative paths, and programs by their whole ones.
     missed: tuple[str, ...] = ()
     # A copy of its program, for when that is gone.
     copy: str | None = None

@@ -49,7 +49,7 @@ class Clang(FrontEnd):
 
     @functools.cached_property
     def _flags(self) -> list[str]:
-        return [*self.target.pool_flags, *self.target.compile_flags(self._own_flags)]
+        return [*self.target.plugin_flags, *self.target.compile_flags(self._own_flags)]
 
     @functools.cached_property
     def key(self) -> object:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import statistics
 from dataclasses import replace
 from pathlib import Path
 
 from sanmatrix import files, freshness, globs
 from sanmatrix.compile import environment
 from sanmatrix.compile.build import Build, BuildError
-from sanmatrix.compile.suffixes import HEADERS
+from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Note
@@ -95,10 +96,12 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
             stack.enter_context(space.locked(lock, f"the set-up of {compiler.name}"))
         # One stamp for all variants: they may write to the same place outside their folders.
         stamps = folder.with_name(f"{compiler.name}.stamps")
-        # A makefile often lacks its headers, and would leave the old compiler in place.
+        # A makefile is sure to know only its sources, and would leave the old compiler in place.
         inputs = globs.inputs(root, compiler.setup_inputs, f"{at}.setup_inputs")
-        headers = files.digest(freshness.digests(root / n for n in inputs if n.endswith(HEADERS)))
-        if not (mark := folder / f".headers-{headers[:16]}").exists():
+        suffixes = [Path(name).suffix for name in inputs]
+        known = {*suffixes} & SUFFIXES.keys() or statistics.multimode(suffixes)[:1]
+        others = freshness.digests(root / n for n in inputs if Path(n).suffix not in known)
+        if not (mark := folder / f".inputs-{files.digest(others)[:16]}").exists():
             files.fresh_folder(stamps)
             (files.fresh_folder(folder) / mark.name).touch()
         if own:

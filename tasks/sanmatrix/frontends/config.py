@@ -26,16 +26,12 @@ class BuildConfig:
     cache: BuildCache
     values: placeholders.Values
     runtime: Runtime | None = None
-    # Whether CFLAGS and its kin in the task's `env` count, as they do for a project's own build.
-    flags_from_env: bool = False
     # Those of one program, or of one compiler's `link`.
     more_flags: Sequence[str] = ()
 
     def own_flags(self, language: str) -> list[str]:
         """Return the task's flags for `c`, `c++` or `link`."""
-        if self.flags_from_env:
-            return [*variables.task_flags(self.cell, self.values, language), *self.more_flags]
-        return [*placeholders.fill_words(self.cell.settings.flags, self.values), *self.more_flags]
+        return [*variables.task_flags(self.cell, self.values, language), *self.more_flags]
 
     @functools.cached_property
     def env(self) -> dict[str, str]:

@@ -45,7 +45,7 @@ class Ir(Clang):
     @functools.cached_property
     def _flags(self) -> list[str]:
         own = flags.for_language(self.config.own_flags("c"), self.name)
-        return [*self.target.pool_flags, *self.target.compile_flags(own), "-Wno-override-module"]
+        return [*self.target.plugin_flags, *self.target.compile_flags(own), "-Wno-override-module"]
 
     @functools.cached_property
     def key(self) -> object:

@@ -38,8 +38,10 @@ class Rustc(FrontEnd):
         own = rustflags.of_task(self.config.cell.settings, self.config.values)
         more = self.config.more_flags
         own += [flag for flag in more if flag not in flags.for_linker(more)]
+        # A test asserts the same at every level.
+        kept = ["-Cdebug-assertions=yes", "-Zub-checks=no"] * (self.target.opt != "O0")
         return [
-            *rustflags.with_edition(own),
+            *rustflags.with_edition([*kept, *own]),
             *rustflags.of_cell(self.target, self.config.space),
             *rustflags.for_coverage(self.target),
             "--target",

@@ -58,7 +58,6 @@ _UNSEEN = {
     "addrspace": "accesses in an address space that is no plain memory",
     "nosanitize": "accesses with !nosanitize",
     "global": "an index into a global that has no redzone, such as one in a section",
-    "size": "accesses of other sizes than 1, 2, 4, 8 and 16 bytes",
 }
 _ACCOUNTED_FOR = re.compile(
     "|".join(re.escape(name).replace(r"\*", ".*") for name in " ".join(CONSTRUCTS.values()).split())
@@ -198,14 +197,18 @@ def vouching(units: Iterable[Unit], tool: Tool, origins: Collection[Origin] = _O
     return next(shown, None)
 
 
-def refusal(members: Sequence[Unit], sanitizer: Sanitizer, excused: Sequence[str]) -> str | None:
-    """Return why a runtime with these members must not be used in the cell, if it must not."""
+def refusal(
+    members: Sequence[Unit], sanitizer: Sanitizer, excused: Sequence[str], from_c: int = 0
+) -> str | None:
+    """Return why a runtime must not be used. `from_c` members have the stamp of our CC."""
     own, tool = [unit for unit in members if unit.origin is Origin.RUNTIME], sanitizer.instrumenting
     if not own:
         return "the archive holds no code of its own"
     if tool is None:
         return None
-    if not vouching(own, tool, [Origin.RUNTIME]):
+    # Code that has no access to check still starts the tool.
+    idle = from_c >= len(own) and all(_is_idle(unit, tool) for unit in own)
+    if not (idle or vouching(own, tool, [Origin.RUNTIME])):
         return (
             f"none of its {len(own)} members has {tool.title} checks. Its build must use CC or the "
             "Rust flags, and must not reuse objects of another build"

@@ -71,7 +71,8 @@ def _end(process: Process, terms: Terms, leaks: Level | None) -> Iterator[_Found
     if process.crash:
         yield GapKind.CUT_SHORT, f"it died of {process.crash}", Level.SAID
     elif leaks and process.sanitized and not process.checked_leaks:
-        how = "called exec" if process.replaced else "ended"
+        how = f"was killed by {signal_name(-code)}" if code and code < 0 else "ended"
+        how = "called exec" if process.replaced else how
         what = (
             "it switched the leak check off" if process.ended else f"it {how} before the leak check"
         )

@@ -71,5 +71,5 @@ def demands(attempt: HeapsAttempt) -> Iterator[tuple[str, bool]]:
         idle = "no described function ran. If the task uses no such heap, give it heaps = []"
         yield idle, any(each.startswith(f"{h.name} ran ") for each in noted for h in heaps)
     if attempt.heaps and attempt.followed and attempt.forces:
-        unforced = "no collection was forced. `collect` needs all of its arguments, with no _"
+        unforced = "no collection was forced. Lower collect_every, or give `collect` no _"
         yield unforced, any(each.endswith(" forced") for each in noted)

@@ -27,8 +27,13 @@ from sanmatrix.sanitizers.table import TOOLS
 _DIFF_LINES = 40
 _TEST_LINES = 20
 _OWN_LIMIT = "rss-limit-exceeded"
-# A failure in the Test Anything Protocol.
-_NOT_OK = re.compile(rb"(?mi)^not ok \d+\b(?!.*\s#\s*(todo|skip))")
+# A failure as TAP, GoogleTest and Unity print it.
+_NOT_OK = re.compile(
+    rb"(?m)^(?:not ok(?= \d+\b(?!.*\s#\s*(?i:todo|skip)))"
+    rb"|Bail out!|\[  FAILED  \]|\S+:\d+:\w+:FAIL)"
+)
+# The programs that a test's IR goes through, with our stand-ins for them.
+_OF_LLVM = re.compile(r".*/(for-)?(opt|llc|lli)(-[\d.]+)?")
 # Of several runs, the one with the first of these statuses speaks for the case.
 _GRAVITY = (
     *(Status.FINDING, Status.TIMEOUT, Status.ERROR, Status.MISSED, Status.CRASH, Status.FAILED),
@@ -130,8 +135,11 @@ def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) ->
 
 
 def only_printed(case: Case, outputs: Iterable[bytes]) -> Iterator[Unchecked]:
-    if case.status is Status.PASSED and any(map(_NOT_OK.search, outputs)):
-        yield Unchecked(GapKind.NOT_JUDGED, 'it printed "not ok", and passed', case.id)
+    if case.status is Status.PASSED and (
+        said := next(filter(None, map(_NOT_OK.search, outputs)), None)
+    ):
+        what = f'it printed "{files.decode(said[0])}", and passed'
+        yield Unchecked(GapKind.NOT_JUDGED, what, case.id)
 
 
 def _compares(process: Process, outputs: Collection[str]) -> bool:
@@ -150,7 +158,11 @@ def unheeded(seen: Observation, case: str, *, forked: bool = False) -> Iterator[
     # What ran a program that succeeded, and then failed, is a script that has judged it.
     scripts = {id(each) for p in seen.processes if p.own and p.code == 0 for each in p.lineage}
     outputs = {each.stdout for each in seen.processes if each.own} - {"", "/dev/null"}
-    judging = (p for p in seen.processes if p.own or _compares(p, outputs) or id(p) in scripts)
+    judging = (
+        p
+        for p in seen.processes
+        if p.own or id(p) in scripts or _compares(p, outputs) or _OF_LLVM.fullmatch(p.program)
+    )
     own = [p for p in judging if not (p.replaced or p.died) and p.forked <= forked]
     for program, count in Counter(p.program for p in own if (p.code or 0) > 0).items():
         what = "it exited with a code of failure, and nothing shows whether that was meant"
@@ -159,6 +171,9 @@ def unheeded(seen: Observation, case: str, *, forked: bool = False) -> Iterator[
             every > 1
         )
         yield Unchecked(GapKind.NOT_JUDGED, what, place)
+    for name in dict.fromkeys(n for each in seen.processes for n in each.missed if n[:1] == "/"):
+        what = "it could not be started, and nothing shows whether that was meant"
+        yield Unchecked(GapKind.NOT_JUDGED, what, f"{os.path.basename(name)} in {case}")
     for source in dict.fromkeys(name for each in seen.processes for name in each.compiles):
         what = "it did not build, and nothing shows whether that was meant"
         yield Unchecked(GapKind.NOT_JUDGED, what, f"{source} in {case}")

@@ -20,6 +20,8 @@ Extents = Callable[[str], Mapping[str, tuple[int, int]]]
 # The notes that say one thing, and the field that each sets.
 _FLAGS = {"end": "ended", "died": "died", "confined": "confined", "leak-check": "checked_leaks"}
 _FLAGS |= {"threads": "threaded", "sanitized": "sanitized"}
+# How a shell's child exits when it finds no program.
+_NOT_FOUND = "127"
 _LISTS = {"hook": "hooks", "options": "options", "missed": "missed"}
 
 
@@ -83,7 +85,7 @@ class _Reader:
         # The children whose own start came before their parent's word of it.
         self._early: set[int] = set()
         # Those that failed to start a program. A child that was forked only for that ran no test.
-        self._launchers: set[int] = set()
+        self._launchers: dict[int, Process | None] = {}
 
     def known(self, pid: int) -> Process | None:
         """Return the process that has this number now."""
@@ -109,13 +111,14 @@ class _Reader:
         elif kind == "exec":
             self._await(pid, fields[0], self.current.get(pid) or origin)
         elif kind == "exec-failed":
-            self.awaited.pop(pid, None)
-            self._launchers.add(pid)
+            self._launchers[pid] = self.awaited.pop(pid, None)
         elif kind in ("exited", "killed"):
             if child := self.known(_id(namespace, fields[0])):
                 child.code = int(fields[1]) * (-1 if kind == "killed" else 1)
         elif kind == "left" and pid in self._launchers and pid not in self.current:
             self._forked.pop(pid, None)
+            if (wanted := self._launchers[pid]) and origin and fields[0] == _NOT_FOUND:
+                origin.missed += (wanted.program,)
         elif kind == "spawned":
             spawned = _id(namespace, fields[1])
             if spawned not in self._early:
@@ -131,7 +134,7 @@ class _Reader:
         """Forget a process whose number has been given out again."""
         self.current.pop(pid, None)
         self._forked.pop(pid, None)
-        self._launchers.discard(pid)
+        self._launchers.pop(pid, None)
         self.lost += filter(None, [self.awaited.pop(pid, None)])
 
     def _await(self, pid: int, program: str, by: Process | None) -> None:

@@ -18,6 +18,7 @@ DEFAULTS = {
     "symbolize": "1",
     "color": "never",
     "print_suppressions": "1",
+    "check_initialization_order": "1",
 }
 
 # Reports are found and read through these, so a matrix may not set them.

@@ -442,6 +442,8 @@ def test_a_task_takes_the_modules_that_a_suite_caught(project):
     assert statuses(project.run("optimiser")) == {
         f"build/results/{cell}/caught/real_miscompile.ll::f": "failed"
     }
+    project.write("compiler.c", "")
+    assert "suite: compiler.c changed after it ran" in gaps(project.run("optimiser"))["maybe-stale"]
     project.edit("matrix.toml", 'modules_of = "suite"', 'modules_of = "suit"')
     assert 'Did you mean "suite"' in why(project.run("optimiser"))
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, globs
+from sanmatrix import files, freshness, globs
 from sanmatrix.cell import selection
 from sanmatrix.cell.harness import front_ends
 from sanmatrix.compile.build import BuildError
@@ -39,6 +39,12 @@ def _load(run: Run, sources: Sources, wanted: targets.Targets) -> dict[str, Pair
     """Return each file's pair, or the attempt that says why it has none."""
     for file in wanted:
         sources.set_up(file)
+
+    if run.settings.modules_of and not run.request.file:
+        caught = min((run.space.root / file).stat().st_mtime_ns for file in wanted)
+        if newer := [n for n, (_, at, _) in freshness.tree(run.space.root).items() if at > caught]:
+            what = f"{listed(sorted(newer))} changed after it ran. Run it again"
+            run.space.not_checked(GapKind.MAYBE_STALE, what, run.settings.modules_of)
 
     def one(file: str) -> Pair | Attempt:
         try:

@@ -31,6 +31,7 @@ from sanmatrix.matrix import placeholders
 from sanmatrix.run import samples
 from sanmatrix.run.case_files import CaseFiles
 from sanmatrix.run.launch import Expectation, Launch, Trace
+from sanmatrix.sanitizers.table import Trait
 
 
 class Steps:
@@ -134,8 +135,9 @@ class Steps:
             tests, owner = origins.tests(ran, printed, wrapper.folder, compiled)
             seen = origins.named_by_tests(seen, owner, wrapper.folder, self._space)
         ids = {test.name: f"{name}{OF_STEP}{test.name}" for test in tests}
-        for test in results.defined:
-            self.defined[f"the test {test}"] |= test in ids
+        taken = {test.name for test in tests if not test.excluded}
+        for test in (*results.defined, *ids):
+            self.defined[f"the test {test}"] |= test in taken
         left = [f"{name}{OF_STEP}{test}" for test in whole if test not in ids]
         others = [*left, *(narrowing.ids if narrowing else ())]
         given = Entries(run.cell, among([name, *ids.values(), *others], loosely=True), loosely=True)
@@ -185,6 +187,11 @@ class Steps:
         for program in googletest.idle(ran) if is_whole and has_tests else ():
             what = "GoogleTest ran no test in it, as when a filter matches none"
             self._space.not_checked(GapKind.NOT_RUN, what, f"{program} in {step}")
+        in_python = any(Path(each.program).name.startswith("python") for each in ran.seen.processes)
+        if in_python and self._run.settings.preload and "PYTHONMALLOC" not in ran.call.environment:
+            what = 'its allocator hides small objects. Set env.PYTHONMALLOC = "malloc"'
+            if self._run.target.sanitizer.having(Trait.ADDRESSES):
+                self._space.not_checked(GapKind.OWN_ALLOCATOR, what, "Python")
         for line in ran.lines():
             if runners.LEFT_OUT.match(line) or (is_whole and runners.DESELECTED.match(line)):
                 self._space.not_checked(GapKind.NOT_RUN, "its runner skipped some tests", step)

@@ -162,19 +162,22 @@ void count_walk(struct heap *heap, int change) {
 
 void clear(struct heap *heap, uintptr_t from, uintptr_t to) {
   int same_layout = 0;
+  int is_reused = 0;
   uintptr_t at = from;
   for (struct object *each = NULL; (each = next_object(heap, &at, to));) {
     same_layout |= each->start == from;
+    is_reused = 1;
     /* The heap takes a held block for its own only if it has been reset unseen. */
     uint32_t list = each->state == HELD ? each->list : 0;
     if (!list) take_back(each);
     for (uint32_t left = list ? lists[list].length : 0; left; left--)
       take_back(&objects[lists[list].first]);
   }
-  /* A header before the new object may lie in one that had other bounds. */
+  /* A header before the new object may lie in one that had other bounds, if the heap has come back
+   * to this memory. Otherwise that one is only its neighbour. */
   at = from - LONGEST_HEADER;
   for (struct object *each = NULL; !same_layout && (each = next_object(heap, &at, from));)
-    if (each->state == DEAD) take_back(each);
+    if (each->state == DEAD && (is_reused || each->cause == IN_A_RESET)) take_back(each);
   forget_within(heap, from, to);
 }
 

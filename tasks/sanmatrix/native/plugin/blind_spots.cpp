@@ -1,6 +1,7 @@
 // Shows ASan what its own pass and its interceptors leave out. It runs just before that pass.
 #include "sites.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Support/Regex.h"
@@ -97,6 +98,22 @@ void checkRange(IRBuilder<> &B, StringRef Way, Value *Start, Value *Size) {
                {B.CreatePtrToInt(Start, B.getInt64Ty()), Size});
 }
 
+// ASan leaves out an access that lies within its global's type, and that is about to grow.
+void checkFixedAccess(Instruction &I) {
+  Value *Address = getLoadStorePointerOperand(&I);
+  if (!Address || I.hasMetadata(LLVMContext::MD_nosanitize)) return;
+  const DataLayout &Layout = I.getDataLayout();
+  APInt Offset(Layout.getIndexTypeSizeInBits(Address->getType()), 0);
+  auto *Global =
+      dyn_cast<GlobalVariable>(Address->stripAndAccumulateConstantOffsets(Layout, Offset, true));
+  uint64_t Size = Layout.getTypeStoreSize(getLoadStoreType(&I)).getKnownMinValue();
+  if (!Global || !wantsARedzone(*Global) ||
+      (Offset + Size).sle(static_cast<int64_t>(Layout.getTypeAllocSize(Global->getValueType()))))
+    return;
+  IRBuilder<> B(&I);
+  checkRange(B, isa<LoadInst>(I) ? "load" : "store", Address, B.getInt64(Size));
+}
+
 // It has read as far as the byte that ended the number, which it tells if it is asked.
 void checkNumber(IRBuilder<> &B, CallInst &Call) {
   BasicBlock &Entry = Call.getFunction()->getEntryBlock();
@@ -119,6 +136,28 @@ void checkString(IRBuilder<> &B, Value *Given) {
   Value *Text = B.CreateSelect(B.CreateIsNull(Given), textFor(M, ""), Given);
   Value *Length = B.CreateCall(M.getOrInsertFunction("strlen", B.getInt64Ty(), B.getPtrTy()), Text);
   checkRange(B, "load", Text, Length);
+}
+
+// ASan's printf passes over a string whose precision is an argument.
+void checkFormat(IRBuilder<> &B, CallInst &Call) {
+  static const Regex Directive("%[-+ #0']*([0-9]*|\\*)(\\.[0-9]*|\\.\\*)?[hlLqjzt]*(.)");
+  unsigned At = Call.getFunctionType()->getNumParams();
+  StringRef Format;
+  if (!Call.getFunctionType()->isVarArg() || !At ||
+      !getConstantStringInfo(Call.getArgOperand(At - 1), Format))
+    return;
+  for (SmallVector<StringRef> Parts; Directive.match(Format, &Parts) && Parts[3] != "$";) {
+    Format = Format.drop_front(Parts[0].end() - Format.begin());
+    At += Parts[0].count('*') + (Parts[3] != "%" && Parts[3] != "m");
+    if (At > Call.arg_size() || !Parts[0].ends_with(".*s")) continue;
+    Value *Most = Call.getArgOperand(At - 2), *Given = Call.getArgOperand(At - 1);
+    if (Most->getType() != B.getInt32Ty() || Given->getType() != B.getPtrTy()) return;
+    Module &M = *Call.getModule();
+    Value *Text = B.CreateSelect(B.CreateIsNull(Given), textFor(M, ""), Given);
+    FunctionCallee Measure =
+        M.getOrInsertFunction("strnlen", B.getInt64Ty(), B.getPtrTy(), B.getInt64Ty());
+    checkRange(B, "load", Text, B.CreateCall(Measure, {Text, B.CreateSExt(Most, B.getInt64Ty())}));
+  }
 }
 
 // With another one, the function does not tell where it stopped.
@@ -174,6 +213,8 @@ void checkLibraryCall(CallInst &Call) {
   auto Has = [&](unsigned At, Type *T) {
     return At < Call.arg_size() && Call.getArgOperand(At)->getType() == T;
   };
+  if (is_contained({"printf", "fprintf", "dprintf", "sprintf", "snprintf", "asprintf"}, Name))
+    checkFormat(B, Call);
   if (!Has(0, B.getPtrTy())) return;
   if (is_contained({"strtod", "strtof", "strtold", "strtoul", "strtoull"}, Name) &&
       Has(1, B.getPtrTy()) && (Call.arg_size() == 2 || isABase(Call.getArgOperand(2))))
@@ -260,11 +301,14 @@ void closeBlindSpots(Module &M) {
   M.getOrInsertNamedMetadata("sanmatrix.closed");
   SmallVector<GlobalVariable *> Bare;
   for (GlobalVariable &Each : make_filter_range(M.globals(), wantsARedzone)) Bare.push_back(&Each);
-  for (GlobalVariable *Each : Bare) giveARedzone(*Each);
   SmallVector<CallBase *, 0> Calls;
   for (Function &F : make_filter_range(M, IsChecked))
     for (Instruction &I : instructions(F))
-      if (auto *Call = dyn_cast<CallBase>(&I)) Calls.push_back(Call);
+      if (auto *Call = dyn_cast<CallBase>(&I))
+        Calls.push_back(Call);
+      else if (!Bare.empty())
+        checkFixedAccess(I);
+  for (GlobalVariable *Each : Bare) giveARedzone(*Each);
   for (CallBase *Call : Calls) {
     checkObjects(*Call);
     checkHandle(*Call);

@@ -95,7 +95,6 @@ bool isUnguarded(const Value *Base) {
 
 // The accesses that the sanitizers' own passes leave without a check. Each tool's row has its own.
 void addUnseen(const Instruction &I, Names &Found) {
-  constexpr uint64_t WidestRace = 16;
   if (const auto *Step = dyn_cast<GetElementPtrInst>(&I))
     if (!Step->hasAllConstantIndices() && isUnguarded(Step->getPointerOperand()))
       Found.insert("unseen:global");
@@ -107,10 +106,6 @@ void addUnseen(const Instruction &I, Names &Found) {
   const Value *Address = I.getOperand(isa<StoreInst>(I));
   if (!isFlat(*I.getModule(), Address->getType())) Found.insert("unseen:addrspace");
   if (I.hasMetadata(LLVMContext::MD_nosanitize)) Found.insert("unseen:nosanitize");
-  uint64_t Size = I.getDataLayout().getTypeStoreSize(I.getAccessType()).getKnownMinValue();
-  if (Size && (Size > WidestRace || !isPowerOf2_64(Size)) &&
-      !isa<AllocaInst>(Address->stripInBoundsOffsets()))
-    Found.insert("unseen:size");
 }
 
 } // namespace

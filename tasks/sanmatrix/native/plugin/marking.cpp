@@ -73,6 +73,11 @@ void exposeAccesses(Module &M, StringRef Name) {
       Builder B(&I);
       if (isa<VAStartInst, VACopyInst>(I) && Kind == Attribute::SanitizeAddress)
         exposeList(B, cast<IntrinsicInst>(I));
+      // ASan leaves out a local that could be a register, and so the end of its life. An optimiser
+      // drops this idle use again.
+      if (auto *End = dyn_cast<IntrinsicInst>(&I); End && Kind == Attribute::SanitizeAddress &&
+                                                   End->getIntrinsicID() == Intrinsic::lifetime_end)
+        B.CreatePtrToInt(End->getArgOperand(End->arg_size() - 1), B.getInt64Ty());
       if (!isa<LoadInst, StoreInst, AtomicRMWInst, AtomicCmpXchgInst>(I)) continue;
       Use &Address = I.getOperandUse(isa<StoreInst>(I));
       if (isFlat(M, Address->getType())) Address = flattened(B, Address);

@@ -62,6 +62,8 @@ bool isPassedOver(const GlobalVariable &Global);
 bool canHaveARedzone(const GlobalVariable &Global);
 // Guards such globals, and checks the calls of library functions that ASan does not intercept.
 void closeBlindSpots(Module &M);
+// Has TSan check the accesses of every size.
+void exposeWideAccesses(Module &M);
 
 // Notes in a prepared module which file it came from, and what `mark` said of it, for its stamp.
 void noteOrigin(Module &M, StringRef Source, const json::Value &Facts);

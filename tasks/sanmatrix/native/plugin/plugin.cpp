@@ -83,6 +83,7 @@ void guardingPass(Module &M) {
   if (M.getNamedMetadata(HAS_HOOKS))
     for (Function &F : M) guardHooks(F);
   closeBlindSpots(M);
+  exposeWideAccesses(M);
 }
 
 void addToPipelines(PassBuilder &Builder) {

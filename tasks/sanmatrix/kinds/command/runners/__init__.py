@@ -62,7 +62,7 @@ _UNITTEST_SKIPPED = re.compile(r"^OK \(skipped=(\d{1,9})")
 LEFT_OUT = re.compile(
     r"OK \((skipped|expected failures)=|\u2139 (skipped|todo) [1-9]|Ignore test: "
 )
-DESELECTED = re.compile(r"[=\w, ]*\b\d+ deselected\b.* in [\d.]+s")
+DESELECTED = re.compile(r"[=\w, ]*\b\d+ deselected\b.* in [\d.]+s|-- Testing: \d+ of \d")
 FAILED = re.compile(r"FAILED \((failures|errors)=|\u2139 fail [1-9]")
 _PYTEST = re.compile(
     r"^(?:=+ )?(?:no tests ran|\d+ (?:failed|passed|skipped|deselected|xfailed|xpassed)"
