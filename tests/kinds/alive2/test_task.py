@@ -25,7 +25,7 @@ from sanmatrix.kinds.alive2 import summary, targets
 from sanmatrix.llvm.tool import IrTool
 from sanmatrix.native import parts
 from sanmatrix.stored import export, suppressions
-from support import DATA, HOST, REPOSITORY, case, documented, sources_of, statuses, why
+from support import DATA, HOST, REPOSITORY, case, documented, gaps, sources_of, statuses, why
 
 with_alive_tv = pytest.mark.usefixtures("alive_tv")
 PAIR = "one_right_one_wrong.preopt.ll"

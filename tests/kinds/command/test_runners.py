@@ -189,6 +189,9 @@ def test_a_python_extension_under_pytest(suite, matrix):
     assert list(of_tests(project.run("t", "--only", "test_outside"))) == [
         "test_at.py::test_outside"
     ]
+    assert "own-allocator" not in gaps(record)
+    project.edit("matrix.toml", "PYTHONMALLOC", "OTHER")
+    assert gaps(project.run())["own-allocator"].startswith("Python: its allocator hides")
 
 
 JUNIT = """<testsuite><testcase classname="a" name="b" time="1.5"/>
