@@ -1,5 +1,6 @@
 """`python -m sanmatrix`, and that what its `init` writes really runs."""
 
+import os
 import shutil
 
 import pytest
@@ -283,3 +284,11 @@ def test_a_check_target_that_only_runs_a_linter_gives_way_to_the_tests(bare):
     bare.write("Makefile", "a:\ncheck:\n\twc a.c\ntest: a\n\tsh -c ./a\n")
     bare.write("a.c", READS_MEMORY)
     assert init(bare).steps[0][-1] == "test"
+
+
+@pytest.mark.skipif(not os.path.exists("/usr/include/zlib.h"), reason="needs the host's zlib")
+def test_a_build_system_is_asked_with_the_libraries_of_the_host(bare):
+    bare.write("a.c", READS_MEMORY)
+    tests = "option(TESTS t)\nif(TESTS)\nfind_package(ZLIB REQUIRED)\nadd_test(NAME a COMMAND a)\nendif()"
+    bare.write("CMakeLists.txt", CMAKE.replace("add_test(NAME a COMMAND a)", tests))
+    assert "-DTESTS=ON" in init(bare).setup[0]

@@ -19,9 +19,10 @@ BUILD = "cmake -B {dir}; cmake --build {dir}"
 def test_a_source_of_a_library_that_nothing_linked_or_loaded_never_ran(project):
     for name in ("used", "left", "plugin"):
         project.write(f"{name}.c", f"int {name}(int *p) {{ return *p; }}")
+    project.write("idle.c", "#ifdef OTHER\nvoid other(void) {}\n#endif")
     project.write("t.c", "int used(int *); int main(void) { int n = 0; return used(&n); }")
     project.command(
-        "$CC -shared -fPIC plugin.c used.c -o {dir}/libp.so; cd {dir}; "
+        "$CC -shared -fPIC plugin.c idle.c used.c -o {dir}/libp.so; cd {dir}; "
         "$CC -c {root}/used.c {root}/left.c; $AR rc a.a used.o left.o; $CC {root}/t.c a.a -o t"
     )
     assert gaps(project.run()) == {"not-tested": "left.c, plugin.c: no step ran it"}

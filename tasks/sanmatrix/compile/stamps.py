@@ -22,6 +22,8 @@ from sanmatrix.compile.target import Target
 from sanmatrix.matrix import Cell, placeholders
 
 ASSEMBLED = "sanmatrix-assembled:"
+# It stands among the symbols of an object that defines none.
+NO_FUNCTION = "no function"
 _SYMBOL = "sanmatrix-symbol:"
 _FLAG = "-frandom-seed=sanmatrix:"
 _IN_A_COMMAND = re.compile(_FLAG.encode() + rb"([\w+]+-O\w(?:/[0-9a-f]{12})?)")

@@ -80,7 +80,7 @@ def of_build(build: OwnBuild, taken: Sequence[Sample]) -> dict[str, bool]:
         elif path.is_symlink() or PROBE.search(path.as_posix()):
             continue
         elif path.suffix == ".a" or library_name(path.name):
-            held = own(path) if is_whole else set()
+            held = {s for s in own(path) if is_whole and stamps.NO_FUNCTION not in s.symbols}
             found |= {shown(build, str(each.source)): each.source in sources for each in held}
         elif _is_a_program(path) and (
             (held := own(path)) or (path.parent in beside and not path.is_relative_to(ours))

@@ -13,10 +13,13 @@ from pathlib import Path
 
 from sanmatrix import process
 from sanmatrix.compile import environment
+from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError
 from sanmatrix.pins import Pins
 from sanmatrix.process import Finished
 from sanmatrix.reports.terminal import Terminal
+from sanmatrix.sanitizers.platforms import PLATFORMS, host_name
+from sanmatrix.sanitizers.table import SANITIZERS
 from sanmatrix.toolchain.toolbox import Toolbox
 
 _SECONDS = 600
@@ -57,9 +60,16 @@ class Scratch:
 
     @functools.cached_property
     def _env(self) -> dict[str, str]:
-        llvm = Toolbox(Pins(), Terminal()).llvm
-        compilers = {"CC": str(llvm.tool("clang")), "CXX": str(llvm.tool("clang++"))}
-        return {**environment.inherit(os.environ)[0], **compilers, "LC_ALL": "C"}
+        target = Target(
+            sanitizer=SANITIZERS["none"],
+            opt="O0",
+            platform=PLATFORMS.get(host_name(), PLATFORMS["linux-x86_64"]),
+            emulated=False,
+            tools=Toolbox(Pins(), Terminal()),
+            private=False,
+        )
+        inherited = environment.inherit(os.environ)[0]
+        return {**target.plain_environment(inherited, rust=False), "LC_ALL": "C"}
 
     @property
     def left(self) -> float:

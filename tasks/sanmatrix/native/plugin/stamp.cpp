@@ -66,6 +66,8 @@ void listSymbols(const Module &M, std::vector<std::string> &Fields) {
     bool Replaces = !F.isDeclarationForLinker() && (Name == "_Znwm" || Name == "_Znam");
     if (Called || Replaces) Fields.push_back("sanmatrix-symbol:" + Name.str());
   }
+  if (all_of(M, [](const Function &F) { return F.isDeclaration(); }))
+    Fields.emplace_back("sanmatrix-symbol:no function");
 }
 
 } // namespace
