@@ -1,8 +1,9 @@
-"""The commit that a result is about."""
+"""What git knows of a project."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 from pathlib import Path
 
 from sanmatrix import process
@@ -18,3 +19,12 @@ def of(root: Path) -> str | None:
         if done.ok and lines and len(commit := lines[0].removeprefix("# branch.oid ")) >= 40:
             return commit + ("-dirty" if any(not line.startswith("#") for line in lines) else "")
     return None
+
+
+def ignored(root: Path) -> set[Path]:
+    """Return the files that git ignores, which some build has made."""
+    with contextlib.suppress(ToolError):
+        argv = ["git", "--no-optional-locks", "ls-files", "-zoi", "--exclude-standard"]
+        done = process.run(argv, cwd=root, timeout=60, output_limit=1 << 30)
+        return {root / name for name in os.fsdecode(done.stdout).split("\0") if name}
+    return set()

@@ -1,6 +1,7 @@
 """What LLVM's sanitizers pass over by themselves is a finding here."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from support import case, gaps, slow, statuses, why
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the plugin and the witness")
 
+CPU = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
 TOP = """\
 #include <set>
 #include <pthread.h>
@@ -196,3 +198,36 @@ def test_a_global_that_is_read_before_its_constructor_ran(project):
     project.write("late.cpp", "int seed() { return 1; }\nint late = seed();")
     project.programs('sources = "late.cpp"')
     assert [f.kind for f in project.run().cases[0].findings] == ["initialization-order-fiasco"]
+
+
+@pytest.mark.skipif(" avx2 " not in CPU, reason="needs AVX2")
+def test_asan_checks_each_lane_of_avx_that_is_on(project):
+    main = """#include <immintrin.h>
+    #include <stdlib.h>
+    volatile __m256i kept;
+    int main(int n, char **v) {
+      int *p = calloc(4, 4);
+      __m256i on = _mm256_setr_epi32(-1, -1, -1, -1, -%d, 0, 0, 0);
+      %s;
+      free(p);
+    }"""
+    calls = {
+        "load": "kept = _mm256_maskload_epi32(p, on)",
+        "store": "_mm256_maskstore_epi32(p, on, on)",
+        "gather": "kept = _mm256_mask_i32gather_epi32(on, p, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), on, 4)",
+    }
+    for name, call in calls.items():
+        project.write(f"t/{name}.c", main % (1, call))
+    project.write("t/right.c", main % (0, ";".join(calls.values())))
+    project.programs('flags = ["-mavx2"]')
+    assert statuses(project.run()) == {"t/right.c": "passed"} | {
+        f"t/{n}.c": "finding" for n in calls
+    }
+
+
+def test_msan_sees_a_count_that_was_never_set_whatever_the_flags_fill_in(project):
+    main = "int main(void) { _Atomic int n%s; return n-- == 99; }"
+    project.write("t/unset.c", main % "")
+    project.write("t/right.c", main % " = 1")
+    project.programs('flags = ["-ftrivial-auto-var-init=zero"]', sanitizer="msan")
+    assert statuses(project.run()) == {"t/unset.c": "finding", "t/right.c": "passed"}

@@ -1,5 +1,6 @@
 """Code and tests that the checks did not reach are gaps, and only those."""
 
+import subprocess
 import sys
 
 import pytest
@@ -245,3 +246,68 @@ def test_a_runtime_with_no_access_to_check_is_no_error(project):
     record = project.run()
     assert record.status == "passed", why(record)
     assert "it touches no memory" in gaps(record)["unchecked-code"]
+
+
+@pytest.mark.parametrize("sanitizer", ["none", "lsan", "valgrind"])
+def test_a_cell_without_checks_in_its_code_still_knows_what_cc_built(project, sanitizer):
+    project.write("a.c", CLEAN)
+    project.write("b.c", CLEAN)
+    steps = [["{dir}/a"], ["{dir}/b"]]
+    project.command("$CC a.c -o {dir}/a; $CC b.c -o {dir}/b", steps=steps, sanitizer=sanitizer)
+    assert ((record := project.run()).status, gaps(record).keys() - {"no-tests"}) == (
+        "passed",
+        set(),
+    )
+    project.command("$CC a.c -o {dir}/a; {clang} b.c -o {dir}/b", steps=steps, sanitizer=sanitizer)
+    found = gaps(project.run())
+    assert found["unchecked-code"].startswith("b.c: CC did not build it")
+    assert ("linked without LSan" in found.get("no-leak-check", "")) is (sanitizer == "lsan")
+
+
+def test_a_source_that_a_setup_failed_to_compile_and_a_failure_that_a_step_prints(project):
+    project.write("t.c", CLEAN)
+    project.write("bad.c", "int main(void) { return absent; }")
+    steps = [["sh", "-c", "$0/t; echo FAIL: sum; echo FAIL: 0", "{dir}"]]
+    project.command("$CC bad.c -o {dir}/bad || $CC t.c -o {dir}/t", steps=steps)
+    assert gaps(project.run())["not-judged"].splitlines() == [
+        "setup-1: it went on although bad.c did not compile",
+        'step-1: it printed "FAIL", and passed',
+    ]
+
+
+def test_a_plain_helper_from_setup_is_a_gap(project):
+    project.write("helper.c", CLEAN)
+    project.write(
+        "t/a.c",
+        "// sanmatrix: args {setup}/helper\nint system(const char *); int main(int n, char **v) { return system(v[1]); }",
+    )
+    project.programs('setup = [["{clang}", "helper.c", "-o", "{setup}/helper"]]')
+    assert "helper: built without ASan" in gaps(project.run())["unchecked-code"]
+
+
+def test_a_described_heap_is_a_gap_where_only_another_tool_watches_the_heap(project):
+    project.write("t/a.c", CLEAN)
+    project.programs('[heaps.p]\nallocate = "take(size)"', sanitizer="lsan")
+    assert "followed only by ASan" in gaps(project.run())["own-allocator"]
+
+
+def test_a_header_that_git_ignores_and_the_run_did_not_make_may_be_stale(project):
+    project.write(".gitignore", "made.h\n")
+    project.write("t.c", f'#include "made.h"\n{CLEAN}')
+    project.command("git init -q; test -f made.h || echo > made.h; $CC t.c -o {dir}/t")
+    assert project.run().gaps == []
+    assert gaps(project.run())["maybe-stale"].startswith("made.h: git ignores it")
+
+
+def test_a_compiler_that_is_older_than_its_source_may_be_stale(project, tools):
+    source = project.write(
+        "toyc.c",
+        'int puts(const char *); int main(void) { puts("define i32 @main() { ret i32 0 }"); }',
+    )
+    subprocess.run([tools.llvm.tool("clang"), source, "-o", project.root / "toyc"], check=True)
+    project.write("t/a.toy", "")
+    compiler = '[compilers.toy]\nsuffixes = [".toy"]\nemits = "llvm-ir"\nstdout = true\n'
+    project.programs(compiler + 'build = [["./toyc", "{src}"]]', sanitizer="none")
+    assert project.run().gaps == []
+    source.touch()
+    assert gaps(project.run())["maybe-stale"].startswith("toyc: toyc.c is newer")

@@ -47,7 +47,7 @@ def gaps(terms, *runs, excuses=None, **inventory):
     ("ubsan", unit(unread="it is too new"), "unchecked-code"),
     ("asan", unit(unstamped=True), "unchecked-code"),
     ("asan", unit(tools=NONE), "unchecked-code"),
-    ("lsan", unit(tools=NONE, unstamped=True, unmarked=("f",)), ""),
+    ("lsan", unit(tools=NONE, unstamped=True, unmarked=("f",)), "unchecked-code"),
     ("asan", unit(unmarked=("f",)), "unchecked-code"),
     ("asan", unit(tools=ASAN, checks=NONE), "unchecked-code"),
     ("asan", unit(tools=ASAN, checks=NONE, ran=True), ""),

@@ -72,7 +72,7 @@ def _near_misses(expect: Expect, text: str, case: str) -> Iterator[str]:
         words = re.match(r"\^?([^][\\.*+?(){}|]*)", pattern)
         start = "".join(words[1].lower().split()) if words else ""
         for number, line in enumerate(text.split("\n") if start[4:] and ":" in start else (), 1):
-            if "".join(line.lower().split()).startswith(start) and line.strip() not in read:
+            if start in "".join(line.lower().split()) and line.strip() not in read:
                 yield f"expect.{name} does not match its line {number}"
 
 

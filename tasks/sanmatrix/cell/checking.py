@@ -166,7 +166,7 @@ def _run(
             else Inventory.of_run(program.id, seen)
         )
         if not program.control:
-            plain = reach.plain(seen.processes, program.id, harness.target, harness.space.root)
+            plain = reach.plain(seen.processes, program.id, harness.target, harness.space.folders)
             ran = replace(ran, units=plain)
         inventory = total([inventory, ran])
         case = programs.of_run(program.id, seen, program.expected, harness.excuses)

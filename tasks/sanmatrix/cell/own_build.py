@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, freshness
+from sanmatrix import files, freshness, revision
 from sanmatrix.compile import contents, instrumented, stamps
 from sanmatrix.compile.flags import switching_off
 from sanmatrix.compile.wrapper.install import Wrapper
@@ -94,6 +94,12 @@ def _unread(
             yield Unchecked(
                 GapKind.UNCHECKED_CODE, what, files.relative(stamp.source, build.space.root)
             )
+    root, began = build.space.root, build.wrapper.began
+    read = {each.path for binary in binaries for each in binary.contents.stamps.inputs}
+    for path in sorted(read & revision.ignored(root)):
+        if not freshness.written_since(path, began):
+            what = "git ignores it, and this run did not make it again"
+            yield Unchecked(GapKind.MAYBE_STALE, what, files.relative(path, root))
     given = {flag for stamp in linked for flag in stamp.flags}
     asked = " ".join(build.config.cell.settings.env.get(n, "") for n in ("CFLAGS", "CXXFLAGS"))
     for flag in sorted({*re.findall(r"(?<!\S)-D[\w=]+(?!\S)", asked)} - given) if linked else ():
@@ -194,13 +200,14 @@ def attempt(
     own = {os.path.basename(each.unit.name) for each in binaries}
     used = reach.libraries(processes, callers, target, space.root)
     units += (each for each in used if each.name not in own)
+    unseen = not any(tool.checks for tool in target.sanitizer.tools)
     for each in binaries:
         units.append(each.unit)
         if each.has_plain_go:
             go = replace(each.unit, name=f"the Go half of {each.unit.name}", own_allocator=False)
             units.append(replace(go, tools=frozenset(), aliases=(each.unit.name,)))
         # A binary without the sanitizer is a gap as a whole.
-        if each.unit.tools and target.stamper.path:
+        if (each.unit.tools or unseen) and target.stamper.path:
             units += contents.unstamped_units(each.contents)
     outside = (each.path for each in binaries if not each.path.is_relative_to(build.folder))
     counted = samples.for_coverage(build, binaries) if target.coverage else ()

@@ -38,7 +38,7 @@ class Contents:
     unstamped: tuple[str, ...] | None
 
 
-def _file_symbols(target: Target, paths: Sequence[str | Path]) -> list[str] | None:
+def file_symbols(target: Target, paths: Sequence[str | Path]) -> list[str] | None:
     argv = [target.tools.llvm.tool("llvm-nm"), "--debug-syms", "--no-sort", "--quiet", *paths]
     printed = process.run(argv, timeout=600, output_limit=1 << 32).stdout
     return list(map(os.fsdecode, _FILE_SYMBOL.findall(printed))) if printed else None
@@ -57,7 +57,7 @@ def _toolchain_files(target: Target, space: Workspace) -> collections.Counter[st
         link += map(str, llvm.runtimes("builtins*.a"))
         paths = [w for w in dict.fromkeys(link) if w.endswith((".a", ".o")) and os.path.isfile(w)]
         # GNU ld gives an object that names no source a symbol with its own name.
-        names = [*(_file_symbols(target, paths) or ()), *map(os.path.basename, paths)]
+        names = [*(file_symbols(target, paths) or ()), *map(os.path.basename, paths)]
         files.write_json(folder / "files.json", names)
 
     name = f"linked-names-{files.digest(llvm.identity, given)[:12]}"
@@ -72,7 +72,7 @@ class ContentsReader:
 
     @functools.cached_property
     def _others(self) -> collections.Counter[str]:
-        own = _file_symbols(self._target, [self._beside]) if self._beside else None
+        own = file_symbols(self._target, [self._beside]) if self._beside else None
         return _toolchain_files(self._target, self._space) + collections.Counter(own or ())
 
     @functools.cached_property
@@ -86,7 +86,7 @@ class ContentsReader:
         return replace(found, objects=own, tags=frozenset(tags))
 
     def read(self, path: Path, name: str) -> Contents:
-        found, symbols = self.stamps_of(path), _file_symbols(self._target, [path])
+        found, symbols = self.stamps_of(path), file_symbols(self._target, [path])
         if symbols is None:
             return Contents(name=name, stamps=found, unstamped=None)
         stamped = collections.Counter(each.file for each in found.objects)

@@ -15,7 +15,7 @@ from sanmatrix.matrix.heaps import Heap
 from sanmatrix.native import parts, plugins
 from sanmatrix.sanitizers import options
 from sanmatrix.sanitizers.platforms import PLATFORMS, Platform, host_name
-from sanmatrix.sanitizers.table import FOR_RACES, SANITIZERS, Sanitizer, Trait
+from sanmatrix.sanitizers.table import SANITIZERS, Sanitizer, Trait
 from sanmatrix.sanitizers.wrappers import WRAPPERS
 from sanmatrix.toolchain.toolbox import Toolbox
 from sanmatrix.workspace import Workspace
@@ -141,7 +141,11 @@ class Target:
     def compile_flags(self, own: Iterable[str] = ()) -> list[str]:
         """Return the flags for compiling. The task's `own` cannot change the opt level."""
         # One list serves compiling and linking, and must do so under -Werror.
-        return [*self.first_flags, *self.debug_flags, "-Qunused-arguments", *own, f"-{self.opt}"]
+        last = [
+            *(flag for tool in self.sanitizer.tools for flag in tool.last_flags),
+            f"-{self.opt}",
+        ]
+        return [*self.first_flags, *self.debug_flags, "-Qunused-arguments", *own, *last]
 
     @property
     def plugin(self) -> plugins.Plugin:
@@ -157,8 +161,7 @@ class Target:
     @property
     def plugin_flags(self) -> list[str]:
         """The flags with which the plugin finds pools, and shows a tool what that passes over."""
-        helped = self.sanitizer.having(Trait.ADDRESSES) or self.sanitizer is FOR_RACES
-        return self.plugin.flags() if helped and self.watched else []
+        return self.plugin.flags() if self.sanitizer.instrumenting and self.watched else []
 
     @property
     def heaps(self) -> tuple[Heap, ...]:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from sanmatrix import files, freshness, globs
 from sanmatrix.compile import environment
-from sanmatrix.compile.build import Build, BuildError
+from sanmatrix.compile.build import Build, BuildError, files_named
+from sanmatrix.compile.contents import file_symbols
 from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Note
+from sanmatrix.facts.gaps import GapKind
 from sanmatrix.frontends.config import BuildConfig
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.frontends.unjudged import say_reports
@@ -56,12 +58,25 @@ def own_build(compiler: Compiler, config: BuildConfig) -> OwnBuild | None:
     return own
 
 
+def _doubt_its_programs(compiler: Compiler, config: BuildConfig) -> None:
+    """Make a gap of a program that nothing here builds, and whose sources are newer."""
+    root = config.space.root
+    words = (word.replace("{root}/", "") for command in compiler.build for word in command[:1])
+    for program in (each for each in files_named(words, root) if each.is_relative_to(root)):
+        names, built = {*(file_symbols(config.target, [program]) or ())}, program.stat().st_mtime_ns
+        for name, (_, written, _) in freshness.tree(root).items() if names else ():
+            if Path(name).name in names and written > built:
+                what = f"{name} is newer. Build it in the compiler's `setup`"
+                config.space.not_checked(GapKind.MAYBE_STALE, what, files.relative(program, root))
+
+
 def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) -> Path:
     """Run the commands unless they are known to be done, and return their folder, `{setup}`."""
     target, space, cache = config.target, config.space, config.cache
     root, values = space.root, target.placeholders(space)
     folder, varies = _place(compiler, config)
     if not compiler.setup:
+        _doubt_its_programs(compiler, config)
         return folder
     values = {**values, "dir": str(folder), "setup": str(folder)}
     commands = [placeholders.fill_words(command, values) for command in compiler.setup]

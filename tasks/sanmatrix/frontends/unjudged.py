@@ -1,4 +1,4 @@
-"""Names the reports of programs that a set-up ran, which belong to no case."""
+"""Names what went wrong in a set-up that succeeded, which belongs to no case."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ PROBE = re.compile(
     r"/(cmTC_|(CMakeScratch|CMakeTmp|CompilerId[A-Z]\w*|meson-private)/"
     r"|(conftest|flag_check)(\.\w+)?$)"
 )
+_REJECTED = re.compile(r"(?m)^([\w./+-]{1,200}):\d+:\d+: (?:fatal )?error: ")
 
 
 def say_reports(space: Workspace, name: str, log: str, folder: Path | None) -> None:
@@ -23,6 +24,10 @@ def say_reports(space: Workspace, name: str, log: str, folder: Path | None) -> N
     reports = llvm.parse_output(log.splitlines()).reports
     for path in sorted(folder.glob("*")) if folder else ():
         reports += llvm.parse(files.lines(path)).reports
+    for source in dict.fromkeys(_REJECTED.findall(log)):
+        if (space.root / source).is_file() and not PROBE.search(f"/{source}"):
+            what = f"it went on although {files.relative(source, space.root)} did not compile"
+            space.not_checked(GapKind.NOT_JUDGED, what, name)
     for finding in findings.distinct(findings.to_finding(each, space.root) for each in reports):
         if not any(PROBE.search(f"/{each.file or each.module}") for each in finding.frames):
             what = f"a program that it ran had a {finding.kind} at {finding.place}"

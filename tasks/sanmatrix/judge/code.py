@@ -165,6 +165,9 @@ def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
         return
     for tool in sanitizer.standing_alone:
         yield from _of_tool(unit, tool)
+    if unit.unstamped and not any(tool.checks for tool in sanitizer.tools):
+        what = "CC did not build it, so it may be stale or have other flags"
+        yield Unchecked(GapKind.UNCHECKED_CODE, what, unit.name)
     yield from _of_constructs(unit, sanitizer)
     if REPLACED_NEW & {*unit.annotations} and sanitizer.having(Trait.ADDRESSES):
         what = "it replaces operator new, so ASan cannot hold a delete to its new"

@@ -113,6 +113,8 @@ def _of_one(
     else:
         what = "it took no preloaded library, as when it is linked statically or is setuid"
         yield GapKind.UNWATCHED, what, unnoted
+    if process.tested and not process.sanitized and terms.sanitizer.having(Trait.ONLY_LEAKS):
+        yield GapKind.NO_LEAK_CHECK, "it was linked without LSan", Level.SAID
     if process.threaded and not terms.races:
         yield GapKind.NO_RACE_CHECK, "it starts threads, and races were not checked", Level.SAID
     if process.hides_runtime:

@@ -36,7 +36,7 @@ def weigh(attempt: HeapsAttempt) -> Iterator[Case | Unchecked]:
             if f"{heap.name} {event}" in attempt.noted:
                 yield Unchecked(GapKind.OWN_ALLOCATOR, what, f"heaps.{heap.name}")
         if not attempt.followed:
-            what = "a described heap is followed only on Linux, without emulation"
+            what = "a described heap is followed only by ASan, on Linux without emulation"
             yield Unchecked(GapKind.OWN_ALLOCATOR, what, f"heaps.{heap.name}")
     for call in attempt.pools:
         function = call.partition("(")[0]

@@ -152,7 +152,8 @@ def weigh(attempt: ProgramAttempt, excuses: Excuses) -> Iterator[Case | Unchecke
         yield Inventory.of_run(f"the compiler of {case.id}", seen)
     yield from unexplained(attempt) if isinstance(case.facts, Rejection) else ()
     if attempt.expected.stdout is None:
-        yield from runs.only_printed(case, (seen.finished.stdout for seen, _ in attempt.runs))
+        done = [seen.finished for seen, _ in attempt.runs]
+        yield from runs.only_printed(case, (text for d in done for text in (d.stdout, d.stderr)))
     if case.status is Status.KNOWN and any(seen.fatal for seen, _ in attempt.runs):
         yield Unchecked(GapKind.CUT_SHORT, "what follows the known finding that stops it", case.id)
     compared = _compared(case, attempt.comparison) if attempt.comparison else case

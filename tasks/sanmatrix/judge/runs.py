@@ -27,10 +27,11 @@ from sanmatrix.sanitizers.table import TOOLS
 _DIFF_LINES = 40
 _TEST_LINES = 20
 _OWN_LIMIT = "rss-limit-exceeded"
-# A failure as TAP, GoogleTest and Unity print it.
-_NOT_OK = re.compile(
-    rb"(?m)^(?:not ok(?= \d+\b(?!.*\s#\s*(?i:todo|skip)))"
-    rb"|Bail out!|\[  FAILED  \]|\S+:\d+:\w+:FAIL)"
+# A failure as TAP, GoogleTest, Unity, unittest, Node, a script and a thread of Rust print it.
+PRINTED_FAILURE = re.compile(
+    rb"(?m)^(?:not ok(?= \d+\b(?!.*\s#\s*(?i:todo|skip)))|Bail out!|\[  FAILED  \]|\S+:\d+:\w+:FAIL"
+    rb"|FAILED \((?:failures|errors)|\xe2\x84\xb9 fail [1-9]|FAIL(?:ED)?(?=: +[^\d ])"
+    rb"|thread '<unnamed>'.* panicked)"
 )
 # The programs that a test's IR goes through, with our stand-ins for them.
 _OF_LLVM = re.compile(r".*/(for-)?(opt|llc|lli)(-[\d.]+)?")
@@ -136,7 +137,7 @@ def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) ->
 
 def only_printed(case: Case, outputs: Iterable[bytes]) -> Iterator[Unchecked]:
     if case.status is Status.PASSED and (
-        said := next(filter(None, map(_NOT_OK.search, outputs)), None)
+        said := next(filter(None, map(PRINTED_FAILURE.search, outputs)), None)
     ):
         what = f'it printed "{files.decode(said[0])}", and passed'
         yield Unchecked(GapKind.NOT_JUDGED, what, case.id)

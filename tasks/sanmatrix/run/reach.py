@@ -12,6 +12,7 @@ from sanmatrix import files
 from sanmatrix.compile import stamps
 from sanmatrix.compile.target import Target
 from sanmatrix.facts.units import Origin, Process, Unit
+from sanmatrix.folders import Folders
 from sanmatrix.frontends.project import OwnBuild
 from sanmatrix.frontends.unjudged import PROBE
 from sanmatrix.run.doubts import plain_libraries
@@ -36,23 +37,26 @@ def libraries(
             yield Unit(name=path.name, origin=Origin.UNKNOWN, tools=others)
 
 
-def plain(processes: Sequence[Process], case: str, target: Target, root: Path) -> tuple[Unit, ...]:
+def plain(
+    processes: Sequence[Process], case: str, target: Target, folders: Folders
+) -> tuple[Unit, ...]:
     """Return what a program that sanmatrix built ran without the checks.
 
     That is the program itself, or else the programs and libraries that it used.
     """
     tool, ours = target.sanitizer.instrumenting, target.tools.store.folder / "tools"
+    root, homes = folders.root, (f"{folders.root}/", f"{folders.working}/", f"{folders.output}/")
     if not (tool and processes):
         return ()
     if not (checked := [Path(each.program) for each in processes if each.sanitized]):
         return (Unit(name=case, origin=Origin.GENERATED, tools=frozenset()),)
     used = {each.program for each in processes if each.cwd and not each.sanitized}
     used.update(name for each in processes for name in each.libraries.values())
-    own = {Path(name).resolve() for name in used if name.startswith(f"{root}/")}
+    own = {Path(name).resolve() for name in used if name.startswith(homes)}
     return *libraries(processes, checked, target, root), *(
         Unit(name=files.relative(path, root), origin=Origin.SOURCE, tools=frozenset())
         for path in sorted(own)
-        if path.is_relative_to(root) and not path.is_relative_to(ours)
+        if str(path).startswith(homes) and not path.is_relative_to(ours)
         if not (audit.links(path, tool) or stamps.is_tagged(path))
     )
 

@@ -132,7 +132,9 @@ def sample(build: OwnBuild, launch: Launch, seen: Observation) -> Sample:
     binaries = tuple(by_content.values())
     wrapped = any(tool.wraps for tool in build.target.sanitizer.tools)
     known = {each.unit.name: each for each in binaries}
-    heaps = {tool.name for tool in build.target.sanitizer.tools if tool.has_a_heap}
+    heaps = {
+        tool.name for tool in build.target.sanitizer.tools if tool.has_a_heap and not tool.wraps
+    }
     for test in tests:
         test.tested = bool(own_file := known.get(shown(build, test.program)))
         is_later = freshness.written_since(test.program, int((test.started + 0.001) * 1e9))

@@ -22,6 +22,7 @@ from sanmatrix.facts.units import Process
 from sanmatrix.frontends.project import wrong_compiler
 from sanmatrix.judge.attempts import ON_STDOUT, Attempt, Result, StepAttempt, Test
 from sanmatrix.judge.inventory import Inventory
+from sanmatrix.judge.runs import PRINTED_FAILURE
 from sanmatrix.kinds.command import origins, runners
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project
@@ -192,11 +193,12 @@ class Steps:
             what = 'its allocator hides small objects. Set env.PYTHONMALLOC = "malloc"'
             if self._run.target.sanitizer.having(Trait.ADDRESSES):
                 self._space.not_checked(GapKind.OWN_ALLOCATOR, what, "Python")
+        unjudged = ran.seen.finished.ok and not has_tests
         for line in ran.lines():
             if runners.LEFT_OUT.match(line) or (is_whole and runners.DESELECTED.match(line)):
                 self._space.not_checked(GapKind.NOT_RUN, "its runner skipped some tests", step)
-            elif ran.seen.finished.ok and not has_tests and runners.FAILED.match(line):
-                what = "its runner says that a test failed, and it exited 0"
+            elif unjudged and (said := PRINTED_FAILURE.match(line.encode())):
+                what = f'it printed "{said[0].decode()}", and passed'
                 self._space.not_checked(GapKind.NOT_JUDGED, what, step)
 
     def _drop_profiles(self, step: str, ran: Ran, tests: Sequence[Test], skipped: set[str]) -> None:

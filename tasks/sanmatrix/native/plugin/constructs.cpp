@@ -130,7 +130,8 @@ json::Array constructsOf(Module &M) {
     if (hasChecks(F)) Found.insert("functions that call UBSan already");
     if (!F.isIntrinsic() && (!F.isDeclaration() || !F.use_empty()))
       addAttributes(F.getAttributes(), Found);
-    if (F.isIntrinsic() && !F.use_empty() && !F.onlyAccessesInaccessibleMemory())
+    if (F.isIntrinsic() && !F.use_empty() && !F.onlyAccessesInaccessibleMemory() &&
+        !isLaneAccess(F))
       Found.insert(F.getIntrinsicID() ? Intrinsic::getBaseName(F.getIntrinsicID()).str()
                                       : textOf(F.getName()));
     for (Instruction &I : instructions(F)) {

@@ -94,7 +94,8 @@ json::Object mark(Module &M, StringRef Name) {
     std::string Own = textOf(F.getName());
     spareEmptyAccesses(F);
     if (Kind && !Chose) F.addFnAttr(Kind);
-    if (Kind && !F.hasFnAttribute(Kind)) Unmarked.push_back(Own);
+    if (Kind && !F.hasFnAttribute(Kind) && !F.getName().contains("san.module_"))
+      Unmarked.push_back(Own);
     if (F.hasFnAttribute(Attribute::DisableSanitizerInstrumentation)) SwitchedOff.push_back(Own);
     if (F.hasOptNone()) Optnone.push_back(Own);
   }

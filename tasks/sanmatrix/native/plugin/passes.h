@@ -62,8 +62,9 @@ bool isPassedOver(const GlobalVariable &Global);
 bool canHaveARedzone(const GlobalVariable &Global);
 // Guards such globals, and checks the calls of library functions that ASan does not intercept.
 void closeBlindSpots(Module &M);
-// Has TSan check the accesses of every size.
-void exposeWideAccesses(Module &M);
+// Adds the checks that TSan, MSan and ASan lack for some instructions, such as those of AVX.
+void exposeOddAccesses(Module &M);
+bool isLaneAccess(const Function &F);
 
 // Notes in a prepared module which file it came from, and what `mark` said of it, for its stamp.
 void noteOrigin(Module &M, StringRef Source, const json::Value &Facts);

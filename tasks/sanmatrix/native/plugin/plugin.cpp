@@ -83,7 +83,7 @@ void guardingPass(Module &M) {
   if (M.getNamedMetadata(HAS_HOOKS))
     for (Function &F : M) guardHooks(F);
   closeBlindSpots(M);
-  exposeWideAccesses(M);
+  exposeOddAccesses(M);
 }
 
 void addToPipelines(PassBuilder &Builder) {

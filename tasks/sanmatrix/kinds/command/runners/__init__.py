@@ -58,12 +58,11 @@ _SKIPPED = re.compile(
 )
 # This count also holds skipped classes, which unittest's total lacks.
 _UNITTEST_SKIPPED = re.compile(r"^OK \(skipped=(\d{1,9})")
-# How runners say that they left tests out, or that one failed, where no case shows that.
+# How runners say that they left tests out, where no case shows that.
 LEFT_OUT = re.compile(
     r"OK \((skipped|expected failures)=|\u2139 (skipped|todo) [1-9]|Ignore test: "
 )
 DESELECTED = re.compile(r"[=\w, ]*\b\d+ deselected\b.* in [\d.]+s|-- Testing: \d+ of \d")
-FAILED = re.compile(r"FAILED \((failures|errors)=|\u2139 fail [1-9]")
 _PYTEST = re.compile(
     r"^(?:=+ )?(?:no tests ran|\d+ (?:failed|passed|skipped|deselected|xfailed|xpassed)"
     r"(?:, \d+ [a-z ]+)*) in [\d.]+s\b"

@@ -103,7 +103,9 @@ def _streams(lines: Sequence[str]) -> Iterator[list[str]]:
 
 def printed(output: Path) -> list[Test]:
     """Return the tests of all TAP in a step's output, which a plan or a failure shows to be TAP."""
-    if not files.find_all(output, rb"(?m)^(?:1\.\.\d+\s*(?:#.*)?$|not ok \d|Bail out!)"):
+    if not files.find_all(
+        output, rb"(?m)^(?:1\.\.\d+\s*(?:#.*)?$|not ok \d|Bail out!|TAP version)"
+    ):
         return []
     lines = list(_without_yaml(files.read_text(output)))
     # `prove -v` ends each stream with a word of its own.
