@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import statistics
 from dataclasses import replace
 from pathlib import Path
 
@@ -113,9 +112,7 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
         stamps = folder.with_name(f"{compiler.name}.stamps")
         # A makefile is sure to know only its sources, and would leave the old compiler in place.
         inputs = globs.inputs(root, compiler.setup_inputs, f"{at}.setup_inputs")
-        suffixes = [Path(name).suffix for name in inputs]
-        known = {*suffixes} & SUFFIXES.keys() or statistics.multimode(suffixes)[:1]
-        others = freshness.digests(root / n for n in inputs if Path(n).suffix not in known)
+        others = freshness.digests(root / n for n in inputs if Path(n).suffix not in SUFFIXES)
         if not (mark := folder / f".inputs-{files.digest(others)[:16]}").exists():
             files.fresh_folder(stamps)
             (files.fresh_folder(folder) / mark.name).touch()
