@@ -210,12 +210,14 @@ def test_a_line_that_nearly_states_an_expectation_is_a_gap(project):
     assert gaps(project.run()) == {"output-not-compared": said}
 
 
-def test_a_compiler_is_built_anew_when_an_input_changes_that_make_may_not_know(project):
+@pytest.mark.parametrize("code", ["code.def", "code.c"])
+def test_a_compiler_is_built_anew_when_an_input_changes_that_make_may_not_know(project, code):
     project.write(
         "toyc.c",
-        'int printf(const char *, ...);\nint main(void) { printf("define i32 @main() { ret i32 %d }",\n#include "code.def"\n); }',
+        'int printf(const char *, ...);\nint main(void) { printf("define i32 @main() { ret i32 %d }",\n'
+        f'#include "{code}"\n); }}',
     )
-    project.write("code.def", "0")
+    project.write(code, "0")
     project.write("Makefile", b"$(TO)/toyc: toyc.c\n\t$(CC) toyc.c -o $@\n")
     project.write("t/a.toy", "")
     compiler = """
@@ -223,13 +225,13 @@ def test_a_compiler_is_built_anew_when_an_input_changes_that_make_may_not_know(p
     suffixes = [".toy"]
     emits = "llvm-ir"
     setup = [["make", "TO={setup}"]]
-    setup_inputs = ["toyc.c", "code.def", "Makefile"]
+    setup_inputs = ["toyc.c", "code.*", "Makefile"]
     build = [["{setup}/toyc", "{src}"]]
     stdout = true
     """
     project.programs(compiler, sanitizer="none")
     assert statuses(project.run()) == {"t/a.toy": "passed"}
-    project.write("code.def", "1")
+    project.write(code, "1")
     assert statuses(project.run()) == {"t/a.toy": "wrong-exit"}
 
 
@@ -311,3 +313,100 @@ def test_a_compiler_that_is_older_than_its_source_may_be_stale(project, tools):
     assert project.run().gaps == []
     source.touch()
     assert gaps(project.run())["maybe-stale"].startswith("toyc: toyc.c is newer")
+
+
+@pytest.mark.parametrize(("level", "is_a_gap"), [("", True), (', "{opt}"', False)])
+def test_a_compiler_that_optimises_by_itself_needs_the_level(project, level, is_a_gap):
+    project.write("t/a.toy", "define i32 @main() { ret i32 0 }")
+    compiler = f"""
+    [compilers.toy]
+    suffixes = ".toy"
+    emits = "llvm-ir"
+    build = [["sh", "-c", "cat $0", "{{src}}"{level}]]
+    stdout = true
+    optimised = true
+    """
+    project.programs(compiler, sanitizer="none", opt="O2")
+    assert ("not-optimised" in gaps(project.run())) == is_a_gap
+
+
+def test_a_macro_in_cppflags_that_the_build_drops_is_a_gap(project):
+    project.write("t.c", CLEAN)
+    project.command("$CC t.c -o {dir}/t", 'env.CPPFLAGS = "-DSTRESS"')
+    assert "-DSTRESS: it is in `env`" in gaps(project.run())["not-run"]
+
+
+def test_an_entry_by_kind_that_covers_two_bugs_is_a_gap(project):
+    overflows = "int main(int n, char **v) { volatile int a = 2147483647;\na += n;\n%s }"
+    known = 'known = [{ kind = "signed-integer-overflow", case = "t/a.c", reason = "old" }]'
+    project.write("t/ok.c", CLEAN)
+    project.write("t/a.c", overflows % "")
+    project.programs(known, sanitizer="ubsan")
+    assert "suppressed" not in gaps(project.run())
+    project.write("t/a.c", overflows % "a = 65536; a *= a;")
+    assert "matches 2 bugs" in gaps(project.run())["suppressed"]
+
+
+@pytest.mark.parametrize("alive", ["", 'alive = "gc_live(object)"'])
+def test_a_forced_collection_that_ends_no_object_is_a_gap(project, alive):
+    project.write(
+        "gc.c",
+        "static _Alignas(16) char slots[8][96]; static int used;\n"
+        "void gc_collect(void) {}\nint gc_live(void *p) { return 1; }\n"
+        "void *gc_alloc(unsigned long n) { return slots[used++]; }",
+    )
+    project.write(
+        "t/a.c",
+        "void *gc_alloc(unsigned long);\n"
+        "int main(void) { *(char *)gc_alloc(8) = 1; *(char *)gc_alloc(8) = 1; }",
+    )
+    heap = f'[heaps.gc]\nallocate = "gc_alloc(size)"\ncollect = "gc_collect()"\n{alive}'
+    project.programs(heap, sources=["gc.c"], collect_every=1)
+    said = gaps(project.run()).get("own-allocator", "")
+    assert ("a collection ends none of its objects" in said) == (not alive)
+
+
+def test_the_controls_of_rust_hold_when_programs_are_built_as_tests(project):
+    project.write("t/a.rs", "#[test]\nfn sum() { assert_eq!(1 + 1, 2); }\nfn main() {}")
+    project.programs(rustflags=["--test"])
+    record = project.run()
+    assert record.status == "passed", why(record)
+
+
+def test_the_flags_of_cargos_build_table_in_env_reach_rustc(project):
+    project.write("Cargo.toml", '[package]\nname = "p"\nversion = "0.1.0"\nedition = "2021"')
+    project.write("src/lib.rs", "#[test]\nfn calm() { assert!(!cfg!(stress)); }")
+    env = 'env.CARGO_BUILD_RUSTFLAGS = "--cfg stress"'
+    project.command("true", env, steps=[["cargo", "test", "--lib"]], sanitizer="none")
+    record = project.run()
+    assert record.status == "failed"
+    assert any("calm" in case.id and case.is_red for case in record.cases)
+
+
+@pytest.mark.parametrize(("runner", "is_a_gap"), [("env -i", True), ("env", False)])
+def test_a_variable_that_a_runner_keeps_from_its_program_is_a_gap(project, runner, is_a_gap):
+    asks = 'char *getenv(const char *); int main(int n, char **v) { getenv("STRESS"); getenv("OTHER"); return !v[n - 1]; }'
+    project.write("t.c", asks)
+    steps = [["sh", "-c", runner + " {dir}/t"]]
+    project.command("$CC t.c -o {dir}/t", 'env = { STRESS = "1", UNREAD = "1" }', steps=steps)
+    said = gaps(project.run()).get("not-run", "")
+    assert ("it asked for the task's STRESS" in said) == is_a_gap
+    assert "OTHER" not in said
+    assert "UNREAD" not in said
+
+
+@pytest.mark.parametrize(
+    ("script", "lost"),
+    [
+        ("RUSTFLAGS='--cfg stress' cargo test --lib", "--cfg stress"),
+        ('RUSTFLAGS="$RUSTFLAGS --cfg stress" cargo test --lib', "--cfg stress"),
+        ("cargo test --lib --config 'build.rustflags=[]'", "build.rustflags=[]"),
+        ("cargo test --lib", None),
+    ],
+)
+def test_flags_that_a_script_gives_cargo_in_vain_are_a_gap(project, script, lost):
+    project.write("Cargo.toml", '[package]\nname = "p"\nversion = "0.1.0"\nedition = "2021"')
+    project.write("src/lib.rs", "#[test]\nfn calm() { assert!(!cfg!(stress)); }")
+    project.command("true", steps=[["sh", "-c", script]], sanitizer="none")
+    said = gaps(project.run()).get("not-run", "")
+    assert f"Cargo ignored `{lost}`" in said if lost else not said

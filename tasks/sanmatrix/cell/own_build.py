@@ -101,7 +101,8 @@ def _unread(
             what = "git ignores it, and this run did not make it again"
             yield Unchecked(GapKind.MAYBE_STALE, what, files.relative(path, root))
     given = {flag for stamp in linked for flag in stamp.flags}
-    asked = " ".join(build.config.cell.settings.env.get(n, "") for n in ("CFLAGS", "CXXFLAGS"))
+    env = build.config.cell.settings.env
+    asked = " ".join(env.get(name, "") for name in ("CFLAGS", "CXXFLAGS", "CPPFLAGS"))
     for flag in sorted({*re.findall(r"(?<!\S)-D[\w=]+(?!\S)", asked)} - given) if linked else ():
         what = "it is in `env`, and the build did not pass it on. Put it in `flags`"
         yield Unchecked(GapKind.NOT_RUN, what, flag)

@@ -145,7 +145,8 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
     given = list(map(str, executor.suppressions.values()))
     races = not requests.unreportable(RACES, run.matrix.siblings(run.cell))
     terms = Terms(target.sanitizer, target.opt, executor.options, executor.rules, given, races)
-    journal.expect(terms=terms)
+    pool = ("SANMATRIX_THREADS", run.settings.threads_env or "") * ((run.cell.threads or 1) > 1)
+    journal.expect(terms=replace(terms, variables=(*run.settings.env, *pool)))
     files.write_json(run.space.results / "inventory.json", inventory.as_json(), indent=None)
     if not target.coverage:
         return

@@ -114,7 +114,7 @@ class BuildCache:
     ) -> None:
         """Open the cache. Unless `trusting`, a user's list of inputs holds for one `run`."""
         self._space, self._llvm, self._forker = space, llvm, forker
-        self._folder, self.run, self._trusting = space.folders.cache, run, trusting
+        self._folder, self.run, self.trusting = space.folders.cache, run, trusting
         # Each searched folder is listed once in a cell.
         self._listing = functools.cache(_listing)
         self._found: dict[frozenset[str], dict[str, list[str]]] = {}
@@ -215,7 +215,7 @@ class BuildCache:
     def holds(self, manifest: Manifest, env: Mapping[str, str]) -> bool:
         digests = {**manifest.inputs, manifest.output: manifest.digest}
         return (
-            (self._trusting or manifest.run in (None, self.run))
+            (self.trusting or manifest.run in (None, self.run))
             and os.path.exists(manifest.output)
             and os.access(manifest.output, os.X_OK) == manifest.runnable
             and all(files.digest(env.get(name)) == was for name, was in manifest.variables.items())

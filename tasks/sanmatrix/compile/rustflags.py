@@ -108,7 +108,7 @@ def for_coverage(target: Target) -> list[str]:
 
 
 def of_task(settings: Settings, values: placeholders.Values) -> list[str]:
-    in_env = settings.env.get("RUSTFLAGS", "").split()
+    in_env = settings.env.get("RUSTFLAGS", settings.env.get("CARGO_BUILD_RUSTFLAGS", "")).split()
     in_env += settings.env.get("CARGO_ENCODED_RUSTFLAGS", "").split(SEPARATOR)
     return placeholders.fill_words([*settings.rustflags, *filter(None, in_env)], values)
 

@@ -87,7 +87,7 @@ class Process:
     cwd: str = ""
     stdin: str = ""
     stdout: str = ""
-    # The variables in which a runner names its test, at its start and at its death.
+    # A runner's name for its test, or Cargo's flags, at its start and at its death.
     variables: dict[str, str] = field(default_factory=dict)
     last_variables: dict[str, str] = field(default_factory=dict)
     # Each library that it had, also those that it closed: the file by its first and last address.
@@ -96,6 +96,8 @@ class Process:
     loaded: dict[int, tuple[str, str]] = field(default_factory=dict)
     # What it did not find: files by their relative paths, and programs by their whole ones.
     missed: tuple[str, ...] = ()
+    # The variables that it asked for in vain.
+    unset: tuple[str, ...] = ()
     # A copy of its program, for when that is gone.
     copy: str | None = None
     # Whether it ran to its end, with its destructors.

@@ -110,12 +110,16 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
             stack.enter_context(space.locked(lock, f"the set-up of {compiler.name}"))
         # One stamp for all variants: they may write to the same place outside their folders.
         stamps = folder.with_name(f"{compiler.name}.stamps")
-        # A makefile is sure to know only its sources, and would leave the old compiler in place.
+        # A makefile that lacks an input would leave the old compiler in place. Only a narrowed
+        # run trusts it, and only to know its sources.
         inputs = globs.inputs(root, compiler.setup_inputs, f"{at}.setup_inputs")
         others = freshness.digests(root / n for n in inputs if Path(n).suffix not in SUFFIXES)
-        if not (mark := folder / f".inputs-{files.digest(others)[:16]}").exists():
+        marks = [folder / f".inputs-{files.digest(each)[:16]}" for each in (sources, others)]
+        if not marks[cache.trusting].exists():
             files.fresh_folder(stamps)
-            (files.fresh_folder(folder) / mark.name).touch()
+            files.fresh_folder(folder)
+            for mark in marks:
+                mark.touch()
         if own:
             own.wrapper.install(space)
         cache.build_in_place(stamps, key, Build(folder, root, env), make)

@@ -16,6 +16,7 @@ from sanmatrix.compile import environment, flags
 from sanmatrix.compile.build import Build, BuildError, Runner, files_named
 from sanmatrix.compile.linker import Linkage
 from sanmatrix.errors import ConfigError, ToolError
+from sanmatrix.facts.gaps import GapKind
 from sanmatrix.facts.units import Origin, Unit
 from sanmatrix.frontends import compiler_setup, link_inputs
 from sanmatrix.frontends.base import FrontEnd, Modules, Planted, Product, Source
@@ -211,10 +212,13 @@ class Described(FrontEnd):
             stand_in = self._values_for(source, Path("dir"), Path("out"))
             filled = placeholders.fill_words([*self._texts, *self.compiler.modules], stand_in)
             key = [self._key, source.path, filled, list(self._env)]
-        if self._ir:
-            return self._from_ir(self._ir, source, whole, key)
         gets_level = "opt" in placeholders.names([*self._texts, *self._flags])
         gets_level |= any("opt" in variant.where for variant in self.compiler.when)
+        if self.compiler.optimised and not gets_level and self.target.opt != "O0":
+            what = f"it is `optimised` and has no {{opt}}, so {self.target.opt} does not reach it"
+            self.config.space.not_checked(GapKind.NOT_OPTIMISED, what, self.name)
+        if self._ir:
+            return self._from_ir(self._ir, source, whole, key)
 
         def make(build: Build) -> Path:
             name = files.relative(source.path, build.cwd)

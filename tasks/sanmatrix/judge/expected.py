@@ -23,6 +23,8 @@ class Terms:
     suppression_files: Sequence[str] = ()
     # Whether some cell of the task looks for races.
     races: bool = True
+    # The names of the variables that the task gives its programs.
+    variables: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

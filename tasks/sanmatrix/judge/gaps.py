@@ -122,7 +122,21 @@ def _of_one(
         yield GapKind.OWN_ALLOCATOR, what, Level.DENIED
     if process.log == "":
         yield GapKind.WEAKENED, "it sends its reports to a stream, where they may be lost", lost
+    for name in (name for name in process.unset if name in terms.variables):
+        what = f"it asked for the task's {name}, which its runner had cleared. Pass it on"
+        yield GapKind.NOT_RUN, what, Level.SAID
     yield from _set_by_itself(process, terms)
+
+
+def _overruled(processes: Iterable[tuple[str, Process]]) -> Iterator[Unchecked]:
+    """Yield a gap where a step gave Cargo flags of its own, which it ignores beside the cell's."""
+    for case, each in processes:
+        if ours := each.variables.get("CARGO_ENCODED_RUSTFLAGS"):
+            configured = (word for word in each.argv if ".rustflags" in word.partition("=")[0])
+            words = (*each.variables.get("RUSTFLAGS", "").split(), *configured)
+            if lost := " ".join(word for word in words if word not in ours):
+                what = f"Cargo ignored `{lost}` beside the cell's flags. Move it to `rustflags`"
+                yield Unchecked(GapKind.NOT_RUN, what, case)
 
 
 def checked_leaks(processes: Iterable[tuple[str, Process]]) -> bool:
@@ -178,6 +192,7 @@ def in_inventory(inventory: Inventory, terms: Terms, excuses: Excuses) -> Iterat
     units = (replace(unit, own_allocator=False) if in_rust else unit for unit in inventory.units)
     found = [gap for unit in units for gap in code.gaps(unit, sanitizer, terms.opt)]
     found += of_processes(inventory.processes, terms, inventory.heaps)
+    found += _overruled(inventory.processes)
     found += _suppressed(inventory.suppressed, terms.suppressions, sanitizer)
     if sanitizer.having(Trait.PROMISES) and not any(
         unit.language == "ir" for unit in inventory.units

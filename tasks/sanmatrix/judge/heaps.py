@@ -11,6 +11,7 @@ from sanmatrix.judge.attempts import HeapsAttempt
 from sanmatrix.judge.verdict import Case, Status
 
 _CONTROLS = ("heap-buffer-overflow", "heap-use-after-free", "history")
+_ENDING = ("alive", "free", "destroy", "reset")
 _UNSEEN = {
     "stack": "its objects on a stack are not checked. Give it static or allocated memory",
     "foreign": "it was given an address to free that is foreign, empty or from a function that is "
@@ -35,6 +36,9 @@ def weigh(attempt: HeapsAttempt) -> Iterator[Case | Unchecked]:
         for event, what in _UNSEEN.items():
             if f"{heap.name} {event}" in attempt.noted:
                 yield Unchecked(GapKind.OWN_ALLOCATOR, what, f"heaps.{heap.name}")
+        if attempt.forces and heap.has("collect") and not any(map(heap.has, _ENDING)):
+            what = "a collection ends none of its objects. Describe `alive` or `free`"
+            yield Unchecked(GapKind.OWN_ALLOCATOR, what, f"heaps.{heap.name}")
         if not attempt.followed:
             what = "a described heap is followed only by ASan, on Linux without emulation"
             yield Unchecked(GapKind.OWN_ALLOCATOR, what, f"heaps.{heap.name}")

@@ -93,7 +93,8 @@ def total(parts: Iterable[Inventory]) -> Inventory:
     }
     processes: dict[object, tuple[str, Process]] = {}
     for case, each in whole.pop("processes"):
-        like = processes.get(key := (case, each.program, each.argv, each.options, outline(each)))
+        given = each.argv, each.options, each.unset, each.variables.get("RUSTFLAGS")
+        like = processes.get(key := (case, each.program, given, outline(each)))
         processes[key] = case, replace(each, times=each.times + like[1].times) if like else each
     suppressed = tuple(whole.pop("suppressed"))
     once = {name: tuple(dict.fromkeys(items)) for name, items in whole.items()}

@@ -113,22 +113,21 @@ def _with_its_callers(bug: Finding) -> str:
 
 
 def too_wide(known: Sequence[Known], cases: Sequence[Case]) -> Iterator[tuple[str, bool]]:
-    """Yield the cure for each earlier release's entry that matches several bugs.
+    """Yield the cure for each entry, by kind or of an earlier release, that has several bugs.
 
-    With it comes whether one process has several of them. Otherwise they may be one bug of a
-    library, which several programs reach.
+    With it comes whether a fingerprint has several in one process. Otherwise they may be one bug
+    of a library, which several programs reach.
     """
     found = [(case.id, each) for case in cases for each in case.findings if not each.cause]
-    for entry in (each for each in known if each.fingerprint):
-        hits = [
-            (c, f) for c, f in found if f.broader == entry.fingerprint and _accepts(entry, c, f)
-        ]
+    for entry in known:
+        named = entry.fingerprint
+        hits = [(c, f) for c, f in found if named in (None, f.broader) and _accepts(entry, c, f)]
         bugs = {finding.fingerprint: finding for _, finding in hits}
         if len(bugs) > 1:
-            narrower = ", ".join(map(_with_its_callers, bugs.values()))
+            narrower = some(list(map(_with_its_callers, bugs.values())), len(bugs) if named else 2)
             places = {(case, each.command, each.fingerprint) for case, each in hits}
             cure = f"Replace it with those that you mean: {narrower}"
-            in_one = len(places) > len({place[:2] for place in places})
+            in_one = bool(named) and len(places) > len({place[:2] for place in places})
             yield f"the known entry {_name(entry)} matches {len(bugs)} bugs. {cure}", in_one
 
 

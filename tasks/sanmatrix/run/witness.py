@@ -22,7 +22,7 @@ _FLAGS = {"end": "ended", "died": "died", "confined": "confined", "leak-check": 
 _FLAGS |= {"threads": "threaded", "sanitized": "sanitized"}
 # How a shell's child exits when it finds no program.
 _NOT_FOUND = "127"
-_LISTS = {"hook": "hooks", "options": "options", "missed": "missed"}
+_LISTS = {"hook": "hooks", "options": "options", "missed": "missed", "unset": "unset"}
 
 
 def place(process: Process, frame: Frame, extents: Extents) -> Frame:

@@ -10,6 +10,7 @@ fn write(value: u64) {
     unsafe { *black_box(std::ptr::addr_of_mut!(CONTESTED)) = value }
 }
 
+#[cfg_attr(test, test)]
 fn main() {
     let other = thread::spawn(|| {
         write(1);

@@ -1,6 +1,7 @@
 // sanmatrix: finding heap-use-after-free
 use std::hint::black_box;
 
+#[cfg_attr(test, test)]
 fn main() {
     let block = black_box(Box::into_raw(Box::new(1_i32)));
     unsafe {

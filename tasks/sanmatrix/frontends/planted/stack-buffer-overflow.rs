@@ -1,6 +1,7 @@
 // sanmatrix: finding stack-buffer-overflow
 use std::hint::black_box;
 
+#[cfg_attr(test, test)]
 fn main() {
     let bytes = [0_u8; 4];
     unsafe {

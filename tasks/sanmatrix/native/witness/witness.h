@@ -67,6 +67,7 @@ void find_folder(void);
 void note_libraries(void);
 void note_owned_leaks(void);
 void prepare_for_children(void);
+void watch_variables(const char *started_as, int is_sanitized);
 void watch_sanitizer(void);
 int __cxa_atexit(void (*function)(void *), void *argument, void *library);
 void check_heaps(void *unused);
