@@ -231,3 +231,26 @@ def test_msan_sees_a_count_that_was_never_set_whatever_the_flags_fill_in(project
     project.write("t/right.c", main % " = 1")
     project.programs('flags = ["-ftrivial-auto-var-init=zero"]', sanitizer="msan")
     assert statuses(project.run()) == {"t/unset.c": "finding", "t/right.c": "passed"}
+
+
+def test_tsan_sees_a_race_on_a_whole_array(project):
+    program = """
+    @g = global [3 x i64] zeroinitializer
+    declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+    declare i32 @pthread_join(i64, ptr)
+    define ptr @f(ptr %p) noinline {
+      store [3 x i64] [i64 1, i64 2, i64 3], ptr %p
+      ret ptr null
+    }
+    define i32 @main() {
+      %t = alloca i64
+      call i32 @pthread_create(ptr %t, ptr null, ptr @f, ptr @g)
+      call ptr @f(ptr @g)
+      %i = load i64, ptr %t
+      call i32 @pthread_join(i64 %i, ptr null)
+      ret i32 0
+    }
+    """
+    project.write("t/a.ll", program)
+    project.programs(sanitizer="tsan")
+    assert {each.kind for each in project.run().cases[0].findings} == {"data-race"}

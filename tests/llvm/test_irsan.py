@@ -199,7 +199,7 @@ def test_the_manual_names_each_family():
 
 @pytest.mark.parametrize(
     ("sanitizer", "unseen"),
-    [("asan", {"space", "marked", "placed"}), ("tsan", {"space", "marked", "wide"})],
+    [("asan", {"space", "marked", "placed"}), ("tsan", {"space", "marked"})],
 )
 def test_an_access_that_the_sanitizer_passes_over_is_a_gap(project, sanitizer, unseen):
     accesses = {
