@@ -35,8 +35,9 @@ void watch_variables(const char *started_as, int is_sanitized) {
 /* An allocator may ask before our constructor, when dlsym would call that allocator. */
 static char *early_value(const char *name) {
   char *value = entry_of(name);
-  while (value && *value++ != '=') continue;
-  return value;
+  if (!value) return NULL;
+  while (*value != '=') value++;
+  return value + 1;
 }
 
 EXPORTED char *getenv(const char *name) {
