@@ -410,3 +410,26 @@ def test_flags_that_a_script_gives_cargo_in_vain_are_a_gap(project, script, lost
     project.command("true", steps=[["sh", "-c", script]], sanitizer="none")
     said = gaps(project.run()).get("not-run", "")
     assert f"Cargo ignored `{lost}`" in said if lost else not said
+
+
+def test_a_handled_fault_is_a_gap_after_a_known_finding_that_a_handler_survives(project):
+    program = """
+    #include <setjmp.h>
+    #include <signal.h>
+    #include <stdlib.h>
+    char *volatile p;
+    sigjmp_buf back;
+    void jump(int n) { siglongjmp(back, 1); }
+    int main(void) {
+      signal(SIGABRT, jump);
+      signal(SIGSEGV, jump);
+      free(p = malloc(2));
+      if (!sigsetjmp(back, 1)) *p = 1;
+      p = (char *)64;
+      if (!sigsetjmp(back, 1)) *p = 1;
+    }
+    """
+    project.write("t/a.c", program)
+    project.write("t/ok.c", CLEAN)
+    project.programs('known = [{ kind = "heap-use-after-free", case = "t/a.c", reason = "old" }]')
+    assert "took a SIGSEGV" in gaps(project.run())["handled-fault"]
