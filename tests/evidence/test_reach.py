@@ -250,6 +250,29 @@ def test_a_runtime_with_no_access_to_check_is_no_error(project):
     assert "it touches no memory" in gaps(record)["unchecked-code"]
 
 
+@pytest.mark.parametrize(
+    ("compiler", "attribute"),
+    [
+        ("{clang}", ""),
+        ("$CC -fno-sanitize=all", ""),
+        ("$CC", '__attribute__((no_sanitize("address")))'),
+    ],
+)
+def test_a_runtime_whose_accesses_lack_checks_does_not_pass_as_idle(project, compiler, attribute):
+    project.write("r.c", f"{attribute} int at(int *p) {{ return p[3]; }}")
+    project.matrix(
+        f"""
+        [tasks.t]
+        kind = "runtime"
+        build = [["sh", "-c", "{compiler} -c r.c -o {{dir}}/r.o && $AR rc {{dir}}/r.a {{dir}}/r.o"]]
+        artifact = "{{dir}}/r.a"
+        """
+    )
+    record = project.run()
+    assert record.status == "error"
+    assert "the runtime t is not instrumented" in record.cases[0].message
+
+
 @pytest.mark.parametrize("sanitizer", ["none", "lsan", "valgrind"])
 def test_a_cell_without_checks_in_its_code_still_knows_what_cc_built(project, sanitizer):
     project.write("a.c", CLEAN)
