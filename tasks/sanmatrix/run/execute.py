@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import shutil
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -31,6 +32,9 @@ _BESIDE_OPENMP = "called_from_lib:/libomp.so\ncalled_from_lib:/libarcher.so\n"
 _COLLECT_EVERY = "SANMATRIX_COLLECT_EVERY"
 # One that scans the stack would miss the locals that ASan moves off it.
 _BESIDE_A_COLLECTOR = {"detect_stack_use_after_return": "0"}
+# These checks do nothing without their option. At 1, a comparison with null passes.
+_POINTER_PAIRS = re.compile(r"-fsanitize=\S*pointer-(compare|subtract)")
+_FOR_POINTER_PAIRS = {"detect_invalid_pointer_pairs": "1"}
 _BESIDE_THE_WITNESS = {"verify_asan_link_order": "0", "report_objects": "1"}
 
 
@@ -84,6 +88,7 @@ class Executor:
             **({"external_symbolizer_path": str(self._symbolizer)} if self._symbolizer else {}),
             **(_BESIDE_THE_WITNESS if target.watched else {}),
             **(_BESIDE_A_COLLECTOR if collects else {}),
+            **(_FOR_POINTER_PAIRS if _POINTER_PAIRS.search(" ".join(cell.settings.flags)) else {}),
             **defaults,
             **cell.settings.options,
         }
@@ -318,6 +323,7 @@ class Executor:
     def _run(self, launch: Launch) -> tuple[Finished, float]:
         env = {**self._space.env, **self.environment(launch)}
         if library := self._target.witness:
+            variables = (tool.variable for tool in self._target.sanitizer.tools)
             ours = witness.install(
                 library,
                 launch.scratch,
@@ -328,6 +334,7 @@ class Executor:
                     "heaps": None if launch.planted else self._space.heap_notes,
                     _COLLECT_EVERY: self._env.get(_COLLECT_EVERY),
                 },
+                options=(f"{name}={env[name]}" for name in variables if name),
             )
             env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {ours}".strip()
         memory_mib = self._cell.settings.memory_mib

@@ -7,7 +7,7 @@ import functools
 import os
 import shutil
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,11 +46,13 @@ def install(
     echo: bool = False,
     aborts: bool = False,
     links: Mapping[str, str | Path | None] | None = None,
+    options: Iterable[str] = (),
 ) -> Path:
     """Make `folder` one that the witness writes to, and return what to preload for that."""
     for name, wanted in (("notes", True), ("echo", echo), ("aborts", aborts)):
         if wanted:
             (folder / name).write_bytes(b"")
+    (folder / "options").write_bytes(os.fsencode("\0".join(options)))
     for name in ("marks", *["copies"] * copies):
         files.fresh_folder(folder / name)
     for name, target in {library.name: library, **(links or {})}.items():

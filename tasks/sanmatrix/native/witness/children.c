@@ -15,8 +15,6 @@
 #include <unistd.h>
 
 #define VARIABLE "LD_PRELOAD="
-/* Both are separators, so this names no library. */
-#define ADDED " : "
 #define CATCHING_NAME "libsanmatrix-catching.so"
 
 typedef int exec_function(const char *, char *const[], char *const[]);
@@ -65,16 +63,18 @@ void prepare_for_children(void) {
   if (count && starts_with(environ[count - 1], VARIABLE ADDED)) environ[count - 1] = NULL;
 }
 
-/* `copy` has room for two more entries than `env`. */
-static char *const *watched(char *const env[], char *copy[], struct text *entry) {
+/* `copy` has room for `env`, for the restored options and for two more entries. */
+static char *const *watched(char *const env[], char *copy[], struct text *entry, char *room) {
   find_real_functions();
   const char *preloaded = "";
-  size_t count = 0;
-  for (; env && env[count]; count++) {
-    copy[count] = env[count];
-    if (starts_with(env[count], VARIABLE)) preloaded = env[count] + sizeof VARIABLE - 1;
+  size_t restored = restore_options(env, copy, room);
+  size_t count = restored;
+  for (char *const *each = env; each && *each; each++) {
+    copy[count++] = *each;
+    if (starts_with(*each, VARIABLE)) preloaded = *each + sizeof VARIABLE - 1;
   }
-  if (contains(preloaded, LIBRARY_NAME)) return env;
+  copy[count] = NULL;
+  if (contains(preloaded, LIBRARY_NAME)) return restored ? copy : env;
   struct text path;
   in_folder(&path, LIBRARY_NAME);
   entry->size = 0;
@@ -88,8 +88,9 @@ static char *const *watched(char *const env[], char *copy[], struct text *entry)
 
 #define WATCH(env)                                                                                 \
   struct text entry;                                                                               \
-  char *copy[length_of(env) + 2];                                                                  \
-  (env) = watched(env, copy, &entry)
+  char *copy[length_of(env) + MOST_RESTORED + 2];                                                  \
+  char room[room_for_options(env)];                                                                \
+  (env) = watched(env, copy, &entry, room)
 
 static int exec_with(exec_function **real, const char *path, char *const argv[],
                      char *const env[]) {

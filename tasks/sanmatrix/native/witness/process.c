@@ -182,6 +182,7 @@ __attribute__((constructor)) static void at_start(int count, char **arguments) {
   note_libraries();
   prepare_for_children();
   if (__sanitizer_set_report_path) watch_sanitizer();
+  keep_options();
   if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(at_death);
   watch_variables(arguments && *arguments ? *arguments : "", is_sanitized());
   errno = saved;

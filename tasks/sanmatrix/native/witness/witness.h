@@ -9,6 +9,8 @@
 #include <stdint.h>
 
 #define LIBRARY_NAME "libsanmatrix-witness.so"
+/* It starts the value of a variable that a parent's witness has added. Both are separators. */
+#define ADDED " : "
 #define WEAK __attribute__((weak, visibility("default")))
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -62,6 +64,12 @@ void find_namespace(void);
 void name_log(void);
 const char *log_stem(void);
 void own_log(struct text *path);
+
+/* The variables that a child's environment lacks are written to `room`, and listed in `entries`. */
+enum { MOST_RESTORED = 4 };
+size_t room_for_options(char *const env[]);
+size_t restore_options(char *const env[], char *entries[], char *room);
+void keep_options(void);
 
 void find_folder(void);
 void note_libraries(void);
