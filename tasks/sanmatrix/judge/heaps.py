@@ -16,6 +16,8 @@ _UNSEEN = {
     "stack": "its objects on a stack are not checked. Give it static or allocated memory",
     "foreign": "it was given an address to free that is foreign, empty or from a function that is "
     "not described",
+    "reused": "it handed out a live object again, so the end of that one went unseen. Describe "
+    "the function that frees or resets it",
     "empty": "its empty objects are not checked. Ask for at least one byte in sanitized builds",
 }
 _MATCHES_NOTHING = (

@@ -188,6 +188,16 @@ static void move(const struct role *role, struct call *call, const struct object
   unlock();
 }
 
+/* Whether the new block lies in a live object of its own pool. A collector may have swept that. */
+static int has_ended_unseen(const struct role *role, const uint64_t *slots) {
+  const struct heap *heap = role->heap;
+  const struct object *there = object_at(heap, slots[RESULT]);
+  return there && there->state == LIVE && !there->on_the_stack && !heap->is_boehm &&
+         !(heap->kinds & BIT(COLLECT)) && slots[RESULT] - there->start < there->size &&
+         there->list ==
+             next_list(heap, slots + FIRST_BOUND, role->filled >> FIRST_BOUND, there->list - 1);
+}
+
 void leave_allocation(struct role *role, struct call *call, uintptr_t frame) {
   struct heap *heap = role->heap;
   if (call->nested) return leave_nested(role, call);
@@ -209,7 +219,9 @@ void leave_allocation(struct role *role, struct call *call, uintptr_t frame) {
   else if (old && old->state == LIVE)
     end_life(old, DEAD, call->size ? MOVED : FREED, stack_of(frame));
   struct object *made = NULL;
+  int is_reused = 0;
   if (start && call->size && is_the_programs(start)) {
+    is_reused = has_ended_unseen(role, call->slots);
     clear(heap, start, start + call->size + call->redzone);
     made = call->size > LARGEST ? NULL : add_object(heap, start, call->size, call->redzone);
   }
@@ -227,6 +239,7 @@ void leave_allocation(struct role *role, struct call *call, uintptr_t frame) {
   int is_unguarded = made && made->on_the_stack;
   unlock();
   if (is_unguarded) note_once(heap, ON_THE_STACK);
+  if (is_reused) note_once(heap, REUSED);
   if (start && !call->size && fills(role, SIZE) && !heap->is_boehm) note_once(heap, EMPTY);
   if (is_guarded) plant(heap, AN_OVERFLOW, start + call->size);
   if (made && call->must_move && start == before.start) move(role, call, made, &before);

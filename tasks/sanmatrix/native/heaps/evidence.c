@@ -26,6 +26,7 @@ static const char *const NAMES[] = {
     [FORCED] = "forced",
     [FOREIGN] = "foreign",
     [EMPTY] = "empty",
+    [REUSED] = "reused",
 };
 
 static int name_file(char *path, const char *heap, const char *what) {

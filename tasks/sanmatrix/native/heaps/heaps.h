@@ -255,7 +255,7 @@ void report_wrong_free(uintptr_t address, uintptr_t bait, uint32_t stack);
 
 /* evidence.c */
 enum control { AN_OVERFLOW, A_STALE_READ, A_HISTORY };
-enum event { ON_THE_STACK = A_HISTORY + 1, FORCED, FOREIGN, EMPTY };
+enum event { ON_THE_STACK = A_HISTORY + 1, FORCED, FOREIGN, EMPTY, REUSED };
 void note_once(struct heap *heap, enum event event);
 void note(const struct heap *heap, const char *what, int64_t number);
 void note_first_run(const struct role *role);
