@@ -92,10 +92,7 @@ constexpr Counted COUNTED[] = {
 };
 
 void checkRange(IRBuilder<> &B, StringRef Way, Value *Start, Value *Size) {
-  Module &M = *B.GetInsertBlock()->getModule();
-  std::string Name = ("__asan_" + Way + "N_noabort").str();
-  B.CreateCall(M.getOrInsertFunction(Name, B.getVoidTy(), B.getInt64Ty(), B.getInt64Ty()),
-               {B.CreatePtrToInt(Start, B.getInt64Ty()), Size});
+  callOnRange(B, ("__asan_" + Way + "N_noabort").str(), Start, Size);
 }
 
 // ASan leaves out an access that lies within its global's type, and that is about to grow.

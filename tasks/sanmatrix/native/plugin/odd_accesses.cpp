@@ -7,12 +7,6 @@
 namespace sanmatrix {
 namespace {
 
-void callOnRange(IRBuilder<> &B, StringRef Name, Value *Start, Value *Size) {
-  Module &M = *B.GetInsertBlock()->getModule();
-  B.CreateCall(M.getOrInsertFunction(Name, B.getVoidTy(), B.getInt64Ty(), B.getInt64Ty()),
-               {B.CreatePtrToInt(Start, B.getInt64Ty()), Size});
-}
-
 // TSan checks only 1, 2, 4, 8 and 16 bytes.
 void exposeSize(Instruction &I) {
   constexpr uint64_t Widest = 16;
@@ -72,6 +66,12 @@ void exposeTo(Module &M, Attribute::AttrKind Tool, StringRef Flag, void (*Expose
 }
 
 } // namespace
+
+void callOnRange(IRBuilderBase &B, StringRef Name, Value *Start, Value *Size) {
+  Module &M = *B.GetInsertBlock()->getModule();
+  B.CreateCall(M.getOrInsertFunction(Name, B.getVoidTy(), B.getInt64Ty(), B.getInt64Ty()),
+               {B.CreatePtrToInt(Start, B.getInt64Ty()), Size});
+}
 
 bool isLaneAccess(const Function &F) {
   StringRef Name = F.getName();

@@ -2,6 +2,7 @@
 #pragma once
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/JSON.h"
 
@@ -65,6 +66,8 @@ void closeBlindSpots(Module &M);
 // Adds the checks that TSan, MSan and ASan lack for some instructions, such as those of AVX.
 void exposeOddAccesses(Module &M);
 bool isLaneAccess(const Function &F);
+// Calls a function of a sanitizer that takes an address and a size.
+void callOnRange(IRBuilderBase &B, StringRef Name, Value *Start, Value *Size);
 
 // Notes in a prepared module which file it came from, and what `mark` said of it, for its stamp.
 void noteOrigin(Module &M, StringRef Source, const json::Value &Facts);
