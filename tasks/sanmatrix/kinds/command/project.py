@@ -2,7 +2,8 @@
 
 A kept folder can be stale in ways that no stamp shows: an option in CMake's cache, a file that
 says a test has passed, an output that Ctrl-C cut short. So a full run keeps it only after a green
-run, and only if nothing has changed since but by edits of sources and headers.
+run, and only if nothing has changed since but by edits of what the tested programs were compiled
+from. The source of a generator is not among that, since no stamp vouches for what it wrote.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import copy
 import json
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sanmatrix import files, freshness
@@ -20,7 +21,7 @@ from sanmatrix.cell import runtime, task_setup
 from sanmatrix.cell.harness import Harness
 from sanmatrix.cell.running import CellRun
 from sanmatrix.compile import environment
-from sanmatrix.compile.suffixes import HEADERS, SUFFIXES
+from sanmatrix.compile.suffixes import SUFFIXES
 from sanmatrix.errors import UnsupportedError, some
 from sanmatrix.events import Note
 from sanmatrix.facts import Shard
@@ -40,21 +41,27 @@ Run = CellRun[CommandSettings, CommandRequest]
 
 # A build daemon may stay for hours; a test's forgotten child gets this long to report.
 _GRACE = 3
-_SOURCES = (*SUFFIXES, *HEADERS)
 
 
-def _is_an_edit(name: str, before: Tree, now: Tree, green: int) -> bool:
-    """Say whether a build will notice a changed file. An old time makes it look built."""
-    known = name.endswith(_SOURCES) and name in before and name in now
-    return known and now[name][1] > green
+@dataclass(frozen=True)
+class _Green:
+    """The project's files after a green run, and those that the stamps of its programs named."""
+
+    tree: Tree
+    stamped: list[str]
+
+    def is_an_edit(self, name: str, now: Tree, ended: int) -> bool:
+        """Say whether a build will notice a changed file. An old time makes it look built."""
+        known = name in self.stamped or SUFFIXES.get(Path(name).suffix) == "rust"
+        return known and name in self.tree and name in now and now[name][1] > ended
 
 
-def _take_tree(path: Path) -> Tree | None:
-    """Return and delete the list of files that the last run left, if that was green."""
-    with contextlib.suppress(OSError, ValueError):
-        tree: Tree = json.loads(path.read_bytes())
+def _take(path: Path) -> _Green | None:
+    """Return and delete what the last run left, if that was green."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        green = _Green(**json.loads(path.read_bytes()))
         path.unlink()
-        return tree
+        return green
     return None
 
 
@@ -106,23 +113,19 @@ class Project:
     def _open(self) -> bool:
         """Keep `{dir}` or empty it, and return whether it was kept."""
         run, notes = self.run, self.build.wrapper.folder
-        narrowed, tree = run.request.narrowed, _take_tree(notes / "green.json")
+        narrowed, green = run.request.narrowed, _take(notes / "green.json")
         exists = self.work.is_dir() and (notes / "key").is_file()
         wanted = (run.settings.incremental or narrowed) and exists
-        if why := wanted and self._why_not_kept(notes, tree):
+        if why := wanted and self._why_not_kept(notes, green):
             run.space.emit(Note(f"{why}, so {{dir}} starts empty"))
         kept = wanted and not why
 
         def close() -> None:
             # A narrowed run vouches for nothing, but spoils nothing if it is green.
-            if (
-                run.journal.record.status is CellStatus.PASSED
-                and run.settings.incremental
-                and (not narrowed or (kept and tree))
-            ):
+            is_green = run.settings.incremental and run.journal.record.status is CellStatus.PASSED
+            if last := is_green and (kept and green if narrowed else self._as_it_is()):
                 (notes / "ended").touch()
-                green = tree if narrowed else freshness.tree(run.space.root)
-                files.write_json(notes / "green.json", green, indent=None)
+                files.write_json(notes / "green.json", vars(last), indent=None)
 
         run.space.cleanup.callback(close)
         if kept:
@@ -131,18 +134,22 @@ class Project:
             self._empty()
         return kept
 
-    def _why_not_kept(self, notes: Path, tree: Tree | None) -> str | None:
+    def _as_it_is(self) -> _Green:
+        root, ran = self.run.space.root, (b for each in self.samples for b in each.binaries)
+        read = {files.relative(each.path, root) for b in ran for each in b.contents.stamps.inputs}
+        return _Green(freshness.tree(root), sorted(read))
+
+    def _why_not_kept(self, notes: Path, green: _Green | None) -> str | None:
         """Return why `{dir}` must start empty, if it must. A narrowed run risks more."""
         if (notes / "key").read_text() != self._key:
             return "the flags, tools, variables or commands changed"
         if self.run.request.narrowed:
             return None
-        if tree is None:
+        if green is None:
             return "the last run was red, narrowed or interrupted"
-        now = freshness.tree(self.run.space.root)
-        green = (notes / "ended").stat().st_mtime_ns
-        differing = (name for name in {*tree, *now} if tree.get(name) != now.get(name))
-        changed = sorted(name for name in differing if not _is_an_edit(name, tree, now, green))
+        now, ended = freshness.tree(self.run.space.root), (notes / "ended").stat().st_mtime_ns
+        differing = (name for name in {*green.tree, *now} if green.tree.get(name) != now.get(name))
+        changed = sorted(name for name in differing if not green.is_an_edit(name, now, ended))
         return f"{some(changed, 3)} changed" if changed else None
 
     def _empty(self) -> None:
