@@ -192,6 +192,8 @@ def test_a_pool_size_that_nothing_reads_is_a_gap(project):
     project.programs(threads=4)
     assert gaps(project.run())["not-run"].startswith("4 threads: no file of the project names")
     project.programs('threads_env = "WORKERS"', threads=4)
+    assert gaps(project.run())["not-run"].startswith("4 threads: no file of the project names WORK")
+    project.write("t/a.c", '#include <stdlib.h>\nint main(void) { return !getenv("WORKERS"); }')
     assert project.run().gaps == []
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,6 +35,8 @@ _BUILD_FILE = re.compile(
     r"(?i)(GNU)?makefile(\.\w+)?|.*\.(mk|mak|cmake|ninja)|CMakeLists\.txt|meson\.(build|options)"
     r"|meson_options\.txt|configure(\.ac)?|SCons(truct|cript)"
 )
+_MAKEFILES = ("GNUmakefile", "Makefile", "makefile")
+_DEFAULT_FLAGS = re.compile(r"(?m)^(?:export +)?C(?:XX)?FLAGS\s*\?=((?:\\\n|[^#\n])*)")
 
 
 def _left_over(
@@ -75,6 +77,19 @@ def today(
     )
 
 
+def _lost_macros(linked: Collection[stamps.Stamp], env: Mapping[str, str]) -> Iterator[Unchecked]:
+    """Yield each -D that the task or a makefile gives, and that reached no object."""
+    asked = [env.get(name, "") for name in ("CFLAGS", "CXXFLAGS", "CPPFLAGS") if linked]
+    texts = {"it is in `env`, and the build did not pass it on": " ".join(asked)}
+    for path in {each.folder / name for each in linked for name in _MAKEFILES}:
+        defaults = _DEFAULT_FLAGS.findall(files.read_text(path)) if path.is_file() else ()
+        texts[f"the cell's flags replace a `?=` in {path.name} that has it"] = " ".join(defaults)
+    given = {"-DNDEBUG", *(flag for stamp in linked for flag in stamp.flags)}
+    for what, text in texts.items():
+        for flag in sorted({*re.findall(r"(?<!\S)-D(?!_FORTIFY)[\w=]+(?!\S)", text)} - given):
+            yield Unchecked(GapKind.NOT_RUN, f"{what}. Put it in `flags`", flag)
+
+
 def _unread(
     build: OwnBuild, taken: Sequence[Sample], binaries: Sequence[Binary]
 ) -> Iterator[Unchecked]:
@@ -100,12 +115,7 @@ def _unread(
         if not freshness.written_since(path, began):
             what = "git ignores it, and this run did not make it again"
             yield Unchecked(GapKind.MAYBE_STALE, what, files.relative(path, root))
-    given = {flag for stamp in linked for flag in stamp.flags}
-    env = build.config.cell.settings.env
-    asked = " ".join(env.get(name, "") for name in ("CFLAGS", "CXXFLAGS", "CPPFLAGS"))
-    for flag in sorted({*re.findall(r"(?<!\S)-D[\w=]+(?!\S)", asked)} - given) if linked else ():
-        what = "it is in `env`, and the build did not pass it on. Put it in `flags`"
-        yield Unchecked(GapKind.NOT_RUN, what, flag)
+    yield from _lost_macros(linked, build.config.cell.settings.env)
     if lost := sorted({name for sample in taken for name in sample.lost}):
         what = "the suite deleted or replaced these files before they could be read"
         yield Unchecked(GapKind.UNCHECKED_CODE, f"{what}: {some(lost, 3)}")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +16,7 @@ from sanmatrix.cell.compilers import Audit
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
 from sanmatrix.cell.running import AnyRun
-from sanmatrix.compile import instrumented
+from sanmatrix.compile import instrumented, opt_outs
 from sanmatrix.compile.build import BuildError
 from sanmatrix.errors import ConfigError, UnsupportedError
 from sanmatrix.facts.gaps import GapKind
@@ -117,12 +119,19 @@ def review(run: AnyRun, harness: Harness, programs: Sequence[Program], ids: Sequ
 
 
 def _uses_threads(run: AnyRun) -> bool:
-    root, compilers = run.space.root, run.matrix.compilers.values()
+    """Say whether a rule, a file of the project or something that ran names the pool's size."""
+    root, compilers, own = run.space.root, run.matrix.compilers.values(), run.settings.threads_env
     rules = (*run.matrix.overrides, *run.settings.cases, *(w for c in compilers for w in c.when))
-    if run.settings.threads_env or any("threads" in rule.where for rule in rules):
+    if any("threads" in rule.where for rule in rules):
         return True
-    every = map(Path, files.walk(root, root))
-    return any(p.is_file() and files.find_all(p, rb"SANMATRIX_THREADS|\{threads\}") for p in every)
+    processes = (each for _, each in run.journal.inventory.processes if own)
+    ran = {name for p in processes for name in (p.copy or p.program, *p.libraries.values())}
+    # The matrix names `threads_env` without reading it.
+    named = rb"SANMATRIX_THREADS|\{threads\}"
+    either = named + b"|" + re.escape(own.encode()) if own else named
+    every = filter(Path.is_file, map(Path, itertools.chain(ran, files.walk(root, root))))
+    found = (files.find_all(p, named if p == run.matrix.path else either) for p in every)
+    return bool(own and not run.target.watched) or any(found)
 
 
 def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
@@ -134,19 +143,21 @@ def close(run: AnyRun, harness: Harness, *profiles: Path) -> None:
         journal.excuses = replace(journal.excuses, uninstrumented=excused)
     prebuilt = journal.inventory.prebuilt if any(t.checks for t in target.sanitizer.tools) else ()
     units = tuple(instrumented.prebuilt(target, path, root) for path in prebuilt)
+    units += tuple(opt_outs.in_rust(root) if "rust" in target.tools.used else ())
     journal.add(Attempt(inventory=Inventory(units=units)))
     journal.add(heaps.attempt(run))
     if target.sanitizer.tools and _EDITS_FLAGS in run.settings.env:
         run.space.not_checked(GapKind.WEAKENED, "it changes clang's flags unseen", _EDITS_FLAGS)
     if (run.cell.threads or 1) > 1 and not _uses_threads(run):
-        what = "no file of the project names SANMATRIX_THREADS. Set `threads_env`"
+        name = run.settings.threads_env or "SANMATRIX_THREADS"
+        what = f"no file of the project names {name}. Set `threads_env` to what it reads"
         run.space.not_checked(GapKind.NOT_RUN, what, f"{run.cell.threads} threads")
     inventory, executor = journal.inventory, harness.executor
     given = list(map(str, executor.suppressions.values()))
     races = not requests.unreportable(RACES, run.matrix.siblings(run.cell))
-    terms = Terms(target.sanitizer, target.opt, executor.options, executor.rules, given, races)
     pool = ("SANMATRIX_THREADS", run.settings.threads_env or "") * ((run.cell.threads or 1) > 1)
-    journal.expect(terms=replace(terms, variables=(*run.settings.env, *pool)))
+    asked = target.sanitizer, target.opt, executor.options, executor.rules
+    journal.expect(terms=Terms(*asked, given, races, variables=(*run.settings.env, *pool)))
     files.write_json(run.space.results / "inventory.json", inventory.as_json(), indent=None)
     if not target.coverage:
         return

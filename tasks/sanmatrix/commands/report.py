@@ -47,7 +47,7 @@ def _edited(matrix: Matrix, records: Sequence[Record]) -> list[str]:
     first = min(ends, default=math.inf)
     newer = sorted(
         name
-        for name, (_, at, _) in freshness.tree(matrix.root).items()
+        for name, (*_, at) in freshness.tree(matrix.root).items()
         # What changed while a cell ran is that cell's output.
         if at / 1e9 > first and not any(0 <= end - at / 1e9 <= took for end, took in ends.items())
     )

@@ -24,6 +24,7 @@ from sanmatrix.workspace import Workspace
 _FILE_SYMBOL = re.compile(rb"^0+ (?:a|A(?= sanmatrix-)) (.+)$", re.MULTILINE)
 # Cargo answers for rustc's objects. Link-time optimisation merges stamped objects into the last.
 _NO_OBJECT_OF_CC = re.compile(r".*-cgu\.\d+(\.rcgu\.o)?|[0-9a-z]{24,26}(\.rcgu\.o)?|ld-temp\.o")
+_MERGED = "ld-temp.o"
 _OFF = "disable_sanitizer_instrumentation"
 # The linker finds these through scripts, or rustc brings a copy.
 _HELPERS = ("libc_nonshared.a", "libgcc.a", "libgcc_eh.a")
@@ -36,6 +37,8 @@ class Contents:
     stamps: Stamps
     # The objects in it that have no stamp and are not the toolchain's. None if it has no symbols.
     unstamped: tuple[str, ...] | None
+    # Whether its symbols show that it has no object of the task's `runtime`.
+    lacks_runtime: bool = False
 
 
 def file_symbols(target: Target, paths: Sequence[str | Path]) -> list[str] | None:
@@ -71,9 +74,12 @@ class ContentsReader:
         self._target, self._space, self._beside = target, space, beside
 
     @functools.cached_property
+    def _beside_files(self) -> list[str]:
+        return (file_symbols(self._target, [self._beside]) or []) if self._beside else []
+
+    @functools.cached_property
     def _others(self) -> collections.Counter[str]:
-        own = file_symbols(self._target, [self._beside]) if self._beside else None
-        return _toolchain_files(self._target, self._space) + collections.Counter(own or ())
+        return _toolchain_files(self._target, self._space) + collections.Counter(self._beside_files)
 
     @functools.cached_property
     def _of_the_archive(self) -> Stamps:
@@ -97,7 +103,9 @@ class ContentsReader:
             for each in left
             if not _NO_OBJECT_OF_CC.fullmatch(each)
         )
-        return Contents(name=name, stamps=found, unstamped=tuple(sorted(names)))
+        lacks = bool(self._beside_files) and {*self._beside_files, _MERGED}.isdisjoint(symbols)
+        unstamped = tuple(sorted(names))
+        return Contents(name=name, stamps=found, unstamped=unstamped, lacks_runtime=lacks)
 
 
 def _objects_of(source: str) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
-"""Finds the attributes with which C and C++ switch a sanitizer off, and code that they lose.
+"""Finds the attributes with which a source switches a sanitizer off, and code that it loses.
 
-They mostly stand behind macros and `#if`, so the preprocessor is asked. That takes time, and is
-done only for a file that could have one.
+In C they mostly stand behind macros and `#if`, so the preprocessor is asked. That takes time, and
+is done only for a file that could have one.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ _ATTRIBUTE = re.compile(
     r"(?:__attribute__ ?\(\(|\[\[)[^;{}]*?\b_*(no_sanitize_* ?\([^)]*\)|no_sanitize_[a-z]+"
     r"|disable_sanitizer_instrumentation|no_address_safety_analysis)"
 )
+_IN_RUST = rf'//.*|(\bsanitize\([^)]*"off"[^)]*\)|\b(?:{HIDING})(?=\())'.encode()
 _LINE_MARKER = re.compile(r'# (\d+) "(.*)"([ \d]*)$')
 # They name outputs, and would make the preprocessor overwrite those of the build.
 _WITH_A_FILE = ("-MF", "-MT", "-MQ", "-MJ")
@@ -106,6 +107,15 @@ def unit(
         made = replace(made, switched_off=((name, ""),))
     asserts = rb"(?s)//[^\n]*|/\*.*?\*/|(\bassert\s*\()"
     return replace(made, idle_asserts=made.idle_asserts and any(files.find_all(source, asserts)))
+
+
+def in_rust(root: Path) -> Iterator[Unit]:
+    """Yield each source in Rust that has an attribute against a sanitizer, or an annotation."""
+    for path in (Path(name) for name in files.walk(root, root) if name.endswith(".rs")):
+        name = files.relative(path, root)
+        if found := sorted(map(files.decode, filter(None, files.find_all(path, _IN_RUST)))):
+            off = tuple((name, each) for each in found if "(" in each)
+            yield Unit(name=name, origin=Origin.SOURCE, switched_off=off, annotations=tuple(found))
 
 
 def hiding_calls(made: Path) -> tuple[str, ...]:

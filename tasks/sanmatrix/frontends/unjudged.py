@@ -17,6 +17,8 @@ PROBE = re.compile(
     r"|(conftest|flag_check)(\.\w+)?$)"
 )
 _REJECTED = re.compile(r"(?m)^([\w./+-]{1,200}):\d+:\d+: (?:fatal )?error: ")
+# CMake's own variables are often given for a language that the project does not have.
+_UNUSED = re.compile(r"specified variables were not used by the project:\s+((?:\S+\n +)*\S+)")
 
 
 def say_reports(space: Workspace, name: str, log: str, folder: Path | None) -> None:
@@ -28,6 +30,8 @@ def say_reports(space: Workspace, name: str, log: str, folder: Path | None) -> N
         if (space.root / source).is_file() and not PROBE.search(f"/{source}"):
             what = f"it went on although {files.relative(source, space.root)} did not compile"
             space.not_checked(GapKind.NOT_JUDGED, what, name)
+    for unused in (n for n in " ".join(_UNUSED.findall(log)).split() if not n.startswith("CMAKE_")):
+        space.not_checked(GapKind.NOT_RUN, "CMake says that nothing uses it", f"-D{unused}")
     for finding in findings.distinct(findings.to_finding(each, space.root) for each in reports):
         if not any(PROBE.search(f"/{each.file or each.module}") for each in finding.frames):
             what = f"a program that it ran had a {finding.kind} at {finding.place}"

@@ -96,6 +96,7 @@ def _concerns(attribute: str, tool: Tool) -> bool:
     names = set(
         re.findall(r'(?:"|no_sanitize_|no_(?=address))([a-z][\w-]*?)(?:"|_safety|$)', attribute)
     )
+    names |= {*re.findall(r'(\w+) *= *"off"', attribute)}
     if attribute.startswith("disable_") or "all" in names:
         return bool(tool.clang)
     return tool.clang in names or _names_a_check(names, tool)

@@ -48,9 +48,13 @@ def _thrown(failure: BuildFailure) -> BuildFailure:
 
 
 def unexplained(attempt: ProgramAttempt) -> Iterator[Unchecked]:
-    """Yield a gap for a rejection that neither names the source nor has an expected text."""
-    if attempt.failure and not (attempt.failure.names_the_source or attempt.expected.compile_fail):
+    """Yield a gap for a rejection without an expected text that may have another cause."""
+    failure = None if attempt.expected.compile_fail else attempt.failure
+    if failure and not failure.names_the_source:
         what = "its compiler failed without naming it, so that may have been a crash"
+        yield Unchecked(GapKind.NOT_JUDGED, what, attempt.id)
+    elif failure and failure.hint:
+        what = "it was rejected for a header or a symbol that is missing"
         yield Unchecked(GapKind.NOT_JUDGED, what, attempt.id)
 
 
@@ -151,9 +155,9 @@ def weigh(attempt: ProgramAttempt, excuses: Excuses) -> Iterator[Case | Unchecke
     for seen in () if case.is_red else attempt.compilations:
         yield Inventory.of_run(f"the compiler of {case.id}", seen)
     yield from unexplained(attempt) if isinstance(case.facts, Rejection) else ()
-    if attempt.expected.stdout is None:
+    if attempt.expected.stdout is None and case.status is Status.PASSED:
         done = [seen.finished for seen, _ in attempt.runs]
-        yield from runs.only_printed(case, (text for d in done for text in (d.stdout, d.stderr)))
+        yield from runs.only_printed(case.id, (text for d in done for text in (d.stdout, d.stderr)))
     if case.status is Status.KNOWN and any(seen.fatal for seen, _ in attempt.runs):
         yield Unchecked(GapKind.CUT_SHORT, "what follows the known finding that stops it", case.id)
     compared = _compared(case, attempt.comparison) if attempt.comparison else case

@@ -28,11 +28,12 @@ _DIFF_LINES = 40
 _TEST_LINES = 20
 _OWN_LIMIT = "rss-limit-exceeded"
 # A failure as TAP, GoogleTest, Unity, unittest, Node, a script and a thread of Rust print it.
-PRINTED_FAILURE = re.compile(
+_PRINTED_FAILURE = re.compile(
     rb"(?m)^(?:not ok(?= \d+\b(?!.*\s#\s*(?i:todo|skip)))|Bail out!|\[  FAILED  \]|\S+:\d+:\w+:FAIL"
     rb"|FAILED \((?:failures|errors)|\xe2\x84\xb9 fail [1-9]|FAIL(?:ED)?(?=: +[^\d ])"
     rb"|thread '<unnamed>'.* panicked)"
 )
+_PLAN, _POINT = re.compile(rb"(?m)^1\.\.(\d{1,9})\r?$"), re.compile(rb"(?m)^(?:not )?ok\b")
 # The programs that a test's IR goes through, with our stand-ins for them.
 _OF_LLVM = re.compile(r".*/(for-)?(opt|llc|lli)(-[\d.]+)?")
 # Of several runs, the one with the first of these statuses speaks for the case.
@@ -135,12 +136,16 @@ def unless_swallowed(case: Case, seen: Observation, allowed: Collection[str]) ->
     return case
 
 
-def only_printed(case: Case, outputs: Iterable[bytes]) -> Iterator[Unchecked]:
-    if case.status is Status.PASSED and (
-        said := next(filter(None, map(PRINTED_FAILURE.search, outputs)), None)
-    ):
-        what = f'it printed "{files.decode(said[0])}", and passed'
-        yield Unchecked(GapKind.NOT_JUDGED, what, case.id)
+def only_printed(name: str, outputs: Iterable[bytes]) -> Iterator[Unchecked]:
+    """Yield a gap if what passed has printed a failure, or fewer results than it planned."""
+    for text in outputs:
+        planned = sum(map(int, _PLAN.findall(text)))
+        if said := _PRINTED_FAILURE.search(text):
+            what = f'it printed "{files.decode(said[0])}", and passed'
+            yield Unchecked(GapKind.NOT_JUDGED, what, name)
+        elif planned > (count := len(_POINT.findall(text))) > 0:
+            what = f"it planned {planned} tests, and printed the result of {count}"
+            yield Unchecked(GapKind.NOT_RUN, what, name)
 
 
 def _compares(process: Process, outputs: Collection[str]) -> bool:

@@ -81,8 +81,8 @@ def _left_out(step: StepAttempt, test: Test, case: Case, stopped: bool) -> Itera
     elif test.result.is_failure and not (case.is_red or wanted.exit):
         what = "the rest of the test, which its finding stopped or failed"
         yield Unchecked(GapKind.CUT_SHORT, what, case.id)
-    if test.result is Result.PASSED and not test.message:
-        yield from runs.only_printed(case, [test.output.encode(errors="replace")])
+    if test.result is Result.PASSED and case.status is Status.PASSED and not test.message:
+        yield from runs.only_printed(case.id, [test.output.encode(errors="replace")])
     if test.retried and case.counts:
         what = "it failed, and passed only when its runner tried it again"
         yield Unchecked(GapKind.NOT_JUDGED, what, case.id)

@@ -73,6 +73,9 @@ def of_build(build: OwnBuild, taken: Sequence[Sample]) -> dict[str, bool]:
     started = {Path(each.program) for sample in taken for each in sample.seen.processes}
     beside = {Path(each.program).parent for sample in taken for each in sample.processes}
     found = {}
+    if name := build.config.cell.settings.runtime:
+        lacking = [b.contents.lacks_runtime for sample in taken for b in sample.binaries]
+        found[f"the runtime {name}"] = not (is_whole and all(lacking))
 
     def own(path: Path) -> set[stamps.Stamp]:
         made = build.reader.stamps_of(path).objects

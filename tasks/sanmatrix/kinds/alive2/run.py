@@ -156,6 +156,9 @@ def run(run: Run) -> None:
     loaded = _load(run, sources, wanted)
     pairs = {file: pair for file, pair in loaded.items() if isinstance(pair, Pair)}
     broken = {file: each for file, each in loaded.items() if isinstance(each, Attempt)}
+    for file in (file for file in pairs if not pairs[file].optimiser):
+        if request.passes or run.settings.passes:
+            space.not_checked(GapKind.NOT_RUN, "`passes` does not run on a given pair", file)
     work = _functions(run, wanted, pairs)
     if request.function and not (work or broken):
         every = [name for pair in pairs.values() for name in pair.before.functions]

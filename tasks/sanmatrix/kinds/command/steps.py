@@ -22,7 +22,7 @@ from sanmatrix.facts.units import Process
 from sanmatrix.frontends.project import wrong_compiler
 from sanmatrix.judge.attempts import ON_STDOUT, Attempt, Result, StepAttempt, Test
 from sanmatrix.judge.inventory import Inventory
-from sanmatrix.judge.runs import PRINTED_FAILURE
+from sanmatrix.judge.runs import only_printed
 from sanmatrix.kinds.command import origins, runners
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project
@@ -193,13 +193,15 @@ class Steps:
             what = 'its allocator hides small objects. Set env.PYTHONMALLOC = "malloc"'
             if self._run.target.sanitizer.having(Trait.ADDRESSES):
                 self._space.not_checked(GapKind.OWN_ALLOCATOR, what, "Python")
-        unjudged = ran.seen.finished.ok and not has_tests
         for line in ran.lines():
             if runners.LEFT_OUT.match(line) or (is_whole and runners.DESELECTED.match(line)):
                 self._space.not_checked(GapKind.NOT_RUN, "its runner skipped some tests", step)
-            elif unjudged and (said := PRINTED_FAILURE.match(line.encode())):
-                what = f'it printed "{said[0].decode()}", and passed'
+            elif "PytestUnhandledThreadExceptionWarning: " in line:
+                what = "pytest only warned of an exception in a thread"
                 self._space.not_checked(GapKind.NOT_JUDGED, what, step)
+        if ran.seen.finished.ok and not has_tests:
+            for gap in only_printed(step, map(str.encode, ran.lines())):
+                self._space.emit(gap)
 
     def _drop_profiles(self, step: str, ran: Ran, tests: Sequence[Test], skipped: set[str]) -> None:
         """Delete the coverage of tests that `cases` skips, since they were not checked."""
