@@ -17,6 +17,7 @@
 #include "witness/leaks.c"
 #include "witness/log.c"
 #include "witness/notes.c"
+#include "witness/options.c"
 
 /* These four are named for their type before they are defined. */
 __typeof__(posix_spawn) our_spawn, our_spawnp;

@@ -19,12 +19,12 @@ static size_t size_of(const char *text) {
 
 static size_t size_of_name(const char *entry) {
   size_t size = 0;
-  while (entry[size] && entry[size++] != '=') continue;
-  return size;
+  while (entry[size] && entry[size] != '=') size++;
+  return entry[size] ? size + 1 : size;
 }
 
 static char *append(char *to, const char *text, size_t size) {
-  while (size--) *to++ = *text++;
+  for (; size && *text; size--) *to++ = *text++;
   return to;
 }
 
@@ -57,7 +57,8 @@ size_t restore_options(char *const env[], char *entries[], char *room) {
     entries[count++] = room;
     room = append(append(room, own, name), ADDED, sizeof ADDED - 1);
     room = append(append(room, own + name, size_of(own + name)), ":", 1);
-    room = append(room, theirs, size_of(theirs) + 1);
+    room = append(room, theirs, size_of(theirs));
+    *room++ = 0;
   }
   return count;
 }
