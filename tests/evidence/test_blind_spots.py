@@ -11,12 +11,14 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the plugi
 
 CPU = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
 TOP = """\
+#include <fcntl.h>
 #include <set>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <string>
+#include <unistd.h>
 #include <wchar.h>
 __attribute__((weak)) char weak[5];
 alignas(64) char aligned[5];
@@ -56,7 +58,9 @@ def test_asan_guards_each_global_and_sees_into_more_of_the_library(project, opt)
         "if (OVER) free(m); pthread_mutex_unlock(m); if (!OVER) free(m)"
     )
     closed = 'FILE *f = tmpfile(); if (OVER) fclose(f); fprintf(f, "%d", 1); if (!OVER) fclose(f)'
-    bodies |= dict.fromkeys((string, erased, lock, closed), "heap-use-after-free")
+    path = "char *s = digits(0); if (OVER) free(s); sum = %s; if (!OVER) free(s)"
+    paths = [path % call for call in ("open(s, O_RDONLY)", "access(s, R_OK)", 'rename("", s)')]
+    bodies |= dict.fromkeys((string, erased, lock, closed, *paths), "heap-use-after-free")
     for number, body in enumerate(bodies):
         main = f"int main(int n, char **) {{ char *p = 0; {body.replace('OVER', '1')}; free(p); }}"
         project.write(f"t/{number}.cpp", TOP + main)
@@ -214,6 +218,7 @@ def test_asan_checks_each_lane_of_avx_that_is_on(project):
     calls = {
         "load": "kept = _mm256_maskload_epi32(p, on)",
         "store": "_mm256_maskstore_epi32(p, on, on)",
+        "unaligned": "kept = _mm256_lddqu_si256((void *)(on[2] ? p : (int *)v))",
         "gather": "kept = _mm256_mask_i32gather_epi32(on, p, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), on, 4)",
     }
     for name, call in calls.items():
@@ -254,3 +259,32 @@ def test_tsan_sees_a_race_on_a_whole_array(project):
     project.write("t/a.ll", program)
     project.programs(sanitizer="tsan")
     assert {each.kind for each in project.run().cases[0].findings} == {"data-race"}
+
+
+@pytest.mark.parametrize("opt", ["O0", slow("O2")])
+def test_the_first_array_of_each_section_has_a_redzone_before_it(project, opt):
+    arrays = ["long a[2]", "long a[2] = {1}", "const long a[2] = {1}", 'char *const a[2] = {""}']
+    main = "%s; int main(int n, char **v) { return !((volatile long *)a)[%s] && n > 1; }"
+    for number, array in enumerate(arrays):
+        project.write(f"t/{number}.c", main % (array, "-n"))
+        project.write(f"t/right{number}.c", main % (array, "n"))
+    project.programs(opt=opt)
+    record = project.run()
+    found = [[each.access for each in c.findings] or c.status for c in record.cases]
+    before = ["read of 8 bytes, 8 bytes before the global 'a' of 16 bytes"]
+    assert found == [before] * 4 + ["passed"] * 4, why(record)
+
+
+def test_a_common_array_whose_address_goes_elsewhere_is_a_gap(project):
+    program = """
+    @text = %s global [4 x i8] zeroinitializer
+    declare i32 @atoi(ptr)
+    define i32 @main() {
+      %%read = call i32 @atoi(ptr @text)
+      ret i32 %%read
+    }
+    """
+    project.write("t/common.ll", program % "common")
+    project.write("t/plain.ll", program % "")
+    project.programs()
+    assert gaps(project.run())["unchecked-promise"].startswith("t/common.ll: ")

@@ -1,12 +1,15 @@
 // Shows ASan what its own pass and its interceptors leave out. It runs just before that pass.
 #include "sites.h"
+#include "llvm/ADT/SmallSet.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/TargetParser/Triple.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/BuildLibCalls.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
 namespace sanmatrix {
@@ -77,6 +80,27 @@ void giveARedzone(GlobalVariable &Plain) {
     (AtStart ? appendToGlobalCtors : appendToGlobalDtors)(M, Made, 2,
                                                           Global.hasComdat() ? &Global : nullptr);
   }
+}
+
+// A redzone follows its global, so the first array in each kind of section has none before it.
+void guardFirstArrays(Module &M) {
+  IRBuilder<> B(M.getContext());
+  SmallSet<std::tuple<bool, bool, bool>, 4> Guarded;
+  SmallVector<GlobalValue *> Edges;
+  for (GlobalVariable &Global : M.globals()) {
+    if (!Global.hasInitializer() || Global.hasPrivateLinkage() || !canHaveARedzone(Global))
+      continue;
+    bool IsZero = Global.getInitializer()->isNullValue();
+    bool Points = Global.getInitializer()->needsRelocation();
+    if (!Guarded.insert({Global.isConstant(), IsZero, Points}).second) continue;
+    auto *Edge =
+        new GlobalVariable(M, B.getPtrTy(), Global.isConstant(), GlobalValue::InternalLinkage,
+                           nullptr, "__sanmatrix_edge", &Global);
+    Edge->setInitializer(Points ? Edge
+                                : ConstantExpr::getIntToPtr(B.getInt64(!IsZero), B.getPtrTy()));
+    Edges.push_back(Edge);
+  }
+  appendToCompilerUsed(M, Edges);
 }
 
 // A function of the C library with no interceptor that writes, and may read, so many elements.
@@ -201,6 +225,30 @@ void checkHandle(CallBase &Call) {
     checkRange(B, "load", Handle, B.getInt64(1));
 }
 
+// LLVM knows which pointers a function of the C library reads. Without a size, it reads a byte at
+// least. Those for strings are called too often, and have interceptors.
+void checkWhatIsRead(CallBase &Call, const TargetLibraryInfo &Library) {
+  Function *Callee = Call.getCalledFunction();
+  LibFunc Which{};
+  if (!Callee || !Callee->isDeclaration() || Callee->getFunctionType() != Call.getFunctionType() ||
+      !Library.getLibFunc(*Callee, Which) || Callee->getName().starts_with("str") ||
+      any_of(Callee->args(), [](Argument &Each) { return Each.getType()->isIntegerTy(64); }))
+    return;
+  Module &M = *Call.getModule();
+  Module Scratch("", M.getContext());
+  Scratch.setTargetTriple(M.getTargetTriple());
+  Scratch.setDataLayout(M.getDataLayout());
+  Function *Known = Function::Create(Callee->getFunctionType(), GlobalValue::ExternalLinkage,
+                                     Callee->getName(), Scratch);
+  inferNonMandatoryLibFuncAttrs(*Known, Library);
+  IRBuilder<> B(&Call);
+  for (Argument &Each : Known->args()) {
+    Value *Given = Call.getArgOperand(Each.getArgNo());
+    if (!Each.hasAttribute(Attribute::ReadOnly) || isa<Constant>(Given)) continue;
+    checkRange(B, "load", Given, B.CreateZExt(B.CreateIsNotNull(Given), B.getInt64Ty()));
+  }
+}
+
 void checkLibraryCall(CallInst &Call) {
   Function *Callee = Call.getCalledFunction();
   if (!Callee || !Callee->isDeclaration() || Call.isMustTailCall()) return;
@@ -296,6 +344,9 @@ void closeBlindSpots(Module &M) {
       M.getNamedMetadata("sanmatrix.closed") || !Triple(M.getTargetTriple()).isOSLinux())
     return;
   M.getOrInsertNamedMetadata("sanmatrix.closed");
+  guardFirstArrays(M);
+  TargetLibraryInfoImpl OfThisTarget{Triple(M.getTargetTriple())};
+  TargetLibraryInfo Library(OfThisTarget);
   SmallVector<GlobalVariable *> Bare;
   for (GlobalVariable &Each : make_filter_range(M.globals(), wantsARedzone)) Bare.push_back(&Each);
   SmallVector<CallBase *, 0> Calls;
@@ -309,6 +360,7 @@ void closeBlindSpots(Module &M) {
   for (CallBase *Call : Calls) {
     checkObjects(*Call);
     checkHandle(*Call);
+    checkWhatIsRead(*Call, Library);
     auto *Plain = dyn_cast<CallInst>(Call);
     if (Plain && LLVM_VERSION_MAJOR < 22) guardEmptyBlock(*Plain);
     if (Plain) checkLibraryCall(withAnEnd(*Plain));

@@ -98,6 +98,12 @@ void addUnseen(const Instruction &I, Names &Found) {
   if (const auto *Step = dyn_cast<GetElementPtrInst>(&I))
     if (!Step->hasAllConstantIndices() && isUnguarded(Step->getPointerOperand()))
       Found.insert("unseen:global");
+  // Whoever gets the address of a `common` array may index it.
+  if (isa<CallBase, StoreInst>(I))
+    for (const Value *Each : drop_end(I.operand_values()))
+      if (const auto *Global = dyn_cast<GlobalVariable>(Each->stripInBoundsOffsets()))
+        if (Global->hasCommonLinkage() && Global->getValueType()->isAggregateType())
+          Found.insert("unseen:global");
   if (isa<IntrinsicInst>(I) && I.mayReadOrWriteMemory() && !isa<MemIntrinsic>(I))
     for (const Value *Each : cast<CallBase>(I).args())
       if (Each->getType()->isPtrOrPtrVectorTy() && Each->getType()->getPointerAddressSpace())

@@ -56,6 +56,15 @@ void exposeLanes(Instruction &I) {
   }
 }
 
+// The unaligned load of SSE3 and AVX.
+void exposeUnalignedLoad(Instruction &I) {
+  auto *Call = dyn_cast<IntrinsicInst>(&I);
+  if (!Call || !Call->getCalledFunction()->getName().contains(".ldu.dq")) return;
+  IRBuilder<> B(&I);
+  callOnRange(B, "__asan_loadN", Call->getArgOperand(0),
+              B.getInt64(I.getDataLayout().getTypeStoreSize(I.getType())));
+}
+
 // Each tool's pass leaves its flag.
 void exposeTo(Module &M, Attribute::AttrKind Tool, StringRef Flag, void (*Expose)(Instruction &)) {
   for (Function &F : M)
@@ -83,6 +92,7 @@ void exposeOddAccesses(Module &M) {
   exposeTo(M, Attribute::SanitizeThread, "nosanitize_thread", exposeSize);
   exposeTo(M, Attribute::SanitizeMemory, "nosanitize_memory", exposeCount);
   exposeTo(M, Attribute::SanitizeAddress, "nosanitize_address", exposeLanes);
+  exposeTo(M, Attribute::SanitizeAddress, "nosanitize_address", exposeUnalignedLoad);
 }
 
 } // namespace sanmatrix
