@@ -99,6 +99,14 @@ def test_makefile_with_its_own_compiler_and_flags_is_checked(bare):
     assert statuses(bare.run("sanitize-asan+ubsan-O0")) == {"step-1": "finding"}
 
 
+def test_a_script_that_runs_the_programs_waits_for_them_although_no_rule_says_so(bare):
+    rules = "all: a run\na: a.c\n\tsleep 1; $(CC) a.c -o a\nrun:\n\tsh run.sh\n"
+    bare.write("Makefile", rules)
+    bare.write("run.sh", "./a")
+    bare.write("a.c", READS_MEMORY)
+    assert list(init(bare).steps[0]) == ["make", "-B"]
+
+
 def test_empty_project_gets_files_that_nox_loads_and_is_told_what_to_edit(bare):
     said = bare.cli("init").stdout
     assert "Edit `include`" in said

@@ -141,7 +141,10 @@ def propose(scratch: Scratch, source: str) -> Iterator[Proposal]:
         guess = f"{which} runs something, which may be the tests: check `steps`."
         # A target that builds nothing may rely on the default one.
         setup = [] if dry[goal].programs else [build]
-        yield task(goal, setup, [make(goal)], "" if goal in _USUAL else guess)
+        # A script that runs the programs may not be declared to need them, and would start early.
+        racing = BUILD[-1] if dry[goal].programs and not dry[goal].runs_its_own else None
+        step = [each for each in make(goal) if each != racing]
+        yield task(goal, setup, [step], "" if goal in _USUAL else guess)
     inside = ["sh", "-c", 'cd "$0" && exec "$1"', folder(source)] if source != "." else []
     for goal in goals:
         tests = (n for n in dry[goal].programs if survey.looks_like_a_test(f"{source}/{goal}/{n}"))
