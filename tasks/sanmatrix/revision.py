@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sanmatrix import process
+from sanmatrix import files, freshness, process
 from sanmatrix.errors import ToolError
+from sanmatrix.facts.gaps import GapKind, Unchecked
 
 
 def of(root: Path) -> str | None:
@@ -21,10 +23,15 @@ def of(root: Path) -> str | None:
     return None
 
 
-def ignored(root: Path) -> set[Path]:
-    """Return the files that git ignores, which some build has made."""
+def left_over(root: Path, used: Iterable[Path], began: int) -> Iterator[Unchecked]:
+    """Yield a gap for each used file that git ignores and nothing has written since `began`."""
     with contextlib.suppress(ToolError):
+        # A repository that ignores the whole project tells nothing about it.
+        if process.run(["git", "check-ignore", "-q", root], cwd=root, timeout=60).ok:
+            return
         argv = ["git", "--no-optional-locks", "ls-files", "-zoi", "--exclude-standard"]
         done = process.run(argv, cwd=root, timeout=60, output_limit=1 << 30)
-        return {root / name for name in os.fsdecode(done.stdout).split("\0") if name}
-    return set()
+        for path in sorted({root / n for n in os.fsdecode(done.stdout).split("\0")} & {*used}):
+            if not freshness.written_since(path, began):
+                what = "git ignores it, and this run did not make it again"
+                yield Unchecked(GapKind.MAYBE_STALE, what, files.relative(path, root))

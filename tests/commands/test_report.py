@@ -1,6 +1,7 @@
 """`report` over the records of real cells, as a user runs it."""
 
 import json
+import os
 import shutil
 from xml.etree import ElementTree
 
@@ -54,6 +55,14 @@ def test_it_names_the_files_that_changed_after_the_last_run(project):
     project.run()
     assert "files changed" not in project.cli("report").stdout
     project.write("t/b.c", USE_AFTER_FREE)
+    assert "these files changed after a cell had run: t/b.c" in project.cli("report").stdout
+
+
+def test_a_file_that_arrives_with_an_old_date_is_named(project):
+    project.programs()
+    project.write("t/a.c", CLEAN)
+    project.run()
+    os.utime(project.write("t/b.c", USE_AFTER_FREE), (1, 1))
     assert "these files changed after a cell had run: t/b.c" in project.cli("report").stdout
 
 

@@ -326,6 +326,42 @@ def test_a_header_that_git_ignores_and_the_run_did_not_make_may_be_stale(project
     assert gaps(project.run())["maybe-stale"].startswith("made.h: git ignores it")
 
 
+def test_a_program_that_git_ignores_and_setup_did_not_make_again_may_be_stale(project):
+    project.write(".gitignore", "t/\n")
+    project.write("a.txt", CLEAN)
+    make = "git init -q; mkdir -p t; test -f t/a.c || cp a.txt t/a.c"
+    project.programs(f'setup = [["sh", "-c", "{make}"]]')
+    assert project.run().gaps == []
+    assert gaps(project.run())["maybe-stale"].startswith("t/a.c: git ignores it")
+
+
+def test_a_repository_that_ignores_the_whole_project_makes_nothing_stale(project):
+    project.write("t.c", CLEAN)
+    project.command("git init -q ..; echo '*' > ../.gitignore; $CC t.c -o {dir}/t")
+    assert project.run().gaps == []
+
+
+def test_a_static_program_is_evidence(project):
+    project.write("t.c", "int main(int n, char **v) { return n * 2 - 2; }")
+    project.command("$CC -static t.c -o {dir}/t", sanitizer="ubsan")
+    record = project.run()
+    assert record.status == "passed", why(record)
+
+
+def test_a_compiler_that_setup_left_older_than_a_header_may_be_stale(project):
+    header = project.write("emit.h", '#define IR "define i32 @main() { ret i32 0 }"')
+    project.write(
+        "toyc.c", '#include "emit.h"\nint puts(const char *); int main(void) { puts(IR); }'
+    )
+    project.write("t/a.toy", "")
+    compiler = '[compilers.toy]\nsuffixes = [".toy"]\nemits = "llvm-ir"\nstdout = true\n'
+    setup = 'setup = [["sh", "-c", "test -f toyc || $CC toyc.c -o toyc"]]\n'
+    project.programs(compiler + setup + 'build = [["./toyc", "{src}"]]', sanitizer="none")
+    assert project.run().gaps == []
+    header.touch()
+    assert gaps(project.run())["maybe-stale"].startswith("toyc: emit.h is newer")
+
+
 def test_a_compiler_that_is_older_than_its_source_may_be_stale(project, tools):
     source = project.write(
         "toyc.c",

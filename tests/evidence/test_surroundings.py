@@ -131,6 +131,12 @@ def test_a_plain_runtime_that_a_compiler_links_by_itself_is_a_gap(project, tools
     assert said == "rt/put.c: x links it, and it has no checks of ASan"
 
 
+def test_a_plain_runtime_is_a_gap_beside_checked_code_without_debug_information(project, tools):
+    project.write("t/a.x", CLEAN + "int get(char *from) { return *from; }")
+    said = gaps_beside_a_plain_object(project, tools, ["-g0", "put.o", "-xc", "{src}"])
+    assert "rt/put.c: x links it, and it has no checks of ASan, or no -g to show them" in said
+
+
 def test_a_plain_member_that_only_a_small_program_links_is_a_gap(project, tools):
     project.write("t/large.x", CLEAN + "\n" * 200)
     project.write("t/small.x", "void put(char *); char a[9]; int main(void) { put(a); }")

@@ -191,12 +191,13 @@ class Audit:
             held = {*(reader.read(executable.path, "").unstamped or ())} - {executable.source.name}
             left -= (own := {path for path in left if path.name in held})
             sites = executable.sites(tool) if own else []
+            what = f"{self.compiler.name} links it, and it has no checks of {tool.title}"
             # A checked function with no debug information may be from any of them.
-            if all(executable.origin(at, n) is not Origin.UNKNOWN for n, at in sites):
-                checked = {Path(at.file or "").name for _, at in sites}
-                for path in sorted(path for path in own if path.name not in checked):
-                    what = f"{self.compiler.name} links it, and it has no checks of {tool.title}"
-                    yield Unchecked(GapKind.UNCHECKED_CODE, what, files.relative(path, root))
+            if any(executable.origin(at, name) is Origin.UNKNOWN for name, at in sites):
+                what += ", or no -g to show them"
+            checked = {Path(at.file or "").name for _, at in sites}
+            for path in sorted(path for path in own if path.name not in checked):
+                yield Unchecked(GapKind.UNCHECKED_CODE, what, files.relative(path, root))
 
     def _control(self, program: Program) -> Attempt:
         with contextlib.suppress(BuildError):

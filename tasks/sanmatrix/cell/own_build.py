@@ -109,12 +109,8 @@ def _unread(
             yield Unchecked(
                 GapKind.UNCHECKED_CODE, what, files.relative(stamp.source, build.space.root)
             )
-    root, began = build.space.root, build.wrapper.began
     read = {each.path for binary in binaries for each in binary.contents.stamps.inputs}
-    for path in sorted(read & revision.ignored(root)):
-        if not freshness.written_since(path, began):
-            what = "git ignores it, and this run did not make it again"
-            yield Unchecked(GapKind.MAYBE_STALE, what, files.relative(path, root))
+    yield from revision.left_over(build.space.root, read, build.wrapper.began)
     yield from _lost_macros(linked, build.config.cell.settings.env)
     if lost := sorted({name for sample in taken for name in sample.lost}):
         what = "the suite deleted or replaced these files before they could be read"

@@ -10,7 +10,7 @@ from sanmatrix import files, freshness, globs
 from sanmatrix.compile import environment
 from sanmatrix.compile.build import Build, BuildError, files_named
 from sanmatrix.compile.contents import file_symbols
-from sanmatrix.compile.suffixes import SUFFIXES
+from sanmatrix.compile.suffixes import HEADERS, SUFFIXES
 from sanmatrix.compile.target import Target
 from sanmatrix.errors import ToolError
 from sanmatrix.events import Note
@@ -58,15 +58,18 @@ def own_build(compiler: Compiler, config: BuildConfig) -> OwnBuild | None:
 
 
 def _doubt_its_programs(compiler: Compiler, config: BuildConfig) -> None:
-    """Make a gap of a program that nothing here builds, and whose sources are newer."""
+    """Make a gap of a program in the project that is older than its source, or than a header."""
     root = config.space.root
     words = (word.replace("{root}/", "") for command in compiler.build for word in command[:1])
     for program in (each for each in files_named(words, root) if each.is_relative_to(root)):
         names, built = {*(file_symbols(config.target, [program]) or ())}, program.stat().st_mtime_ns
-        for name, (_, written, _) in freshness.tree(root).items() if names else ():
-            if Path(name).name in names and written > built:
-                what = f"{name} is newer. Build it in the compiler's `setup`"
+        tree = freshness.tree(root) if names else {}
+        is_the_projects = any(Path(name).name in names for name in tree)
+        for name, (_, written, _) in tree.items() if is_the_projects else ():
+            if (Path(name).name in names or name.endswith(HEADERS)) and written > built:
+                what = f"{name} is newer. Have the compiler's `setup` build it whole"
                 config.space.not_checked(GapKind.MAYBE_STALE, what, files.relative(program, root))
+                break
 
 
 def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) -> Path:
@@ -124,6 +127,7 @@ def run(compiler: Compiler, at: str, config: BuildConfig, own: OwnBuild | None) 
             own.wrapper.install(space)
         cache.build_in_place(stamps, key, Build(folder, root, env), make)
         say_reports(space, f"{at}.setup", "", reports)
+        _doubt_its_programs(compiler, config)
         if varies or not compiler.setup_inputs:
             # Another cell would run the commands again, and rewrite the compiler under this one.
             space.cleanup.push(stack.pop_all())

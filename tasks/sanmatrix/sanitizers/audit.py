@@ -6,6 +6,7 @@ undefined check function in an object, or a call to one in a binary.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable
@@ -133,8 +134,10 @@ def check_sites(
         ):
             slots.add(int(slot[1], 16))
 
-    if elf:
-        _each_line([objdump, "--dynamic-reloc", binary], take_slot)
+    # A static program has no slots, and objdump refuses to list them.
+    with contextlib.suppress(ToolError):
+        if elf:
+            _each_line([objdump, "--dynamic-reloc", binary], take_slot)
 
     sites: dict[tuple[str, int], None] = {}
     current: tuple[str, int] | None = None

@@ -23,7 +23,7 @@ _ACCESS = {
     r"^The signal is caused by a (READ|WRITE) ": "{}",
     r"^Hint: address points to the zero page": "through a null pointer",
     r"is located (\d+ bytes [a-z ]+?) (\d+-byte) region": "{} a {} block",
-    r"is located (\d+ bytes [a-z ]+?) global variable ('.*?').* of size (\d+)": (
+    r"is located (\d+ bytes [a-z ]+?) global variable ('(?!__sanmatrix).*?').* of size (\d+)": (
         "{} the global {} of {} bytes"
     ),
     r"^It belongs to (the heap .+)": "in {}",

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanmatrix import files, freshness, globs
+from sanmatrix import files, freshness, globs, revision
 from sanmatrix.cell import checking, runtime, selection, suite, task_setup
 from sanmatrix.cell.harness import Harness, Program
 from sanmatrix.cell.journal import Work
@@ -168,7 +168,7 @@ def run(run: Run) -> None:
         # Cells of the task may write to the same place outside their folders, and read from there.
         lock = space.locked(f"setup-task-{run.cell.task}", f"the set-up of {run.cell.task}")
         space.cleanup.enter_context(lock)
-    began = time.time_ns()
+    began = freshness.now()
     harness = _with_its_other_side(run, harness)
     apart = harness.other and harness.other.cell.name != run.cell.name
     with _sparing_the_other_side(run, harness, began) if apart else contextlib.nullcontext():
@@ -204,6 +204,9 @@ def run(run: Run) -> None:
     journal.run(work, settings.budget and settings.budget * run.target.patience)
     if generated:
         generated.check_all()
+    used = (program.source.path for program in programs)
+    for gap in revision.left_over(space.root, used, began) if settings.setup else ():
+        space.emit(gap)
     suite.review(run, harness, programs, every)
     suite.close(run, harness)
     diagnosis.explain(run, harness, blame=request.blame)
