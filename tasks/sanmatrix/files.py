@@ -168,7 +168,7 @@ def output_around(folder: Path, root: Path) -> Path | None:
 def is_a_tools_own(folder: Path) -> bool:
     """Return whether a folder is ours, version control's, a cache or a virtual environment."""
     tagged = any(os.path.exists(folder / tag) for tag in (_MARK, "CACHEDIR.TAG", "pyvenv.cfg"))
-    return tagged or folder.name in (".git", ".hg", ".svn", ".jj", ".nox", ".tox")
+    return tagged or folder.name in (".git", ".hg", ".svn", ".jj", ".nox", ".tox", "__pycache__")
 
 
 def walk(folder: str | Path, root: Path) -> Iterator[str]:

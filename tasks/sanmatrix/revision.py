@@ -23,15 +23,20 @@ def of(root: Path) -> str | None:
     return None
 
 
-def left_over(root: Path, used: Iterable[Path], began: int) -> Iterator[Unchecked]:
-    """Yield a gap for each used file that git ignores and nothing has written since `began`."""
+def listed(root: Path, *options: str) -> set[str]:
+    """Return the files that git tracks, or those that these options of `ls-files` select."""
     with contextlib.suppress(ToolError):
         # A repository that ignores the whole project tells nothing about it.
-        if process.run(["git", "check-ignore", "-q", root], cwd=root, timeout=60).ok:
-            return
-        argv = ["git", "--no-optional-locks", "ls-files", "-zoi", "--exclude-standard"]
-        done = process.run(argv, cwd=root, timeout=60, output_limit=1 << 30)
-        for path in sorted({root / n for n in os.fsdecode(done.stdout).split("\0")} & {*used}):
-            if not freshness.written_since(path, began):
-                what = "git ignores it, and this run did not make it again"
-                yield Unchecked(GapKind.MAYBE_STALE, what, files.relative(path, root))
+        if not process.run(["git", "check-ignore", "-q", root], cwd=root, timeout=60).ok:
+            argv = ["git", "--no-optional-locks", "ls-files", "-z", *options]
+            done = process.run(argv, cwd=root, timeout=60, output_limit=1 << 30)
+            return {*os.fsdecode(done.stdout).split("\0")}
+    return set()
+
+
+def left_over(root: Path, used: Iterable[Path], began: int) -> Iterator[Unchecked]:
+    """Yield a gap for each used file that git ignores and nothing has written since `began`."""
+    for path in sorted({root / n for n in listed(root, "-oi", "--exclude-standard")} & {*used}):
+        if not freshness.written_since(path, began):
+            what = "git ignores it, and this run did not make it again"
+            yield Unchecked(GapKind.MAYBE_STALE, what, files.relative(path, root))

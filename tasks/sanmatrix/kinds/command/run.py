@@ -24,6 +24,7 @@ from sanmatrix.judge.attempts import (
 )
 from sanmatrix.judge.inventory import Inventory
 from sanmatrix.judge.verdict import Case
+from sanmatrix.kinds.command import leftovers
 from sanmatrix.kinds.command.narrowing import Narrowing
 from sanmatrix.kinds.command.project import Project, Run
 from sanmatrix.kinds.command.spec import PlantedCommand
@@ -137,8 +138,9 @@ def run(run: Run) -> None:
         return
     steps, start = Steps(project, narrowing), time.monotonic()
     journal.expect(cases=tuple(commands), budget=run.settings.budget)
-    for name, command in commands.items():
-        journal.add(steps.run(name, command, request.repeat))
+    with leftovers.noticing(project):
+        for name, command in commands.items():
+            journal.add(steps.run(name, command, request.repeat))
     journal.add(Measurement(seconds=time.monotonic() - start))
     if narrowing:
         narrowing.check()
