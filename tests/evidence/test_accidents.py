@@ -27,7 +27,7 @@ def test_a_plain_library_that_the_linker_finds_in_the_project_is_a_gap(project, 
     project.write("t/a.c", CALLS)
     project.programs(flags=["-Llib", "-ltoy", "-lm"])
     assert gaps(project.run()) == {
-        "unchecked-code": "lib/libtoy.a: built without ASan, which sees no access in there"
+        "unchecked-code": "lib/libtoy.a: built without ASan, so no access in there is checked"
     }
 
 

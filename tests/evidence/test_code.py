@@ -202,7 +202,7 @@ def test_a_plain_program_that_the_loader_starts_is_seen(parts, tools):
     build = f"$CC main.c work.c -o {{dir}}/t; {tools.llvm.tool('clang')} plain.c -o {{dir}}/plain"
     parts.command(build, steps=[["{dir}/t"], ["sh", "-c", "/lib*/ld-linux*.so.? {dir}/plain"]])
     assert gaps(parts.run()) == {
-        "unchecked-code": "{dir}/plain: built without ASan, which sees no access in there"
+        "unchecked-code": "{dir}/plain: built without ASan, so no access in there is checked"
     }
 
 
@@ -249,3 +249,20 @@ def test_the_wrapper_takes_back_a_flag_that_loses_a_finding(project, sanitizer, 
     project.write("t.c", f"#include <stdlib.h>\n{text}")
     project.command(f"$CC -w {flags} t.c -o {{dir}}/t", sanitizer=sanitizer)
     assert [bool(each.findings) for each in project.run().cases] == [True]
+
+
+def test_code_without_any_of_the_tools_is_named_once(project):
+    project.write("work.c", "int work(int *p) { return *p + 1; }")
+    project.write("t.c", "int work(int *); int main(int n, char **v) { return !v[!work(&n)]; }")
+    build = "{clang} -c work.c -o {dir}/work.o; $CC t.c {dir}/work.o -o {dir}/t"
+    project.command(build, sanitizer="asan+ubsan")
+    assert gaps(project.run()) == {
+        "unchecked-code": "work.c: CC did not build it, so nothing shows that it has checks"
+    }
+    project.command(
+        "{clang} t.c work.c -o {dir}/plain; $CC t.c work.c -o {dir}/t",
+        steps=[["sh", "-c", "{dir}/t && {dir}/plain"]],
+        sanitizer="asan+ubsan",
+    )
+    said = "{dir}/plain: built without ASan and UBSan, so no access in there is checked"
+    assert gaps(project.run())["unchecked-code"] == said

@@ -92,7 +92,7 @@ def test_a_library_from_outside_the_project_has_no_checks(project, tmp_path_fact
     )
     plain = f"{{clang}} -shared -fPIC {outside}/o.c -o {outside}/libo.so"
     link = f'flags = ["-L{outside}", "-lo", "-Wl,-rpath,{outside}"]'
-    said = {"unchecked-code": "libo.so: built without ASan, which sees no access in there"}
+    said = {"unchecked-code": "libo.so: built without ASan, so no access in there is checked"}
     project.programs(f'setup = [["sh", "-c", "{plain}"]]\n{link}', sanitizer="asan+ubsan")
     assert gaps(project.run()) == said
     project.command("$CC t/t.c -o {dir}/t", link, sanitizer="asan+ubsan")

@@ -102,7 +102,7 @@ def _concerns(attribute: str, tool: Tool) -> bool:
     return tool.clang in names or _names_a_check(names, tool)
 
 
-def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
+def _of_tool(unit: Unit, tool: Tool, every: Sequence[Tool]) -> Iterator[Unchecked]:
     def unchecked(what: str) -> Unchecked:
         return Unchecked(GapKind.UNCHECKED_CODE, what, unit.name)
 
@@ -111,11 +111,12 @@ def _of_tool(unit: Unit, tool: Tool) -> Iterator[Unchecked]:
     elif unit.unread and Trait.FRONT_END_CHECKS in tool.traits:
         yield unchecked(f"{tool.title} needs our plugin to check LLVM IR: {unit.unread}")
     elif unit.unstamped and tool.checks:
-        yield unchecked(f"CC did not build it, so nothing shows that {tool.title} checks it")
+        yield unchecked("CC did not build it, so nothing shows that it has checks")
     elif tool.clang and (whole := switching_off(unit.flags, tool.clang)):
         yield unchecked(f"built with {whole}, so {tool.title} does not check it")
     elif tool.checks and unit.tools is not None and tool.name not in unit.tools:
-        yield unchecked(f"built without {tool.title}, which sees no access in there")
+        lacks = " and ".join(t.title for t in every if t.checks and t.name not in unit.tools)
+        yield unchecked(f"built without {lacks}, so no access in there is checked")
     else:
         if tool.attribute and unit.unmarked:
             what = f"its producer left {tool.attribute} off {some(unit.unmarked)}"
@@ -165,7 +166,7 @@ def gaps(unit: Unit, sanitizer: Sanitizer, opt: str) -> Iterator[Unchecked]:
     if unit.origin is Origin.SYSTEM:
         return
     for tool in sanitizer.standing_alone:
-        yield from _of_tool(unit, tool)
+        yield from _of_tool(unit, tool, sanitizer.standing_alone)
     if unit.unstamped and not any(tool.checks for tool in sanitizer.tools):
         what = "CC did not build it, so it may be stale or have other flags"
         yield Unchecked(GapKind.UNCHECKED_CODE, what, unit.name)

@@ -95,8 +95,8 @@ class Scratch:
     def ask(self, *argv: str | Path, cwd: Path | None = None) -> bytes:
         done = self.attempt(*argv, cwd=cwd)
         if not done.ok:
-            said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())
-            raise NoAnswerError(f"{Path(argv[0]).name} failed: {said[-300:]}")
+            said = " ".join((done.stderr or done.stdout).decode(errors="replace").split()[-30:])
+            raise NoAnswerError(f"{Path(argv[0]).name} failed: {said}")
         return done.stdout
 
 
