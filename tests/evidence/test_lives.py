@@ -24,6 +24,8 @@ PROGRAMS = {
     "unawaited": "signal(SIGCHLD, SIG_IGN); if (!fork()) abort(); wait(NULL);",
     "leaves": "if (!fork()) _exit(0); wait(NULL);",
     "execs": 'execlp("true", "true", NULL);',
+    "counts": "return 256;",
+    "wraps": "if (!fork()) exit(512); wait(NULL);",
     "launches": 'if (!fork()) execlp("true", "true", NULL); wait(NULL);',
     "misses": 'if (!fork()) execlp("/absent", "absent", NULL), _exit(127); wait(NULL);',
     "jumps": "signal(SIGSEGV, jump); if (!sigsetjmp(back, 1)) *nowhere = 1;",
@@ -63,6 +65,7 @@ def test_each_end_is_accounted_for(project, sanitizer):
     expected = {
         "cut-short": {"asserts", "traps", "unawaited"},
         "handled-fault": {"jumps", "complains"},
+        "not-judged": {"counts", "wraps"},
     }
     if sanitizer == "asan":
         expected["cut-short"].remove("unawaited")
@@ -130,3 +133,15 @@ def test_a_report_during_the_set_up_is_a_gap_unless_it_is_a_probes(project):
     record = project.run()
     assert record.status == "passed"
     assert re.findall(r"segv at (\w+)", gaps(record)["not-judged"]) == ["table"]
+
+
+def test_a_report_is_not_lost_while_a_test_forbids_writing(project):
+    body = """struct rlimit old, none; getrlimit(RLIMIT_FSIZE, &old); none = old; none.rlim_cur = 0;
+        signal(SIGXFSZ, SIG_IGN); setrlimit(RLIMIT_FSIZE, &none);
+        volatile int most = 2147483647; most += MORE; return setrlimit(RLIMIT_FSIZE, &old);"""
+    for name, more in (("right", "0"), ("wrong", "1")):
+        project.write(f"t/{name}.c", f"{PRELUDE}int main(void) {{ {body.replace('MORE', more)} }}")
+    project.programs(sanitizer="ubsan")
+    record = project.run()
+    assert statuses(record) == {"t/right.c": "passed", "t/wrong.c": "error"}
+    assert "could not write its log" in case(record, "t/wrong.c").message

@@ -108,6 +108,8 @@ class Process:
     # Its exit code or its negated signal, if that is known, and whether we had to stop it.
     code: int | None = None
     stopped: bool = False
+    # Whether it exited with a multiple of 256.
+    lost_code: bool = False
     # A fatal signal from which its own handler did not resume, and whether that handler ended it.
     fault: int = 0
     in_handler: bool = False

@@ -68,6 +68,9 @@ def _end(process: Process, terms: Terms, leaks: Level | None) -> Iterator[_Found
     if process.fault and not (process.crash or stopped_there):
         what = f"its own handler took a {signal_name(process.fault)}, and did not resume there"
         yield GapKind.HANDLED_FAULT, what, Level.SAID
+    if process.lost_code:
+        what = "it exited with a multiple of 256, which the system shows as 0. Return 0 or 1"
+        yield GapKind.NOT_JUDGED, what, Level.SAID
     if process.died or launcher:
         return
     if process.crash:

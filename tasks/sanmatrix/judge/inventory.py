@@ -79,7 +79,7 @@ class Inventory:
 def outline(each: Process) -> object:
     """Return the facts of a process that decide its gaps."""
     ends = each.ended, each.died, each.replaced, each.stopped, each.fault, each.checked_leaks
-    code = each.code and min(each.code, 0)
+    code = each.code and min(each.code, 0), each.lost_code
     marks = each.own, each.sanitized, each.confined, each.witnessed, each.forked, each.log == ""
     return ends, code, marks, each.own_malloc, each.hides_runtime, each.hooks, each.threaded
 

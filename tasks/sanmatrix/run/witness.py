@@ -19,7 +19,7 @@ from sanmatrix.facts.units import Process
 Extents = Callable[[str], Mapping[str, tuple[int, int]]]
 # The notes that say one thing, and the field that each sets.
 _FLAGS = {"end": "ended", "died": "died", "confined": "confined", "leak-check": "checked_leaks"}
-_FLAGS |= {"threads": "threaded", "sanitized": "sanitized"}
+_FLAGS |= {"threads": "threaded", "sanitized": "sanitized", "lost-code": "lost_code"}
 # How a shell's child exits when it finds no program.
 _NOT_FOUND = "127"
 _LISTS = {"hook": "hooks", "options": "options", "missed": "missed", "unset": "unset"}
@@ -173,6 +173,7 @@ class _Reader:
             died=False,
             replaced=False,
             code=None,
+            lost_code=False,
             fault=0,
             checked_leaks=False,
             owned_leaks=set(),

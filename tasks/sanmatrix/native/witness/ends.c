@@ -13,8 +13,17 @@ static void (*next_quick_exit)(int);
 static pid_t (*next_wait4)(pid_t, int *, int, struct rusage *);
 static int (*next_waitid)(idtype_t, id_t, siginfo_t *, int);
 
+/* A runner may return the number of its failures, and only the lowest byte reaches its parent. */
+static void note_lost_code(int code, void *unused) {
+  (void)unused;
+  if (code && !(code & CODE_BITS)) note_field("lost-code", "");
+}
+
 /* A signal handler may call any of these, and must not call dlsym. */
 __attribute__((constructor)) static void find_ends(void) {
+  /* A program may have a function of that name. */
+  int (*at_exit)(void (*)(int, void *), void *) = (__typeof__(at_exit))dlsym(RTLD_NEXT, "on_exit");
+  if (at_exit) at_exit(note_lost_code, NULL);
   next_exit = (void (*)(int))dlsym(RTLD_NEXT, "_exit");
   next_quick_exit = (void (*)(int))dlsym(RTLD_NEXT, "quick_exit");
   next_waitid = (__typeof__(next_waitid))dlsym(RTLD_NEXT, "waitid");
@@ -29,6 +38,7 @@ void note_leaving(int code) {
   long self = RAW(SYS_getpid, 0);
   if (__atomic_exchange_n(&noted, self, __ATOMIC_RELAXED) == self) return;
   note_fault();
+  note_lost_code(code, NULL);
   begin_note(&note, "left");
   add_number_field(&note, code & CODE_BITS);
   end_note(&note);

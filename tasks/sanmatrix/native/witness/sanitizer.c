@@ -123,10 +123,10 @@ void note_report_path(void) {
   struct text own;
   struct stat about;
   own_log(&own);
-  int used = !RAW(SYS_newfstatat, AT_FDCWD, own.bytes, &about, 0) && about.st_size > 1;
-  const char *path = used ? own.bytes : __sanitizer_get_report_path();
-  /* An empty log would look as if the disk were full. */
-  long log = open_file(path, O_WRONLY);
+  int opened = !RAW(SYS_newfstatat, AT_FDCWD, own.bytes, &about, 0);
+  const char *path = opened && about.st_size > 1 ? own.bytes : __sanitizer_get_report_path();
+  /* An empty log means a lost report, unless only our asking has opened it. */
+  long log = opened && !about.st_size ? -1 : open_file(path, O_WRONLY);
   if (log >= 0 && RAW(SYS_lseek, log, 0L, SEEK_END) == 0) RAW(SYS_write, log, "\n", 1L);
   if (log >= 0) RAW(SYS_close, log);
   struct text note;
