@@ -145,3 +145,19 @@ def test_a_report_is_not_lost_while_a_test_forbids_writing(project):
     record = project.run()
     assert statuses(record) == {"t/right.c": "passed", "t/wrong.c": "error"}
     assert "could not write its log" in case(record, "t/wrong.c").message
+
+
+@pytest.mark.parametrize("sanitizer", ["asan", "ubsan"])
+def test_a_known_finding_excuses_only_the_fault_that_it_reports(project, sanitizer):
+    handled = "signal(SIGILL, jump); if (!sigsetjmp(back, 1)) __builtin_trap();"
+    again = "struct sigaction old; sigaction(SIGSEGV, 0, &old); sigaction(SIGSEGV, &old, 0);"
+    crash = "*nowhere = 1;"
+    bodies = {"plain": crash, "again": again + crash, "aborts": "signal(SIGABRT, leave);" + crash}
+    bodies |= {f"after_{name}": handled + body for name, body in bodies.items()}
+    for name, body in {**bodies, "clean": ""}.items():
+        project.write(f"t/{name}.c", f"{PRELUDE}int main(void) {{ {body} }}")
+    known = 'known = [{ kind = "segv", case = "t/*", reason = "old" }]'
+    project.programs(known, sanitizer=sanitizer)
+    record = project.run()
+    assert places(record)["handled-fault"] == {"after_plain", "after_again", "after_aborts"}
+    assert gaps(record)["handled-fault"].endswith("took a SIGILL, and did not resume there")

@@ -97,7 +97,7 @@ UNCHECKED = process(checked_leaks=False)
     (b.terms("none"), [process(sanitized=False, tested=True, code=-6)], "cut-short"),
     (b.terms("none"), [process(sanitized=False, code=-6)], ""),
     (b.terms(), [process(fault=11)], "handled-fault"),
-    (b.terms(), [process(fault=11, died=True, ended=False)], ""),
+    (b.terms(), [process(fault=11, died=True, ended=False)], "handled-fault"),
     (b.terms(), [process(fault=11, died=True)], "handled-fault"),
     (b.terms("ubsan", detect_leaks="0"), [process(ended=False)], "cut-short"),
     (b.terms("ubsan", detect_leaks="0"), [process(ended=False, code=-9)], "cut-short"),

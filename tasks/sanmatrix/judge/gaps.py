@@ -63,9 +63,7 @@ def _wraps(terms: Terms) -> bool:
 def _end(process: Process, terms: Terms, leaks: Level | None) -> Iterator[_Found]:
     """Yield what the way in which it ended leaves unchecked."""
     code, launcher = process.code, process.forked and process.replaced
-    # A handler can jump out of a sanitizer's abort, and the process then goes on.
-    stopped_there = process.died and not (process.ended or process.replaced)
-    if process.fault and not (process.crash or stopped_there):
+    if process.fault and not process.crash:
         what = f"its own handler took a {signal_name(process.fault)}, and did not resume there"
         yield GapKind.HANDLED_FAULT, what, Level.SAID
     if process.lost_code:

@@ -23,7 +23,8 @@ struct action {
 };
 
 static struct action theirs[SIGSEGV + 1];
-static int unresolved, last_fault;
+static int unresolved, last_fault, earlier_fault, will_abort;
+static uintptr_t last_place;
 static __typeof__(sigaction) *next_sigaction;
 static signal_function *next_signal, *next_sysv_signal;
 
@@ -51,6 +52,16 @@ void note_fault(void) {
 
 void forget_faults(void) { unresolved = 0; }
 
+/* The fault that a sanitizer reports is accounted for, and so is the abort that follows. */
+void note_unreported_faults(void) {
+  will_abort = 1;
+  if (unresolved && has_reported_a_fault_at(last_place)) {
+    __atomic_fetch_sub(&unresolved, 1, __ATOMIC_RELAXED);
+    last_fault = earlier_fault ? earlier_fault : last_fault;
+  }
+  note_fault();
+}
+
 static uintptr_t place_in(const ucontext_t *context) {
 #if defined(__x86_64__)
   return context->uc_mcontext.gregs[REG_RIP];
@@ -62,11 +73,16 @@ static uintptr_t place_in(const ucontext_t *context) {
 /* A handler that lets the instruction run again has mended its cause, as a collector's does. */
 static void on_fault(int number, siginfo_t *about, void *context) {
   static int noted_early;
-  int is_a_fault = about->si_code > 0 || number == SIGABRT;
+  int is_a_fault = about->si_code > 0 || (number == SIGABRT && !will_abort);
+  will_abort = 0;
   uintptr_t place = place_in(context);
   /* A process that keeps surviving its faults may be killed before it can note them. */
   if (unresolved > MOST_AT_ONCE && !noted_early++) note_fault();
-  if (is_a_fault) last_fault = number;
+  if (is_a_fault) {
+    earlier_fault = last_fault;
+    last_fault = number;
+    last_place = place;
+  }
   __atomic_fetch_add(&unresolved, is_a_fault, __ATOMIC_RELAXED);
   theirs[number].handler(number, about, context);
   if (place_in(context) == place) __atomic_fetch_sub(&unresolved, is_a_fault, __ATOMIC_RELAXED);

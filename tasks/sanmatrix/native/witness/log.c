@@ -49,6 +49,22 @@ static int has_a_report(const char *text, long size) {
   return 0;
 }
 
+int has_reported_a_fault_at(uintptr_t place) {
+  static const char start[] = "(pc 0x";
+  static long done;
+  long size = 0;
+  int found = 0;
+  const char *log = map_log(&size);
+  for (; log && done + (long)sizeof start < size; done++) {
+    if (!starts_with(log + done, start)) continue;
+    uintptr_t named = 0;
+    for (long at = done + (long)sizeof start - 1; at < size && log[at] != ' '; at++)
+      named = (named * 16) + (log[at] < 'a' ? log[at] - '0' : log[at] - 'a' + 10);
+    found |= named == place;
+  }
+  return found;
+}
+
 void echo_reports(void) {
   static long done;
   struct text wanted;

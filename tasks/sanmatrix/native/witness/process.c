@@ -131,6 +131,7 @@ static void at_death(void) {
   dying = 1;
   if (is_confined()) return;
   if (!note_field("died", "")) mark("died");
+  note_unreported_faults();
   note_test();
   note_libraries();
   if (__lsan_do_leak_check) note_owned_leaks();

@@ -82,9 +82,12 @@ void check_heaps(void *unused);
 void check_leaks(void);
 void note_report_path(void);
 void echo_reports(void);
+/* Reads only what the log has gained since the last call. */
+int has_reported_a_fault_at(uintptr_t place);
 void note_abort(void);
 void note_leaving(int code);
 void note_fault(void);
+void note_unreported_faults(void);
 void forget_faults(void);
 void clear_dead_stack(void);
 long exec_at(int folder, const char *path, char *const argv[], char *const env[], int flags);
